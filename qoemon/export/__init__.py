@@ -1,0 +1,1 @@
+"""The ways out: Prometheus, JSON, the page and the report."""

@@ -1,0 +1,1 @@
+"""The models, and the features that they read."""

@@ -1,0 +1,1 @@
+"""The ways in. Each feeds the same engine."""

@@ -1,0 +1,1 @@
+"""Tracks, streams and windows. Time is an argument."""

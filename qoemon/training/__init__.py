@@ -1,0 +1,1 @@
+"""Data sets, fitting, evaluation and ONNX export. Needs the `train` extra."""

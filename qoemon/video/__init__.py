@@ -1,0 +1,1 @@
+"""From RTP payloads to scored pictures, under a CPU budget."""

@@ -1,0 +1,1 @@
+"""Bytes to typed records. No state, no I/O."""
