@@ -1,0 +1,1 @@
+"""Data sets, networks, fitting and evaluation for the picture model."""

@@ -1,0 +1,127 @@
+"""The convolutional stages of MobileNetV3-Large (Howard et al., 2019), to load timm's weights."""
+
+import torch
+from huggingface_hub import hf_hub_download
+from safetensors.torch import load_file
+from torch import Tensor, nn
+from torch.nn import functional
+
+from qoemon.errors import UserError
+
+WEIGHTS = "timm/mobilenetv3_large_100.ra_in1k"
+
+# Each block as (kernel, expanded channels, squeezed channels, output channels, stride).
+STAGES = (
+    ((3, 16, 0, 16, 1),),
+    ((3, 64, 0, 24, 2), (3, 72, 0, 24, 1)),
+    ((5, 72, 24, 40, 2), (5, 120, 32, 40, 1), (5, 120, 32, 40, 1)),
+    ((3, 240, 0, 80, 2), (3, 200, 0, 80, 1), (3, 184, 0, 80, 1), (3, 184, 0, 80, 1)),
+    ((3, 480, 120, 112, 1), (3, 672, 168, 112, 1)),
+    ((5, 672, 168, 160, 2), (5, 960, 240, 160, 1), (5, 960, 240, 160, 1)),
+)
+_FIRST_HARDSWISH_STAGE = 3
+
+
+class NormedConv(nn.Module):
+    """A convolution with a fixed batch norm folded in, which halves the cost of a step on a CPU."""
+
+    def __init__(self, inputs: int, outputs: int, kernel: int, stride: int = 1) -> None:
+        super().__init__()
+        self.stride, self.groups = stride, inputs if inputs == outputs and kernel > 1 else 1
+        self.weight = nn.Parameter(torch.empty(outputs, inputs // self.groups, kernel, kernel))
+        self.bias = nn.Parameter(torch.zeros(outputs))
+        self.gain = nn.Buffer(torch.ones(outputs, 1, 1, 1))
+        nn.init.kaiming_normal_(self.weight, nonlinearity="linear")
+
+    def forward(self, x: Tensor) -> Tensor:
+        padding = self.weight.shape[-1] // 2
+        weight = self.weight * self.gain
+        return functional.conv2d(x, weight, self.bias, self.stride, padding, groups=self.groups)
+
+    def load(self, weights: dict[str, Tensor], conv: str, norm: str) -> None:
+        gain = weights[f"{norm}.weight"] / (weights[f"{norm}.running_var"] + 1e-5).sqrt()
+        bias = weights[f"{norm}.bias"] - gain * weights[f"{norm}.running_mean"]
+        self.load_state_dict(
+            {"weight": weights[f"{conv}.weight"], "bias": bias, "gain": gain.view(-1, 1, 1, 1)}
+        )
+
+
+class Block(nn.Module):
+    def __init__(self, inputs: int, shape: tuple[int, int, int, int, int], hardswish: bool) -> None:
+        super().__init__()
+        kernel, wide, squeezed, outputs, stride = shape
+        self.activation = nn.Hardswish() if hardswish else nn.ReLU(inplace=True)
+        self.expand = NormedConv(inputs, wide, 1) if wide != inputs else None
+        self.depthwise = NormedConv(wide, wide, kernel, stride)
+        self.gate = None
+        if squeezed:
+            self.gate = nn.Sequential(
+                nn.AdaptiveAvgPool2d(1),
+                nn.Conv2d(wide, squeezed, 1),
+                nn.ReLU(),
+                nn.Conv2d(squeezed, wide, 1),
+                nn.Hardsigmoid(),
+            )
+        self.project = NormedConv(wide, outputs, 1)
+        self.residual = stride == 1 and inputs == outputs
+
+    def forward(self, x: Tensor) -> Tensor:
+        wide = self.activation(self.expand(x)) if self.expand else x
+        y: Tensor = self.activation(self.depthwise(wide))
+        y = self.project(y * self.gate(y) if self.gate else y)
+        return x + y if self.residual else y
+
+    def load(self, weights: dict[str, Tensor], prefix: str) -> None:
+        if self.expand:
+            convs = {"conv_pw": self.expand, "conv_dw": self.depthwise, "conv_pwl": self.project}
+        else:
+            convs = {"conv_dw": self.depthwise, "conv_pw": self.project}
+        for number, (name, conv) in enumerate(convs.items(), 1):
+            conv.load(weights, f"{prefix}.{name}", f"{prefix}.bn{number}")
+        if self.gate:
+            self.gate.load_state_dict(
+                {
+                    f"{index}.{part}": weights[f"{prefix}.se.conv_{name}.{part}"]
+                    for index, name in ((1, "reduce"), (3, "expand"))
+                    for part in ("weight", "bias")
+                }
+            )
+
+
+class MobileNet(nn.Module):
+    """Normalised RGB in, the output of every stage out."""
+
+    def __init__(self, pretrained: bool) -> None:
+        super().__init__()
+        weights = _download() if pretrained else None
+        channels = 16
+        self.stem = NormedConv(3, channels, 3, stride=2)
+        if weights:
+            self.stem.load(weights, "conv_stem", "bn1")
+        self.stages = nn.ModuleList()
+        self.widths: list[int] = []
+        for number, shapes in enumerate(STAGES):
+            stage = nn.Sequential()
+            for shape in shapes:
+                block = Block(channels, shape, hardswish=number >= _FIRST_HARDSWISH_STAGE)
+                if weights:
+                    block.load(weights, f"blocks.{number}.{len(stage)}")
+                stage.append(block)
+                channels = shape[3]
+            self.stages.append(stage)
+            self.widths.append(channels)
+
+    def forward(self, rgb: Tensor) -> list[Tensor]:
+        outputs = [functional.hardswish(self.stem(rgb))]
+        for stage in self.stages:
+            outputs.append(stage(outputs[-1]))
+        return outputs[1:]
+
+
+def _download() -> dict[str, Tensor]:
+    try:
+        return load_file(hf_hub_download(WEIGHTS, "model.safetensors"))
+    except OSError as error:
+        raise UserError(
+            f"cannot fetch {WEIGHTS} from Hugging Face; --from-scratch trains without it"
+        ) from error
