@@ -30,36 +30,83 @@ _MOST_AGGREGATED = 12  # Units read of one aggregate: a keyframe's first slice i
 
 @dataclass(frozen=True, slots=True)
 class NalFormat:
-    """What differs between H.264 and H.265."""
+    """What differs between H.264 and H.265. Sets of unit types have a bit for each type."""
 
     header_size: int
     shift: int
     mask: int
     aggregate: int
     fragment: int
-    keys: range
-    slices: frozenset[int]
-    others: frozenset[int]
+    keys: int
+    slices: int
+    parameter_sets: int
+    others: int
 
     def kind(self, unit: bytes) -> int:
         return unit[0] >> self.shift & self.mask
 
-    def aggregated(self, payload: bytes, size: int) -> Iterator[bytes]:
-        """The units of an aggregate of `size` bytes, as far as `payload` holds them."""
-        at = self.header_size
+    def is_slice(self, unit: bytes) -> bool:
+        return bool(self.slices >> self.kind(unit) & 1)
+
+    def units(self, payload: bytes, size: int) -> list[bytes]:
+        """The units of an unfragmented payload of `size` bytes, as far as `payload` holds them."""
+        if self.kind(payload) != self.aggregate:
+            return [payload]
+        units, at = [], self.header_size
         while at < len(payload):
             end = at + 2 + (payload[at] << 8 | payload[at + 1])
             _require(at + 2 + self.header_size <= end <= size)
-            yield payload[at + 2 : end]
+            units.append(payload[at + 2 : end])
             at = end
+        return units
+
+    def kinds(self, packets: RtpPackets) -> Ints:
+        """The set of unit types in each packet."""
+        start, end = packets.payload_offset, packets.payload_offset + packets.payload_captured
+        at = start + self.header_size
+        outer = read(packets.data, start, 1) >> self.shift & self.mask
+        inner = read(packets.data, at, 1) & self.mask
+        kinds: Ints = (at < end).astype(np.int64) << np.where(outer == self.fragment, inner, outer)
+        rows = np.flatnonzero(outer == self.aggregate)
+        at = at[rows]
+        for _ in range(_MOST_AGGREGATED):
+            inside = at + 2 < end[rows]
+            rows, at = rows[inside], at[inside]
+            if not len(rows):
+                break
+            kinds[rows] |= 1 << (read(packets.data, at + 2, 1) >> self.shift & self.mask)
+            at += 2 + read(packets.data, at, 2)
+        return kinds
+
+
+def _bits(*kinds: int) -> int:
+    return sum(1 << kind for kind in kinds)
 
 
 NAL_FORMATS = {
-    "h264": NalFormat(1, 0, 31, 24, 28, range(5, 6), frozenset({1, 5}),
-                      frozenset({*range(6, 16), 20})),
-    "h265": NalFormat(2, 1, 63, 48, 49, range(16, 22), frozenset({*range(10), *range(16, 22)}),
-                      frozenset(range(32, 41))),
-}  # fmt: skip
+    "h264": NalFormat(
+        header_size=1,
+        shift=0,
+        mask=31,
+        aggregate=24,
+        fragment=28,
+        keys=_bits(5),
+        slices=_bits(1, 5),
+        parameter_sets=_bits(7, 8),
+        others=_bits(*range(6, 16), 20),
+    ),
+    "h265": NalFormat(
+        header_size=2,
+        shift=1,
+        mask=63,
+        aggregate=48,
+        fragment=49,
+        keys=_bits(*range(16, 22)),
+        slices=_bits(*range(10), *range(16, 22)),
+        parameter_sets=_bits(32, 33, 34),
+        others=_bits(*range(32, 41)),
+    ),
+}
 
 
 def vp9_data_offset(payload: bytes) -> int:
@@ -121,6 +168,7 @@ class _Piece(NamedTuple):
     picture_id: bytes = b""
     style: int = 0
     """Header bits that a sender keeps constant."""
+    later_slice: bool = False
 
 
 def _nal_piece(nal: NalFormat, payload: bytes, size: int, marker: bool) -> _Piece:
@@ -131,24 +179,24 @@ def _nal_piece(nal: NalFormat, payload: bytes, size: int, marker: bool) -> _Piec
     if kind == nal.fragment:
         header = payload[nal.header_size]
         first, last, kind = bool(header & 0x80), bool(header & 0x40), header & nal.mask
-        _require(kind in nal.slices or kind in nal.others)
+        _require((nal.slices | nal.others) >> kind & 1)
         _require((last or not marker) and not (first and last))
-        return _Piece(not first, not last, kind in nal.slices)
-    units = list(nal.aggregated(payload, size)) if kind == nal.aggregate else [payload]
-    _require(all(nal.kind(unit) in nal.slices or nal.kind(unit) in nal.others for unit in units))
-    slices = [unit for unit in units if nal.kind(unit) in nal.slices]
+        return _Piece(not first, not last, bool(nal.slices >> kind & 1))
+    units = nal.units(payload, size)
+    _require(all((nal.slices | nal.others) >> nal.kind(unit) & 1 for unit in units))
+    slices = [unit for unit in units if nal.is_slice(unit)]
     if not slices:
         return _Piece(False, False, False)
     starts_picture = slices[0][nal.header_size] >= 0x80
     if starts_picture and nal.header_size == 1:
-        _require(_h264_slice_is_plausible(slices[0][1] << 8 | slices[0][2]))
-    return _Piece(False, False, starts_picture)
+        _require(_h264_slice_is_plausible(slices[0]))
+    return _Piece(False, False, starts_picture, later_slice=not starts_picture)
 
 
-def _h264_slice_is_plausible(bits: int) -> bool:
-    """Whether a first slice's 16 leading bits name a P, B or I slice, and a low parameter set."""
-    bits &= 0x7FFF
-    rest = 15 - (2 * (15 - bits.bit_length()) + 1)
+def _h264_slice_is_plausible(unit: bytes) -> bool:
+    """Whether a picture's first slice names a P, B or I type, and then a low parameter set."""
+    bits = (unit[1] & 0x7F) << 16 | unit[2] << 8 | unit[3]
+    rest = 23 - (2 * (23 - bits.bit_length()) + 1)  # The bits after the type's Exp-Golomb code.
     return rest >= 3 and (bits >> rest) - 1 in (0, 1, 2, 5, 6, 7) and bits >> (rest - 3) & 7 > 0
 
 
@@ -270,7 +318,8 @@ def _agree(before: _Packet, earlier: _Piece, after: _Packet, later: _Piece) -> b
         return False
     if (after.sequence - before.sequence) & 0xFFFF != 1:
         return True
-    if later.continues and not (same_frame and later.picture_id == earlier.picture_id):
+    same_picture = same_frame and later.picture_id == earlier.picture_id
+    if (later.continues or later.later_slice) and not same_picture:
         return False
     return earlier.unfinished == later.continues
 
@@ -285,7 +334,7 @@ def _starts_with_sequence_numbers(packets: RtpPackets) -> bool:
 def keyframe_packets(codec: str, packets: RtpPackets) -> Flags:
     """True on the packets that show their frame to be a keyframe."""
     if codec in NAL_FORMATS:
-        return _nal_keyframes(NAL_FORMATS[codec], packets)
+        return np.asarray(NAL_FORMATS[codec].kinds(packets) & NAL_FORMATS[codec].keys != 0)
     start, captured = packets.payload_offset, packets.payload_captured
     first = read(packets.data, start, 1)
     if codec == "av1":
@@ -304,22 +353,3 @@ def keyframe_packets(codec: str, packets: RtpPackets) -> Flags:
     header <<= header & 0x30 == 0x30
     key = (first & 0x48 == 0x08) & ((first & 0x02 > 0) | (header & 0x0C == 0))
     return np.asarray(key & (at < captured))
-
-
-def _nal_keyframes(nal: NalFormat, packets: RtpPackets) -> Flags:
-    start, end = packets.payload_offset, packets.payload_offset + packets.payload_captured
-    outer = read(packets.data, start, 1) >> nal.shift & nal.mask
-    inner = read(packets.data, start + nal.header_size, 1) & nal.mask
-    kind = np.where(outer == nal.fragment, inner, outer)
-    key = (kind >= nal.keys.start) & (kind < nal.keys.stop) & (start + nal.header_size < end)
-    rows = np.flatnonzero(outer == nal.aggregate)
-    at = start[rows] + nal.header_size
-    for _ in range(_MOST_AGGREGATED):
-        inside = at + 2 < end[rows]
-        rows, at = rows[inside], at[inside]
-        if not len(rows):
-            break
-        kind = read(packets.data, at + 2, 1) >> nal.shift & nal.mask
-        key[rows] |= (kind >= nal.keys.start) & (kind < nal.keys.stop)
-        at += 2 + read(packets.data, at, 2)
-    return np.asarray(key)

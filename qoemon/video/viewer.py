@@ -1,0 +1,132 @@
+"""One turn at one track: what a viewer would see, scored once a window."""
+
+import math
+from collections.abc import Callable, Iterable
+
+import av
+
+from qoemon.video.assembly import Assembler, Frame, TooLargeError
+from qoemon.video.decoder import Decoder
+from qoemon.video.depacketise import depacketise
+from qoemon.video.freezes import Freezes
+from qoemon.video.messages import WINDOW_SECONDS, Packet, Report, Sample, Start, Status, window_of
+from qoemon.video.meter import Meter
+from qoemon.wire.video_payload import NAL_FORMATS
+
+_OPENING_SECONDS = 5.0  # A turn that has shown nothing by then is given up.
+_MAX_SECONDS_AT_ONCE = 2.0  # Tiny packets can code huge frames; other turns must not wait on them.
+_GOLDEN_RATIO = (5**0.5 - 1) / 2
+
+
+def sample_time(window: int) -> float:
+    """It moves from window to window, so that no keyframe interval stays in step with it."""
+    return WINDOW_SECONDS * (window + 0.1 + 0.7 * (window * _GOLDEN_RATIO % 1))
+
+
+class Viewer:
+    def __init__(
+        self, start: Start, score: Callable[[av.VideoFrame], float | None], meter: Meter
+    ) -> None:
+        self._start, self._score, self._meter = start, score, meter
+        self._assembler = Assembler()
+        self._decoder = Decoder(start.codec)
+        self._freezes = Freezes()
+        self._report = Report()
+        self._keyed = False  # Whether the decoder has taken a keyframe.
+        self._opened_at = math.inf
+        self._opening_seconds = self._metered = 0.0
+        self._unscored: tuple[float, av.VideoFrame] | None = None
+        self._pixels = 0
+        self._next_sample = -math.inf
+        self._window = window_of(start.time)
+
+    def play(self, packets: Iterable[Packet], now: float) -> Report:
+        self._metered = self._meter.seconds()
+        limit = self._metered + _MAX_SECONDS_AT_ONCE
+        try:
+            for frame in self._frames(packets, now):
+                self._advance(frame.time)
+                self._show(frame)
+                self._sample(frame.time)
+                self._meter.beat()
+                self._report.finished |= self._meter.seconds() > limit
+                if self._report.finished:
+                    break
+            else:
+                self._advance(now)
+        except TooLargeError:
+            self._report.samples.append(Sample(now, Status.TOO_LARGE))
+            self._report.finished = True
+        if self._opened_at == math.inf:
+            self._opening_seconds += self._spent()
+            self._report.finished |= now > self._start.time + _OPENING_SECONDS
+        else:
+            self._report.running_seconds = self._spent()
+        report, self._report = self._report, Report()
+        return report
+
+    def _frames(self, packets: Iterable[Packet], now: float) -> Iterable[Frame]:
+        for packet in packets:
+            self._meter.count(packets=1, coded_bytes=len(packet.payload))
+            yield from self._assembler.push(packet)
+        yield from self._assembler.release(now)
+
+    def _spent(self) -> float:
+        before, self._metered = self._metered, self._meter.seconds()
+        return self._metered - before
+
+    def _show(self, frame: Frame) -> None:
+        if not (self._keyed or frame.key):
+            return
+        chunks, has_start = depacketise(self._start.codec, frame.payloads)
+        if not self._keyed:
+            if not has_start:
+                return
+            chunks[0] = self._start.parameter_sets + chunks[0]
+        if frame.key:
+            picture = self._decoder.decode_keyframe(chunks, flush=self._start.keyframe_only)
+        else:
+            picture = self._decoder.decode(chunks)
+        shown = picture is not None
+        if picture is not None:
+            self._unscored, self._pixels = (frame.time, picture), picture.width * picture.height
+        self._meter.count(pixels=self._pixels)
+        # With B-frames, a sound keyframe comes out of the decoder only some frames later.
+        self._keyed |= shown or not (self._decoder.failed or self._start.keyframe_only)
+        if self._keyed:
+            self._freezes.note(frame, has_start, self._decoder.failed, shown)
+        else:
+            lacking = self._start.codec in NAL_FORMATS and not self._start.parameter_sets
+            status = Status.NO_PARAMETER_SETS if lacking else Status.UNDECODABLE
+            self._report.samples.append(Sample(frame.time, status))
+            self._report.finished = self._start.keyframe_only
+
+    def _advance(self, now: float) -> None:
+        self._sample(now)
+        if window_of(now) <= self._window:
+            return
+        start = self._window * WINDOW_SECONDS
+        frozen_seconds, nothing_shown = self._freezes.end_window()
+        if self._opened_at <= start:
+            self._report.frozen_seconds[self._window] = frozen_seconds
+        if nothing_shown:
+            self._report.samples.append(Sample(start, Status.UNDECODABLE))
+        self._window = window_of(now)
+
+    def _sample(self, now: float) -> None:
+        """Scores what is on the screen at the sample time, or else the first picture after it."""
+        if self._unscored is None or now < self._next_sample:
+            return
+        (shown_at, picture), self._unscored = self._unscored, None
+        time = max(shown_at, self._next_sample)
+        mos = self._score(picture)
+        self._meter.count(scores=1)
+        scored = Status.SCORED_KEYFRAME if self._start.keyframe_only else Status.SCORED
+        status = Status.FEATURELESS if mos is None else scored
+        self._report.samples.append(Sample(time, status, mos, picture.width, picture.height))
+        window = window_of(time)
+        self._next_sample = sample_time(window + (time >= sample_time(window)))
+        if self._opened_at == math.inf:
+            self._opened_at = time
+            self._report.opening_seconds = self._opening_seconds + self._spent()
+            self._report.finished = self._start.keyframe_only

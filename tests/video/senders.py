@@ -1,0 +1,115 @@
+"""Real encoders behind ffmpeg's RTP packetiser, and batches of their packets."""
+
+import functools
+import struct
+from fractions import Fraction
+from typing import NamedTuple
+
+import av
+import numpy as np
+from PIL import Image, ImageDraw
+
+from qoemon.wire.rtp import RtpPackets
+
+START = 1_700_000_000.0
+ENCODERS = {
+    "h264": ("libx264", {"preset": "veryfast", "tune": "zerolatency", "sc_threshold": "0"}),
+    "h265": (
+        "libx265",
+        {
+            "preset": "ultrafast",
+            "tune": "zerolatency",
+            "x265-params": "log-level=none:pools=none:open-gop=0:repeat-headers=1",
+        },
+    ),
+    "vp8": ("libvpx", {"deadline": "realtime", "cpu-used": "8", "lag-in-frames": "0"}),
+    "vp9": ("libvpx-vp9", {"deadline": "realtime", "cpu-used": "8", "lag-in-frames": "0"}),
+    "av1": ("libsvtav1", {"preset": "11", "svtav1-params": "pred-struct=1:lp=1:rc=2"}),
+}
+
+
+class Packet(NamedTuple):
+    time: float
+    sequence: int
+    timestamp: int
+    marker: bool
+    payload: bytes
+
+
+def batch(packets, snap=None):
+    sizes = np.array([len(packet.payload) for packet in packets], np.int64)
+    payloads = [packet.payload[:snap] for packet in packets]
+    captured = np.array([len(payload) for payload in payloads], np.int64)
+    zeros = np.zeros(len(packets), np.int64)
+    return RtpPackets(
+        data=np.frombuffer(b"".join(payloads), np.uint8),
+        time=np.array([packet.time for packet in packets], np.float64),
+        datagram=np.arange(len(packets)),
+        ssrc=zeros + 1,
+        sequence=np.array([packet.sequence & 0xFFFF for packet in packets], np.int64),
+        timestamp=np.array([packet.timestamp & 0xFFFF_FFFF for packet in packets], np.int64),
+        payload_type=zeros + 96,
+        marker=np.array([packet.marker for packet in packets], bool),
+        payload_offset=np.cumsum(captured) - captured,
+        payload_size=sizes,
+        payload_captured=captured,
+    )
+
+
+@functools.cache
+def scene(width, height):
+    """Overlapping discs of all sizes, whose edges have the statistics of a photo."""
+    rng = np.random.default_rng(5)
+    image = Image.new("RGB", (2 * width, 2 * height), "grey")
+    draw = ImageDraw.Draw(image)
+    for radius in np.sort(6 / np.sqrt(rng.uniform(0.001, 1, width * height // 300)))[::-1]:
+        x, y = rng.uniform(0, image.width), rng.uniform(0, image.height)
+        colour = rng.integers(40, 180) + rng.integers(0, 60, 3)
+        draw.ellipse((x - radius, y - radius, x + radius, y + radius), tuple(colour.tolist()))
+    return np.asarray(image.reduce(2))
+
+
+class Datagrams(list):
+    """A file for the RTP muxer, which writes one datagram at a time."""
+
+    def write(self, datagram):
+        if not 200 <= datagram[1] <= 204:
+            self.append(bytes(datagram))
+
+
+@functools.cache
+def send(
+    codec,
+    seconds=10,
+    size=(320, 180),
+    rate=10,
+    keyframe_every=20,
+    bits_per_pixel=0.4,
+    pixels="yuv420p",
+    options=(),
+):
+    """The packets of a panning scene. Sequence numbers and timestamps both wrap early on."""
+    name, defaults = ENCODERS[codec]
+    datagrams = Datagrams()
+    muxing = {"strict": "experimental", "packetsize": "1200"}
+    with av.open(datagrams, "w", format="rtp", container_options=muxing) as muxer:
+        stream = muxer.add_stream(name, rate=rate, options=defaults | dict(options))
+        stream.width, stream.height = size
+        stream.pix_fmt = pixels
+        stream.bit_rate = int(bits_per_pixel * size[0] * size[1] * rate)
+        encoder = stream.codec_context
+        encoder.gop_size, encoder.thread_count = keyframe_every, 1
+        encoder.flags &= ~av.codec.context.Flags.global_header
+        for index in range(int(seconds * rate)):
+            frame = av.VideoFrame.from_ndarray(np.roll(scene(*size), 3 * index, 1), "rgb24")
+            frame.pts, frame.time_base = index, Fraction(1, rate)
+            muxer.mux(stream.encode(frame))
+        muxer.mux(stream.encode(None))
+    packets, frames = [], {}
+    (first,) = struct.unpack_from("!I", datagrams[0], 4)
+    for index, datagram in enumerate(datagrams):
+        ticks = (struct.unpack_from("!I", datagram, 4)[0] - first) % 2**32
+        time = START + frames.setdefault(ticks, len(frames)) / rate
+        marker = datagram[1] > 127
+        packets.append(Packet(time, 65500 + index, 2**32 - 99_000 + ticks, marker, datagram[12:]))
+    return tuple(packets)
