@@ -7,9 +7,13 @@
 |  if X: profile                |  extension length in words    |
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
-from qoemon.wire.columns import Columns, Flags, Ints
+import numpy as np
+
+from qoemon.wire.columns import Columns, Flags, Ints, gather, read
+from qoemon.wire.datagrams import Datagrams
 
 
 @dataclass(slots=True)
@@ -31,3 +35,41 @@ class RtpPackets(Columns):
     def payload(self, row: int) -> bytes:
         start = self.payload_offset[row]
         return self.data[start : start + self.payload_captured[row]].tobytes()
+
+    def copy(self) -> Self:
+        """The same rows in a buffer of their own."""
+        data, offset = gather(self.data, self.payload_offset, self.payload_captured)
+        return replace(self, data=data, payload_offset=offset)
+
+
+def parse_rtp(datagrams: Datagrams) -> RtpPackets:
+    """The packets among these datagrams whose headers fit their lengths."""
+    data, start = datagrams.data, datagrams.offset
+    words = read(data, start, 8)
+    header = 12 + (words >> 56 & 15) * 4
+
+    # A header extension is skipped by its length, whatever it holds.
+    rows = np.flatnonzero(words >> 60 & 1)
+    visible = header[rows] + 4 <= datagrams.captured[rows]
+    header[rows] += 4 + 4 * read(data, start[rows] + header[rows] + 2, 2) * visible
+
+    size = datagrams.size - header
+    valid = (size >= 0) & (datagrams.captured >= 12)
+    # Under SRTP the last byte is part of the tag, so a count that cannot be is not a fault.
+    rows = np.flatnonzero((words >> 61 & 1 == 1) & (datagrams.captured == datagrams.size))
+    padding = read(data, start[rows] + datagrams.size[rows] - 1, 1)
+    size[rows] -= padding * (padding <= size[rows])
+
+    return RtpPackets(
+        data=data,
+        time=datagrams.time,
+        datagram=np.arange(len(datagrams)),
+        ssrc=read(data, start + 8, 4),
+        sequence=words >> 32 & 0xFFFF,
+        timestamp=words & 0xFFFFFFFF,
+        payload_type=words >> 48 & 127,
+        marker=words >> 55 & 1 == 1,
+        payload_offset=start + header,
+        payload_size=size,
+        payload_captured=np.maximum(np.minimum(size, datagrams.captured - header), 0),
+    ).select(valid)
