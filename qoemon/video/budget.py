@@ -15,7 +15,7 @@ from qoemon.video.meter import SECONDS_PER_PIXEL, SECONDS_PER_SCORE
 
 _BURST_SECONDS = 2.0  # Credit that can be saved up, in seconds of the budget.
 _PAYBACK_SECONDS = 10.0
-_FOLLOWED_SHARE = 0.95
+_AIM = 0.95  # Below the budget, so that a burst does not take a minute's average above it.
 _ADMITTED_SHARE = 0.85  # Of the room for followed tracks: the rest absorbs changes in their cost.
 _KEYFRAME_SHARE = 0.4  # The most that followed tracks give up for the keyframes of the rest.
 _REVISIT_SECONDS = 8.0  # How often those keyframes should be scored.
@@ -43,6 +43,7 @@ class Claim:
     followed_from: float = -math.inf
     followed_until: float = -math.inf
     measured_until: float = -math.inf
+    spent_seconds: float = 0.0
     last_keyframe: float = -math.inf
     last_grant_window: int = -1
     last_round: int = -1
@@ -50,8 +51,8 @@ class Claim:
 
 class Budget:
     def __init__(self, cores: float) -> None:
-        self._cores = cores
-        self._credit = cores * _BURST_SECONDS
+        self._cores = _AIM * cores
+        self._credit = self._cores * _BURST_SECONDS
         self._now = self._reviewed = -math.inf
         self._opening_seconds = 1.5 * SECONDS_PER_SCORE
         self._claims: dict[int, Claim] = {}
@@ -73,6 +74,7 @@ class Budget:
         if in_turn and self._followed_cores + claim.cores <= _ADMITTED_SHARE * self._room():
             grant = Grant.FOLLOW
             claim.followed_from = claim.measured_until = self._now
+            claim.spent_seconds = 0.0
             self._followed[track] = claim
             self._followed_cores += claim.cores
             self._waiting.pop(track, None)
@@ -112,12 +114,16 @@ class Budget:
         least = max(_LEAST_CORES, claim.pixels * _LEAST_FRAME_RATE * SECONDS_PER_PIXEL)
         claim.cores = max((claim.cores * weight + seconds) / (weight + span), least)
         claim.measured_until += span
+        claim.spent_seconds += seconds
 
     def release(self, track: int) -> None:
         """The track's turn is over."""
         self._opening.discard(track)
         if claim := self._followed.pop(track, None):
             claim.followed_until = self._now
+            # After a short turn, the running estimate is still drawn toward its first guess.
+            span = max(claim.measured_until - claim.followed_from, _REVIEW_SECONDS)
+            claim.cores = max(claim.cores, claim.spent_seconds / span)
             self._followed_cores = sum(claim.cores for claim in self._followed.values())
 
     def forget(self, track: int) -> None:
@@ -160,7 +166,7 @@ class Budget:
         wanted = len(self._waiting) * self._opening_seconds / _REVISIT_SECONDS
         reserved = min(wanted, _KEYFRAME_SHARE * self._cores)
         debt = max(-self._spare_credit(), 0)
-        return _FOLLOWED_SHARE * self._cores - reserved - debt / _PAYBACK_SECONDS
+        return self._cores - reserved - debt / _PAYBACK_SECONDS
 
     def _may_score_keyframe(self, track: int, claim: Claim) -> bool:
         if claim.last_grant_window == window_of(self._now):
@@ -174,13 +180,18 @@ class Budget:
         return self._spare_credit() > 0
 
     def _shed(self, recent: float) -> list[int]:
-        """Drops followed tracks until the rest fit: first those that can return, or cost most."""
+        """Drops followed tracks until the rest fit: first those that can return, or came last."""
         self._followed_cores = sum(claim.cores for claim in self._followed.values())
         room, ended = self._room(), []
 
-        def dispensable(track: int) -> tuple[bool, bool, float]:
+        def dispensable(track: int) -> tuple[bool, bool, float, float]:
             claim = self._followed[track]
-            return claim.cores > room, _can_return(claim, recent), claim.cores
+            return (
+                claim.cores > self._cores,
+                _can_return(claim, recent),
+                claim.followed_from,
+                claim.cores,
+            )
 
         while self._followed and self._followed_cores > room:
             ended.append(max(self._followed, key=dispensable))

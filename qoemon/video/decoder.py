@@ -1,5 +1,6 @@
 """FFmpeg's decoders, on one thread and with a limit on the size of a picture."""
 
+import re
 from typing import Any, cast
 
 import av
@@ -8,6 +9,7 @@ import av.logging
 from qoemon.video.assembly import TooLargeError
 
 MAX_PIXELS = 8192 * 4352
+_REFUSAL = re.compile(r"size [1-9]\d*x[1-9]\d* (exceeds|is invalid)")
 _NAMES = {"h264": "h264", "h265": "hevc", "vp8": "vp8", "vp9": "vp9", "av1": "libdav1d"}
 
 
@@ -26,8 +28,6 @@ class Decoder:
         for packet in packets:
             try:
                 pictures = self._context.decode(packet)
-            except av.error.MemoryError:
-                raise  # Our own shortage must not pass for the stream's damage.
             except av.FFmpegError:
                 self.failed = True
             else:
@@ -43,7 +43,7 @@ class Decoder:
                 picture = self.decode(chunks, flush)
         finally:
             av.logging.set_level(None)
-        if picture is None and any(" exceeds " in message for _, _, message in log):
+        if picture is None and any(_REFUSAL.search(message) for _, _, message in log):
             raise TooLargeError
         return picture
 

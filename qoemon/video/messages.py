@@ -46,6 +46,8 @@ class Start(NamedTuple):
     parameter_sets: bytes
     time: float
     keyframe_only: bool
+    whole_only: bool
+    """Whether to give up on a keyframe that lost a packet."""
 
 
 @dataclass(slots=True)

@@ -40,6 +40,8 @@ class _Track:
     turn: int = 0
     """The turn in progress, or 0."""
     keyframe_timestamp: int = -1
+    opened: bool = False
+    """Whether its latest turn came to a picture."""
     samples: dict[int, Sample] = field(default_factory=dict)
     """The last of each window."""
     frozen_seconds: dict[int, float] = field(default_factory=dict)
@@ -166,9 +168,16 @@ class Sampler:
             state.turn = next(self._turn_numbers)
             self._turns[state.turn] = track
             self._roster.set_turn(track, state.turn)
+            # A viewer conceals a keyframe's gap from the picture before, which we lack. So one
+            # damaged keyframe is passed over, and only lasting loss is scored in this harsher way.
             self._work.starts[state.turn] = Start(
-                state.codec, bytes(state.parameter_sets or b""), self._now, grant is Grant.KEYFRAME
+                state.codec,
+                bytes(state.parameter_sets or b""),
+                self._now,
+                keyframe_only=grant is Grant.KEYFRAME,
+                whole_only=state.opened,
             )
+            state.opened = False
 
     def _forward(self, packets: RtpPackets, turns: Ints, key: Flags) -> None:
         data = packets.data.data
@@ -193,6 +202,7 @@ class Sampler:
             while len(by_window) > _WINDOWS_KEPT:
                 del by_window[min(by_window)]
         if report.opening_seconds is not None:
+            state.opened = True
             self._budget.opened(track, report.opening_seconds)
         self._budget.measured(track, report.running_seconds, now)
         if report.finished:

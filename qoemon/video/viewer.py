@@ -59,7 +59,10 @@ class Viewer:
             self._report.finished = True
         if self._opened_at == math.inf:
             self._opening_seconds += self._spent()
-            self._report.finished |= now > self._start.time + _OPENING_SECONDS
+            if now > self._start.time + _OPENING_SECONDS:
+                self._report.finished = True
+                if self._keyed:
+                    self._report.samples.append(Sample(now, Status.UNDECODABLE))
         else:
             self._report.running_seconds = self._spent()
         report, self._report = self._report, Report()
@@ -80,7 +83,8 @@ class Viewer:
             return
         chunks, has_start = depacketise(self._start.codec, frame.payloads)
         if not self._keyed:
-            if not has_start:
+            self._report.finished = self._start.whole_only and None in frame.payloads[1:]
+            if self._report.finished or not has_start:
                 return
             chunks[0] = self._start.parameter_sets + chunks[0]
         if frame.key:
@@ -91,12 +95,12 @@ class Viewer:
         if picture is not None:
             self._unscored, self._pixels = (frame.time, picture), picture.width * picture.height
         self._meter.count(pixels=self._pixels)
+        lacking = self._start.codec in NAL_FORMATS and not self._start.parameter_sets
         # With B-frames, a sound keyframe comes out of the decoder only some frames later.
-        self._keyed |= shown or not (self._decoder.failed or self._start.keyframe_only)
+        self._keyed |= shown or not (self._decoder.failed or lacking or self._start.keyframe_only)
         if self._keyed:
             self._freezes.note(frame, has_start, self._decoder.failed, shown)
         else:
-            lacking = self._start.codec in NAL_FORMATS and not self._start.parameter_sets
             status = Status.NO_PARAMETER_SETS if lacking else Status.UNDECODABLE
             self._report.samples.append(Sample(frame.time, status))
             self._report.finished = self._start.keyframe_only

@@ -306,6 +306,7 @@ def _follows(reader: Callable[[bytes, int, bool], _Piece], sample: list[_Packet]
         len(pieces) >= _FEWEST_PACKETS
         and faults <= len(pieces) // _PACKETS_PER_FAULT
         and framed
+        and len({packet.payload for packet, _ in pieces}) > 1  # Not digital silence.
         and 2 * len(proved) >= len(frames)
     )
 

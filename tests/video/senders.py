@@ -1,8 +1,10 @@
 """Real encoders behind ffmpeg's RTP packetiser, and batches of their packets."""
 
 import functools
+import os
 import struct
 from fractions import Fraction
+from itertools import groupby
 from typing import NamedTuple
 
 import av
@@ -10,6 +12,8 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 from qoemon.wire.rtp import RtpPackets
+
+os.environ["SVT_LOG"] = "0"
 
 START = 1_700_000_000.0
 ENCODERS = {
@@ -34,6 +38,37 @@ class Packet(NamedTuple):
     timestamp: int
     marker: bool
     payload: bytes
+
+
+def frames_of(packets):
+    return [list(frame) for _, frame in groupby(packets, lambda packet: packet.timestamp)]
+
+
+def joined(*parts):
+    """One sender's packets, from runs of whole seconds at 10 frames a second."""
+    packets = []
+    for index, frame in enumerate(frame for part in parts for frame in frames_of(part)):
+        for packet in frame:
+            time, timestamp = START + index / 10, 9000 * index
+            packets.append(Packet(time, len(packets), timestamp, packet.marker, packet.payload))
+    return packets
+
+
+def delayed(packets, seconds):
+    return [packet._replace(time=packet.time + seconds) for packet in packets]
+
+
+def feed(pictures, streams, start=-np.inf, end=np.inf):
+    """Gives a `Pictures` the packets that arrive between two times, from a dict by track."""
+    arrivals = [
+        (packet, track)
+        for track, packets in streams.items()
+        for packet in packets
+        if START + start <= packet.time < START + end
+    ]
+    arrivals.sort(key=lambda arrival: arrival[0].time)
+    tracks = np.array([track for _, track in arrivals], np.int64)
+    pictures.feed(batch([packet for packet, _ in arrivals]), tracks)
 
 
 def batch(packets, snap=None):
