@@ -1,7 +1,7 @@
 """UDP payloads with their addresses: what every source hands to the engine."""
 
 import ipaddress
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
@@ -84,6 +84,9 @@ class Datagrams(Columns):
         spans = zip(self.offset.tolist(), (self.offset + self.captured).tolist(), strict=True)
         return [view[start:end].tobytes() for start, end in spans]
 
+    def timed_payloads(self) -> Iterator[tuple[bytes, float]]:
+        return zip(self.payloads(), self.time.tolist(), strict=True)
+
     def copy(self) -> Self:
         """The same rows in a buffer of their own."""
         data, offset = gather(self.data, self.offset, self.captured)
@@ -101,9 +104,18 @@ class Datagrams(Columns):
         """A hash of each row's two hosts."""
         return mix(self.source_high, self.source_low, self.destination_high, self.destination_low)
 
-    def flow_keys(self) -> Ints:
+    def flow_keys(self, host_keys: Ints | None = None) -> Ints:
         """A hash of each row's flow."""
-        return mix(self.host_keys(), self.source_port << 16 | self.destination_port)
+        hosts = self.host_keys() if host_keys is None else host_keys
+        return mix(hosts, self.source_port << 16 | self.destination_port)
+
+    def reversed(self) -> Self:
+        """The same rows as if each went the other way."""
+        return type(self)(
+            *(self.data, self.time, self.offset, self.size, self.captured),
+            *(self.destination_high, self.destination_low, self.destination_port),
+            *(self.source_high, self.source_low, self.source_port),
+        )
 
 
 def _host(high: int, low: int) -> int:

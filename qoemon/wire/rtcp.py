@@ -2,7 +2,7 @@
 
 header:        |V=2|P|  count  |  packet type  |   length in words, less one   |  sender's SSRC
 sender info:   | NTP time, 8 bytes | RTP timestamp | packets sent | octets sent |
-report block:  | SSRC | fraction | cumulative lost, 3 bytes | highest sequence | jitter | LSR | DLSR |
+report block:  | SSRC | fraction | total lost, 3 bytes | highest sequence | jitter | LSR | DLSR |
 feedback:      | SSRC of the media | entries
 """
 
@@ -15,7 +15,7 @@ from qoemon.wire.rejected import Rejected
 SR, RR, SDES, BYE, TRANSPORT_FEEDBACK, PAYLOAD_FEEDBACK = 200, 201, 202, 203, 205, 206
 _NACK, _PLI, _FIR = 1, 1, 4
 _CNAME = 1
-ENCRYPTED = "rtcp_encrypted"
+ENCRYPTED, TRUNCATED = "rtcp_encrypted", "rtcp_truncated"
 
 _HEADER = struct.Struct(">BBHI")
 _SENDER_INFO = struct.Struct(">QIII")
@@ -88,7 +88,7 @@ def parse_rtcp(data: bytes, wire_size: int) -> Compound:
         position = end
         packets += 1
     if not packets:
-        raise Rejected("rtcp_truncated" if size < wire_size else "rtcp_malformed")
+        raise Rejected(TRUNCATED if size < wire_size else "rtcp_malformed")
     if packets == 1 and wire_size - position >= 8:
         _refuse_ciphertext(data, position, wire_size)
     return compound
@@ -101,7 +101,7 @@ def _refuse_ciphertext(data: bytes, position: int, wire_size: int) -> None:
         return  # the same sender's next packet, cut short
     if len(data) < wire_size:
         if rest[:2] != bytes((0x81, SDES)):
-            raise Rejected("rtcp_truncated")
+            raise Rejected(TRUNCATED)
     elif any(offset <= len(rest) and rest[-offset] & 0x80 for offset in _SRTCP_FLAG_OFFSETS):
         raise Rejected(ENCRYPTED)
 

@@ -1,0 +1,104 @@
+"""The NARX's nine inputs: measured where RTP is seen, and estimated from counts where not."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from qoemon.tracking.windows import (
+    LONGEST_DAMAGE_SECONDS,
+    WINDOW_SECONDS,
+    FrameStats,
+    TrackWindow,
+)
+from qoemon.wire.columns import Floats
+
+FEATURE_NAMES = (
+    "video_loss_ratio",
+    "video_bitrate",
+    "frame_loss_ratio",
+    "worst_second_frame_loss_ratio",
+    "mean_frame_bytes",
+    "broken_picture_ratio",
+    "audio_loss_ratio",
+    "worst_second_audio_loss_ratio",
+    "frame_rate",
+)
+
+_ASSUMED_FRAME_RATE = 25.0
+_ASSUMED_PACKET_BYTES = 1000.0
+_FEWEST_AUDIO_PACKETS = 100
+"""Loss is a share of at least this many, since a packet lost in silence is hardly heard."""
+_UNSEEN_FRAMES = FrameStats(np.nan, 0.0, 0.0, np.nan, 0.0, LONGEST_DAMAGE_SECONDS)
+
+
+def audio_loss_ratio(audio: TrackWindow) -> float:
+    return (audio.packets_lost or 0) / max(audio.packets_expected or 0, _FEWEST_AUDIO_PACKETS)
+
+
+def features_of(videos: Sequence[TrackWindow], audios: Sequence[TrackWindow | None]) -> Floats:
+    """A row for each stream. Audio that is missing counts as clean."""
+    seconds, expected, placed, bitrate, *rest = np.array(
+        [
+            (
+                *(video.seconds, video.packets_expected, video.placed_lost, video.bitrate),
+                *video.unplaced_lost,
+                *(video.frames or _UNSEEN_FRAMES),
+            )
+            for video in videos
+        ],
+        np.float64,
+    ).T
+    unplaced = np.array(rest[:3]).T
+    frame_rate, frame_loss, worst_second, frame_bytes, broken, keyframe_interval = rest[3:]
+    audio_loss, worst_audio_second = np.array(
+        [(audio_loss_ratio(a), a.worst_second_loss_ratio) if a else (0, 0) for a in audios]
+    ).T
+
+    packet_rate = expected / seconds
+    bitrate = np.where(np.isnan(bitrate), 8 * _ASSUMED_PACKET_BYTES * packet_rate, bitrate)
+    frame_rate = np.where(
+        np.isnan(frame_rate), np.minimum(packet_rate, _ASSUMED_FRAME_RATE), frame_rate
+    )
+    frame_bytes = np.where(np.isnan(frame_bytes), bitrate / 8 / frame_rate, frame_bytes)
+    unplaced_ratio = unplaced[:, 0] / expected
+    frame_loss = _either(frame_loss, 1 - (1 - unplaced_ratio) ** (packet_rate / frame_rate))
+    unplaced[:, 0] *= WINDOW_SECONDS / seconds
+    return np.column_stack(
+        [
+            placed / expected + unplaced_ratio,
+            bitrate,
+            frame_loss,
+            np.maximum(worst_second, frame_loss),
+            frame_bytes,
+            _either(broken, _expected_broken_ratio(unplaced, keyframe_interval)),
+            audio_loss,
+            np.maximum(worst_audio_second, audio_loss),
+            frame_rate,
+        ]
+    )
+
+
+def _either(one: Floats, other: Floats) -> Floats:
+    return 1 - (1 - one) * (1 - other)
+
+
+def _expected_broken_ratio(lost: Floats, keyframe_interval: Floats) -> Floats:
+    """The chance of a loss since the last keyframe, over all times and keyframe phases.
+
+    `lost` has a column for this window and for each of the two before it.
+    """
+    broken = np.zeros(len(lost))
+    if len(rows := np.flatnonzero(lost.any(axis=1))):
+        steps = (np.arange(4) + 0.5) / 4
+        now = steps[None, :, None] * WINDOW_SECONDS
+        keyframe = now - steps[None, None, :] * keyframe_interval[rows, None, None]
+        losses = sum(
+            lost[rows, age, None, None]
+            / WINDOW_SECONDS
+            * (np.clip(now, *span) - np.clip(keyframe, *span))
+            for age, span in enumerate(
+                (WINDOW_SECONDS * -n, WINDOW_SECONDS * (1 - n)) for n in range(3)
+            )
+        )
+        broken[rows] = 1 - np.exp(-losses).mean(axis=(1, 2))
+    return broken

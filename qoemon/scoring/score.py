@@ -1,0 +1,41 @@
+"""A stream's score for one window, and the words that explain it."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from qoemon.tracking.windows import StreamWindow
+
+VIDEO_LOSS = "video loss"
+AUDIO_LOSS = "audio loss"
+LOW_BITRATE = "low bit rate"
+LOW_FRAME_RATE = "low frame rate"
+AUDIO_CODEC = "audio codec"
+DELAY = "delay"
+CAUSES = (VIDEO_LOSS, AUDIO_LOSS, LOW_BITRATE, LOW_FRAME_RATE, AUDIO_CODEC, DELAY)
+NO_IMPAIRMENT = "no impairment"
+
+_LEAST_COST_WORTH_NAMING = 0.15
+
+
+@dataclass(slots=True)
+class Score:
+    window: StreamWindow
+    reason: str
+    """What costs the stream most, or why it has no score."""
+    mos: float | None = None
+    model: Literal["narx", "emodel"] | None = None
+    costs: Mapping[str, float] | None = None
+    """How much higher the score would be without each cause."""
+    features: Sequence[float] | None = None
+    outside_training: Sequence[str] = ()
+    """The features whose values the model never saw rated."""
+
+    @property
+    def frame_mos(self) -> float | None:
+        return self.window.picture.frame_mos if self.window.picture else None
+
+
+def main_cause(costs: Mapping[str, float]) -> str:
+    cause = max(costs, key=costs.__getitem__, default=None)
+    return cause if cause and costs[cause] >= _LEAST_COST_WORTH_NAMING else NO_IMPAIRMENT

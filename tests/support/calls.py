@@ -1,0 +1,238 @@
+"""Simulated calls, and their replay through the engine faster than life."""
+
+import math
+import random
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from qoemon.counters import Counters
+from qoemon.engine import Engine
+from qoemon.scoring.narx import Narx
+from qoemon.tracking.origin import Origin
+from qoemon.tracking.tracker import TrackerOptions
+from qoemon.wire.datagrams import Datagrams, Flow, host_number
+from tests.support import packets
+from tests.support.packets import Datagram
+
+T0 = 1_800_000_000.0
+"""The start of a window."""
+CAPTURE, MIRROR = Origin("capture"), Origin("udp", addressed=False)
+SENDER, RECEIVER = "192.0.2.1", "192.0.2.2"
+
+
+@dataclass
+class Packet:
+    time: float
+    sequence: int
+    timestamp: int
+    size: int
+    marker: bool
+    lost: bool = False
+
+
+@dataclass
+class Track:
+    """One sender's audio or video, with what its receiver would report of it."""
+
+    ssrc: int
+    clock_rate: int
+    payload_type: int
+    port: int
+    sent: list[Packet]
+    hosts: tuple[str, str] = (SENDER, RECEIVER)
+    cname: str | None = "sender@example.org"
+    receiver_cname: str | None = "receiver@example.org"
+    receiver_ssrc: int = 0x7777
+    lost_offset: int = 0
+    rtcp_port_step: int = 1
+
+    def losing(self, ratio, start=0.0, end=math.inf, seed=0):
+        """With one seed, a higher ratio loses the same packets and more."""
+        rng = random.Random(seed * 2**32 + self.ssrc)
+        sent = [
+            replace(p, lost=(rng.random() < ratio and start <= p.time - T0 < end) or p.lost)
+            for p in self.sent
+        ]
+        return replace(self, sent=sent)
+
+    @property
+    def lost(self):
+        """As a receiver counts: between the first packet that it got and the last."""
+        return "".join(".x"[p.lost] for p in self.sent).strip("x").count("x")
+
+    def datagram(self, time, payload, port_step=0, back=False):
+        ends = [
+            (self.hosts[0], self.port + 20_000 + port_step),
+            (self.hosts[1], self.port + port_step),
+        ]
+        return Datagram(time, *ends[:: -1 if back else 1], payload)
+
+    def rtp(self, at_sender=False):
+        """Payloads are noise, as under SRTP."""
+        noise = random.Random(self.ssrc).randbytes(4000)
+        return [
+            self.datagram(
+                p.time,
+                packets.rtp(
+                    self.ssrc,
+                    p.sequence,
+                    p.timestamp,
+                    noise[p.sequence * 7 % 2000 :][: p.size],
+                    self.payload_type,
+                    p.marker,
+                ),
+            )
+            for p in self.sent
+            if at_sender or not p.lost
+        ]
+
+    def retransmissions(self, delay=0.05):
+        """Each lost packet again, on an SSRC of its own."""
+        return [
+            self.datagram(
+                p.time + delay,
+                packets.rtp(
+                    self.ssrc + 1000,
+                    500 + number,
+                    p.timestamp,
+                    random.Random(number).randbytes(p.size + 2),
+                    self.payload_type + 1,
+                    p.marker,
+                ),
+            )
+            for number, p in enumerate(p for p in self.sent if p.lost)
+        ]
+
+    def rtcp(self, interval=5.0, phase=0.3, sender_reports=True, rtt=0.04):
+        first, times = self.sent[0], [p.time for p in self.sent]
+        octets = np.cumsum([p.size for p in self.sent]).tolist()
+        arrived = [index for index, p in enumerate(self.sent) if not p.lost]
+        found = []
+        for time in np.arange(first.time + phase, times[-1] + 0.5, interval).tolist():
+            count = int(np.searchsorted(times, time, "right"))
+            timestamp = first.timestamp + round((time - first.time) * self.clock_rate)
+            if sender_reports:
+                report = packets.sender_report(self.ssrc, time, timestamp, count, octets[count - 1])
+                name = packets.sdes(self.ssrc, self.cname) if self.cname else b""
+                found.append(self.datagram(time, report + name, self.rtcp_port_step))
+            if got := int(np.searchsorted(arrived, count)):
+                highest = arrived[got - 1]
+                block = packets.block(
+                    self.ssrc,
+                    self.sent[highest].sequence,
+                    highest - arrived[0] + 1 - got + self.lost_offset,
+                    jitter=self.clock_rate // 250,
+                    lsr=packets.ntp(time) >> 16 & 0xFFFFFFFF if sender_reports else 0,
+                    dlsr=655,
+                )
+                report = packets.receiver_report(self.receiver_ssrc, block)
+                if self.receiver_cname:
+                    report += packets.sdes(self.receiver_ssrc, self.receiver_cname)
+                found.append(
+                    self.datagram(time + rtt + 0.01, report, self.rtcp_port_step, back=True)
+                )
+        return found
+
+
+def video(seconds=30, bitrate=700_000, frame_rate=25, keyframe_seconds=10, start=0.0, **fields):
+    rng, sent = random.Random(1), []
+    first_sequence, base = fields.pop("sequence", 1000), fields.pop("timestamp", 1_234_567)
+    frames_a_keyframe = round(keyframe_seconds * frame_rate)
+    usual = bitrate / 8 / frame_rate * frames_a_keyframe / (frames_a_keyframe + 7)
+    for frame in range(round(seconds * frame_rate)):
+        size = usual * (8 if frame % frames_a_keyframe == 0 else rng.uniform(0.8, 1.2))
+        count = math.ceil(size / 1200)
+        for part in range(count):
+            time = T0 + start + frame / frame_rate + 0.001 + part * 1e-5
+            timestamp = base + round(frame * 90_000 / frame_rate)
+            packet = Packet(time, first_sequence + len(sent), timestamp, int(size / count), False)
+            sent.append(packet)
+        sent[-1].marker = True
+    defaults = {"ssrc": 0x1111, "clock_rate": 90_000, "payload_type": 96, "port": 5000}
+    return Track(sent=sent, **defaults | fields)
+
+
+def audio(seconds=30, bitrate=32_000, packet_rate=50, start=0.0, **fields):
+    fields = {"ssrc": 0x2222, "clock_rate": 48_000, "payload_type": 111, "port": 5002} | fields
+    first_sequence, base = fields.pop("sequence", 7000), fields.pop("timestamp", 987_654_321)
+    sent = [
+        Packet(
+            T0 + start + number / packet_rate + 0.002,
+            first_sequence + number,
+            base + round(number * fields["clock_rate"] / packet_rate),
+            round(bitrate / 8 / packet_rate),
+            False,
+        )
+        for number in range(round(seconds * packet_rate))
+    ]
+    return Track(sent=sent, **fields)
+
+
+def traffic(evidence, *tracks):
+    """What a monitor sees: `packets`, `reports`, `receiver-reports`, or `both`."""
+    found = []
+    for track in tracks:
+        if evidence in ("packets", "both"):
+            found += track.rtp()
+        if evidence != "packets":
+            found += track.rtcp(sender_reports=evidence != "receiver-reports")
+    return in_order(found)
+
+
+def in_order(*lists):
+    return sorted((datagram for found in lists for datagram in found), key=lambda d: d.time)
+
+
+def batch(datagrams):
+    ends = {(d.source, d.destination): None for d in datagrams}
+    index = {pair: number for number, pair in enumerate(ends)}
+    flows = [Flow(host_number(a[0]), a[1], host_number(b[0]), b[1]) for a, b in ends]
+    rows = [index[d.source, d.destination] for d in datagrams]
+    return Datagrams.of([d.time for d in datagrams], [d.payload for d in datagrams], flows, rows)
+
+
+@dataclass
+class Replay:
+    """An engine, with all that it has put out. Windows with no media at all are left out."""
+
+    engine: Engine
+    counters: Counters
+    scores: list = field(default_factory=list)
+    ended: list = field(default_factory=list)
+
+    @classmethod
+    def start(cls, pictures=None, **options):
+        counters = Counters()
+        return cls(Engine(Narx(), TrackerOptions(**options), counters, pictures), counters)
+
+    def take(self, updates):
+        for update in updates:
+            self.ended += update.ended
+            self.scores += [score for score in update.scores if not score.window.silent]
+        return self
+
+    def feed(self, datagrams, origin=CAPTURE):
+        return self.take(self.engine.replay(batch(datagrams), origin))
+
+    def finish(self):
+        return self.take(self.engine.finish())
+
+    @property
+    def streams(self):
+        found = {}
+        for score in self.scores:
+            found.setdefault(score.window.stream, []).append(score)
+        return list(found.values())
+
+    @property
+    def mos(self):
+        return [score.mos for score in self.scores if score.mos is not None]
+
+    def lost(self, kind):
+        tracks = (getattr(score.window, kind) for score in self.scores)
+        return sum(track.packets_lost or 0 for track in tracks if track)
+
+
+def replay(datagrams, origin=CAPTURE, **options):
+    return Replay.start(**options).feed(datagrams, origin).finish()
