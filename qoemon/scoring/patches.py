@@ -1,6 +1,7 @@
 """Cuts from a frame the few patches that the picture model looks at."""
 
 import re
+from itertools import pairwise
 from typing import Any
 
 import av
@@ -33,11 +34,9 @@ def cut_patches(frame: av.VideoFrame) -> Pixels | None:
     frame = as_watched(frame)
     if min(frame.width, frame.height) < PATCH:
         return None
-    patches = patches_at(frame, _busiest_corners(planes(frame)[0]))
+    patches = _spread_patches(frame)
     luma = patches[:, 0]
-    coarse = luma.reshape(len(luma), PATCH // 4, 4, PATCH).sum(2, dtype=np.uint16)
-    coarse = sum(coarse[..., column::4] for column in range(4)) // 16
-    if np.ptp(coarse, axis=(1, 2)).max() < _VISIBLE_CONTRAST:
+    if np.ptp(_shrunk(luma, 4), axis=(1, 2)).max() < _VISIBLE_CONTRAST:
         return None
     # Black bars and a slide's margins say nothing about quality. The green of zeroed memory,
     # which a decoder leaves where data was lost, does.
@@ -79,21 +78,23 @@ def planes(frame: av.VideoFrame) -> list[Plane]:
     ]
 
 
-def patches_at(frame: av.VideoFrame, corners: list[tuple[int, int]]) -> Pixels:
-    """The patches of a planar frame at these even (top, left) corners."""
+def patches_at(frame: av.VideoFrame, corners: list[tuple[int, int]], shrink: int = 1) -> Pixels:
+    """The patches of a planar frame at these even (top, left) corners.
+
+    With `shrink`, each covers that many times the width and height.
+    """
+    side = PATCH * shrink
     patches = np.empty((len(corners), 3, PATCH, PATCH), np.uint8)
     extra_bits = frame.format.components[0].bits - 8
     for channel, plane in enumerate(planes(frame)):
         down, across = round(frame.height / plane.shape[0]), round(frame.width / plane.shape[1])
         cuts = np.stack(
             [
-                plane[
-                    top // down : (top + PATCH) // down, left // across : (left + PATCH) // across
-                ]
+                plane[top // down : (top + side) // down, left // across : (left + side) // across]
                 for top, left in corners
             ]
         )
-        cuts = cuts >> extra_bits
+        cuts = _shrunk(cuts >> extra_bits, shrink)
         if _is_full_range(frame):
             cuts = np.rint(16 + cuts * ((224 if channel else 219) / 255))
         patches[:, channel] = cuts.repeat(across, 2).repeat(down, 1)
@@ -106,34 +107,45 @@ def _is_full_range(frame: av.VideoFrame) -> bool:
     return frame.color_range == ColorRange.JPEG
 
 
-def _busiest_corners(luma: Plane) -> list[tuple[int, int]]:
-    """In each cell of a grid, the place with most contrast: that is where flaws are seen."""
-    height, width = luma.shape
-    # Sparse samples keep the search as cheap at 8K as at 1080p.
-    step = 8 if height * width < 3e6 else _MACROBLOCK
+def _shrunk(squares: NDArray[np.integer[Any]], factor: int) -> Plane:
+    """The mean of each block of `factor` by `factor` 8-bit values."""
+    rows = np.sum([squares[:, start::factor] for start in range(factor)], 0, np.uint16)
+    total = np.sum([rows[:, :, start::factor] for start in range(factor)], 0, np.uint32)
+    return (total + factor**2 // 2) // factor**2
+
+
+def _spread_patches(frame: av.VideoFrame) -> Pixels:
+    """From each cell of a grid, the place with most contrast: that is where flaws are seen.
+
+    A frame of twice the window or more is watched with finer pixels than the model knows, and its
+    camera's softness would count as blur. So every other cell, as on a chessboard, is seen at the
+    window's scale. The rest stay at native resolution, where coding artefacts show.
+    """
+    luma = planes(frame)[0]
+    overview_shrink = max(min(luma.shape) // WINDOW[1], 1)
+    # Sparse samples keep the search cheap.
+    step = _MACROBLOCK if overview_shrink > 1 else _MACROBLOCK // 2
     sparse = luma[step // 2 :: step, step // 2 :: step].astype(np.int32)
     change = np.abs(np.diff(sparse, axis=0, append=sparse[-1:]))
     change += np.abs(np.diff(sparse, axis=1, append=sparse[:, -1:]))
     total = np.pad(change.cumsum(0).cumsum(1), ((1, 0), (1, 0)))
-    span, stride = PATCH // step, _MACROBLOCK // step
-    total = total[span:] - total[:-span]
-    busy = (total[:, span:] - total[:, :-span])[::stride, ::stride]
+    total = total[:: _MACROBLOCK // step, :: _MACROBLOCK // step]
 
-    corners = []
-    for rows in _cells(height):
-        for columns in _cells(width):
-            cell = busy[rows, columns]
-            row, column = divmod(int(cell.argmax()), cell.shape[1])
-            corners.append(
-                ((rows.start + row) * _MACROBLOCK, (columns.start + column) * _MACROBLOCK)
-            )
-    return corners
+    corners: dict[int, list[tuple[int, int]]] = {}
+    for row, (top, bottom) in enumerate(_cells(frame.height)):
+        for column, (left, right) in enumerate(_cells(frame.width)):
+            shrink = overview_shrink if (row + column) % 2 else 1
+            span = PATCH * shrink // _MACROBLOCK
+            cell = total[top : bottom + 1, left : right + 1]
+            cell = cell[span:] - cell[:-span]
+            busy = cell[:, span:] - cell[:, :-span]
+            down, across = divmod(int(busy.argmax()), busy.shape[1])
+            corner = (top + down) * _MACROBLOCK, (left + across) * _MACROBLOCK
+            corners.setdefault(shrink, []).append(corner)
+    return np.concatenate([patches_at(frame, each, shrink) for shrink, each in corners.items()])
 
 
-def _cells(side: int) -> list[slice]:
-    """For each cell along one side, the macroblocks at which its patch may start."""
+def _cells(side: int) -> list[tuple[int, int]]:
+    """Where each cell along one side starts and ends, in macroblocks."""
     count = min(GRID, side // PATCH)
-    edges = [side // _MACROBLOCK * index // count for index in range(count + 1)]
-    return [
-        slice(edges[index], edges[index + 1] - PATCH // _MACROBLOCK + 1) for index in range(count)
-    ]
+    return list(pairwise(side // _MACROBLOCK * index // count for index in range(count + 1)))
