@@ -1,7 +1,10 @@
 """Counts of what came in and what was refused. Label values are fixed words, never input."""
 
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass, field
+
+_ALERTED_DROPS = ("socket_overflow", "ring_overflow", "too_many_packets", "too_many_streams")
 
 
 @dataclass(slots=True)
@@ -14,3 +17,10 @@ class Counters:
     """Good input that qoemon itself could not take, by reason."""
     restarts: Counter[str] = field(default_factory=Counter)
     """Sources and decoders that failed and were started again, by part."""
+
+    def start_at_zero(self, sources: Iterable[str]) -> None:
+        """A counter that first appears above zero hides its first rise from rate()."""
+        for source in sources:
+            self.inputs[source] = self.restarts[source] = 0
+        self.restarts["decoder"] = 0
+        self.drops.update(dict.fromkeys(_ALERTED_DROPS, 0))

@@ -7,6 +7,7 @@ import sys
 import click
 
 from qoemon.errors import UserError
+from qoemon.text import printable
 
 
 class LazyGroup(click.Group):
@@ -36,7 +37,7 @@ root = LazyGroup(
     "Scores how each video call looks and sounds, every 5 s.",
     {
         name: name.replace("-", "_")
-        for name in ("run", "analyze", "picture", "demo", "check-config")
+        for name in ("run", "analyze", "picture", "demo", "check-config", "whois")
     },
 )
 root.add_command(_model_group("train", "Rebuild a model from rated data."))
@@ -60,7 +61,7 @@ def main() -> None:
     try:
         root(prog_name="qoemon")
     except UserError as error:
-        sys.exit(f"qoemon: {error}")
+        sys.exit(f"qoemon: {printable(str(error))}")
     except ModuleNotFoundError as error:
         if (error.name or "").partition(".")[0] not in _TRAINING_PACKAGES:
             raise

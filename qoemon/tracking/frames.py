@@ -11,6 +11,7 @@ from qoemon.wire.columns import Flags, Floats, Ints, changes
 
 _KEYFRAME_SIZE_FACTOR = 3.0
 _USUAL_FRAME_TICKS = 3000.0
+_MOST_DELIMITER_BYTES = 20  # two or three, and SRTP's tag
 
 
 def worst_second(track: Ints, second: Ints, lost: Floats, sent: Floats, tracks: int) -> Floats:
@@ -54,6 +55,13 @@ def frame_stats(
 
     skipped = _skipped_frames(frame_track, ticks[heads], missing[heads], tracks)
     sent = begins[heads] + skipped
+
+    # Some senders begin each frame with a packet that holds only an access unit delimiter.
+    # Losing that does no harm.
+    delimiter = ((rows.size[at] <= _MOST_DELIMITER_BYTES) & ~rows.marker[at])[heads]
+    delimited = (total(delimiter) > 0.5 * total(begins[heads]))[frame_track]
+    unrepaired_gap = (begins & (lost > 0) & (lost == missing))[heads]
+    lost[heads] -= delimited & ~delimiter & unrepaired_gap
 
     # A gap between two frames takes the tail of the first, then whole frames, then a head.
     head_gap = np.where(begins[heads], lost[heads], 0)

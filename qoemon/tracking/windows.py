@@ -65,6 +65,16 @@ class TrackWindow:
     """Of the placed loss."""
     frames: FrameStats | None = None
 
+    @property
+    def loss_ratio(self) -> float | None:
+        known = self.packets_lost is not None and self.packets_expected
+        return (self.packets_lost or 0) / (self.packets_expected or 1) if known else None
+
+    @property
+    def frame_rate(self) -> float | None:
+        """None also where too little of the window was seen to tell."""
+        return self.frames.frame_rate if self.frames and self.seconds >= 1 else None
+
 
 class Identity(NamedTuple):
     """Whose stream it is. Shown only where the operator allows."""

@@ -7,7 +7,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from qoemon.wire.columns import Columns, Ints, gather, mix
+from qoemon.wire.columns import Columns, Floats, Ints, gather, mix
 
 IPV4_MAPPED = 0xFFFF << 32
 _LOW_64 = 2**64 - 1
@@ -58,7 +58,7 @@ class Datagrams(Columns):
     @classmethod
     def of(
         cls,
-        times: Sequence[float],
+        times: Sequence[float] | Floats,
         payloads: Sequence[bytes],
         flows: Sequence[Flow],
         flow_of_row: Sequence[int],

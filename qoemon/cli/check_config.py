@@ -1,0 +1,18 @@
+"""`qoemon check-config`"""
+
+from pathlib import Path
+
+import click
+
+from qoemon.text import printable
+
+
+@click.command("check-config")
+@click.argument("file", type=click.Path(path_type=Path))
+def command(file: Path) -> None:
+    """Check a settings file, and the models and SDP files that it names."""
+    from qoemon.config import load_settings
+    from qoemon.daemon.service import Daemon
+
+    Daemon(load_settings(file))
+    click.echo(f"{printable(str(file))} is valid")

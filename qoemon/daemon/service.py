@@ -1,0 +1,151 @@
+"""Runs the daemon until it is told to stop."""
+
+import asyncio
+import contextlib
+import gc
+import logging
+import signal
+import time
+from collections.abc import Callable, Coroutine
+from typing import Any
+
+import uvloop
+
+from qoemon.clock import Clock
+from qoemon.config import Settings
+from qoemon.counters import Counters
+from qoemon.daemon.assembly import make_sources, tracker_options
+from qoemon.daemon.supervisor import Supervisor
+from qoemon.daemon.watchman import Watchman
+from qoemon.engine import Engine
+from qoemon.errors import UserError
+from qoemon.export import whois
+from qoemon.export.api import make_app
+from qoemon.export.board import Board
+from qoemon.export.fleet import Fleet
+from qoemon.export.status import Status
+from qoemon.http import serving
+from qoemon.notices import Notices
+from qoemon.scoring.narx import Narx
+from qoemon.sources.base import Inlet
+from qoemon.tracking.windows import GRACE_SECONDS
+from qoemon.video.live import LivePictures
+
+DEAF_SECONDS = 30.0
+"""A source that has been down this long makes the daemon unhealthy, and not only unready."""
+_INPUT_LAG_SECONDS = 0.2
+"""Sources hand over in batches, so the engine's time runs this far behind."""
+_STALL_SECONDS = 2.0
+log = logging.getLogger("qoemon")
+
+
+class Daemon:
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        counters, budget = Counters(), settings.picture_budget_cores
+        self._pictures = LivePictures(budget, settings.picture_model, counters) if budget else None
+        narx = Narx(settings.narx_model)
+        self._engine = Engine(narx, tracker_options(settings), counters, self._pictures)
+        self.inlet = Inlet(self._engine.tracker, Clock(), counters, Notices())
+        sources = make_sources(settings, self.inlet, self._pictures)
+        if not sources:
+            raise UserError("nothing to listen to: set rtp, capture, hep, janus_events or whep")
+        self.supervisors = [Supervisor(source, self.inlet) for source in sources]
+        names = [source.name for source in sources]
+        counters.start_at_zero(names)
+        self.status = Status(
+            Board(settings.max_stream_series),
+            Fleet(names),
+            counters,
+            self.inlet.notices,
+            settings.show_identities,
+            budget,
+            lambda: self._pictures.cpu_seconds if self._pictures else 0.0,
+            self._sources_up,
+            self._health_problem,
+        )
+
+    async def run(self, meanwhile: Callable[[], Coroutine[Any, Any, object]]) -> None:
+        """Serves until `meanwhile`, which starts once the sources have, returns."""
+        listen = self._settings.listen
+        try:
+            async with (
+                serving(make_app(self.status), listen, "HTTP", self.inlet.counters),
+                whois.answering(self.status.board, listen.port),
+                asyncio.TaskGroup() as group,
+            ):
+                tasks = [group.create_task(each.run()) for each in self.supervisors]
+                tasks.append(group.create_task(self._keep_scoring()))
+                for supervisor in self.supervisors:
+                    await supervisor.tried.wait()
+                log.info(
+                    "serving http://%s/ with sources %s", listen, ", ".join(self._sources_up())
+                )
+                await meanwhile()
+                for task in tasks:
+                    task.cancel()
+        except* UserError as errors:
+            raise errors.exceptions[0] from None
+        finally:
+            if self._pictures is not None:
+                self._pictures.close()
+
+    async def _keep_scoring(self) -> None:
+        clock, watchman = self.inlet.clock, Watchman(self.status)
+        skipped = False
+        while True:
+            # Once a second, and just after each window can close.
+            delay = 1 - (clock.now() - GRACE_SECONDS - _INPUT_LAG_SECONDS - 0.01) % 1
+            due = clock.now() + delay
+            await asyncio.sleep(delay)
+            late = clock.now() - due
+            if late > _STALL_SECONDS:
+                log.warning("qoemon did not run for %.0f s", late)
+                self._engine.tracker.stalled(until=clock.now() + 1)
+            # After a hold-up the sources go first, or windows would close without their packets.
+            if skipped := late > _INPUT_LAG_SECONDS and not skipped:
+                continue
+            for update in self._engine.advance(due - _INPUT_LAG_SECONDS):
+                self.status.board.apply(update)
+                self.status.fleet.observe(update.scores)
+                await asyncio.sleep(0.001)  # long enough for the sources' timers to fall due
+            watchman.tick()
+
+    def _sources_up(self) -> dict[str, bool]:
+        up: dict[str, bool] = {}
+        for each in self.supervisors:
+            up[each.source.name] = up.get(each.source.name, True) and each.down_since is None
+        return up
+
+    def _health_problem(self) -> str | None:
+        down = {each.source.name: each.down_since for each in self.supervisors if each.down_since}
+        all_down = not any(each.down_since is None for each in self.supervisors)
+        deaf = [name for name, since in down.items() if time.monotonic() - since > DEAF_SECONDS]
+        return f"not listening: {', '.join(down)}" if deaf or all_down else None
+
+
+def run_until_signalled(
+    daemon: Daemon, companion: Callable[[], Coroutine[Any, Any, None]] | None = None
+) -> None:
+    """Runs until SIGTERM or SIGINT, or until the companion returns."""
+
+    async def main() -> None:
+        stop = asyncio.Event()
+        for number in (signal.SIGTERM, signal.SIGINT):
+            asyncio.get_running_loop().add_signal_handler(number, stop.set)
+
+        async def meanwhile() -> None:
+            task = asyncio.create_task(companion() if companion else stop.wait())
+            task.add_done_callback(lambda _: stop.set())
+            await stop.wait()
+            task.cancel()
+            with contextlib.suppress(asyncio.CancelledError):
+                await task
+
+        await daemon.run(meanwhile)
+
+    # Scoring makes many short-lived objects and no cycles; full collections would only stall it.
+    gc.freeze()
+    gc.set_threshold(50_000, 20, 50)
+    uvloop.run(main())
+    log.info("stopped")

@@ -1,0 +1,39 @@
+"""Turns what the counters did lately into notices."""
+
+from collections import Counter, deque
+
+from qoemon.diagnosis import diagnose
+from qoemon.export.status import Status
+from qoemon.tracking.windows import NO_MEDIA
+
+_RECENT_TICKS = 30
+_PATIENCE_TICKS = 15
+"""A new call takes this long to reach its first score by reports."""
+_STEADY_INPUT = 3
+
+
+class Watchman:
+    def __init__(self, status: Status) -> None:
+        self._status = status
+        self._past: deque[tuple[Counter[str], int]] = deque([(Counter(), 0)], _RECENT_TICKS)
+        self._unscored_ticks = 0
+        self._posted: set[str] = set()
+
+    def tick(self) -> None:
+        counters, board = self._status.counters, self._status.board
+        faults, inputs = counters.rejects + counters.drops, counters.inputs.total()
+        earlier_faults, earlier_inputs = self._past[0]
+        self._past.append((faults, inputs))
+        scored = any(entry.score.mos is not None for entry in board.entries.values())
+        self._unscored_ticks = 0 if scored or inputs == earlier_inputs else self._unscored_ticks + 1
+        # Input from before the last score was that of calls that have since ended.
+        since_score = self._past[max(-self._unscored_ticks - 1, -len(self._past))]
+        fresh = inputs - since_score[1] >= _STEADY_INPUT
+        stuck = self._unscored_ticks >= _PATIENCE_TICKS and fresh
+        reasons = Counter(entry.score.reason for entry in board.entries.values() if stuck)
+        del reasons[NO_MEDIA]
+
+        found = diagnose(faults - earlier_faults, stuck, scored, reasons)
+        for key in self._posted | found.keys():
+            self._status.notices.set(key, found.get(key))
+        self._posted = set(found)

@@ -1,0 +1,1 @@
+"""A few real calls over loopback, for `qoemon demo`."""

@@ -1,0 +1,61 @@
+"""Runs the demo's calls beside a daemon, and tells what the daemon makes of them."""
+
+import asyncio
+import time
+from collections.abc import Callable
+
+from qoemon.address import Address
+from qoemon.demo.call import Call
+from qoemon.demo.media import encode_audio, encode_video
+from qoemon.export.board import Board
+from qoemon.export.summary import mos_text
+from qoemon.tracking.windows import WINDOW_SECONDS
+
+BAD_LOSS_RATIO = 0.08
+_FIRST_GOOD_SECONDS, _GOOD_SECONDS = 12.0, 35.0
+_NAMES = ("flaky call", "good call", "reports only", "audio only")
+_COLUMN = 25
+
+
+async def show(
+    board: Board,
+    mirror: Address,
+    bad_seconds: float,
+    seconds: float | None,
+    say: Callable[[str], None],
+) -> None:
+    video, audio = await asyncio.to_thread(lambda: (encode_video(), encode_audio()))
+    began = time.monotonic()
+
+    def is_bad() -> bool:
+        since_first = time.monotonic() - began - _FIRST_GOOD_SECONDS
+        return since_first >= 0 and since_first % (bad_seconds + _GOOD_SECONDS) < bad_seconds
+
+    calls = (
+        Call(_NAMES[0], (video, audio), lambda: BAD_LOSS_RATIO * is_bad()),
+        Call(_NAMES[1], (video, audio)),
+        Call(_NAMES[2], (video, audio), mirrors_rtp=False),
+        Call(_NAMES[3], (audio,)),
+    )
+    say("MOS / picture score, from 1 (bad) to 5 (excellent)\n")
+    say("time   " + "".join(name.ljust(_COLUMN) for name in _NAMES).rstrip())
+    async with asyncio.TaskGroup() as group:
+        tasks = [group.create_task(call.run(mirror)) for call in calls]
+        was_bad, shown = False, 0
+        while (elapsed := time.monotonic() - began) < (seconds or float("inf")):
+            await asyncio.sleep(0.25)
+            if was_bad != (was_bad := is_bad()):
+                say(f"       {BAD_LOSS_RATIO:.0%} packet loss {'starts' if was_bad else 'stops'}")
+            if shown != (shown := int(elapsed / WINDOW_SECONDS)):
+                say(f"{elapsed:3.0f} s  {_scores(board)}")
+        for task in tasks:
+            task.cancel()
+
+
+def _scores(board: Board) -> str:
+    cells = dict.fromkeys(_NAMES, "-")
+    for score in (entry.score for entry in board.entries.values()):
+        picture = f" / {score.frame_mos:.2f}" if score.frame_mos else ""
+        reason = f" {score.reason}" if score.mos is None or score.mos < 3.5 else ""
+        cells[score.window.identity.cname or ""] = mos_text(score.mos) + picture + reason
+    return "".join(cells[name].ljust(_COLUMN) for name in _NAMES).rstrip()

@@ -1,0 +1,36 @@
+"""Says in words why input is not being scored."""
+
+from collections import Counter
+from collections.abc import Mapping
+
+# Worth saying even while other streams are scored.
+_ALWAYS = {
+    "hep_wrong_key": "HEP frames arrive with a key that is not hep_key, and are refused.",
+    "janus_wrong_secret": "Janus events arrive with the wrong secret, and are refused.",
+    "socket_overflow": "qoemon is dropping datagrams: add CPU, or raise net.core.rmem_max.",
+    "ring_overflow": "qoemon is dropping captured packets: add CPU.",
+    "too_many_streams": "There are more streams than max_streams, and new ones are refused.",
+}
+_WHEN_NOTHING_IS_SCORED = {
+    "rtcp_encrypted": "The RTCP is encrypted. Its RTP is needed too, or reports by HEP or Janus.",
+    "rtcp_truncated": "RTCP packets are cut short by the capture's snap length.",
+    "rtcp_malformed": "Some RTCP is malformed.",
+    "rtp_unconfirmed": "There are too few packets of any one SSRC to make a track.",
+    "not_rtp_or_rtcp": "Some datagrams are neither RTP nor RTCP.",
+    "hep_malformed": "Some input is not whole HEP3.",
+    "hep_bad_json": "HEP arrives, but its RTCP reports cannot be read.",
+}
+_TOO_LITTLE = "There are too few packets or reports: a score needs 1.5 s of RTP, or two reports."
+
+
+def diagnose(
+    faults: Mapping[str, int], got_input: bool, scored: int, unscored: Counter[str]
+) -> dict[str, str]:
+    """Sentences under fixed keys, from rejects and drops by reason, and windows by outcome."""
+    found = {reason: text for reason, text in _ALWAYS.items() if faults.get(reason)}
+    if got_input and not scored:
+        causes = {r: text for r, text in _WHEN_NOTHING_IS_SCORED.items() if faults.get(r)}
+        if unscored:
+            causes["unscored"] = f"Streams have no score: {unscored.most_common(1)[0][0]}."
+        found |= causes or ({} if found else {"too_little": _TOO_LITTLE})
+    return found

@@ -1,0 +1,167 @@
+"""The text of /metrics. What is not known is absent."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from importlib.metadata import version
+from itertools import accumulate
+
+from prometheus_client import CollectorRegistry, Metric, ProcessCollector, generate_latest
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily
+from prometheus_client.registry import Collector
+
+from qoemon.export.fleet import BOUNDS, Histogram, Totals
+from qoemon.export.status import Status
+from qoemon.scoring.score import Score
+from qoemon.tracking.windows import Identity, TrackWindow
+
+_PLACE = ("source", "direction")
+_STREAM = ("stream", *_PLACE)
+_Samples = Iterable[tuple[tuple[str, ...], float | None]]
+
+_OF_STREAM: dict[str, tuple[str, Callable[[Score], float | None]]] = {
+    "mos": ("Predicted mean opinion score, 1 to 5.", lambda s: s.mos),
+    "frame_mos": ("Predicted score of the decoded picture, 1 to 5.", lambda s: s.frame_mos),
+    "rtt_seconds": ("Round trip to the receiver.", lambda s: s.window.rtt_seconds),
+    "frames_per_second": (
+        "Video frames sent.",
+        lambda s: s.window.video.frame_rate if s.window.video else None,
+    ),
+    "width_pixels": (
+        "Width of the decoded picture.",
+        lambda s: s.window.picture.width if s.window.picture else None,
+    ),
+    "height_pixels": (
+        "Height of the decoded picture.",
+        lambda s: s.window.picture.height if s.window.picture else None,
+    ),
+    "frozen_seconds": (
+        "Time in the last window that the picture was frozen.",
+        lambda s: s.window.picture.frozen_seconds if s.window.picture else None,
+    ),
+}
+_OF_TRACK: dict[str, tuple[str, Callable[[TrackWindow], float | None]]] = {
+    "loss_ratio": ("Share of packets lost, after repair.", lambda t: t.loss_ratio),
+    "jitter_seconds": ("Interarrival jitter.", lambda t: t.jitter_seconds),
+    "bytes_per_second": (
+        "Payload rate as sent.",
+        lambda t: None if t.bitrate is None else t.bitrate / 8,
+    ),
+}
+
+
+def _family(name: str, text: str, labels: Iterable[str], samples: _Samples) -> Metric:
+    kind = CounterMetricFamily if name.endswith("_total") else GaugeMetricFamily
+    family = kind(f"qoemon_{name}", text, labels=list(labels))
+    for label_values, value in samples:
+        if value is not None:
+            family.add_metric(label_values, value)
+    return family
+
+
+def _by_word(counts: Mapping[str, float]) -> _Samples:
+    return [((word,), count) for word, count in sorted(counts.items())]
+
+
+class Metrics(Collector):
+    def __init__(self, status: Status) -> None:
+        self._status = status
+        self._version = version("qoemon")
+        self._registry = CollectorRegistry()
+        self._registry.register(self)
+        ProcessCollector(registry=self._registry)
+
+    def text(self) -> bytes:
+        return generate_latest(self._registry)
+
+    def collect(self) -> Iterator[Metric]:
+        scores = self._status.board.exported()
+        yield from self._streams(scores)
+        yield from self._fleet()
+        yield from self._own(len(scores))
+
+    def _streams(self, scores: list[Score]) -> Iterator[Metric]:
+        streams: list[tuple[tuple[str, ...], Score]]
+        streams = [((s.window.stream, s.window.source, s.window.direction), s) for s in scores]
+        yield self._info(streams)
+        streams = [(labels, score) for labels, score in streams if not score.window.silent]
+        for name, (text, of_stream) in _OF_STREAM.items():
+            samples = [(labels, of_stream(score)) for labels, score in streams]
+            yield _family(f"stream_{name}", text, _STREAM, samples)
+        tracks = [
+            ((*labels, kind), track)
+            for labels, score in streams
+            for kind, track in (("video", score.window.video), ("audio", score.window.audio))
+            if track is not None
+        ]
+        for name, (text, of_track) in _OF_TRACK.items():
+            samples = [(labels, of_track(track)) for labels, track in tracks]
+            yield _family(f"stream_{name}", text, (*_STREAM, "kind"), samples)
+        costs = [((*at, cause), c) for at, s in streams for cause, c in (s.costs or {}).items()]
+        text = "How much higher the score would be without this cause."
+        yield _family("stream_impairment", text, (*_STREAM, "cause"), costs)
+
+    def _info(self, streams: list[tuple[tuple[str, ...], Score]]) -> Metric:
+        status, samples = self._status, []
+        names = [*_STREAM, "model", "evidence", "estimated", "reason", "call"]
+        names += Identity._fields if status.show_identities else ()
+        for labels, score in streams:
+            window = score.window
+            facts = [score.model, window.evidence, str(window.estimated).lower(), score.reason]
+            facts.append(status.call(window.identity))
+            facts += window.identity if status.show_identities else ()
+            samples.append(((*labels, *(fact or "" for fact in facts)), 1))
+        return _family("stream_info", "How the stream is scored, and why so.", names, samples)
+
+    def _fleet(self) -> Iterator[Metric]:
+        places = sorted(self._status.fleet.totals.items())
+
+        def histogram(name: str, text: str, of_totals: Callable[[Totals], Histogram]) -> Metric:
+            family = HistogramMetricFamily(f"qoemon_{name}", text, labels=_PLACE)
+            for place, totals in places:
+                counts = list(accumulate(of_totals(totals).counts))
+                buckets = [*zip(map(str, BOUNDS), counts, strict=True), ("+Inf", counts[-1])]
+                family.add_metric(place, buckets, of_totals(totals).sum)
+            return family
+
+        def by(of_totals: Callable[[Totals], Mapping[str, float]]) -> _Samples:
+            return [((*at, word), n) for at, t in places for word, n in of_totals(t).items()]
+
+        yield histogram("mos", "Scores of all windows.", lambda t: t.mos)
+        yield histogram("frame_mos", "Picture scores of all windows.", lambda t: t.frame_mos)
+        text = "Scored windows, by what cost each the most."
+        yield _family("windows_total", text, (*_PLACE, "cause"), by(lambda t: t.windows_by_cause))
+        text = "MOS lost to each cause, summed over all windows."
+        yield _family("impairment_total", text, (*_PLACE, "cause"), by(lambda t: t.cost_by_cause))
+        text, unscored = "Windows with no score.", by(lambda t: t.unscored_by_reason)
+        yield _family("unscored_windows_total", text, (*_PLACE, "reason"), unscored)
+
+        states = ("scored", "unscored")
+        counts = Counter({(*place, state): 0 for place, _ in places for state in states})
+        counts.update(
+            (score.window.source, score.window.direction, states[score.mos is None])
+            for score in (entry.score for entry in self._status.board.entries.values())
+        )
+        yield _family("streams", "Streams tracked now.", (*_PLACE, "state"), counts.items())
+
+    def _own(self, with_series: int) -> Iterator[Metric]:
+        status, counters = self._status, self._status.counters
+        for name, text, label, counts in (
+            ("input_total", "Datagrams, frames and events received.", "source", counters.inputs),
+            ("rejects_total", "Input that was unreadable or refused.", "reason", counters.rejects),
+            ("drops_total", "Input that qoemon itself could not take.", "reason", counters.drops),
+            ("restarts_total", "Parts that failed and were restarted.", "part", counters.restarts),
+            ("source_up", "Whether the source is listening.", "source", status.sources_up()),
+        ):
+            yield _family(name, text, [label], _by_word(counts))
+        over_cap = len(status.board.entries) - with_series
+        for name, text, value in (
+            ("series_capped_streams", "Streams that the cap leaves without series.", over_cap),
+            (
+                "picture_cpu_seconds_total",
+                "CPU time of the decoders.",
+                status.picture_cpu_seconds(),
+            ),
+            ("picture_budget_cores", "CPU that the decoders may use.", status.picture_budget_cores),
+        ):
+            yield _family(name, text, (), [((), value)])
+        yield _family("build_info", "The running version.", ["version"], [((self._version,), 1)])
