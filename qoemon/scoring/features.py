@@ -37,19 +37,14 @@ def audio_loss_ratio(audio: TrackWindow) -> float:
 
 def features_of(videos: Sequence[TrackWindow], audios: Sequence[TrackWindow | None]) -> Floats:
     """A row for each stream. Audio that is missing counts as clean."""
-    seconds, expected, placed, bitrate, *rest = np.array(
-        [
-            (
-                *(video.seconds, video.packets_expected, video.placed_lost, video.bitrate),
-                *video.unplaced_lost,
-                *(video.frames or _UNSEEN_FRAMES),
-            )
-            for video in videos
-        ],
-        np.float64,
+    counts = [
+        (v.seconds, v.packets_expected, v.bitrate, v.placed_lost, *v.unplaced_lost[:2])
+        for v in videos
+    ]
+    seconds, expected, bitrate, placed, unplaced, unplaced_before = np.array(counts, np.float64).T
+    frame_rate, frame_loss, worst_second, frame_bytes, broken, keyframe_interval = np.array(
+        [video.frames or _UNSEEN_FRAMES for video in videos]
     ).T
-    unplaced = np.array(rest[:3]).T
-    frame_rate, frame_loss, worst_second, frame_bytes, broken, keyframe_interval = rest[3:]
     audio_loss, worst_audio_second = np.array(
         [(audio_loss_ratio(a), a.worst_second_loss_ratio) if a else (0, 0) for a in audios]
     ).T
@@ -60,17 +55,18 @@ def features_of(videos: Sequence[TrackWindow], audios: Sequence[TrackWindow | No
         np.isnan(frame_rate), np.minimum(packet_rate, _ASSUMED_FRAME_RATE), frame_rate
     )
     frame_bytes = np.where(np.isnan(frame_bytes), bitrate / 8 / frame_rate, frame_bytes)
-    unplaced_ratio = unplaced[:, 0] / expected
-    frame_loss = _either(frame_loss, 1 - (1 - unplaced_ratio) ** (packet_rate / frame_rate))
-    unplaced[:, 0] *= WINDOW_SECONDS / seconds
+    frame_loss = _either(frame_loss, 1 - (1 - unplaced / expected) ** (packet_rate / frame_rate))
+    likely_broken = _expected_broken_ratio(
+        unplaced / seconds, unplaced_before / WINDOW_SECONDS, keyframe_interval
+    )
     return np.column_stack(
         [
-            placed / expected + unplaced_ratio,
+            (placed + unplaced) / expected,
             bitrate,
             frame_loss,
             np.maximum(worst_second, frame_loss),
             frame_bytes,
-            _either(broken, _expected_broken_ratio(unplaced, keyframe_interval)),
+            _either(broken, likely_broken),
             audio_loss,
             np.maximum(worst_audio_second, audio_loss),
             frame_rate,
@@ -82,23 +78,18 @@ def _either(one: Floats, other: Floats) -> Floats:
     return 1 - (1 - one) * (1 - other)
 
 
-def _expected_broken_ratio(lost: Floats, keyframe_interval: Floats) -> Floats:
+def _expected_broken_ratio(rate: Floats, rate_before: Floats, keyframe_interval: Floats) -> Floats:
     """The chance of a loss since the last keyframe, over all times and keyframe phases.
 
-    `lost` has a column for this window and for each of the two before it.
+    The rates are packets lost a second, in this window and in the one before. Older loss is left
+    out: a report already smears loss up to a window past its end.
     """
-    broken = np.zeros(len(lost))
-    if len(rows := np.flatnonzero(lost.any(axis=1))):
-        steps = (np.arange(4) + 0.5) / 4
-        now = steps[None, :, None] * WINDOW_SECONDS
-        keyframe = now - steps[None, None, :] * keyframe_interval[rows, None, None]
-        losses = sum(
-            lost[rows, age, None, None]
-            / WINDOW_SECONDS
-            * (np.clip(now, *span) - np.clip(keyframe, *span))
-            for age, span in enumerate(
-                (WINDOW_SECONDS * -n, WINDOW_SECONDS * (1 - n)) for n in range(3)
-            )
-        )
-        broken[rows] = 1 - np.exp(-losses).mean(axis=(1, 2))
+    broken = np.zeros(len(rate))
+    rows = np.flatnonzero(rate + rate_before)
+    steps = (np.arange(4) + 0.5) / 4
+    now = steps[None, :, None] * WINDOW_SECONDS
+    since_keyframe = steps[None, None, :] * keyframe_interval[rows, None, None]
+    losses = rate[rows, None, None] * np.minimum(since_keyframe, now)
+    losses += rate_before[rows, None, None] * np.clip(since_keyframe - now, 0, WINDOW_SECONDS)
+    broken[rows] = 1 - np.exp(-losses).mean(axis=(1, 2))
     return broken
