@@ -29,7 +29,8 @@ async def show(
 
     def is_bad() -> bool:
         since_first = time.monotonic() - began - _FIRST_GOOD_SECONDS
-        return since_first >= 0 and since_first % (bad_seconds + _GOOD_SECONDS) < bad_seconds
+        cycle_seconds = bad_seconds + max(_GOOD_SECONDS, bad_seconds)
+        return since_first >= 0 and since_first % cycle_seconds < bad_seconds
 
     calls = (
         Call(_NAMES[0], (video, audio), lambda: BAD_LOSS_RATIO * is_bad()),

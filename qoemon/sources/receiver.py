@@ -22,11 +22,20 @@ _TIMEVAL = struct.Struct("@ll")
 _MEMINFO = struct.Struct("@32xI")  # its ninth word counts drops
 
 
-async def batches(sock: socket.socket, source: str, inlet: Inlet) -> AsyncIterator[Datagrams]:
-    sock.setsockopt(socket.SOL_SOCKET, _SO_TIMESTAMP, 1)
+def enlarge_buffer(sock: socket.socket) -> None:
     sock.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, BUFFER_BYTES)
     with contextlib.suppress(PermissionError):  # else net.core.rmem_max is the limit
         sock.setsockopt(socket.SOL_SOCKET, _SO_RCVBUFFORCE, BUFFER_BYTES)
+
+
+def kernel_drops(sock: socket.socket) -> int:
+    """How many datagrams have found the socket's buffer full."""
+    return int(_MEMINFO.unpack(sock.getsockopt(socket.SOL_SOCKET, _SO_MEMINFO, _MEMINFO.size))[0])
+
+
+async def batches(sock: socket.socket, source: str, inlet: Inlet) -> AsyncIterator[Datagrams]:
+    sock.setsockopt(socket.SOL_SOCKET, _SO_TIMESTAMP, 1)
+    enlarge_buffer(sock)
     port, drops_known, emptied_at = sock.getsockname()[1], 0, inlet.clock.now()
     control_size = socket.CMSG_SPACE(_TIMEVAL.size)
     while True:
@@ -47,8 +56,7 @@ async def batches(sock: socket.socket, source: str, inlet: Inlet) -> AsyncIterat
         wall = np.frombuffer(stamps, "l").reshape(-1, 2) @ (1.0, 1e-6)
         # If the wall clock stepped since the stamp, all that is known is that it came meanwhile.
         times = np.clip(wall + inlet.clock.ahead_of_wall(), emptied_at - _POLL_SECONDS, now)
-        (drops,) = _MEMINFO.unpack(sock.getsockopt(socket.SOL_SOCKET, _SO_MEMINFO, _MEMINFO.size))
-        if drops != drops_known:
+        if (drops := kernel_drops(sock)) != drops_known:
             inlet.counters.drops["socket_overflow"] += (drops - drops_known) % 2**32
             inlet.tracker.missed(source, min(times, default=began), now)
         drops_known, emptied_at = drops, now if empty else emptied_at

@@ -1,5 +1,7 @@
 """Tells audio from video: by SDP, else by the RTP clock, else by the shape of the traffic."""
 
+from statistics import median_low
+
 import numpy as np
 
 from qoemon.tracking.clocks import clock_rate_near
@@ -68,9 +70,8 @@ def _classify_by_reports(track: Track, descriptions: Descriptions) -> None:
     elif track.receiver and track.kind != "video":
         # Audio sends a steady 50 packets a second, or fewer. Video that does too passes for audio.
         spans = [span for span in track.receiver.spans if span.expected][-5:]
-        seconds = sum(span.end - span.start for span in spans)
-        if seconds >= 1.5:
-            rate = sum(span.expected for span in spans) / seconds
+        if sum(span.end - span.start for span in spans) >= 1.5:
+            rate = median_low(span.expected / (span.end - span.start) for span in spans)
             track.kind = "video" if rate > _FASTEST_AUDIO_PACKET_RATE else "audio"
             track.kind_is_guess = True
 

@@ -46,7 +46,9 @@ def track_window(track: Track, direction: Direction, end: float) -> TrackWindow:
             window.rtt_seconds = log.rtt_seconds
 
     unplaced = 0.0
-    if seen is not None and not seen.dropped:
+    # A gateway's forward may start or stop in mid-window, while its statistics go on.
+    forward_cut = seen and track.origin.owner and seen.seconds < share.seconds - 1
+    if seen is not None and not seen.dropped and not forward_cut:
         unplaced = _from_packets(window, track, seen, share, direction)
     elif share.expected:
         unplaced = _from_reports(window, track, share, end)

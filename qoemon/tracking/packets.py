@@ -72,6 +72,8 @@ class Packets:
                 media.windows[end].dropped = True
         if dropped or end - media.last_gap_time > 2 * WINDOW_SECONDS:
             media.gaps_seen = 0
+        elif end in media.windows:  # a receiver takes late packets back
+            media.gaps_seen = max(media.gaps_seen - media.windows[end].late, 0)
         if media.windows and not track.in_stream:
             self._registry.changed[track.number] = track
             media.windows.pop(end - 2 * WINDOW_SECONDS, None)  # it was refused a stream

@@ -6,14 +6,13 @@ import numpy as np
 
 from qoemon.counters import Counters
 from qoemon.tracking.admission import WaitingRoom, convincing
-from qoemon.tracking.clocks import difference
 from qoemon.tracking.downlink import EncryptedFeedback
 from qoemon.tracking.headers import Headers
 from qoemon.tracking.origin import Origin
 from qoemon.tracking.picture_feed import PictureFeed
 from qoemon.tracking.registry import Registry
 from qoemon.tracking.track import Media, Track
-from qoemon.wire.columns import Ints, group, mix
+from qoemon.wire.columns import Ints, changes, group, mix
 from qoemon.wire.datagrams import Datagrams, Flow
 from qoemon.wire.rtp import RtpPackets, parse_rtp
 
@@ -125,28 +124,34 @@ class RtpIntake:
 def _note_arrivals(
     packets: RtpPackets, order: Ints, starts: Ints, tracks: list[Track | None]
 ) -> None:
-    """Counts gaps as a receiver would, so that its next report is not taken for further loss."""
-    sequence = packets.sequence[order].astype(np.uint16)
-    steps = np.diff(sequence, prepend=sequence[:1]).view(np.int16)
-    gaps = np.where((steps == 0) | (np.abs(steps) > _LONGEST_GAP), 0, steps - 1)
-    gaps[starts] = 0
-    ends = np.append(starts[1:], len(order)) - 1
-    for track, first, last, gap_count, time in zip(
+    """Counts gaps as they open, so that a report of them is not taken for further loss."""
+    sequence, sizes = packets.sequence[order], np.diff(starts, append=len(order))
+    ends = starts + sizes - 1
+    before = np.roll(sequence, 1)
+    known = np.array([t.media.highest_sequence if t and t.media else -1 for t in tracks])
+    before[starts] = np.where(known < 0, sequence[starts], known)
+    steps = (sequence - before).astype(np.int16).astype(np.int64)
+    steps[np.abs(steps) > _LONGEST_GAP] = 1
+    position = np.cumsum(steps)
+    # Each track counts from a base of its own, above all before it, so one running maximum serves.
+    bases = np.arange(len(starts)) << 32
+    position += np.repeat(bases - position[starts] + steps[starts], sizes)
+    highest = np.maximum.accumulate(np.maximum(position, np.repeat(bases, sizes)))
+    advances = changes(highest)
+    advances[starts] = steps[starts] > 0
+    gap_counts = highest[ends] - bases - np.add.reduceat(advances, starts, dtype=np.int64)
+    for track, gap_count, highest_sequence, time in zip(
         tracks,
-        sequence[starts].tolist(),
-        sequence[ends].tolist(),
-        np.add.reduceat(gaps, starts, dtype=np.int64).tolist(),
+        gap_counts.tolist(),
+        ((sequence[ends] + highest[ends] - position[ends]) & 0xFFFF).tolist(),
         packets.time[order[ends]].tolist(),
         strict=True,
     ):
         if track is None or (media := track.media) is None:
             continue
-        if media.last_sequence is not None:
-            step = difference(first, media.last_sequence, 16)
-            gap_count += step - 1 if 0 < abs(step) <= _LONGEST_GAP else 0
+        media.highest_sequence = highest_sequence
         if gap_count:
-            media.last_gap_time = time
             media.gaps_seen += gap_count
-        media.last_sequence = last
+            media.last_gap_time = time
         if time > track.last_heard and not track.ended:
             track.last_heard = time

@@ -46,7 +46,7 @@ class Media:
     reply_key: int
     """The key of the flow that runs the other way."""
     first_time: float
-    last_sequence: int | None = None
+    highest_sequence: int = -1
     gaps_seen: int = 0
     """Gaps that no receiver report has counted yet."""
     last_gap_time: float = -math.inf
@@ -106,7 +106,7 @@ class Track:
         """Sets newly reported loss against the gaps seen here, and returns what is left."""
         if self.media is None:
             return reported_lost
-        explained = min(max(self.media.gaps_seen, 0), reported_lost)
+        explained = min(self.media.gaps_seen, reported_lost)
         self.media.gaps_seen -= explained
         return reported_lost - explained
 

@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 
 from qoemon.counters import Counters
-from qoemon.pictures import Pictures
+from qoemon.pictures import PictureReading, Pictures
 from qoemon.tracking.classify import is_fit_for_a_stream
 from qoemon.tracking.descriptions import Descriptions
 from qoemon.tracking.evidence import awaits_report, track_window
@@ -28,7 +28,7 @@ from qoemon.wire.datagrams import Datagrams
 from qoemon.wire.demux import Content, demultiplex
 from qoemon.wire.rejected import Rejected
 from qoemon.wire.rtcp import ENCRYPTED, TRUNCATED, parse_rtcp
-from qoemon.wire.sdp import Format, parse_sip
+from qoemon.wire.sdp import Format, parse_sdp, parse_sip
 
 BATCH_STREAMS = 1000
 """Windows come in batches of at most this many, so that a daemon can read its sockets between."""
@@ -86,6 +86,9 @@ class Tracker:
         call_id, sections = parse_sip(message)
         self._descriptions.add(sections, call_id, time)
 
+    def add_sdp(self, text: str, time: float) -> None:
+        self._descriptions.add(parse_sdp(text), None, time)
+
     def add_hep(self, frame: bytes, time: float) -> None:
         self._start_at(time)
         self._hep.add(frame, time)
@@ -97,6 +100,11 @@ class Tracker:
     def expect_forward(self, origin: Origin, track: str, mirror: Origin, ssrc: int) -> bool:
         """Makes RTP of this SSRC on that mirror count as an owned track's. False if it cannot."""
         return self._owned.expect_forward(origin, track, mirror, ssrc)
+
+    def pictures_of(self, origin: Origin) -> list[PictureReading]:
+        """How an owner's video whose RTP is seen fared in the last closed window."""
+        videos = (t for t in self._registry.owned_by(origin) if t.kind == "video" and t.media)
+        return [self._feed.reading(track, self._next_end - WINDOW_SECONDS) for track in videos]
 
     def end_owner(self, origin: Origin, now: float) -> None:
         """Ends an owner's tracks now, rather than when they fall idle."""

@@ -1,0 +1,113 @@
+"""What the fuzzer and the seeded property tests feed with bytes. No target may raise."""
+
+import contextlib
+import io
+import json
+import random
+import struct
+
+import numpy as np
+
+from qoemon.analysis import analyze
+from qoemon.counters import Counters
+from qoemon.engine import Engine
+from qoemon.errors import UserError
+from qoemon.export.records import score_record
+from qoemon.scoring.narx import Narx
+from qoemon.sources.file import CaptureFile
+from qoemon.tracking.tracker import TrackerOptions
+from qoemon.wire.hep import parse_hep, split_frames
+from qoemon.wire.rejected import Rejected
+from qoemon.wire.rtcp import parse_rtcp
+from qoemon.wire.rtcp_json import parse_rtcp_json
+from qoemon.wire.sdp import parse_sip
+from tests.support import packets
+from tests.support.calls import audio, in_order, video
+
+_NARX = Narx()
+_ENDS = (("192.0.2.1", 25_001), ("192.0.2.2", 5001))
+_SIP = (
+    b"INVITE sip:a SIP/2.0\r\nCall-ID: c\r\n\r\nv=0\r\nc=IN IP4 192.0.2.2\r\n"
+    b"m=video 5000 RTP/AVP 96 97\r\na=rtpmap:96 H264/90000\r\na=fmtp:96 a=b\r\n"
+    b"a=ssrc-group:FID 1 2\r\na=ssrc:1 cname:x\r\nm=audio 5002 RTP/AVP 0\r\n"
+)
+_JSON = json.dumps(
+    {
+        "sender_information": dict.fromkeys(
+            ("ntp_timestamp_sec", "ntp_timestamp_usec", "rtp_timestamp", "packets", "octets"), "5"
+        ),
+        "ssrc": 1,
+        "report_blocks": [{"source_ssrc": 2, "highest_seq_no": 3, "packets_lost": 4, "lsr": "5"}],
+        "sdes_information": [{"sdes_chunk_ssrc": 1, "type": 1, "text": "name"}],
+    }
+).encode()
+_RTCP = (
+    packets.sender_report(1, 5.0, 6, 7, 8, packets.block(2, 3))
+    + packets.sdes(1, "name")
+    + packets.nack(1, 2, 3, 5)
+    + packets.pli(1, 2)
+    + packets.bye(1)
+)
+
+
+def check(score):
+    """What must hold of any score, whatever came in."""
+    json.dumps(score_record(score, with_identity=True), allow_nan=False).encode()
+    assert score.mos is None or 1 <= score.mos <= 5
+    for track in score.window.tracks:
+        assert 0 <= (track.packets_lost or 0) <= (track.packets_expected or 0)
+
+
+def rtcp(data):
+    with contextlib.suppress(Rejected):
+        parse_rtcp(data, len(data))
+    with contextlib.suppress(Rejected):
+        parse_rtcp(data, len(data) + 20)
+
+
+def hep(data):
+    split_frames(data)
+    with contextlib.suppress(Rejected):
+        parse_rtcp_json(parse_hep(data).payload())
+
+
+def rtcp_json(data):
+    with contextlib.suppress(Rejected):
+        parse_rtcp_json(data)
+
+
+def capture(data):
+    """File formats, link layers, TURN and RTP, and all that lies behind them."""
+    counters = Counters()
+    engine = Engine(_NARX, TrackerOptions(), counters)
+    with contextlib.suppress(UserError), np.errstate(divide="raise", invalid="raise"):
+        file = CaptureFile(io.BufferedReader(io.BytesIO(data)), "fuzz")
+        for score in analyze(file, engine, counters):
+            check(score)
+
+
+def _captures():
+    picture = video(4, 40_000, frame_rate=10).losing(0.1)
+    sound = audio(4, packet_rate=10, hosts=("2001:db8::1", "2001:db8::2"))
+    reports = picture.rtcp(interval=1)
+    in_turn = [
+        d._replace(payload=struct.pack(">HH", 0x4000, len(d.payload)) + d.payload) for d in reports
+    ]
+    signalling = [reports[0]._replace(payload=p) for p in (_SIP, packets.hep(*_ENDS, _JSON))]
+    call = in_order(picture.rtp(), picture.retransmissions(), in_turn, signalling)
+    return [
+        packets.pcap(call, link="vlan", snap=200),
+        packets.pcap(in_order(picture.rtp(), reports), link="raw", snap=48),
+        packets.pcap(reports, link="sll"),
+        packets.pcapng(in_order(sound.rtp(), sound.rtcp(interval=1)), links=("sll2", "null")),
+    ]
+
+
+# Name: (target, well-formed inputs to start from)
+TARGETS = {
+    "rtcp": (rtcp, [_RTCP, packets.srtcp(_RTCP, random.Random(1))]),
+    "hep": (hep, [packets.hep(*_ENDS, _JSON, 1.5, zipped=z, key="k") for z in (False, True)]),
+    "rtcp_json": (rtcp_json, [_JSON]),
+    "sip": (parse_sip, [_SIP]),
+    "capture": (capture, _captures()),
+}

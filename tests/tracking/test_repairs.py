@@ -1,0 +1,152 @@
+"""Retransmissions, and what an encrypted downlink gives away."""
+
+import random
+import struct
+from dataclasses import replace
+
+import pytest
+
+from qoemon.wire.datagrams import host_number
+from tests.support import packets
+from tests.support.calls import RECEIVER, SENDER, T0, audio, in_order, replay, traffic, video
+
+AT_SENDER = {"gateway_hosts": frozenset([host_number(SENDER)])}
+AT_RECEIVER = {"gateway_hosts": frozenset([host_number(RECEIVER)])}
+
+
+def encrypted_feedback(track, nacks=True):
+    rng = random.Random(1)
+    reports = [
+        (T0 + n, packets.receiver_report(1, packets.block(track.ssrc, 0))) for n in range(30)
+    ]
+    asks = [(p.time + 0.03, packets.nack(1, track.ssrc, 0)) for p in track.sent if p.lost and nacks]
+    others = [(T0 + 0.5, packets.pli(1, track.ssrc))]
+    return [track.datagram(t, packets.srtcp(p, rng), back=True) for t, p in reports + asks + others]
+
+
+@pytest.mark.parametrize("ratio", [0.001, 0.03, 0.15])
+def test_loss_repaired_in_time_is_no_damage_and_rtx_is_no_stream(ratio):
+    track = video(30).losing(ratio, 1, 29)
+    run = replay(in_order(track.rtp(), track.retransmissions(0.1), audio(30).rtp()))
+    assert track.lost > 0
+    assert (len(run.streams), run.lost("video")) == (1, 0)
+    assert run.mos == pytest.approx(replay(traffic("packets", video(30), audio(30))).mos, abs=0.1)
+
+
+def test_a_repair_that_comes_too_late_mends_nothing():
+    track = video(30).losing(0.005, 1, 28)
+    run = replay(in_order(track.rtp(), track.retransmissions(0.9)))
+    assert (len(run.streams), run.lost("video")) == (1, track.lost)
+
+
+def test_only_the_packets_sent_again_are_repaired():
+    track = video(30).losing(0.03, 1, 29)
+    repairs = track.retransmissions()[::2]
+    assert replay(in_order(track.rtp(), repairs)).lost("video") == track.lost - len(repairs)
+
+
+def test_a_repair_on_the_tracks_own_ssrc():
+    track = video(20).losing(0.03, 1, 19)
+    late = replace(
+        track, sent=[replace(p, time=p.time + 0.3, lost=False) for p in track.sent if p.lost]
+    )
+    assert replay(in_order(track.rtp(), late.rtp())).lost("video") == 0
+
+
+def test_simulcast_layers_are_streams_of_their_own_and_the_largest_has_the_audio():
+    layers = [video(15, rate, ssrc=n + 1) for n, rate in enumerate((150_000, 1_500_000, 500_000))]
+    run = replay(traffic("packets", *layers, audio(15, port=5000)))
+    found = {s[0].window.video.ssrc: s[0].window.audio is not None for s in run.streams}
+    assert found == {1: False, 2: True, 3: False}
+
+
+def test_turn_channels_give_the_same_scores():
+    call = traffic("both", video(15).losing(0.02), audio(15))
+    wrapped = [
+        d._replace(payload=struct.pack(">HH", 0x4003, len(d.payload)) + d.payload) for d in call
+    ]
+    assert replay(wrapped).mos == replay(call).mos
+
+
+def test_srtcp_is_counted_and_creates_no_state():
+    run = replay(in_order(encrypted_feedback(video(30).losing(0.05))))
+    assert (run.scores, list(run.counters.rejects)) == ([], ["rtcp_encrypted"])
+    assert not run.ended
+
+
+def test_direction_follows_the_gateways_address():
+    call = traffic("both", video(10), audio(10))
+    found = [
+        replay(call, **options).scores[0].window.direction
+        for options in (AT_SENDER, AT_RECEIVER, {})
+    ]
+    assert found == ["downlink", "uplink", "unknown"]
+
+
+def test_a_downlink_is_never_called_perfect_only_because_no_gap_shows():
+    run = replay(in_order(video(20).rtp(), audio(20).rtp()), **AT_SENDER)
+    assert {(s.mos, s.reason) for s in run.scores} == {(None, "downlink without readable feedback")}
+
+
+def test_a_downlink_takes_its_loss_from_readable_reports():
+    track = video(30).losing(0.05)
+    run = replay(in_order(track.rtp(at_sender=True), track.rtcp(interval=2)), **AT_SENDER)
+    assert run.lost("video") == pytest.approx(track.lost, rel=0.1)
+    assert max(run.mos) < 2.6
+    assert not any(score.window.estimated for score in run.scores if score.mos)
+
+
+def test_loss_before_and_after_the_point_of_capture_adds_up():
+    before = video(40).losing(0.02, seed=1)
+    both = before.losing(0.03, seed=2)
+    run = replay(in_order(before.rtp(), both.rtcp(interval=2)))
+    assert run.lost("video") == pytest.approx(both.lost, rel=0.1)
+
+
+def test_retransmissions_on_an_encrypted_downlink_tell_the_audios_loss_as_an_estimate():
+    track, sound = video(30).losing(0.06), audio(30, port=5000)
+    seen = (track.rtp(at_sender=True), track.retransmissions(), sound.rtp())
+    run = replay(in_order(*seen, encrypted_feedback(track)), **AT_SENDER)
+    assert len(run.streams) == 1
+    assert all(score.window.estimated for score in run.scores)
+    assert run.lost("audio") == pytest.approx(0.06 * 1500, rel=0.2)
+    assert run.lost("video") <= 2
+
+
+def test_nacks_that_nothing_answers_are_loss():
+    track = video(30).losing(0.05)
+    run = replay(in_order(track.rtp(at_sender=True), encrypted_feedback(track)), **AT_SENDER)
+    assert run.lost("video") == pytest.approx(track.lost, rel=0.1)
+
+
+def test_retransmissions_that_nobody_asked_for_are_probes():
+    track, sound = video(30).losing(0.06), audio(30, port=5000)
+    seen = (track.rtp(at_sender=True), track.retransmissions(), sound.rtp())
+    run = replay(in_order(*seen, encrypted_feedback(track, nacks=False)), **AT_SENDER)
+    assert run.lost("audio") == 0
+    assert min(run.mos) > 3.9
+
+
+def test_a_host_that_forwards_what_it_gets_is_taken_for_the_gateway():
+    up = video(15)
+    sent = [replace(p, time=p.time + 0.0004, timestamp=p.timestamp + 99_999) for p in up.sent]
+    down = replace(up, ssrc=0x3333, hosts=(RECEIVER, "192.0.2.3"), sent=sent)
+    run = replay(in_order(up.rtp(), down.rtp(), encrypted_feedback(down)))
+    found = {s[0].window.video.ssrc: s[0].window.direction for s in run.streams}
+    assert found == {up.ssrc: "uplink", down.ssrc: "downlink"}
+
+
+@pytest.mark.parametrize("gives_up", [False, True])
+def test_reported_loss_that_was_nacked_counts_as_repaired_unless_a_keyframe_is_asked_for(gives_up):
+    track = video(30).losing(0.03)
+    asks = [
+        (p.time + 0.02, packets.nack(track.receiver_ssrc, track.ssrc, p.sequence))
+        for p in track.sent
+        if p.lost
+    ]
+    asks += [(T0 + n, packets.pli(track.receiver_ssrc, track.ssrc)) for n in range(30) if gives_up]
+    feedback = [track.datagram(time, payload, 1, back=True) for time, payload in asks]
+    run = replay(in_order(track.rtcp(), feedback))
+    assert len(run.streams) == 1
+    assert (run.lost("video") > 0.7 * track.lost) if gives_up else (run.lost("video") <= 3)
+    assert any(score.window.estimated for score in run.scores) != gives_up
