@@ -1,6 +1,7 @@
 """The daemon's settings: from the command line, else `QOEMON_*`, else a TOML file."""
 
 import difflib
+import ipaddress
 import tomllib
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar
@@ -14,6 +15,8 @@ from pydantic import (
     PlainValidator,
     SecretStr,
     ValidationError,
+    ValidationInfo,
+    field_validator,
 )
 from pydantic_settings import BaseSettings, EnvSettingsSource, NoDecode, SettingsConfigDict
 
@@ -37,6 +40,26 @@ def _checked_payload_type(text: str) -> str:
     return text
 
 
+def _checked_token(token: SecretStr) -> SecretStr:
+    """Without the line break that a token read from a file ends in."""
+    text = token.get_secret_value().strip()
+    if not (text and text.isascii() and text.isprintable()):
+        raise ValueError("a token is one line of ASCII")
+    return SecretStr(text)
+
+
+def _ip_address(host: str | None) -> ipaddress.IPv4Address | ipaddress.IPv6Address | None:
+    try:
+        return ipaddress.ip_address((host or "").strip("[]"))
+    except ValueError:
+        return None
+
+
+def _is_loopback(host: str | None) -> bool:
+    address = _ip_address(host)
+    return address.is_loopback if address else host == "localhost"
+
+
 Item = TypeVar("Item")
 Several = Annotated[list[Item], NoDecode, BeforeValidator(_as_list)]
 Listener = Annotated[Address, PlainValidator(lambda value: Address.parse(str(value)))]
@@ -55,10 +78,15 @@ class Settings(BaseSettings):
     hep: Listener | None = None
     hep_key: Secret | None = None
     whep: Several[HttpUrl] = []
-    whep_token: Secret | None = None
-    janus_events: Listener | None = None
+    whep_token: Annotated[SecretStr, AfterValidator(_checked_token)] | None = None
+    # Each of Janus's settings is checked against those above it.
     janus_events_secret: Secret | None = None
+    janus_events: Listener | None = None
+    janus_forward: Listener | None = None
     janus_api: HttpUrl | None = None
+    janus_api_secret: Secret | None = None
+    janus_admin_key: Secret | None = None
+    janus_room_secret: Secret | None = None
 
     payload_types: Several[Annotated[str, AfterValidator(_checked_payload_type)]] = []
     sdp_files: Several[Path] = []
@@ -70,6 +98,31 @@ class Settings(BaseSettings):
     max_stream_series: int = Field(500, ge=0)
     show_identities: bool = False
     log_level: Literal["debug", "info", "warning", "error"] = "info"
+
+    @field_validator("janus_events")
+    @classmethod
+    def _guard_events(cls, address: Address | None, info: ValidationInfo) -> Address | None:
+        if address and not _is_loopback(address.host) and not info.data.get("janus_events_secret"):
+            raise ValueError("anyone could post events there: set janus_events_secret too")
+        return address
+
+    @field_validator("janus_forward")
+    @classmethod
+    def _check_forward(cls, address: Address | None) -> Address | None:
+        if address is None:
+            return None
+        if (host := _ip_address(address.host)) is None or host.is_unspecified or host.is_multicast:
+            raise ValueError("Janus sends to it, so it must be one IP address of this host")
+        return Address(str(host), address.port)
+
+    @field_validator("janus_api")
+    @classmethod
+    def _check_api(cls, url: HttpUrl | None, info: ValidationInfo) -> HttpUrl | None:
+        if url and not info.data.get("janus_events"):
+            raise ValueError("set janus_events too, since events tell who is publishing")
+        if url and not _is_loopback(url.host) and not info.data.get("janus_forward"):
+            raise ValueError("Janus is not on loopback: set janus_forward, where it sends video")
+        return url
 
 
 def load_settings(file: Path | None, **overrides: Any) -> Settings:

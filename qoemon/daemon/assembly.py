@@ -1,10 +1,18 @@
 """Makes the daemon's parts from its settings."""
 
+from pydantic import SecretStr
+
+from qoemon.address import Address
 from qoemon.config import Settings
 from qoemon.formats import declared_formats
 from qoemon.sources.base import Inlet, Source
 from qoemon.sources.capture import Capture
 from qoemon.sources.hep import HepPort
+from qoemon.sources.janus.allowance import Allowance
+from qoemon.sources.janus.api import Credentials
+from qoemon.sources.janus.calls import Calls
+from qoemon.sources.janus.endpoint import EventEndpoint
+from qoemon.sources.janus.forwards import Forwards
 from qoemon.sources.udp import MirrorPort
 from qoemon.tracking.tracker import TrackerOptions
 from qoemon.video.live import LivePictures
@@ -25,4 +33,35 @@ def make_sources(settings: Settings, inlet: Inlet, pictures: LivePictures | None
     sources += [Capture(interface, pictures is not None, inlet) for interface in settings.capture]
     if settings.hep is not None:
         sources.append(HepPort(settings.hep, inlet))
-    return sources
+    return sources + _janus(settings, inlet, pictures) + _whep(settings, inlet, pictures)
+
+
+def _janus(settings: Settings, inlet: Inlet, pictures: LivePictures | None) -> list[Source]:
+    if (events := settings.janus_events) is None:
+        return []
+    calls = Calls(inlet.tracker, inlet.counters, settings.max_streams)
+    endpoint = EventEndpoint(events, _revealed(settings.janus_events_secret), calls, inlet)
+    if settings.janus_api is None or pictures is None:
+        return [endpoint]
+    secrets = (settings.janus_api_secret, settings.janus_admin_key, settings.janus_room_secret)
+    # A fixed port, so that a new qoemon can tell which forwards the last one left.
+    address = settings.janus_forward or Address("127.0.0.1", events.port)
+    allowance = Allowance(settings.picture_budget_cores, lambda: pictures.spare_cores)
+    api, credentials = str(settings.janus_api), Credentials(*map(_revealed, secrets))
+    return [endpoint, Forwards(api, credentials, address, calls, allowance, inlet)]
+
+
+def _whep(settings: Settings, inlet: Inlet, pictures: LivePictures | None) -> list[Source]:
+    if not settings.whep:
+        return []
+    from qoemon.sources.whep.source import Whep  # aiortc costs start-up time and memory
+
+    token = _revealed(settings.whep_token)
+    return [
+        Whep(number, str(url), token, pictures is not None, inlet)
+        for number, url in enumerate(settings.whep, start=1)
+    ]
+
+
+def _revealed(secret: SecretStr | None) -> str | None:
+    return None if secret is None else secret.get_secret_value()

@@ -6,6 +6,8 @@ from qoemon.tracking.reports import Received, ReceiverLog, SenderLog, Sent
 from qoemon.tracking.rtp_intake import media_route
 from qoemon.wire.sdp import VIDEO_CLOCK_RATE
 
+_LEAST_NEW_SHARE = 0.75
+
 
 class OwnedTracks:
     def __init__(self, registry: Registry) -> None:
@@ -23,7 +25,8 @@ class OwnedTracks:
             self._registry.route(route, track)
         assert track.sender is not None and track.receiver is not None
         log, start = track.receiver, max(stats.start, track.receiver.time)
-        if track.ended or stats.end <= start:
+        # Counts squeezed into part of their time would pass for a higher rate.
+        if track.ended or stats.end - start <= _LEAST_NEW_SHARE * (stats.end - stats.start):
             return
         if not track.in_stream or track.origin != stats.origin:
             self._registry.changed[track.number] = track

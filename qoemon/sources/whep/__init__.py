@@ -1,0 +1,1 @@
+"""WHEP: qoemon as one more viewer of an encrypted stream. Importing `source` loads aiortc."""
