@@ -23,6 +23,8 @@ _TURN_SECONDS = 20.0
 _KEYFRAME_PATIENCE_SECONDS = 30.0  # A track with no keyframe for so long is not waited for.
 _REVIEW_SECONDS = 0.5
 _MEMORY_SECONDS = 10.0
+_CUT_SECONDS = 1.0
+_RECOVERY_SECONDS = 120.0  # From no room to all of it, after the decoder fell behind.
 _UNKNOWN_CORES = 0.025  # Low, since a track that is refused may never send another keyframe.
 # A decoder holds memory however few frames come, so no track counts for less than these.
 _LEAST_CORES = 0.004
@@ -53,7 +55,8 @@ class Budget:
     def __init__(self, cores: float) -> None:
         self._cores = _AIM * cores
         self._credit = self._cores * _BURST_SECONDS
-        self._now = self._reviewed = -math.inf
+        self._obtainable_cores = self._cores
+        self._now = self._reviewed = self._cut_at = -math.inf
         self._opening_seconds = 1.5 * SECONDS_PER_SCORE
         self._claims: dict[int, Claim] = {}
         self._opening: set[int] = set()  # Granted, and not yet paid for.
@@ -92,6 +95,11 @@ class Budget:
 
     def charge(self, seconds: float) -> None:
         self._credit -= seconds
+
+    def fell_behind(self) -> None:
+        """A busy host does not grant the whole budget, so fewer tracks are to be followed."""
+        if len(self._followed) > 1 and self._now >= self._cut_at + _CUT_SECONDS:
+            self._obtainable_cores, self._cut_at = 0.7 * self._followed_cores, self._now
 
     def opened(self, track: int, seconds: float) -> None:
         """A turn's first picture was scored at this cost."""
@@ -139,6 +147,7 @@ class Budget:
         if now > self._now > -math.inf:
             earned = (now - self._now) * self._cores
             self._credit = min(self._credit + earned, self._cores * _BURST_SECONDS)
+            self._obtainable_cores += earned / _RECOVERY_SECONDS
         self._now = max(self._now, now)
         if self._now < self._reviewed + _REVIEW_SECONDS:
             return []
@@ -166,7 +175,7 @@ class Budget:
         wanted = len(self._waiting) * self._opening_seconds / _REVISIT_SECONDS
         reserved = min(wanted, _KEYFRAME_SHARE * self._cores)
         debt = max(-self._spare_credit(), 0)
-        return self._cores - reserved - debt / _PAYBACK_SECONDS
+        return min(self._cores - reserved - debt / _PAYBACK_SECONDS, self._obtainable_cores)
 
     def _may_score_keyframe(self, track: int, claim: Claim) -> bool:
         if claim.last_grant_window == window_of(self._now):

@@ -7,8 +7,8 @@ from collections import deque
 from itertools import pairwise
 from statistics import median_low
 
+from qoemon.tracking.windows import WINDOW_SECONDS
 from qoemon.video.assembly import CLOCK_RATE, Frame, signed
-from qoemon.video.messages import WINDOW_SECONDS
 
 _LONGEST_INTERVAL_SECONDS = 1.0
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import NamedTuple
 
-WINDOW_SECONDS = 5.0
+from qoemon.tracking.windows import WINDOW_SECONDS
 
 
 def window_of(time: float) -> int:

@@ -5,8 +5,7 @@ import pickle
 import socket
 import subprocess
 import sys
-import tempfile
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from pathlib import Path
 
 from qoemon.scoring.runtime import open_model
@@ -24,43 +23,38 @@ def check_model(model: Path | None) -> None:
 
 class _Child:
     def __init__(self) -> None:
-        with ExitStack() as stack:
-            self.link, theirs = socket.socketpair()
-            stack.enter_context(self.link)
-            self.replies = stack.enter_context(self.link.makefile("rb"))
-            self.turn_file = stack.enter_context(tempfile.TemporaryFile())
-            with theirs:
-                shared = (theirs.fileno(), self.turn_file.fileno())
-                # -P and PYTHONPATH: it imports what we import, and nothing from the working folder.
-                self.process = subprocess.Popen(
-                    [sys.executable, "-P", "-m", "qoemon.video.worker", *map(str, shared)],
-                    stdin=subprocess.DEVNULL,
-                    stdout=subprocess.DEVNULL,
-                    pass_fds=shared,
-                    start_new_session=True,  # Ctrl-C is ours to handle.
-                    env=os.environ
-                    | {"PYTHONPATH": os.pathsep.join(sys.path), "OPENBLAS_NUM_THREADS": "1"},
-                )
-            self.files = stack.pop_all()
+        self.link, theirs = socket.socketpair()
+        with theirs:
+            # -P and PYTHONPATH: it imports what we import, and nothing from the working folder.
+            self._process = subprocess.Popen(
+                [sys.executable, "-P", "-m", "qoemon.video.worker", str(theirs.fileno())],
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.DEVNULL,
+                pass_fds=[theirs.fileno()],
+                process_group=0,  # Ctrl-C is ours to handle.
+                env=os.environ
+                | {"PYTHONPATH": os.pathsep.join(sys.path), "OPENBLAS_NUM_THREADS": "1"},
+            )
+        self._answers = self.link.makefile("rb")
         self.cpu_seconds = 0.0
 
     def ask(self, request: object, patience_seconds: float) -> None:
         self.link.settimeout(patience_seconds)
         self.link.sendall(pickle.dumps(request))
 
-    def answer(self) -> Reply | None:
-        answer: tuple[float, Reply | None] = pickle.load(self.replies)
-        self.cpu_seconds, reply = answer
-        return reply
+    def answer(self) -> Reply | int:
+        message: tuple[float, Reply | int] = pickle.load(self._answers)
+        self.cpu_seconds, answer = message
+        return answer
 
-    def end(self) -> int:
-        """Kills it, brings its CPU time up to date, and gives the turn that it was decoding."""
-        self.process.kill()
+    def end(self) -> None:
+        """Kills it, and brings its CPU time up to date."""
+        self._process.kill()
         with suppress(ChildProcessError):  # `kill` reaps a process that is already dead.
-            _, self.process.returncode, usage = os.wait4(self.process.pid, 0)
+            _, self._process.returncode, usage = os.wait4(self._process.pid, 0)
             self.cpu_seconds = max(self.cpu_seconds, usage.ru_utime + usage.ru_stime)
-        with self.files:
-            return int.from_bytes(os.pread(self.turn_file.fileno(), 8, 0))
+        self._answers.close()
+        self.link.close()
 
 
 class DecoderProcess:
@@ -78,14 +72,15 @@ class DecoderProcess:
     def call(self, work: Work) -> Reply | Failure:
         if self._child is None and not work.starts:
             return Reply(work.now)
+        turn = 0
         try:
             child = self._child or self._start()
             child.ask(work, HANG_SECONDS)
-            while (reply := child.answer()) is None:
-                pass
+            while isinstance(reply := child.answer(), int):
+                turn = reply
         except (OSError, EOFError, pickle.UnpicklingError):
             before = self.cpu_seconds
-            turn = self.close()
+            self.close()
             cost_seconds = self.cpu_seconds - before if self._measured else 0.0
             return Failure(turn, cost_seconds, sum(map(len, work.packets.values())))
         self.cpu_seconds = self._ended_cpu_seconds + child.cpu_seconds
@@ -98,14 +93,12 @@ class DecoderProcess:
             with suppress(OSError):
                 child.link.shutdown(socket.SHUT_RDWR)
 
-    def close(self) -> int:
-        """Ends the process, and gives the turn that it was decoding, or 0."""
+    def close(self) -> None:
         child, self._child, self.busy = self._child, None, False
-        if child is None:
-            return 0
-        turn = child.end()
-        self.cpu_seconds = self._ended_cpu_seconds = self._ended_cpu_seconds + child.cpu_seconds
-        return turn
+        if child is not None:
+            child.end()
+            self._ended_cpu_seconds += child.cpu_seconds
+            self.cpu_seconds = self._ended_cpu_seconds
 
     def _start(self) -> _Child:
         self._child = _Child()

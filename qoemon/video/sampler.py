@@ -1,6 +1,7 @@
 """Chooses the packets that one decoder process gets, and keeps what it reports. No I/O."""
 
 import math
+from collections import deque
 from dataclasses import dataclass, field
 from itertools import count
 
@@ -8,9 +9,9 @@ import numpy as np
 
 from qoemon.counters import Counters
 from qoemon.pictures import PictureReading
+from qoemon.tracking.windows import WINDOW_SECONDS
 from qoemon.video.budget import Budget, Grant
 from qoemon.video.messages import (
-    WINDOW_SECONDS,
     Failure,
     Packet,
     Reply,
@@ -29,6 +30,7 @@ from qoemon.wire.video_payload import NAL_FORMATS
 
 EXPIRY_SECONDS = 15.0
 _WINDOWS_KEPT = 8  # A reading may be asked 15 s late, and look 15 s further back.
+_LAG_SECONDS = 3.0
 _BARRED_SECONDS = 300.0
 _LONGEST_PAUSE_SECONDS = 60.0
 
@@ -57,6 +59,7 @@ class Sampler:
         self._turns: dict[int, int] = {}  # The track of each turn in progress.
         self._turn_numbers = count(1)
         self._work = Work()
+        self._unanswered: deque[float] = deque()  # The times of the work that is under way.
         self._now = self._sent_now = -math.inf
         self._pause_seconds = 0.0
         self._paused_until = -math.inf
@@ -121,6 +124,9 @@ class Sampler:
             return None
         work, self._work = self._work, Work()
         work.now = self._sent_now = self._now
+        self._unanswered.append(work.now)
+        if self._unanswered[0] < work.now - _LAG_SECONDS:
+            self._budget.fell_behind()
         return work
 
     def take_outcome(self, outcome: Reply | Failure) -> None:
@@ -128,6 +134,8 @@ class Sampler:
         if isinstance(outcome, Failure):
             self._recover(outcome)
             return
+        while self._unanswered and self._unanswered[0] <= outcome.now:
+            self._unanswered.popleft()
         for turn, report in outcome.reports.items():
             if turn in self._turns:
                 self._record(self._turns[turn], report, outcome.now)
@@ -210,6 +218,7 @@ class Sampler:
 
     def _recover(self, failure: Failure) -> None:
         self._counters.restarts["decoder"] += 1
+        self._unanswered.clear()
         self._counters.drops["decoder_failed"] += failure.packets_lost
         if failure.turn in self._turns:
             # Once may be chance, such as a kill from outside.

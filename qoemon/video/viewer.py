@@ -5,11 +5,12 @@ from collections.abc import Callable, Iterable
 
 import av
 
+from qoemon.tracking.windows import WINDOW_SECONDS
 from qoemon.video.assembly import Assembler, Frame, TooLargeError
 from qoemon.video.decoder import Decoder
 from qoemon.video.depacketise import depacketise
 from qoemon.video.freezes import Freezes
-from qoemon.video.messages import WINDOW_SECONDS, Packet, Report, Sample, Start, Status, window_of
+from qoemon.video.messages import Packet, Report, Sample, Start, Status, window_of
 from qoemon.video.meter import Meter
 from qoemon.wire.video_payload import NAL_FORMATS
 

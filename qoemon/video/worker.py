@@ -16,23 +16,23 @@ from qoemon.video.meter import Meter
 from qoemon.video.viewer import Viewer
 
 
-def serve(link: socket.socket, turn_file: int) -> None:
-    """Answers each `Work` with the CPU time so far and a `Reply`, or with None while busy."""
-    requests = link.makefile("rb")
+def serve(link: socket.socket) -> None:
+    """Answers each `Work` with a `Reply`, and meanwhile with the turn that it is decoding.
 
-    def send(reply: Reply | None) -> None:
-        link.sendall(pickle.dumps((time.process_time(), reply)))
+    Every answer comes with the CPU time so far.
+    """
+    requests, turn = link.makefile("rb"), 0
 
-    def note(turn: int) -> None:
-        os.pwrite(turn_file, turn.to_bytes(8), 0)  # It outlives a crash, and names the culprit.
+    def send(answer: Reply | int) -> None:
+        link.sendall(pickle.dumps((time.process_time(), answer)))
 
     path: Path | None
     path, measured = pickle.load(requests)
     model = PictureModel(path)
-    meter = Meter(measured, lambda: send(None))
+    meter = Meter(measured, lambda: send(turn))
     viewers: dict[int, Viewer] = {}
     metered = meter.seconds()
-    send(None)
+    send(turn)
     while True:
         work: Work = pickle.load(requests)
         viewers |= {turn: Viewer(start, model.score, meter) for turn, start in work.starts.items()}
@@ -40,23 +40,22 @@ def serve(link: socket.socket, turn_file: int) -> None:
             viewers.pop(turn, None)
         reply = Reply(work.now)
         for turn in list(viewers):
-            note(turn)
+            if turn in work.packets:
+                send(turn)  # So that a crash can be blamed on it.
             reply.reports[turn] = viewers[turn].play(work.packets.get(turn, ()), work.now)
             if reply.reports[turn].finished:
                 del viewers[turn]
-        note(0)
         before, metered = metered, meter.seconds()
         reply.cost_seconds = metered - before
         send(reply)
 
 
 def main() -> None:
-    os.nice(5)  # The gateway and the network score come first.
+    os.nice(2)  # The gateway and the network score come first.
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # A core file would hold pictures.
-    link, turn_file = map(int, sys.argv[1:])
     try:
         with suppress(EOFError, ConnectionError, pickle.UnpicklingError):  # The parent has gone.
-            serve(socket.socket(fileno=link), turn_file)
+            serve(socket.socket(fileno=int(sys.argv[1])))
     except UserError as error:
         sys.exit(f"qoemon: {error}")
 

@@ -83,5 +83,16 @@ def test_track_above_the_whole_budget_gets_keyframes_and_ousts_nobody():
     assert outcome.longest_wait(2) <= 6
 
 
+def test_decoder_that_stays_behind_is_given_fewer_tracks_for_a_while():
+    budget = Budget(0.5)
+    budget.advance(0)
+    assert {budget.offer(track) for track in range(10)} == {Grant.FOLLOW}
+    budget.fell_behind()
+    assert len(budget.advance(0.5)) == 3
+    assert budget.offer(10) is Grant.KEYFRAME
+    budget.advance(100)
+    assert budget.offer(11) is Grant.FOLLOW
+
+
 def test_no_budget_means_no_work():
     assert sum(simulate([(0.01, 2, 0)], 20, cores=0).spent) == 0

@@ -14,7 +14,8 @@ from qoemon.video.live import LivePictures
 from qoemon.video.messages import Failure
 from qoemon.video.replay import ReplayPictures
 from qoemon.video.sampler import Sampler
-from tests.video.processes import decoders, until
+from tests.support.daemon import wait_for
+from tests.video.processes import decoders
 from tests.video.senders import START, feed, send
 
 
@@ -35,13 +36,13 @@ def pictures(counters, call):
         pictures.watch(1, "h264", "")
         feed(pictures, call, end=0.1)
         feed(pictures, call, 0.1, 5)
-        until(lambda: pictures.reading(1, START + 5).frame_mos)
+        wait_for(lambda: pictures.reading(1, START + 5).frame_mos)
         yield pictures
     assert decoders() == []
 
 
 def whole_window(pictures, end):
-    until(lambda: pictures.reading(1, START + end).frozen_seconds is not None)
+    wait_for(lambda: pictures.reading(1, START + end).frozen_seconds is not None)
     return pictures.reading(1, START + end)
 
 
@@ -72,7 +73,7 @@ def test_decoder_is_replaced_and_scores_resume(pictures, call, counters, fault, 
         patch.setattr("qoemon.video.process.HANG_SECONDS", 0.5)
         os.kill(first, fault)
         play(pictures, call, 5, 7)
-        until(lambda: pictures.reading(1, START + 5) and counters.restarts)
+        wait_for(lambda: pictures.reading(1, START + 5) and counters.restarts)
     play(pictures, call, 7, 15)
     assert whole_window(pictures, 15) == replayed(call, 15)
     assert pictures.reading(1, START + 10).frozen_seconds is None
@@ -108,7 +109,7 @@ def test_close_does_not_wait_for_a_hung_decoder(pictures, call, monkeypatch):
 def test_idle_decoder_exits(pictures, monkeypatch):
     monkeypatch.setattr("qoemon.video.live.IDLE_SECONDS", 0.05)
     pictures.forget(1)
-    until(lambda: not decoders())
+    wait_for(lambda: not decoders())
 
 
 def test_budget_above_one_core_is_spread_over_processes():
@@ -117,7 +118,7 @@ def test_budget_above_one_core_is_spread_over_processes():
         pictures.watch(1, "h264", "")
         pictures.watch(2, "vp8", "")
         play(pictures, streams, 0, 5)
-        until(lambda: all(pictures.reading(track, START + 5).frame_mos for track in streams))
+        wait_for(lambda: all(pictures.reading(track, START + 5).frame_mos for track in streams))
         assert len(decoders()) == 2
 
 
@@ -134,6 +135,18 @@ def test_track_that_crashes_the_decoder_twice_is_left_out():
                 sampler.take_outcome(Failure(turn, 0, 0))
     assert started == ["h264", "vp8", "h264", "vp8", "h264"]
     assert sampler.reading(2, START + 20).status == "decoder failed"
+
+
+def test_decoder_that_does_not_answer_is_left_one_track():
+    sampler, streams = Sampler(0.5, Counters()), dict.fromkeys(range(8), send("h264", 20))
+    for track in streams:
+        sampler.watch(track, "h264", "")
+    forwarded = []
+    for second in range(12):
+        feed(sampler, streams, second, second + 1)
+        forwarded.append(sampler.take_work().packets.keys() & range(1, 9))
+    assert len(forwarded[2]) == 8
+    assert len(forwarded[-1]) == 1
 
 
 def test_daemon_side_loads_no_decoder():
