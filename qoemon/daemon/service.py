@@ -2,8 +2,8 @@
 
 import asyncio
 import contextlib
-import gc
 import logging
+import math
 import signal
 import time
 from collections.abc import Callable, Coroutine
@@ -11,6 +11,7 @@ from typing import Any
 
 import uvloop
 
+from qoemon.allocator import tune_for_batches
 from qoemon.clock import Clock
 from qoemon.config import Settings
 from qoemon.counters import Counters
@@ -35,6 +36,7 @@ DEAF_SECONDS = 30.0
 """A source that has been down this long makes the daemon unhealthy, and not only unready."""
 _INPUT_LAG_SECONDS = 0.2
 """Sources hand over in batches, so the engine's time runs this far behind."""
+_TICK_PHASE_SECONDS = GRACE_SECONDS + _INPUT_LAG_SECONDS + 0.01
 _STALL_SECONDS = 2.0
 log = logging.getLogger("qoemon")
 
@@ -94,10 +96,9 @@ class Daemon:
         clock, watchman = self.inlet.clock, Watchman(self.status)
         skipped = False
         while True:
-            # Once a second, and just after each window can close.
-            delay = 1 - (clock.now() - GRACE_SECONDS - _INPUT_LAG_SECONDS - 0.01) % 1
-            due = clock.now() + delay
-            await asyncio.sleep(delay)
+            # Once a second, and just after each window can close. Timers may wake a little early.
+            due = math.ceil(clock.now() + 0.1 - _TICK_PHASE_SECONDS) + _TICK_PHASE_SECONDS
+            await asyncio.sleep(due - clock.now())
             late = clock.now() - due
             if late > _STALL_SECONDS:
                 log.warning("qoemon did not run for %.0f s", late)
@@ -144,8 +145,6 @@ def run_until_signalled(
 
         await daemon.run(meanwhile)
 
-    # Scoring makes many short-lived objects and no cycles; full collections would only stall it.
-    gc.freeze()
-    gc.set_threshold(50_000, 20, 50)
+    tune_for_batches()
     uvloop.run(main())
     log.info("stopped")

@@ -50,12 +50,19 @@ def track_window(track: Track, direction: Direction, end: float) -> TrackWindow:
     forward_cut = seen and track.origin.owner and seen.seconds < share.seconds - 1
     if seen is not None and not seen.dropped and not forward_cut:
         unplaced = _from_packets(window, track, seen, share, direction)
-    elif share.expected:
+    elif share.expected and (seen or not _was_seen_to_pause(track, end)):
         unplaced = _from_reports(window, track, share, end)
     else:
         window.problem = _problem(track, seen, end)
     window.unplaced_lost = track.unplaced_lost = (unplaced, *track.unplaced_lost[:2])
     return window
+
+
+def _was_seen_to_pause(track: Track, end: float) -> bool:
+    """Then a report's share of the window is only the spill of the packets before or after it."""
+    if track.media is None or track.origin.owner is not None:
+        return False
+    return track.media.first_time < end < track.media.last_time + 2 * WINDOW_SECONDS
 
 
 def _from_reports(window: TrackWindow, track: Track, share: Share, end: float) -> float:

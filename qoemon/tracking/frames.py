@@ -16,9 +16,10 @@ _MOST_DELIMITER_BYTES = 20  # two or three, and SRTP's tag
 
 def worst_second(track: Ints, second: Ints, lost: Floats, sent: Floats, tracks: int) -> Floats:
     """Each track's highest share lost in any second of the window."""
-    cell = track * WINDOW_SECONDS + second
+    rows = np.flatnonzero(np.isin(track, track[lost > 0], kind="table"))
+    cell = track[rows] * WINDOW_SECONDS + second[rows]
     lost_in, sent_in = (
-        np.bincount(cell, weights, tracks * WINDOW_SECONDS).reshape(tracks, WINDOW_SECONDS)
+        np.bincount(cell, weights[rows], tracks * WINDOW_SECONDS).reshape(tracks, WINDOW_SECONDS)
         for weights in (lost, sent)
     )
     # A second that the track barely touched must not look like a bad one.

@@ -150,7 +150,7 @@ class PictureFeed:
             watch.tries += 1
             if watch.tries >= _QUICK_TRIES or len(fresh) == _LARGEST_SAMPLE:
                 watch.sample = []
-                watch.retry_at = now + min(2.0 ** min(watch.tries, 8), _LONGEST_RETRY_SECONDS)
+                watch.retry_at = now + min(3.0 ** min(watch.tries, 8), _LONGEST_RETRY_SECONDS)
             return
 
         track.codec = track.media.readable_codec = watch.codec = codec

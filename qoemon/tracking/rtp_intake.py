@@ -149,7 +149,7 @@ def _note_arrivals(
     ):
         if track is None or (media := track.media) is None:
             continue
-        media.highest_sequence = highest_sequence
+        media.highest_sequence, media.last_time = highest_sequence, time
         if gap_count:
             media.gaps_seen += gap_count
             media.last_gap_time = time

@@ -46,6 +46,7 @@ class Media:
     reply_key: int
     """The key of the flow that runs the other way."""
     first_time: float
+    last_time: float = -math.inf
     highest_sequence: int = -1
     gaps_seen: int = 0
     """Gaps that no receiver report has counted yet."""

@@ -11,11 +11,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from qoemon.wire.columns import Ints, read
+from qoemon.wire.columns import Bytes, Ints, read
 from qoemon.wire.link import Frames
 
 FILE_HEADER_SIZE = 24
 LARGEST_RECORD = 1 << 20
+_SMALLEST_RECORD = 12
+_SHORTEST_RUN, _LONGEST_RUN = 100, 4096
 _MOST_INTERFACES = 4096
 _PCAP_TICKS_PER_SECOND = {0xA1B2C3D4: 1e6, 0xA1B23C4D: 1e9}
 _SECTION, _INTERFACE, _PACKET = 0x0A0D0D0A, 1, 6
@@ -31,6 +33,28 @@ class Records(NamedTuple):
     """What follows cannot be a record, so nothing more can be read."""
 
 
+def _walk(buffer: bytes, order: str, length_offset: int, uncounted: int) -> Ints:
+    """Where each record starts, by the length in the one before; and where the last ends."""
+    data, last = np.frombuffer(buffer, np.uint8), len(buffer) - _SMALLEST_RECORD
+    length_at = struct.Struct(f"{order}{length_offset}xI").unpack_from
+    pieces, position, size = [], 0, 0
+    while position <= last:
+        # A short snap length makes most records the same size, and a run is checked at once.
+        run = np.arange(position, min(position + size * _LONGEST_RUN, last + 1), size or 1)
+        differs = read(data, run + length_offset, 4, order) != size - uncounted
+        pieces.append(run := run[: differs.argmax()] if differs.any() else run)
+        position += size * len(run)
+        starts = []
+        for _ in range(_LONGEST_RUN if size and len(run) < _SHORTEST_RUN else 2):
+            if position > last:
+                break
+            starts.append(position)
+            size = uncounted + length_at(buffer, position)[0] or _SMALLEST_RECORD
+            position += size
+        pieces.append(np.array(starts, np.int64))
+    return np.concatenate([*pieces, [position]])
+
+
 @dataclass(slots=True)
 class Pcap:
     order: str
@@ -39,17 +63,11 @@ class Pcap:
     header_size: int = FILE_HEADER_SIZE
 
     def records(self, buffer: bytes) -> Records:
-        length_at = struct.Struct(self.order + "8xI").unpack_from
-        found: list[int] = []
-        position, last_header = 0, len(buffer) - 16
-        while position <= last_header:
-            found.append(position)
-            position += 16 + length_at(buffer, position)[0]
-        bounds = np.fromiter([*found, position], np.int64, len(found) + 1)
+        bounds = _walk(buffer, self.order, length_offset=8, uncounted=16)
         captured = np.diff(bounds) - 16
-        absurd = (captured > LARGEST_RECORD) | (captured == 0)
+        absurd = captured > LARGEST_RECORD
         unreadable = np.flatnonzero(absurd | (bounds[1:] > len(buffer)))
-        count = unreadable[0] if len(unreadable) else len(found)
+        count = unreadable[0] if len(unreadable) else len(captured)
 
         data, at = np.frombuffer(buffer, np.uint8), bounds[:count]
         fraction = read(data, at + 4, 4, self.order) / self.ticks_per_second
@@ -73,26 +91,20 @@ class Pcapng:
     def records(self, buffer: bytes) -> Records:
         if buffer.startswith(_SECTION.to_bytes(4)) and buffer[8:12] in _SECTION_ORDERS:
             self.order, self.interfaces = _SECTION_ORDERS[buffer[8:12]], []
-        block_at = struct.Struct(self.order + "II").unpack_from
-        packets: list[int] = []
-        position, end, damaged = 0, len(buffer), False
-        while position + 12 <= end:
-            kind, length = block_at(buffer, position)
-            if kind == _SECTION and position:
-                break  # a section has its own byte order and interfaces
-            if not 12 <= length <= LARGEST_RECORD:
-                damaged = True
-                break
-            if position + length > end:
-                break
-            if kind == _PACKET:
-                packets.append(position)
-            elif kind == _INTERFACE and length >= 20 and len(self.interfaces) < _MOST_INTERFACES:
-                self.interfaces.append(
-                    self._interface(buffer[position + 8 : position + length - 4])
-                )
-            position += length
-        return Records(self._frames(buffer, np.array(packets, np.int64)), position, damaged)
+        bounds = _walk(buffer, self.order, length_offset=4, uncounted=0)
+        data, at = np.frombuffer(buffer, np.uint8), bounds[:-1]
+        kind, length = read(data, at, 4, self.order), read(data, at + 4, 4, self.order)
+        # A section has its own byte order and interfaces, so it begins a buffer of its own.
+        section = (kind == _SECTION) & (at > 0)
+        absurd = ~section & ((length < _SMALLEST_RECORD) | (length > LARGEST_RECORD))
+        stops = np.flatnonzero(section | absurd | (bounds[1:] > len(buffer)))
+        count = stops[0] if len(stops) else len(at)
+        for index in np.flatnonzero(((kind == _INTERFACE) & (length >= 20))[:count]):
+            if len(self.interfaces) < _MOST_INTERFACES:
+                body = buffer[bounds[index] + 8 : bounds[index + 1] - 4]
+                self.interfaces.append(self._interface(body))
+        frames = self._frames(data, at[:count][kind[:count] == _PACKET])
+        return Records(frames, int(bounds[count]), bool(absurd[: count + 1].any()))
 
     def _interface(self, body: bytes) -> _Interface:
         interface = _Interface(struct.unpack_from(self.order + "H", body)[0])
@@ -109,8 +121,7 @@ class Pcapng:
             position += 4 + (length + 3) // 4 * 4
         return interface
 
-    def _frames(self, buffer: bytes, at: Ints) -> Frames:
-        data = np.frombuffer(buffer, np.uint8)
+    def _frames(self, data: Bytes, at: Ints) -> Frames:
         length, index, high, low, captured = (
             read(data, at + offset, 4, self.order) for offset in range(4, 24, 4)
         )

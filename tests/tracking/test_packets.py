@@ -197,3 +197,12 @@ def test_a_broken_picture_lasts_from_the_loss_to_the_next_keyframe():
     next(p for p in track.sent if p.time > T0 + 7.5).lost = True
     broken = [s.window.video.frames.broken_ratio for s in replay(traffic("packets", track)).scores]
     assert broken == pytest.approx([0, 0.5, 0, 0], abs=0.02)
+
+
+def test_a_report_that_spills_into_a_pause_is_not_a_low_rate():
+    track = video(40)
+    track.sent = [p for p in track.sent if not 9.9 < p.time - T0 < 20]
+    track.sent = [replace(p, sequence=number) for number, p in enumerate(track.sent)]
+    run = replay(in_order(track.rtp(), track.rtcp(phase=4)))
+    assert [score.window.end - T0 for score in run.scores] == [5, 10, 25, 30, 35, 40]
+    assert sum(score.window.video.packets_expected for score in run.scores) == len(track.sent)

@@ -1,0 +1,93 @@
+import gzip
+import json
+import os
+import pty
+import subprocess
+
+import pytest
+
+from qoemon.scoring.features import FEATURE_NAMES
+from tests.support import packets
+from tests.support.calls import T0, audio, traffic, video
+from tests.support.daemon import QOEMON, analyze, qoemon
+
+CALL = traffic("both", video(20).losing(0.05), audio(20))
+
+
+@pytest.fixture(scope="module")
+def capture(tmp_path_factory):
+    path = tmp_path_factory.mktemp("captures") / "call.pcap"
+    path.write_bytes(packets.pcap(CALL))
+    return path
+
+
+def test_json_has_the_documented_fields(capture):
+    lines = analyze(capture)
+    assert [line["time"] - T0 for line in lines] == [5, 10, 15, 20]
+    line = lines[1]
+    assert (line["model"], line["evidence"], line["reason"]) == ("narx", "packets", "video loss")
+    assert tuple(line["features"]) == FEATURE_NAMES
+    of_a_track = {"ssrc", "codec", "bitrate", "packets_expected", "packets_lost", "jitter_seconds"}
+    assert line["audio"].keys() == of_a_track
+    assert line["video"].keys() == of_a_track | {"frame_rate", "width", "height", "frozen_seconds"}
+    assert (line["frame_mos"], line["video"]["width"], line["video"]["codec"]) == (None,) * 3
+    assert "encrypted" in line["picture_status"]
+    assert line["rtt_seconds"] == pytest.approx(0.04, abs=1e-3)
+
+
+def test_the_table_has_a_row_for_each_stream(capture):
+    head, row = qoemon("analyze", capture).stdout.splitlines()
+    assert head.split()[:3] == ["stream", "seconds", "MOS"]
+    assert all(part in row for part in ("video loss", "192.0.2.1:25000 > 192.0.2.2:5000", "% lost"))
+
+
+def test_gzipped_pcapng_on_standard_input_gives_the_same_lines(capture):
+    done = qoemon("analyze", "-", "--json", input=gzip.compress(packets.pcapng(CALL)), text=False)
+    assert [json.loads(line) for line in done.stdout.splitlines()] == analyze(capture)
+
+
+def test_a_capture_cut_short_gives_its_whole_part_and_a_warning(capture, tmp_path):
+    cut = tmp_path / "cut.pcap"
+    cut.write_bytes(capture.read_bytes()[: capture.stat().st_size * 6 // 10])
+    done = qoemon("analyze", cut, "--json")
+    assert done.returncode == 0
+    assert json.loads(done.stdout.splitlines()[0]) == analyze(capture)[0]
+    assert "cut.pcap is cut short" in done.stderr
+
+
+def test_a_capture_with_no_calls_is_a_message_and_no_failure(tmp_path):
+    (tmp_path / "empty.pcap").write_bytes(packets.pcap([]))
+    done = qoemon("analyze", tmp_path / "empty.pcap", "--json")
+    assert (done.returncode, done.stdout) == (0, "")
+    assert "no calls" in done.stderr
+
+
+def test_options_name_the_gateway_and_the_codecs(capture, tmp_path):
+    sdp = tmp_path / "call.sdp"
+    sdp.write_bytes(b"\xef\xbb\xbfm=audio 9 RTP/AVP 111\r\na=rtpmap:111 opus/48000/2\r\n")
+    line = analyze(capture, "--gateway", "192.0.2.2", "--sdp", sdp, "--payload-type", "96=VP8")[1]
+    assert (line["direction"], line["audio"]["codec"], line["video"]["codec"]) == (
+        "uplink",
+        "opus",
+        "vp8",
+    )
+    assert line["frame_mos"] is None  # noise is not decoded, whatever it is said to be
+
+
+def test_a_long_file_shows_progress_on_a_terminal(tmp_path):
+    (tmp_path / "long.pcap").write_bytes(packets.pcap(video(20, 8_000_000).rtp()))
+    terminal, its_other_end = pty.openpty()
+    line = [*QOEMON, "analyze", tmp_path / "long.pcap"]
+    subprocess.run(line, stdout=subprocess.DEVNULL, stderr=its_other_end, check=True)
+    assert b"100%" in os.read(terminal, 65536)
+    os.close(terminal)
+    os.close(its_other_end)
+
+
+def test_a_reader_that_stops_early_causes_no_traceback(tmp_path):
+    (tmp_path / "long.pcap").write_bytes(packets.pcap(audio(3000, packet_rate=10).rtp()))
+    line = [*QOEMON, "analyze", tmp_path / "long.pcap", "--json"]
+    with subprocess.Popen(line, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+        process.stdout.readline()
+        process.stdout.close()
+        assert process.stderr.read() == b""

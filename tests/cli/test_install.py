@@ -1,0 +1,60 @@
+"""qoemon as a user installs it: outside the checkout, models included, without PyTorch."""
+
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+from tests.support import needs, packets
+from tests.support.calls import audio, traffic, video
+from tests.support.daemon import free_port
+
+pytestmark = pytest.mark.skipif(os.environ.get("CI") != "true", reason="downloads; set CI=true")
+
+
+def run(*command, **options):
+    done = subprocess.run(command, capture_output=True, text=True, timeout=400, **options)
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+@pytest.fixture(scope="module")
+def place(tmp_path_factory):
+    """A folder with a new environment, and a repository of the working tree."""
+    place, git = tmp_path_factory.mktemp("install"), needs.program("git")
+    for name in run(git, "ls-files", "-co", "--exclude-standard", cwd=needs.ROOT).splitlines():
+        (place / "source" / name).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(needs.ROOT / name, place / "source" / name)
+    author = ["-c", "user.name=test", "-c", "user.email=test@example.org"]
+    for step in (["init"], ["add", "."], [*author, "commit", "--message=tree"]):
+        run(git, *step, cwd=place / "source")
+    run(sys.executable, "-m", "venv", place / "venv")
+    (place / "call.pcap").write_bytes(packets.pcap(traffic("both", video(10), audio(10))))
+    return place
+
+
+@pytest.mark.parametrize(("way", "demo_seconds"), [("wheel", 55), ("git", 12)])
+def test_demo_and_analyze_work_when_installed(place, way, demo_seconds):
+    pip, qoemon = place / "venv/bin/pip", place / "venv/bin/qoemon"
+    target = f"git+file://{place}/source"
+    if way == "wheel":
+        run(pip, "wheel", "--no-deps", "--wheel-dir", place, place / "source")
+        (target,) = place.glob("qoemon-*.whl")
+    run(pip, "uninstall", "--yes", "qoemon")
+    run(pip, "install", "--no-compile", "--constraint", needs.ROOT / "constraints.txt", target)
+    assert "torch" not in run(pip, "list")
+
+    lines = run(qoemon, "analyze", "call.pcap", "--json", cwd=place).splitlines()
+    assert json.loads(lines[1])["mos"] > 3.9
+    listen = f"127.0.0.1:{free_port()}"
+    shown = run(qoemon, "demo", f"--seconds={demo_seconds}", f"--listen={listen}", cwd=place)
+    assert f"http://{listen}/" in shown
+    assert re.search(r"\d\.\d\d / \d\.\d\d", shown), shown
+    flaky = [float(mos) for mos in re.findall(r"^ *\d+ s +(\d\.\d\d)", shown, re.MULTILINE)]
+    assert flaky[0] > 3.8
+    if demo_seconds > 50:
+        assert min(flaky) < 2.2 and flaky[-1] > 3.8, shown

@@ -1,0 +1,142 @@
+"""Live capture, in network namespaces."""
+
+import contextlib
+import signal
+import socket
+import struct
+import threading
+import time
+
+import pytest
+
+from qoemon.sources.packet_filter import HEADERS_ONLY, attach_filter
+from tests.support import needs, netns, packets
+from tests.support.calls import T0, audio, in_order, video
+from tests.support.daemon import running, wait_for
+
+
+@contextlib.contextmanager
+def calling(*legs):
+    """Plays each leg's RTP from one host to another, until the block ends."""
+    done = threading.Event()
+
+    def send(sock, destination):
+        began = time.monotonic()
+        for datagram in in_order(video(120).rtp(), audio(120).rtp()):
+            if done.wait(began + datagram.time - T0 - time.monotonic()):
+                break
+            with contextlib.suppress(OSError):  # while the interface is down
+                sock.sendto(datagram.payload, destination)
+
+    with contextlib.ExitStack() as stack:
+        for source, destination in legs:
+            with source.entered():
+                sock = stack.enter_context(socket.socket(type=socket.SOCK_DGRAM))
+            thread = threading.Thread(target=send, args=(sock, (destination.address, 5000)))
+            thread.start()
+            stack.callback(thread.join)
+        try:
+            yield
+        finally:
+            done.set()
+
+
+def test_capture_tells_directions_and_survives_its_own_troubles():
+    with netns.network() as net:
+        gateway, client = net.host("gateway"), net.host("client")
+        with (
+            calling((client, gateway), (gateway, client)),
+            gateway.entered(),
+            running("--capture", netns.INTERFACE) as daemon,
+        ):
+
+            def uplink():
+                return [s.value for s in daemon.samples("qoemon_stream_mos", direction="uplink")]
+
+            def withheld():
+                return daemon.total("qoemon_unscored_windows_total", reason="qoemon dropped input")
+
+            def after_a_withheld_window_scores_again(before):
+                wait_for(lambda: withheld() > before, what="a withheld window")
+                assert wait_for(uplink)[0] > 3.9
+                assert daemon.total("qoemon_mos_bucket", le="3.75") == 0
+
+            assert wait_for(uplink)[0] > 3.9
+            reasons = {s["direction"]: s["reason"] for s in daemon.api()["streams"]}
+            assert reasons["downlink"] == "downlink without readable feedback"
+
+            gateway.run("ip", "link", "set", netns.INTERFACE, "down")
+            wait_for(lambda: daemon.get("/-/ready")[0] == 503)
+            assert "Network is down" in daemon.api()["notices"][0]
+            gateway.run("ip", "link", "set", netns.INTERFACE, "up")
+            gateway.run("ip", "route", "add", "10.77.0.0/16", "via", gateway.address[:-1] + "1")
+            wait_for(lambda: daemon.get("/-/ready")[0] == 200)
+            after_a_withheld_window_scores_again(0)
+
+            before = withheld()
+            daemon.process.send_signal(signal.SIGSTOP)
+            with client.entered(), socket.socket(type=socket.SOCK_DGRAM) as flood:
+                for _ in range(50_000):
+                    flood.sendto(b"\x7f" * 1400, (gateway.address, 9))
+            time.sleep(1)
+            daemon.process.send_signal(signal.SIGCONT)
+            after_a_withheld_window_scores_again(before)
+            assert daemon.total("qoemon_drops_total", reason="ring_overflow") > 0
+
+            net.lose(8, client, gateway)
+            wait_for(lambda: 0 < sum(uplink()) < 2.2, what="real loss to show")
+
+
+@pytest.mark.parametrize("interface", ["lo", "any"])
+def test_loopback_shows_each_packet_once_in_ipv4_and_ipv6(interface):
+    with (
+        netns.network() as net,
+        net.host("alone").entered(),
+        running("--capture", interface) as daemon,
+    ):
+        for family, host in ((socket.AF_INET, "127.0.0.1"), (socket.AF_INET6, "::1")):
+            with socket.socket(family, socket.SOCK_DGRAM) as sock:
+                for datagram in audio(1).rtp():
+                    sock.sendto(datagram.payload, (host, 6000))
+        wait_for(lambda: daemon.total("qoemon_input_total", source="capture") >= 100)
+        time.sleep(0.5)
+        assert daemon.total("qoemon_input_total", source="capture") == 100
+
+
+def test_the_kernel_filter_keeps_what_is_read_and_cuts_only_rtp():
+    filler = bytes(400)
+    kept = {
+        packets.rtp(1, 2, 3, filler): HEADERS_ONLY,
+        packets.rtp(1, 2, 3, filler, marker=True): HEADERS_ONLY,
+        packets.rtp(1, 2, 3, filler, payload_type=8, marker=True): HEADERS_ONLY,
+        packets.receiver_report(1, extension=filler): 436,
+        struct.pack(">HH", 0x4000, 400) + filler: 432,
+        b"\0\x17" + filler: 430,
+        b"INVITE" + filler: 434,
+    }
+    dropped = [b"\0\1" + filler, b"\x16\xfe" + filler, b"\xc3\0" + filler]
+    with (
+        netns.network() as net,
+        net.host("alone").entered(),
+        socket.socket(socket.AF_PACKET, socket.SOCK_DGRAM) as tap,
+        socket.socket(type=socket.SOCK_DGRAM) as sock,
+    ):
+        attach_filter(tap, HEADERS_ONLY)
+        tap.bind(("lo", 3))
+        tap.settimeout(5)
+        for payload in [*dropped, *kept]:
+            sock.sendto(payload, ("127.0.0.1", 6000))
+        got = [tap.recv(1000) for _ in kept]
+    assert [(packet[28:32], len(packet)) for packet in got] == [(p[:4], n) for p, n in kept.items()]
+
+
+def test_without_cap_net_raw_the_log_and_the_api_say_so_and_readiness_fails():
+    prefix = [needs.program("setpriv"), "--bounding-set", "-net_raw", "--inh-caps", "-net_raw"]
+    with (
+        netns.network() as net,
+        net.host("alone").entered(),
+        running("--capture", "lo", prefix=prefix) as daemon,
+    ):
+        assert "CAP_NET_RAW" in daemon.log
+        assert "CAP_NET_RAW" in daemon.api()["notices"][0]
+        assert daemon.get("/-/ready") == (503, "not listening: capture\n")
