@@ -38,7 +38,7 @@ class Counts(NamedTuple):
     nacks: int
     repairs: int
     """Retransmissions that filled a gap. Janus knows them only for what it receives."""
-    jitter_seconds: float
+    jitter_seconds: float | None
     rtt_seconds: float | None
     reported: bool
     """False until a receiver's report has come, when `lost` is 0 whatever happens."""
@@ -182,15 +182,18 @@ def _stats(medium: dict[str, Any]) -> Stats:
     def count(key: str) -> int:
         return _count(medium.get(key, 0))
 
-    # A round trip that came out below zero has wrapped to hours.
-    rtt_seconds = count("rtt") / 1000 if 0 < count("rtt") < 10_000 else None
+    def seconds(key: str) -> float | None:
+        # A round trip that came out below zero has wrapped to hours.
+        return count(key) / 1000 if count(key) < 10_000 else None
+
+    rtt_seconds = seconds("rtt") or None
     uplink = Counts(
         packets=count("packets-received"),
         octets=count("bytes-received"),
         lost=_loss(medium["lost"]),
         nacks=count("nacks-sent"),
         repairs=count("retransmissions-received"),
-        jitter_seconds=count("jitter-local") / 1000,
+        jitter_seconds=seconds("jitter-local"),
         rtt_seconds=rtt_seconds,
         reported=True,
     )
@@ -200,7 +203,7 @@ def _stats(medium: dict[str, Any]) -> Stats:
         lost=_loss(medium.get("lost-by-remote", 0)),
         nacks=count("nacks-received"),
         repairs=0,
-        jitter_seconds=count("jitter-remote") / 1000,
+        jitter_seconds=seconds("jitter-remote"),
         rtt_seconds=rtt_seconds,
         reported=any(map(medium.get, ("out-link-quality", "lost-by-remote", "rtt"))),
     )

@@ -15,6 +15,16 @@ def encode_clip(path, seconds, keyframe_seconds, video=H264, audio=True):
         sources += ["-f", "lavfi", "-i", "sine=sample_rate=48000", "-c:a", "libopus", "-ac", "2"]
         sources += ["-b:a", "32k", "-compression_level", "0"]
     encoding = ["-c:v", *video, "-b:v", "800k", "-g", str(keyframe_seconds * FRAME_RATE)]
-    command = [needs.program("ffmpeg"), "-nostdin", "-v", "error", *sources, *encoding]
-    subprocess.run([*command, "-threads", "1", "-t", str(seconds), path], check=True, timeout=120)
+    _ffmpeg(*sources, *encoding, "-threads", "1", "-t", str(seconds), path)
     return path
+
+
+def repeat_clip(clip, times):
+    longer = clip.with_stem(f"{clip.stem}-long")
+    _ffmpeg("-stream_loop", str(times - 1), "-i", clip, "-c", "copy", longer)
+    return longer
+
+
+def _ffmpeg(*arguments):
+    command = [needs.program("ffmpeg"), "-nostdin", "-v", "error", *arguments]
+    subprocess.run(command, check=True, timeout=120)

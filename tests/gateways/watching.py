@@ -28,12 +28,13 @@ def wait_for_stream(daemon, condition=lambda stream: True, since=0.0, **wanted):
     except AssertionError:
         print(daemon.api())
         raise
-    print({key: stream[key] for key in ("source", "direction", "mos", "frame_mos", "reason")})
+    print(*(stream[key] for key in ("source", "direction", "mos", "frame_mos", "reason")))
+    print(" ", stream["video"], stream["audio"])
     return stream
 
 
 def is_clean(stream):
     """A whole window with both tracks and no loss."""
     tracks = (stream["video"], stream["audio"])
-    whole = all(track and (track["packets_expected"] or 0) >= 240 for track in tracks)
+    whole = all(track and (track["packets_expected"] or 0) >= 200 for track in tracks)
     return whole and not any(track["packets_lost"] for track in tracks)

@@ -5,7 +5,7 @@ Events may come late, twice or out of order, so each is judged by its own timest
 
 import math
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from qoemon.counters import Counters
 from qoemon.sources.janus.handle import Handle
@@ -22,6 +22,7 @@ _DISORDER_SECONDS = 60.0
 """How long an end is remembered, to refuse the events that it overtook."""
 _SILENT_MEMBER_SECONDS = 24 * 3600.0
 """A participant who only watches has a handle with no events between joining and leaving."""
+_Key = TypeVar("_Key")
 
 
 class PublishedVideo(NamedTuple):
@@ -42,6 +43,8 @@ class Calls:
         self._sessions: dict[int, set[Handle]] = {}
         self._members: dict[tuple[str, Id, Id], Handle] = {}
         self._private_ids: dict[tuple[str, Id, int], Handle] = {}
+        self._subscribers: dict[tuple[str, Id], set[Handle]] = {}
+        """By room."""
         self._timelines: dict[str, Timeline] = {}
         self._restarts: dict[str, tuple[float, float]] = {}
         """Each emitter's last start or stop: its stamp, and when that came."""
@@ -96,6 +99,11 @@ class Calls:
             case janus.Unpublished(room, publisher):
                 found = self._members.get((emitter, room, publisher))
                 ending = [found] if found else []
+                # Janus tells of the subscribers' loss too, but under the publisher's handle.
+                for handle in self._subscribers.get((emitter, room), ()):
+                    feeds = handle.subscription.feeds if handle.subscription else {}
+                    mids = [mid for mid, feed in feeds.items() if feed.id == publisher]
+                    self._unsubscribe(handle, mids, stamp, now)
             case _:
                 if (handle := self._handle(event, now)) is not None:
                     self._apply_to(handle, event, now)
@@ -114,17 +122,11 @@ class Calls:
             case janus.Member() as member:
                 self._seat(handle, member)
             case janus.Subscribed() as subscription if stamp >= handle.subscription_stamp:
-                # `switched` does not repeat whose subscription it is.
-                known = handle.subscription and handle.subscription.private_id
-                private_id = subscription.private_id or known or None
-                handle.subscription = subscription._replace(private_id=private_id)
+                self._subscribe(handle, subscription)
                 handle.subscription_stamp = stamp
-                self._measures.follow_subscription(handle, now)
-            case janus.Unsubscribed(mid) if stamp >= handle.subscription_stamp:
-                if handle.subscription is not None:
-                    handle.subscription.feeds.pop(mid, None)
-                    handle.subscription_stamp = stamp
-                self._measures.end(handle, [(mid, "downlink")], now)
+                self._measures.follow_subscription(handle, stamp, now)
+            case janus.Unsubscribed(mid):
+                self._unsubscribe(handle, [mid], stamp, now)
             case janus.HungUp(detached):
                 self._hang_up(handle, stamp, now, for_good=detached)
 
@@ -147,6 +149,23 @@ class Calls:
         handle.ended_stamp, handle.ended_at = max(stamp, handle.ended_stamp), now
         if for_good:
             self._seat(handle, None)
+            self._subscribe(handle, None)
+
+    def _subscribe(self, handle: Handle, subscription: janus.Subscribed | None) -> None:
+        if (before := handle.subscription) is not None:
+            _leave(self._subscribers, (handle.emitter, before.room), handle)
+            if subscription is not None and not subscription.private_id:  # as with `switched`
+                subscription = subscription._replace(private_id=before.private_id)
+        handle.subscription = subscription
+        if subscription is not None:
+            self._subscribers.setdefault((handle.emitter, subscription.room), set()).add(handle)
+
+    def _unsubscribe(self, handle: Handle, mids: list[str], stamp: float, now: float) -> None:
+        if mids and stamp >= handle.subscription_stamp:
+            feeds = handle.subscription.feeds if handle.subscription else {}
+            for mid in mids:
+                feeds.pop(mid, None)
+            self._measures.end_feeds(handle, mids, stamp, now)
 
     def _seat(self, handle: Handle, member: janus.Member | None) -> None:
         if (before := handle.member) is not None:
@@ -173,9 +192,15 @@ class Calls:
             if silence < _DISORDER_SECONDS:
                 continue
             self._measures.end(handle, list(handle.media), now)
-            if handle.member is None or crowded or silence > _SILENT_MEMBER_SECONDS:
+            nameless = handle.member is None and handle.subscription is None
+            if nameless or crowded or silence > _SILENT_MEMBER_SECONDS:
                 self._seat(handle, None)
                 del self._handles[handle.id]
-                self._sessions[handle.session].remove(handle)
-                if not self._sessions[handle.session]:
-                    del self._sessions[handle.session]
+                self._subscribe(handle, None)
+                _leave(self._sessions, handle.session, handle)
+
+
+def _leave(groups: dict[_Key, set[Handle]], key: _Key, handle: Handle) -> None:
+    groups[key].remove(handle)
+    if not groups[key]:
+        del groups[key]

@@ -100,7 +100,6 @@ class Forwards:
 
     async def _manage(self, rooms: Videoroom, sock: socket.socket) -> None:
         while True:
-            pause = _TICK_SECONDS
             self._review(sock)
             try:
                 if not self._surveyed:  # for what a qoemon that was killed left behind
@@ -111,10 +110,9 @@ class Forwards:
                 await self._start_one(rooms)
             except RemoteFault as fault:
                 self._say(f"Janus's API gives no forwards, so no picture scores: {fault}.")
-                if not isinstance(fault, RoomRefusal):
-                    pause, self._surveyed = _FAULT_SECONDS, False
+                self._surveyed &= isinstance(fault, RoomRefusal)
             await rooms.leave()
-            await asyncio.sleep(pause)
+            await asyncio.sleep(_TICK_SECONDS if self._surveyed else _FAULT_SECONDS)
 
     def _review(self, sock: socket.socket) -> None:
         """Lets go of the forwards that are done, and asks the rest for the keyframes needed."""

@@ -39,6 +39,8 @@ class Handle:
     member: Member | None = None
     subscription: Subscribed | None = None
     subscription_stamp: float = -math.inf
+    remapped_stamp: float = -math.inf
+    """When a mid last lost its feed. Older statistics may be that feed's."""
     began_stamp: float = math.inf
     """Of the connection's first statistics."""
     ended_stamp: float = -math.inf

@@ -8,7 +8,7 @@ from qoemon.tracking.reports import LONGEST_SPAN_SECONDS
 from qoemon.wire.janus import Counts
 
 _RTP_HEADER_BYTES = 12
-_SLOWEST_PACKET_RATE = 50
+_SLOWEST_PACKET_RATE, _FASTEST_PACKET_RATE = 50, 20_000
 _SLACK_PACKETS = 64
 _RECENT_SECONDS = 10.0
 
@@ -39,9 +39,10 @@ class Ledger:
         return stamp < self.stamp and counts.packets > self._last.packets
 
     def continues(self, counts: Counts, stamp: float) -> bool:
+        seconds, packets = stamp - self.stamp, counts.packets - self._last.packets
         return (
-            0 < stamp - self.stamp < LONGEST_SPAN_SECONDS
-            and counts.packets >= self._last.packets
+            0 < seconds < LONGEST_SPAN_SECONDS
+            and 0 <= packets < _FASTEST_PACKET_RATE * seconds
             and self._last.reported >= counts.reported
         )
 

@@ -1,7 +1,7 @@
 """Hands each medium's intervals to the tracker, under the stream that it belongs to."""
 
 import itertools
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 
 from qoemon.counters import Counters
 from qoemon.sources.janus.handle import Handle, Medium
@@ -13,6 +13,7 @@ from qoemon.wire.janus import MOST_MIDS, Counts, Feed, Id, Stats
 
 SOURCE = "janus"
 STALE_SECONDS = 30.0
+_MUTED_SECONDS = 10.0
 _DIRECTIONS: tuple[Direction, Direction] = ("uplink", "downlink")
 _LAYER_PATIENCE = 1.5
 """In intervals: how long a simulcast layer may be silent before a lower one is scored."""
@@ -38,13 +39,14 @@ class Measures:
         self, handle: Handle, stats: Stats, stamp: float, timeline: Timeline, now: float
     ) -> None:
         for direction, counts in zip(_DIRECTIONS, (stats.uplink, stats.downlink), strict=True):
-            if not counts.packets or (medium := self._medium(handle, stats, direction)) is None:
+            medium = self._medium(handle, stats, direction, stamp) if counts.packets else None
+            if medium is None:
                 continue
             handle.began_stamp = min(handle.began_stamp, stamp)
             ledger = medium.uplinks.get(stats.layer) if direction == "uplink" else medium.downlink
             if ledger is not None and ledger.went_back_in_time(counts, stamp):
                 timeline.restart(stamp, now)
-                handle.began_stamp = stamp
+                handle.began_stamp = handle.subscription_stamp = handle.remapped_stamp = stamp
             elif ledger is not None and stamp <= ledger.stamp:
                 continue
             elif ledger is not None and ledger.continues(counts, stamp):
@@ -59,16 +61,21 @@ class Measures:
             else:
                 medium.downlink = DownlinkLedger(counts, stamp)
 
-    def follow_subscription(self, handle: Handle, now: float) -> None:
+    def follow_subscription(self, handle: Handle, stamp: float, now: float) -> None:
         """Ends the media that now carry another publisher, or none."""
         moved = [
-            (mid, direction)
+            mid
             for (mid, direction), medium in handle.media.items()
             if direction == "downlink" and medium.origin and medium.feed != _feed_id(handle, mid)
         ]
-        self.end(handle, moved, now)
+        self.end_feeds(handle, moved, stamp, now)
 
-    def end(self, handle: Handle, keys: Sequence[tuple[str, Direction]], now: float) -> None:
+    def end_feeds(self, handle: Handle, mids: list[str], stamp: float, now: float) -> None:
+        if mids:
+            handle.remapped_stamp = max(handle.remapped_stamp, stamp)
+            self.end(handle, [(mid, "downlink") for mid in mids], now)
+
+    def end(self, handle: Handle, keys: list[tuple[str, Direction]], now: float) -> None:
         """Forgets these media, and ends each stream that they leave empty."""
         gone = [handle.media.pop(key) for key in keys if key in handle.media]
         self._room_for_media += len(gone)
@@ -77,9 +84,11 @@ class Measures:
             if medium.origin is not None and medium.origin.scope not in kept:
                 self._tracker.end_owner(medium.origin, now)
 
-    def _medium(self, handle: Handle, stats: Stats, direction: Direction) -> Medium | None:
+    def _medium(
+        self, handle: Handle, stats: Stats, direction: Direction, stamp: float
+    ) -> Medium | None:
         medium = handle.media.get((stats.mid, direction))
-        if medium is None:
+        if medium is None and stamp > handle.remapped_stamp:
             if self._room_for_media <= 0 or len(handle.media) >= MOST_MIDS:
                 self._counters.drops["janus_too_many_media"] += 1
                 return None
@@ -109,7 +118,8 @@ class Measures:
         interval: Interval,
         end: float,
     ) -> None:
-        if not interval.expected and medium.origin is None:
+        # Janus goes on counting a medium that has stopped, whose track should then fall idle.
+        if end - medium.flowed_at > _MUTED_SECONDS:
             return
         medium.loss_ratio = interval.lost / max(interval.expected, 1)
         medium.damaged_at = end if interval.lost else medium.damaged_at

@@ -64,11 +64,11 @@ class Whep:
             await self._watch(viewer, origin)
         finally:
             inlet.tracker.end_owner(origin, inlet.clock.now())
+            leaving = asyncio.create_task(_leave(signalling, viewer))
             try:
-                with contextlib.suppress(TimeoutError):
-                    await asyncio.wait_for(signalling.delete(), FAREWELL_SECONDS)
+                await asyncio.shield(leaving)
             finally:
-                await viewer.close()  # or aiortc's threads would keep the process alive
+                await leaving  # even if cancelled, or aiortc's threads would keep the process alive
 
     async def _watch(self, viewer: Viewer, origin: Origin) -> None:
         inlet, keyframe = self._inlet, KeyframeNeed()
@@ -99,3 +99,9 @@ class Whep:
 
     def _say(self, problem: str | None) -> None:
         self._inlet.notices.set(f"whep {self._number}", problem)
+
+
+async def _leave(signalling: Signalling, viewer: Viewer) -> None:
+    with contextlib.suppress(TimeoutError):
+        await asyncio.wait_for(signalling.delete(), FAREWELL_SECONDS)
+    await viewer.close()

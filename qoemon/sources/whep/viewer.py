@@ -97,7 +97,7 @@ class Viewer:
     def take_drops(self) -> int:
         """Packets that the kernel had no room for."""
         before = self._drops
-        with contextlib.suppress(OSError):  # a socket that has closed
+        with contextlib.suppress(OSError, ValueError):  # a socket that has closed
             self._drops = sum(map(kernel_drops, self._sockets))
         return self._drops - before
 
