@@ -28,19 +28,21 @@ def command(data: Path, ratings: Path | None, out: Path, seed: int) -> None:
     """Train the network model.
 
     DATA is a folder of captures with a CSV that has the columns capture and mos (1 to 5): the
-    shipped model is then adapted to those ratings. Or it holds the INRS tables, from which the
-    shipped model is rebuilt.
+    shipped model is then adapted to those ratings. Or it is the INRS dataset, as a clone or as
+    tables, from which the shipped model is rebuilt.
     """
-    from qoemon.training.narx.inrs import is_inrs, read_inrs
+    from qoemon.training.narx.inrs import read_inrs
     from qoemon.training.narx.model_file import model_bytes
     from qoemon.training.narx.rated_captures import find_ratings, rated_captures
+    from qoemon.training.narx.repository import inrs_tables, is_inrs
     from qoemon.training.narx.train import adapt_shipped, train_on_inrs
 
     if not (out.parent.is_dir() and os.access(out.parent, os.W_OK)):
         raise UserError(f"cannot write {out}: {out.parent} is not a writable folder")
     try:
         if is_inrs(data) and not ratings:
-            trained = train_on_inrs(read_inrs(data), seed)
+            with inrs_tables(data) as folder:
+                trained = train_on_inrs(read_inrs(folder), seed)
         else:
             table = ratings or find_ratings(data)
             rated = rated_captures(data, table, lambda warning: click.echo(warning, err=True))

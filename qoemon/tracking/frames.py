@@ -67,7 +67,7 @@ def frame_stats(
     # A gap between two frames takes the tail of the first, then whole frames, then a head.
     head_gap = np.where(begins[heads], lost[heads], 0)
     cut_tail = (head_gap > 0) & ~rows.marker[before[heads]]
-    cut_head = head_gap > skipped + cut_tail
+    cut_head = (head_gap > skipped + cut_tail) & ~(delimited & delimiter)
     holed = np.add.reduceat(lost, heads) > head_gap
     loses_tail = np.append(cut_tail[1:] & (frame_track[1:] == frame_track[:-1]), False)
     damaged = cut_head | holed | loses_tail

@@ -28,6 +28,8 @@ class Source(NamedTuple):
 
 class Clip(NamedTuple):
     source: Source
+    setting: str
+    """The frame rate and quantiser. Two sources share each, with and without noise reduction."""
     mos: float
     video_packets_lost: int
     lost_video_frames: list[int]
@@ -44,10 +46,6 @@ class Inrs:
     @property
     def mos(self) -> Floats:
         return np.array([clip.mos for clip in self.clips])
-
-
-def is_inrs(folder: Path) -> bool:
-    return (folder / "sent_frames.csv").exists()
 
 
 def read_columns(path: Path, *names: str) -> list[Row]:
@@ -79,7 +77,8 @@ def read_inrs(folder: Path) -> Inrs:
         if max(video, default=0) >= len(source.seconds):
             raise row.error("lost_frames.csv has a frame of this clip that was never sent")
         packets_lost = int(row.number("video_packets_lost", 0))
-        clips.append(Clip(source, row.number("mos", 1, 5), packets_lost, video, audio))
+        setting = source.name.rpartition("_")[0]
+        clips.append(Clip(source, setting, row.number("mos", 1, 5), packets_lost, video, audio))
     if not clips:
         raise UserError(f"{folder / 'clips.csv'}: no clip is traced")
     times = [row.number("seconds") for row in read_columns(folder / "ratings.csv", "seconds")]

@@ -11,7 +11,7 @@ from qoemon.training.narx.inrs import Inrs, call_of
 from qoemon.training.narx.runs import EVIDENCE, replay_calls
 from qoemon.wire.columns import Floats
 
-REPLAYS = 4
+_TRAINING_REPLAYS = 4
 
 
 class Replay(NamedTuple):
@@ -22,7 +22,7 @@ class Replay(NamedTuple):
 
 
 def replay_clips(
-    inrs: Inrs, rng: np.random.Generator, count: int = REPLAYS, as_sent: bool = False
+    inrs: Inrs, rng: np.random.Generator, count: int = _TRAINING_REPLAYS, as_sent: bool = False
 ) -> list[Replay]:
     times = np.linspace(0, inrs.rating_seconds.max(), 200)
     # A rating is taken as the mean of what was watched before it. Each clip's own rating times
@@ -30,8 +30,9 @@ def replay_clips(
     watched = np.minimum(times[:, None] / inrs.rating_seconds, 1).mean(axis=1)
 
     def share_of_rating(ends: Floats) -> Floats:
-        share: Floats = np.interp(ends, times, watched)
-        return share - np.interp(ends - WINDOW_SECONDS, times, watched)
+        before = np.interp(ends - WINDOW_SECONDS, times, watched)
+        share: Floats = np.interp(ends, times, watched) - before
+        return share
 
     replays = []
     for evidence in EVIDENCE * count:

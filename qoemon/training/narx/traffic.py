@@ -54,7 +54,7 @@ def video_track(
 
 
 def audio_track(seconds: float) -> SentTrack:
-    times = np.arange(0, seconds - _AUDIO_PACKET_SECONDS / 2, _AUDIO_PACKET_SECONDS, np.float64)
+    times = np.linspace(0, seconds, round(seconds / _AUDIO_PACKET_SECONDS), endpoint=False)
     never = np.zeros(len(times), bool)
     sizes = np.full(len(times), _AUDIO_PAYLOAD_BYTES)
     return SentTrack(times, sizes, never, never.copy(), _AUDIO_CLOCK_RATE)

@@ -1,0 +1,51 @@
+"""`qoemon evaluate narx`"""
+
+import json
+import sys
+from pathlib import Path
+
+import click
+
+from qoemon.errors import UserError
+
+
+@click.command("narx", context_settings={"show_default": True})
+@click.argument("data", type=click.Path(exists=True, file_okay=False, path_type=Path))
+@click.option(
+    "--repeats", type=click.IntRange(1, 100), default=3, help="How often to draw new folds."
+)
+@click.option("--seed", type=click.IntRange(0, 2**32), default=0, help="For folds and replays.")
+@click.option(
+    "--plot",
+    "plot_path",
+    type=click.Path(dir_okay=False, writable=True, path_type=Path),
+    help="Also draw predicted against rated MOS, as this PNG file.",
+)
+@click.option("--json", "as_json", is_flag=True, help="Print JSON Lines.")
+def command(data: Path, repeats: int, seed: int, plot_path: Path | None, as_json: bool) -> None:
+    """Cross-validate the network model beside the paper's models and other monitors' formulas.
+
+    DATA is a clone of the INRS Audiovisual Quality Dataset, or a folder of its tables.
+    """
+    from qoemon.training.narx.evaluate import FOLDS_PER_REPEAT, evaluate, tables
+    from qoemon.training.narx.repository import inrs_tables
+
+    with (
+        inrs_tables(data) as folder,
+        click.progressbar(
+            length=repeats * FOLDS_PER_REPEAT,
+            label="Folds",
+            file=sys.stderr,
+            hidden=not sys.stderr.isatty(),
+        ) as bar,
+    ):
+        results = evaluate(folder, repeats, seed, lambda: bar.update(1))
+    lines = [json.dumps(result.as_json()) for result in results] if as_json else [tables(results)]
+    click.echo("\n".join(lines))
+    if plot_path:
+        from qoemon.training.narx.plot import plot
+
+        try:
+            plot(results, plot_path)
+        except OSError as error:
+            raise UserError(f"cannot write {plot_path}: {error.strerror}") from error
