@@ -57,5 +57,6 @@ def score_windows(windows: Sequence[StreamWindow], narx: Narx) -> list[Score]:
             score.mos, score.model, score.features = mos, "narx", values
             score.costs = dict(zip(NARX_CAUSES, cost_row, strict=True))
             score.reason = main_cause(score.costs)
-            score.outside_training = tuple(compress(FEATURE_NAMES, outside))
+            if True in outside:
+                score.outside_training = tuple(compress(FEATURE_NAMES, outside))
     return scores

@@ -1,4 +1,4 @@
-"""Tells audio from video: by SDP, else by the RTP clock, else by the shape of the traffic."""
+"""Tells audio from video: by SDP, else by the shape of the traffic and its RTP clock."""
 
 from statistics import median_low
 
@@ -22,8 +22,7 @@ def classify_by_packets(track: Track, rows: Headers, descriptions: Descriptions)
         return
     payload_type = int(np.bincount(rows.payload_type).argmax())
     rows = rows.select(rows.payload_type == payload_type)
-    steps = np.diff(rows.timestamp).view(np.int32)
-    if np.count_nonzero(steps) < 3:
+    if np.count_nonzero(np.diff(rows.timestamp)) < 3:
         return
 
     declared = descriptions.describe(track, payload_type)
@@ -34,13 +33,10 @@ def classify_by_packets(track: Track, rows: Headers, descriptions: Descriptions)
     elif track.media.readable_codec:
         _adopt(track, Format("video", track.media.readable_codec, VIDEO_CLOCK_RATE))
     elif track.kind is None or track.kind_is_guess:
-        # Steps over a pause or a restart say nothing of the clock.
-        steady = np.abs(steps) < 5 * VIDEO_CLOCK_RATE
-        seconds = np.diff(rows.time)[steady].sum()
-        clock_rate = clock_rate_near(steps[steady].sum() / seconds) if seconds > 0.5 else None
-        track.kind = _kind_of_clock(clock_rate) if clock_rate else _kind_of_shape(rows)
-        track.kind_is_guess = False
-        track.clock_rate = VIDEO_CLOCK_RATE if track.kind == "video" else clock_rate
+        clock_rate = _clock_rate_of(rows)
+        track.kind, track.kind_is_guess = _kind_of(rows, clock_rate), False
+        audio_clock_rate = None if clock_rate == VIDEO_CLOCK_RATE else clock_rate
+        track.clock_rate = VIDEO_CLOCK_RATE if track.kind == "video" else audio_clock_rate
     if track.kind is not None:
         track.media.payload_type = payload_type
 
@@ -86,13 +82,23 @@ def _kind_of_clock(clock_rate: int) -> Kind:
     return "video" if clock_rate == VIDEO_CLOCK_RATE else "audio"
 
 
-def _kind_of_shape(rows: Headers) -> Kind | None:
-    """For a short run of packets, or one whose capture times are not real."""
+def _clock_rate_of(rows: Headers) -> int | None:
     steps = np.diff(rows.timestamp).view(np.int32)
-    frame_ends = steps != 0
-    step = np.median(np.abs(steps[frame_ends]))
-    # Audio frames last a multiple of 10 ms, at 8 kHz or a multiple of it.
-    if frame_ends.all() and step % 160 in (0, 80) and step <= 2880:
-        return "audio"
-    marked = rows.marker[:-1][frame_ends].mean()
-    return "video" if marked > 0.5 and 700 < step <= VIDEO_CLOCK_RATE else None
+    steady = np.abs(steps) < 5 * VIDEO_CLOCK_RATE  # not over a pause or a restart
+    seconds = np.diff(rows.time)[steady].sum()
+    return clock_rate_near(steps[steady].sum() / seconds) if seconds > 0.5 else None
+
+
+def _kind_of(rows: Headers, clock_rate: int | None) -> Kind | None:
+    """A clear shape goes before the clock, which a queue that fills or drains distorts."""
+    follows = np.diff(rows.sequence) == 1
+    steps = np.abs(np.diff(rows.timestamp).view(np.int32)[follows])
+    if steps.any():
+        step, marked = np.median(steps[steps > 0]), rows.marker[:-1][follows][steps > 0].mean()
+        # An audio frame fits one packet, and lasts a multiple of 10 ms at a multiple of 8 kHz.
+        if steps.all() and step % 80 == 0 and step <= 2880:
+            return "audio"
+        split_frames = np.mean(steps == 0) > 0.2 and rows.size.mean() > 200
+        if marked > 0.5 and 700 < step <= VIDEO_CLOCK_RATE and (split_frames or not clock_rate):
+            return "video"
+    return _kind_of_clock(clock_rate) if clock_rate else None

@@ -20,7 +20,7 @@ _NO_SHARE = Share(0.0, 0, 0, 0, 0)
 def awaits_report(track: Track, gateway: Gateway, end: float, now: float) -> bool:
     """Whether a report that is still to come will say more of the window."""
     log = track.receiver
-    if log is None or log.time >= end or track.ended or now >= log.overdue_at:
+    if log is None or log.time >= end or track.ended or now >= log.time + log.patience_seconds:
         return False
     seen = track.media.windows.get(end) if track.media else None
     if seen is None or seen.dropped:

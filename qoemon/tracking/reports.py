@@ -11,8 +11,9 @@ SHORTEST_SPAN_SECONDS = 0.4
 """Reports that come sooner, such as a loopback's second copy, are left to the next one."""
 LONGEST_SPAN_SECONDS = 30.0
 _MOST_PACKETS_PER_SECOND = 6000
+_LEAST_PATIENCE_SECONDS = 8.0
 _MOST_NACKS = 4096
-_REMEMBERED_SENDER_REPORTS = 4
+_REMEMBERED_SENDER_REPORTS = 3
 
 
 def _trim(spans: "list[Sent] | list[Received]", now: float) -> None:
@@ -77,12 +78,14 @@ class SenderLog:
     def bytes_per_packet(self, end: float) -> float | None:
         """In the window that ends then or, if no report covers any of it, most lately."""
         packets = octets = 0.0
-        for span in self.spans:
-            overlap = min(span.end, end) - max(span.start, end - WINDOW_SECONDS)
-            if overlap > 0:
-                share = overlap / (span.end - span.start)
-                packets += share * span.packets
-                octets += share * span.octets
+        start = end - WINDOW_SECONDS
+        for since, until, span_packets, span_octets in reversed(self.spans):
+            if until <= start:
+                break
+            if since < end:
+                share = (min(until, end) - max(since, start)) / (until - since)
+                packets += share * span_packets
+                octets += share * span_octets
         if not packets and self.spans:
             _, _, packets, octets = self.spans[-1]
         return octets / packets if packets else None
@@ -115,12 +118,14 @@ class ReceiverLog:
     __slots__ = (
         *("_last", "_nacks", "_owed", "_usual_rate", "_wanted_keyframe", "_went_back"),
         *("estimated", "jitter_seconds", "jitter_ticks", "rtt_seconds"),
-        *("spans", "time"),
+        *("patience_seconds", "spans", "time"),
     )
 
     def __init__(self) -> None:
         self.spans: list[Received] = []
         self.time = 0.0
+        self.patience_seconds = _LEAST_PATIENCE_SECONDS
+        """How long after `time` the next report is still awaited."""
         self.jitter_ticks: int | None = None
         self.jitter_seconds: float | None = None
         self.rtt_seconds: float | None = None
@@ -167,6 +172,9 @@ class ReceiverLog:
     def append(self, span: Received) -> None:
         self.spans.append(span)
         self.time = span.end
+        # RTCP's interval is random by half each way, so a long one is remembered for a while.
+        needed = 1.5 * (span.end - span.start)
+        self.patience_seconds = max(_LEAST_PATIENCE_SECONDS, needed, 0.9 * self.patience_seconds)
         _trim(self.spans, span.end)
 
     def _is_continuous(self, expected: int, lost: int, seconds: float) -> bool:
@@ -205,15 +213,18 @@ class ReceiverLog:
         """Counts are shared out by time, and rounded so that all windows add up to the whole."""
         seconds, expected, lost, unexplained, nacked = 0.0, 0, 0, 0, 0
         start = end - WINDOW_SECONDS
-        for span in self.spans:
-            if span.end <= start or span.start >= end or not span.expected:
+        for span in reversed(self.spans):
+            since, until, count, span_lost, _, _ = span
+            if until <= start:
+                break
+            if since >= end or not count:
                 continue
-            length = span.end - span.start
-            low = (start - span.start) / length if start > span.start else 0.0
-            high = (end - span.start) / length if end < span.end else 1.0
+            length = until - since
+            low = (start - since) / length if start > since else 0.0
+            high = (end - since) / length if end < until else 1.0
             seconds += (high - low) * length
-            expected += round(span.expected * high) - round(span.expected * low)
-            if span.lost:
+            expected += round(count * high) - round(count * low)
+            if span_lost:
                 lost += round(span.lost * high) - round(span.lost * low)
                 unexplained += round(span.unexplained * high) - round(span.unexplained * low)
                 nacked += round(span.nacked * high) - round(span.nacked * low)
@@ -221,9 +232,3 @@ class ReceiverLog:
 
     def packet_rates(self) -> list[float]:
         return [span.expected / (span.end - span.start) for span in self.spans]
-
-    @property
-    def overdue_at(self) -> float:
-        """When to stop waiting for the next report. RTCP's interval is random by half each way."""
-        longest = max((span.end - span.start for span in self.spans[-4:]), default=WINDOW_SECONDS)
-        return self.time + max(8.0, 1.5 * longest)

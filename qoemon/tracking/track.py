@@ -98,10 +98,8 @@ class Track:
     def expires_at(self) -> float:
         if self.ended:
             return self.last_heard
-        idle_at = self.last_heard + IDLE_SECONDS
-        return (
-            max(idle_at, self.receiver.overdue_at + IDLE_SECONDS / 2) if self.receiver else idle_at
-        )
+        slow_reports = self.receiver.patience_seconds + IDLE_SECONDS / 2 if self.receiver else 0
+        return self.last_heard + max(IDLE_SECONDS, slow_reports)
 
     def unexplained(self, reported_lost: int) -> int:
         """Sets newly reported loss against the gaps seen here, and returns what is left."""

@@ -21,7 +21,7 @@ from qoemon.tracking.picture_feed import PictureFeed
 from qoemon.tracking.registry import Registry
 from qoemon.tracking.rtcp_intake import Arrival, RtcpIntake
 from qoemon.tracking.streams import Stream, Streams
-from qoemon.tracking.track import Track
+from qoemon.tracking.track import IDLE_SECONDS, Track
 from qoemon.tracking.windows import GRACE_SECONDS, WINDOW_SECONDS, StreamWindow, window_end
 from qoemon.wire.columns import changes
 from qoemon.wire.datagrams import Datagrams
@@ -197,8 +197,9 @@ class Tracker:
         return window
 
     def _expire(self, end: float) -> None:
+        idle_since = end + GRACE_SECONDS - IDLE_SECONDS
         for track in [
-            t for t in self._registry.tracks.values() if t.ended or t.last_heard < end - 10
+            t for t in self._registry.tracks.values() if t.ended or t.last_heard <= idle_since
         ]:
             if track.expires_at <= end + GRACE_SECONDS and not self._streams.owes_window(track):
                 self._registry.remove(track)

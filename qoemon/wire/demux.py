@@ -49,8 +49,9 @@ def demultiplex(datagrams: Datagrams) -> tuple[Datagrams, Ints]:
 def _signalling(datagrams: Datagrams, rows: Ints, word: Ints) -> Ints:
     first = word >> 24
     stun = (first <= 3) & (read(datagrams.data, datagrams.offset[rows] + 4, 4) == _STUN_COOKIE)
+    zrtp, dtls = word >> 16 == 0x1000, (first >= 20) & (first < 26) & (word >> 16 & 255 == 0xFE)
     return np.select(
-        [word == _HEP_MAGIC, np.isin(word, _SIP_STARTS), stun | ((first >= 16) & (first < 64))],
+        [word == _HEP_MAGIC, np.isin(word, _SIP_STARTS), stun | zrtp | dtls],
         [Content.HEP, Content.SIP, Content.HANDSHAKE],
         Content.OTHER,
     )

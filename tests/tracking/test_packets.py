@@ -206,3 +206,11 @@ def test_a_report_that_spills_into_a_pause_is_not_a_low_rate():
     run = replay(in_order(track.rtp(), track.rtcp(phase=4)))
     assert [score.window.end - T0 for score in run.scores] == [5, 10, 25, 30, 35, 40]
     assert sum(score.window.video.packets_expected for score in run.scores) == len(track.sent)
+
+
+@pytest.mark.parametrize(
+    ("make", "pace", "model"), [(video, 90 / 48, "narx"), (audio, 48 / 90, "emodel")]
+)
+def test_a_queue_that_distorts_the_clock_does_not_swap_audio_and_video(make, pace, model):
+    track = changed(make(10), 0, lambda p: replace(p, time=T0 + (p.time - T0) * pace))
+    assert replay(traffic("packets", track)).scores[0].model == model
