@@ -116,9 +116,10 @@ class Network:
     def lose(self, percent, source, destination):
         """Drops that share of the UDP from one host to another, at random, until `heal`."""
         flow = f"ip saddr {source.address} ip daddr {destination.address} ip protocol udp"
+        per_mille = round(10 * percent)
         rules = f"""add table ip loss
             add chain ip loss through {{ type filter hook forward priority 0; }}
-            add rule ip loss through {flow} numgen random mod 1000 < {round(10 * percent)} drop
+            add rule ip loss through {flow} numgen random mod 1000 offset 1 <= {per_mille} drop
             """
         self.router.run("nft", "-f", "-", stdin=rules)
 
