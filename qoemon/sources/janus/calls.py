@@ -100,10 +100,10 @@ class Calls:
                 found = self._members.get((emitter, room, publisher))
                 ending = [found] if found else []
                 # Janus tells of the subscribers' loss too, but under the publisher's handle.
-                for handle in self._subscribers.get((emitter, room), ()):
-                    feeds = handle.subscription.feeds if handle.subscription else {}
+                for viewer in self._subscribers.get((emitter, room), ()):
+                    feeds = viewer.subscription.feeds if viewer.subscription else {}
                     mids = [mid for mid, feed in feeds.items() if feed.id == publisher]
-                    self._unsubscribe(handle, mids, stamp, now)
+                    self._unsubscribe(viewer, mids, stamp, now)
             case _:
                 if (handle := self._handle(event, now)) is not None:
                     self._apply_to(handle, event, now)

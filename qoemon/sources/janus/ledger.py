@@ -118,8 +118,10 @@ class DownlinkLedger(Ledger):
         expected, lost = step.packets, float(gaps)
         estimated = not counts_repairs and self._recent_nacks > 0.5 and self._recent_gaps > 0.5
         if estimated:
-            gap_ratio = min(self._recent_gaps / max(self._recent_packets, 1), 1.0)
             asked_ratio = min(self._recent_nacks / self._recent_gaps, 1.0)
+            # Janus counts its retransmissions among the packets sent.
+            originals = self._recent_packets - asked_ratio * self._recent_gaps
+            gap_ratio = min(self._recent_gaps / max(originals, 1), 1.0)
             expected = round(step.packets / (1 + asked_ratio * gap_ratio))
             # A repair fails if two tries at it are lost too, or if Janus never had the packet.
             lost *= 1 - asked_ratio * (1 - gap_ratio**2)
