@@ -58,6 +58,17 @@ def _family(name: str, text: str, labels: Iterable[str], samples: _Samples) -> M
     return family
 
 
+def _histograms(
+    name: str, text: str, labels: Iterable[str], each: Iterable[tuple[tuple[str, ...], Histogram]]
+) -> Metric:
+    family = HistogramMetricFamily(f"qoemon_{name}", text, labels=list(labels))
+    for label_values, histogram in each:
+        counts = list(accumulate(histogram.counts))
+        buckets = [*zip(map(str, BOUNDS), counts, strict=True), ("+Inf", counts[-1])]
+        family.add_metric(label_values, buckets, histogram.sum)
+    return family
+
+
 def _by_word(counts: Mapping[str, float]) -> _Samples:
     return [((word,), count) for word, count in sorted(counts.items())]
 
@@ -115,19 +126,13 @@ class Metrics(Collector):
     def _fleet(self) -> Iterator[Metric]:
         places = sorted(self._status.fleet.totals.items())
 
-        def histogram(name: str, text: str, of_totals: Callable[[Totals], Histogram]) -> Metric:
-            family = HistogramMetricFamily(f"qoemon_{name}", text, labels=_PLACE)
-            for place, totals in places:
-                counts = list(accumulate(of_totals(totals).counts))
-                buckets = [*zip(map(str, BOUNDS), counts, strict=True), ("+Inf", counts[-1])]
-                family.add_metric(place, buckets, of_totals(totals).sum)
-            return family
-
         def by(of_totals: Callable[[Totals], Mapping[str, float]]) -> _Samples:
             return [((*at, word), n) for at, t in places for word, n in of_totals(t).items()]
 
-        yield histogram("mos", "Scores of all windows.", lambda t: t.mos)
-        yield histogram("frame_mos", "Picture scores of all windows.", lambda t: t.frame_mos)
+        scores = [((*at, model), h) for at, t in places for model, h in t.mos_by_model.items()]
+        yield _histograms("mos", "Scores of all windows.", (*_PLACE, "model"), scores)
+        pictures = [(at, totals.frame_mos) for at, totals in places]
+        yield _histograms("frame_mos", "Picture scores of all windows.", _PLACE, pictures)
         text = "Scored windows, by what cost each the most."
         yield _family("windows_total", text, (*_PLACE, "cause"), by(lambda t: t.windows_by_cause))
         text = "MOS lost to each cause, summed over all windows."
