@@ -2,6 +2,7 @@
 
 import math
 from array import array
+from bisect import bisect_right
 from collections import OrderedDict
 from dataclasses import dataclass, field
 
@@ -12,6 +13,8 @@ from qoemon.tracking.windows import Identity
 HISTORY_WINDOWS = 60
 HISTORY_FIELDS = ("time", "mos", "frame_mos", "video_loss_ratio", "audio_loss_ratio")
 MOST_REMEMBERED_IDENTITIES = 20_000
+GRADES = ("poor", "fair", "good", "unscored")
+_GRADE_BOUNDS = (2.5, 3.5)
 _UNSCORED = 6.0
 _RECOVERY_PER_WINDOW = 0.1
 _MARGIN = 0.5
@@ -27,6 +30,12 @@ def history_point(score: Score) -> tuple[float | None, ...]:
 def lowest_score(score: Score) -> float:
     """What "worst first" sorts by. A stream with no score comes last."""
     return min(score.mos or _UNSCORED, score.frame_mos or _UNSCORED)
+
+
+def grade(*scores: float | None) -> str:
+    """One of `GRADES`: the word of the rating scale that the lowest score rounds to."""
+    lowest = min(filter(None, scores), default=None)
+    return GRADES[-1 if lowest is None else bisect_right(_GRADE_BOUNDS, lowest)]
 
 
 @dataclass(slots=True, eq=False)

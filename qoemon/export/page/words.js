@@ -1,0 +1,71 @@
+// What qoemon's fixed phrases mean.
+
+const GRADE_NAMES = { poor: "poor", fair: "fair", good: "good", unscored: "no score" };
+const GRADE_RANGES = {
+  poor: "Either score is below 2.5",
+  fair: "The lower score is from 2.5 to 3.5",
+  good: "Neither score is below 3.5",
+  unscored: "Neither score is known",
+};
+
+const REASONS = {
+  "no impairment": "Nothing costs this stream much.",
+  "video loss": "Video packets are lost and not repaired, so the picture breaks up.",
+  "audio loss": "Audio packets are lost, so speech breaks up.",
+  "low bit rate": "Few bits are sent, so the picture is likely to be soft or blocky.",
+  "low frame rate": "Few frames are sent, so motion is jerky.",
+  "audio codec": "The audio codec limits how good speech can sound.",
+  "delay": "The delay is long enough that people talk over each other.",
+
+  "no media": "Nothing is being sent: the participant is muted or on hold, or has just left.",
+  "too few packets": "Too little was sent to judge, as at a call's start or in silence.",
+  "the picture is still": "Hardly any video is sent, as with a shared slide. That is no fault.",
+  "no receiver reports": "Only the sender's reports are seen, and they say nothing of loss.",
+  "downlink without readable feedback":
+    "qoemon sees these packets leave, but cannot read what the receiver says of them. " +
+    "The gateway's own statistics, by HEP or Janus events, would give a score.",
+  "qoemon dropped input": "qoemon itself missed packets, so their absence is not held against the call.",
+};
+
+const PICTURE_STATUSES = {
+  "scored from a keyframe": "Only keyframes are decoded, so damage between them does not show.",
+  "waiting for a keyframe": "Decoding can start only at a keyframe, and none has come lately.",
+  "waiting for its turn": "The decoders' CPU budget is spent on other streams.",
+  "no recent frames": "The sender has sent no new frames.",
+  "no parameter sets": "Keyframes come without SPS and PPS, and no SDP gave them.",
+  "cannot be decoded": "The decoder refused the frames, most likely because of loss.",
+  "too small or blank to judge": "The frame is tiny or has no detail, as with a covered camera.",
+  "frames too large": "The frames are past qoemon's size limits.",
+  "decoder failed": "The decoder process keeps failing. qoemon's log says more.",
+  "payload is encrypted or of an unknown codec": "The video is encrypted, or in an unknown codec.",
+  "the capture holds headers only": "The packets were cut short when they were captured.",
+  "no RTP is seen": "The stream is known from reports alone.",
+  "picture scores are off": "Picture scores are turned off.",
+};
+
+const MARKS = {
+  estimated: "Loss at the receiver was inferred, not counted.",
+  "audio alone": "There is no moving video, so the E-model scores the audio by itself.",
+  extrapolated: "Some features lie outside what the model was trained on. Trust the score less.",
+};
+
+const FEATURES = {
+  video_loss_ratio: "Video packets lost",
+  frame_loss_ratio: "Frames lost",
+  worst_second_frame_loss_ratio: "Frames lost, worst second",
+  broken_picture_ratio: "Time with a broken picture",
+  audio_loss_ratio: "Audio packets lost",
+  worst_second_audio_loss_ratio: "Audio lost, worst second",
+  video_bitrate: "Video bit rate",
+  mean_frame_bytes: "Mean frame size",
+  frame_rate: "Frame rate",
+};
+
+const IDENTITY_FIELDS = {
+  name: "Name",
+  room: "Room",
+  cname: "CNAME",
+  call_id: "Call-ID",
+  sender: "Sender",
+  receiver: "Receiver",
+};

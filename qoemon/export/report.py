@@ -1,0 +1,141 @@
+"""A capture's scores as one HTML file: the status page's view, with the data inside."""
+
+import base64
+import json
+import zlib
+from array import array
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from importlib.metadata import version
+
+from qoemon.export.board import HISTORY_WINDOWS, grade
+from qoemon.export.page import embedded, report_page
+from qoemon.export.records import Record, score_record
+from qoemon.export.summary import StreamSummary, TrackSummary
+from qoemon.scoring.score import Score
+from qoemon.tracking.windows import WINDOW_SECONDS
+
+MOST_BYTES = 8_000_000
+"""Of streams. Those that do not fit, which are the best, are only counted."""
+_WINDOWS_A_BLOCK = 24
+_NO_SCORE = 9.0
+
+
+@dataclass(slots=True)
+class _Stream:
+    summary: StreamSummary
+    start: float
+    _blocks: list[str] = field(default_factory=list)
+    _pending: list[bytes] = field(default_factory=list)
+    _trend: "array[float]" = field(default_factory=lambda: array("d"))
+
+    def add(self, score: Score) -> None:
+        self.summary.add(score)
+        self.start = min(self.start, score.window.end - WINDOW_SECONDS)
+        self._trend.extend((score.window.end, score.mos or _NO_SCORE, score.frame_mos or _NO_SCORE))
+        self._pending.append(json.dumps(score_record(score, with_identity=False)).encode())
+        if len(self._pending) == _WINDOWS_A_BLOCK:
+            self._pack()
+
+    def _pack(self) -> None:
+        """Windows are kept deflated, here and in the file, until their stream is opened."""
+        if self._pending:
+            block = zlib.compress(b"[" + b",".join(self._pending) + b"]")
+            self._blocks.append(base64.b64encode(block).decode())
+            self._pending.clear()
+
+    @property
+    def end(self) -> float:
+        return max(self._trend[::3])
+
+    @property
+    def scores(self) -> tuple[float | None, float | None]:
+        return self.summary.mos.value, self.summary.frame_mos.value
+
+    def record(self, with_identity: bool) -> Record:
+        """Shaped as a stream of the API, but with the figures of its whole life."""
+        self._pack()
+        summary, window = self.summary, self.summary.last.window
+        mos, frame_mos = (score and round(score, 3) for score in self.scores)
+        record = {
+            "stream": window.stream,
+            "source": window.source,
+            "direction": window.direction,
+            "mos": mos,
+            "frame_mos": frame_mos,
+            "lowest_mos": summary.lowest_mos and round(summary.lowest_mos, 3),
+            "model": mos and ("narx" if summary.by_narx else "emodel"),
+            "estimated": summary.estimated,
+            "reason": summary.reason,
+            "picture_status": window.picture and window.picture.status,
+            "seconds": summary.windows * WINDOW_SECONDS,
+            **{kind: _track_record(track) for kind, track in summary.tracks.items()},
+            "history": self._sparkline(),
+            "blocks": self._blocks,
+        }
+        return record | ({"identity": window.identity._asdict()} if with_identity else {})
+
+    def _sparkline(self) -> Record:
+        """The lowest score in each stretch of time, so that no dip is smoothed away."""
+        step = WINDOW_SECONDS * -((self.start - self.end) // (WINDOW_SECONDS * HISTORY_WINDOWS))
+        lowest: dict[float, tuple[float, float]] = {}
+        for time, mos, frame_mos in zip(*(self._trend[i::3] for i in range(3)), strict=True):
+            stretch = self.start - step * ((self.start - time) // step)
+            earlier = lowest.get(stretch, (_NO_SCORE, _NO_SCORE))
+            lowest[stretch] = (min(earlier[0], mos), min(earlier[1], frame_mos))
+        times = sorted(lowest)
+        return {"step": step, "time": [round(time) for time in times]} | {
+            name: [None if (x := lowest[time][i]) == _NO_SCORE else round(x, 2) for time in times]
+            for i, name in enumerate(("mos", "frame_mos"))
+        }
+
+
+def _track_record(track: TrackSummary) -> Record:
+    return {
+        "codec": track.codec,
+        "bitrate": track.bitrate.value and round(track.bitrate.value),
+        "packets_expected": track.expected,
+        "packets_lost": track.lost,
+    }
+
+
+class Report:
+    def __init__(self, show_identities: bool) -> None:
+        self._show_identities = show_identities
+        self._streams: dict[str, _Stream] = {}
+
+    def add(self, score: Score) -> None:
+        if (stream := self._streams.get(score.window.stream)) is None:
+            stream = _Stream(StreamSummary(score), score.window.end)
+            self._streams[score.window.stream] = stream
+        stream.add(score)
+
+    def html(self, notices: Sequence[str]) -> str:
+        streams = sorted(
+            self._streams.values(), key=lambda s: min(score or _NO_SCORE for score in s.scores)
+        )
+        records: list[Record] = []
+        size = 0
+        for stream in streams:
+            record = stream.record(self._show_identities) | {"grade": grade(*stream.scores)}
+            size += len(embedded(record))
+            if size > MOST_BYTES and records:
+                notices = [*notices, _left_out(len(records), len(streams))]
+                break
+            records.append(record)
+        return report_page(
+            {
+                "version": version("qoemon"),
+                "start": min((stream.start for stream in streams), default=None),
+                "end": max((stream.end for stream in streams), default=None),
+                "notices": notices,
+                "streams": records,
+            }
+        )
+
+
+def _left_out(kept: int, total: int) -> str:
+    return (
+        f"To stay small, this report holds only the worst {kept:,} of the capture's {total:,}"
+        " streams. qoemon analyze --json gives them all."
+    )
