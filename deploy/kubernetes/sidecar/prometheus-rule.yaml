@@ -1,0 +1,138 @@
+# Written by `python -m deploy.generate`. The numbers are in deploy/generate/thresholds.py.
+apiVersion: monitoring.coreos.com/v1
+kind: PrometheusRule
+metadata:
+  name: qoemon
+spec:
+  groups:
+  - name: qoemon-streams
+    rules:
+    - record: stream_model:qoemon_stream_mos:last
+      expr: qoemon_stream_mos and on (instance, stream) qoemon_stream_info{model="narx"}
+      labels:
+        model: narx
+    - record: stream_model:qoemon_stream_mos:last
+      expr: qoemon_stream_mos and on (instance, stream) qoemon_stream_info{model="emodel"}
+      labels:
+        model: emodel
+    - record: stream_model:qoemon_stream_mos:past_median
+      expr: |-
+        quantile_over_time(0.5, stream_model:qoemon_stream_mos:last[15m] offset 2m)
+        and count_over_time(stream_model:qoemon_stream_mos:last[15m:1m] offset 2m) >= 3
+        and stream_model:qoemon_stream_mos:last
+    - alert: QoemonStreamMosLow
+      expr: |-
+        avg_over_time(qoemon_stream_mos[2m])
+        and count_over_time((qoemon_stream_mos < 2.5)[2m:5s]) >= 18
+        and on (instance, stream) qoemon_stream_info
+      for: 1m
+      labels:
+        severity: warning
+      annotations:
+        summary: MOS is {{ printf "%.1f" $value }} for {{ $labels.direction }} stream {{ $labels.stream }} on {{ $labels.instance }}
+        description: '{{ with printf "topk(1, avg_over_time(qoemon_stream_impairment{instance=%q,stream=%q}[2m]) > 0)" $labels.instance $labels.stream | query }}Main cause: {{ first . | label "cause" }}. {{ end }}`qoemon whois {{ $labels.stream }}` on that gateway tells whose it is.'
+        runbook_url: docs/alerts.md#qoemonstreammoslow
+    - alert: QoemonStreamMosDropped
+      expr: |-
+        avg_over_time(stream_model:qoemon_stream_mos:last[2m])
+        and count_over_time((stream_model:qoemon_stream_mos:past_median - stream_model:qoemon_stream_mos:last > 1.0)[2m:5s]) >= 18
+        and on (instance, stream) qoemon_stream_info
+      for: 1m
+      labels:
+        severity: warning
+      annotations:
+        summary: MOS fell to {{ printf "%.1f" $value }} for {{ $labels.direction }} stream {{ $labels.stream }} on {{ $labels.instance }}
+        description: '{{ with printf "topk(1, avg_over_time(qoemon_stream_impairment{instance=%q,stream=%q}[2m]) > 0)" $labels.instance $labels.stream | query }}Main cause: {{ first . | label "cause" }}. {{ end }}`qoemon whois {{ $labels.stream }}` on that gateway tells whose it is.'
+        runbook_url: docs/alerts.md#qoemonstreammosdropped
+    - alert: QoemonPicturePoor
+      expr: |-
+        avg_over_time(qoemon_stream_frame_mos[2m])
+        and count_over_time((qoemon_stream_frame_mos < 2.0 and on (instance, stream) stream_model:qoemon_stream_mos:last{model="narx"} >= 3.5)[2m:5s]) >= 18
+        and on (instance, stream) qoemon_stream_info
+      for: 1m
+      labels:
+        severity: warning
+      annotations:
+        summary: The picture scores {{ printf "%.1f" $value }} for {{ $labels.direction }} stream {{ $labels.stream }} on {{ $labels.instance }}
+        description: The network is fine, so look at the sender's camera and encoder. `qoemon whois {{ $labels.stream }}` on that gateway tells whose it is.
+        runbook_url: docs/alerts.md#qoemonpicturepoor
+  - name: qoemon-fleet
+    rules:
+    - alert: QoemonPoorShareHigh
+      expr: |-
+        sum by (instance, direction) (rate(qoemon_mos_bucket{le="2.5"}[2m]))
+        / sum by (instance, direction) (rate(qoemon_mos_count[2m])) > 0.25
+        and 5 * sum by (instance, direction) (rate(qoemon_mos_count[2m])) >= 20
+        and on (instance, direction) sum by (instance, direction) (qoemon_streams{state="scored"}) > 0
+      for: 3m
+      labels:
+        severity: critical
+      annotations:
+        summary: '{{ $value | humanizePercentage }} of {{ $labels.direction }} call time is poor on {{ $labels.instance }}'
+        description: '{{ with printf "topk(1, sum by (cause) (rate(qoemon_impairment_total{instance=%q,direction=%q}[2m])) > 0)" $labels.instance $labels.direction | query }}Main cause: {{ first . | label "cause" }}. {{ end }}Many streams suffer at once.'
+        runbook_url: docs/alerts.md#qoemonpoorsharehigh
+    - alert: QoemonFleetMosDropped
+      expr: |-
+        sum by (direction, model) (rate(qoemon_mos_sum[1h] offset 2m)) / sum by (direction, model) (rate(qoemon_mos_count[1h] offset 2m))
+        - sum by (direction, model) (rate(qoemon_mos_sum[2m])) / sum by (direction, model) (rate(qoemon_mos_count[2m])) > 0.5
+        and 5 * sum by (direction, model) (rate(qoemon_mos_count[2m])) >= 20
+        and 5 * sum by (direction, model) (rate(qoemon_mos_count[1h] offset 2m)) >= 20
+        and on (direction) sum by (direction) (qoemon_streams{state="scored"}) > 0
+      for: 3m
+      labels:
+        severity: critical
+      annotations:
+        summary: The mean {{ $labels.direction }} MOS of all gateways fell by {{ printf "%.1f" $value }}
+        description: '{{ with printf "topk(1, sum by (cause) (rate(qoemon_impairment_total{direction=%q}[2m])) > 0)" $labels.direction | query }}Main cause: {{ first . | label "cause" }}. {{ end }}Look for what changed in the last minutes.'
+        runbook_url: docs/alerts.md#qoemonfleetmosdropped
+  - name: qoemon-health
+    rules:
+    - alert: QoemonInputSilent
+      expr: |-
+        sum by (instance, source) (qoemon_streams) == 0
+        and max_over_time(sum by (instance, source) (qoemon_streams)[3h:1m]) >= 20
+        and on (source) avg by (source) (min_over_time(sum by (instance, source) (qoemon_streams)[1h:5m] offset 10050m)) >= 20
+        unless min_over_time(sum by (instance, source) (qoemon_streams)[1h:5m] offset 10050m) < 20
+      for: 10m
+      labels:
+        severity: warning
+      annotations:
+        summary: qoemon on {{ $labels.instance }} sees no calls by {{ $labels.source }}
+        description: It was busy lately, and this hour was busy a week ago.
+        runbook_url: docs/alerts.md#qoemoninputsilent
+    - alert: QoemonDroppingInput
+      expr: rate(qoemon_drops_total{reason=~"socket_overflow|ring_overflow|too_many_packets|too_many_streams|too_many_tracks"}[2m]) > 0
+      for: 5m
+      labels:
+        severity: warning
+      annotations:
+        summary: 'qoemon on {{ $labels.instance }} keeps dropping input: {{ $labels.reason }}'
+        description: Some calls go unscored. The calls themselves are not harmed.
+        runbook_url: docs/alerts.md#qoemondroppinginput
+    - alert: QoemonSourceDown
+      expr: qoemon_source_up == 0
+      for: 5m
+      labels:
+        severity: critical
+      annotations:
+        summary: qoemon on {{ $labels.instance }} cannot listen by {{ $labels.source }}
+        description: Its status page and its log say why.
+        runbook_url: docs/alerts.md#qoemonsourcedown
+    - alert: QoemonDown
+      expr: up{job="qoemon"} == 0
+      for: 5m
+      labels:
+        severity: critical
+      annotations:
+        summary: qoemon on {{ $labels.instance }} does not answer Prometheus
+        description: No alert about that gateway's calls can fire.
+        runbook_url: docs/alerts.md#qoemondown
+    - alert: QoemonNotScraped
+      expr: absent(up{job="qoemon"})
+      for: 15m
+      labels:
+        severity: warning
+      annotations:
+        summary: Prometheus has no target with the job qoemon
+        description: Check the scrape configuration, or the PodMonitor's labels.
+        runbook_url: docs/alerts.md#qoemonnotscraped

@@ -1,0 +1,51 @@
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: any
+spec:
+  template:
+    metadata:
+      labels:
+        qoemon: sidecar
+    spec:
+      initContainers:
+        - name: qoemon
+          image: qoemon
+          # A native sidecar: it outlives the gateway, and so watches the calls that are draining.
+          restartPolicy: Always
+          env:
+            - name: QOEMON_LISTEN
+              value: 0.0.0.0:9977
+            - name: QOEMON_CAPTURE
+              value: eth0
+          ports:
+            - name: qoemon
+              containerPort: 9977
+          # No readiness probe: failing, it would take the gateway out of service. No startup
+          # probe: the gateway would wait for it. A restart also makes the pod unready, so only a
+          # daemon that has hung for two minutes is restarted. Alerts cover the rest.
+          livenessProbe:
+            httpGet:
+              path: /-/alive
+              port: qoemon
+            periodSeconds: 20
+            timeoutSeconds: 10
+            failureThreshold: 6
+          resources:
+            requests:
+              cpu: 250m
+              memory: 512Mi
+            limits:
+              cpu: 1500m  # the daemon's one core, and the decoders' budget
+              memory: 2Gi
+          securityContext:
+            runAsNonRoot: true
+            runAsUser: 65532
+            runAsGroup: 65532
+            readOnlyRootFilesystem: true
+            allowPrivilegeEscalation: false
+            capabilities:
+              drop: [ALL]
+              add: [NET_RAW]
+            seccompProfile:
+              type: RuntimeDefault
