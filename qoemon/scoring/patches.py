@@ -109,8 +109,8 @@ def _is_full_range(frame: av.VideoFrame) -> bool:
 
 def _shrunk(squares: NDArray[np.integer[Any]], factor: int) -> Plane:
     """The mean of each block of `factor` by `factor` 8-bit values."""
-    rows = np.sum([squares[:, start::factor] for start in range(factor)], 0, np.uint16)
-    total = np.sum([rows[:, :, start::factor] for start in range(factor)], 0, np.uint32)
+    rows = np.stack([squares[:, start::factor] for start in range(factor)]).sum(0, np.uint16)
+    total: Plane = np.stack([rows[..., start::factor] for start in range(factor)]).sum(0, np.uint32)
     return (total + factor**2 // 2) // factor**2
 
 

@@ -25,8 +25,8 @@ def test_a_4k_frame_gives_four_patches_a_quarter_two_of_them_native():
     luma[:, ::2] += 10
     patches = cut_patches(frame)[:, 0]
     native = patches[(patches % 10 == 0).all(axis=(1, 2))]
-    assert sorted(patches[:, 0, 0] // 50) == sorted([0, 1, 2, 3] * 4)
-    assert sorted(native[:, 0, 0] // 50) == sorted([0, 1, 2, 3] * 2)
+    assert sorted(patches[:, 64, 64] // 50) == sorted([0, 1, 2, 3] * 4)
+    assert sorted(native[:, 64, 64] // 50) == sorted([0, 1, 2, 3] * 2)
 
 
 def test_one_small_mark_on_an_empty_frame_is_found():

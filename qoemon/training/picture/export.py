@@ -16,7 +16,7 @@ from qoemon.scoring.runtime import model_metadata
 _HALVE_FROM = 4096
 
 
-def export(network: torch.nn.Module, path: Path, **fields: str) -> None:
+def export(network: torch.nn.Module, path: Path, /, **fields: str) -> None:
     """`network` takes one frame's patches and gives its MOS; `fields` become metadata."""
     content = io.BytesIO()
     with warnings.catch_warnings():

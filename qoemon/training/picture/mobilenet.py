@@ -68,7 +68,7 @@ class Block(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         wide = self.activation(self.expand(x)) if self.expand else x
         y: Tensor = self.activation(self.depthwise(wide))
-        y = self.project(y * self.gate(y) if self.gate else y)
+        y = self.project.forward(y * self.gate(y) if self.gate else y)
         return x + y if self.residual else y
 
     def load(self, weights: dict[str, Tensor], prefix: str) -> None:

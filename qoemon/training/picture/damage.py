@@ -1,0 +1,150 @@
+"""What happens to a clip on its way to a viewer: real encoders, rescaling and loss."""
+
+import contextlib
+import io
+import os
+import re
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from fractions import Fraction
+
+import av
+import numpy as np
+from PIL import Image, ImageFilter
+
+from qoemon.training.picture.scenes import SIDE, from_picture
+
+Frames = list[av.VideoFrame]
+Damage = Callable[[Frames, np.random.Generator], av.VideoFrame]
+
+_DECODERS = {
+    "libx264": "h264",
+    "libx265": "hevc",
+    "libvpx": "vp8",
+    "libvpx-vp9": "vp9",
+    "libsvtav1": "libdav1d",
+}
+_ENCODER_SHARES = (0.56, 0.16, 0.14, 0.1, 0.04)
+_AV1_MIN_SIDE = 64
+
+
+def untouched(frames: Frames, rng: np.random.Generator) -> av.VideoFrame:
+    return frames[-1]
+
+
+def compressed(frames: Frames, rng: np.random.Generator) -> av.VideoFrame:
+    return _through_codec(frames, rng.beta(1.3, 1.8), rng)
+
+
+def rescaled(frames: Frames, rng: np.random.Generator) -> av.VideoFrame:
+    """Sent small, and enlarged for viewing or by a mixer that encodes it again."""
+    side = 2 * round(SIDE / 2 / np.exp(rng.uniform(np.log(1.4), np.log(8))))
+    small = [_resize(frame, side, "BICUBIC") for frame in frames]
+    frame = small[-1]
+    if rng.random() < 0.8:
+        frame = _through_codec(small, rng.uniform(-0.4, 0.85), rng)
+    method = rng.choice(["BICUBIC", "LANCZOS", "BILINEAR", "POINT"], p=[0.7, 0.13, 0.12, 0.05])
+    frame = _resize(frame, SIDE, method)
+    return _through_codec([frame], rng.uniform(0, 0.4), rng) if rng.random() < 0.15 else frame
+
+
+def lossy(frames: Frames, rng: np.random.Generator) -> av.VideoFrame:
+    """Frames, slices or the ends of frames go missing, and the decoder makes do."""
+    encoder = rng.choice(list(_DECODERS)[:4], p=[0.76, 0.06, 0.12, 0.06])
+    sliced = encoder == "libx264" and rng.random() < 0.3
+    packets = _encode(frames, encoder, rng.uniform(0.05, 0.5), rng, sliced)
+    for index in rng.choice(np.arange(1, len(packets) - 2), rng.integers(1, 4), replace=False):
+        packets[index] = _lose(packets[index], rng) if sliced or rng.random() < 0.2 else b""
+    if encoder == "libx264" and rng.random() < 0.15:
+        packets[0] = packets[0][: int(len(packets[0]) * rng.uniform(0.3, 0.95))]
+    return _decode(packets, encoder, conceal=rng.random() < 0.8) or frames[-1]
+
+
+def filtered(frames: Frames, rng: np.random.Generator) -> av.VideoFrame:
+    """Blur, noise or JPEG, as from a poor camera."""
+    pixels = frames[-1].to_ndarray(format="rgb24")
+    picture, kind = Image.fromarray(pixels), rng.random()
+    if kind < 0.35:
+        return from_picture(picture.filter(ImageFilter.GaussianBlur(0.6 * 12 ** rng.random())))
+    if kind < 0.6:
+        noise = rng.normal(0, rng.uniform(8, 70), (SIDE, SIDE, rng.choice([1, 3])))
+        return from_picture(Image.fromarray(np.clip(pixels + noise, 0, 255).astype(np.uint8)))
+    file = io.BytesIO()
+    picture.save(file, "JPEG", quality=int(3 * 30 ** rng.random()))
+    return from_picture(Image.open(file))
+
+
+def _resize(frame: av.VideoFrame, side: int, method: str) -> av.VideoFrame:
+    return frame.reformat(side, side, interpolation=str(method), threads=1)
+
+
+def _through_codec(frames: Frames, harshness: float, rng: np.random.Generator) -> av.VideoFrame:
+    encoder = rng.choice(list(_DECODERS), p=_ENCODER_SHARES)
+    if encoder == "libsvtav1" and frames[0].width < _AV1_MIN_SIDE:
+        encoder = "libx265"
+    recent = frames[-rng.choice([1, 4, 8]) :]
+    # Run as root, SVT-AV1 gives its caller real-time priority, which must end with the thread.
+    with ThreadPoolExecutor(1) as thread:
+        packets = thread.submit(_encode, recent, encoder, harshness, rng).result()
+    return _decode(packets, encoder) or frames[-1]
+
+
+def _encode(
+    frames: Frames, encoder: str, harshness: float, rng: np.random.Generator, sliced: bool = False
+) -> list[bytes]:
+    """Harshness runs from 0, where nothing shows, to 1, the coarsest quantiser."""
+    qp = round(18 + 33 * harshness)
+    level = str(round(np.clip(4 + 66 * harshness, 1, 63)))
+    if encoder == "libx264":
+        options = {
+            "preset": rng.choice(["ultrafast", "veryfast", "medium"], p=[0.12, 0.5, 0.38]),
+            "profile": rng.choice(["baseline", "high"], p=[0.65, 0.35]),
+            "tune": "zerolatency",
+            "qp": str(qp),
+            "x264-params": f"slice-max-size={400 if sliced else 0}:scenecut=0",
+        }
+    elif encoder == "libx265":
+        options = {
+            "preset": rng.choice(["ultrafast", "fast"]),
+            "tune": "zerolatency",
+            "x265-params": f"qp={qp}:log-level=none:pools=none:frame-threads=1:info=0",
+        }
+    elif encoder == "libsvtav1":
+        os.environ.setdefault("SVT_LOG", "0")
+        options = {"preset": "10", "crf": level, "svtav1-params": "lp=1:pred-struct=1"}
+    else:
+        options = {"crf": level, "qmin": level, "qmax": level, "lag-in-frames": "0"}
+        options |= {"deadline": "realtime", "cpu-used": "6"}
+    context = av.VideoCodecContext.create(str(encoder), "w")
+    assert isinstance(context, av.VideoCodecContext)
+    context.width, context.height, context.pix_fmt = frames[0].width, frames[0].height, "yuv420p"
+    context.time_base, context.framerate = Fraction(1, 25), Fraction(25)
+    context.thread_count, context.gop_size = 1, 250
+    context.options = {key: str(value) for key, value in options.items()}
+    packets = []
+    for index, frame in enumerate(frames):
+        frame.pts, frame.time_base = index, context.time_base
+        frame.pict_type = av.video.frame.PictureType.NONE
+        packets += context.encode(frame)
+    return [bytes(packet) for packet in packets + context.encode(None)]
+
+
+def _lose(packet: bytes, rng: np.random.Generator) -> bytes:
+    """One coded frame, less some of its slices or else its end."""
+    units = re.split(b"(?=\0\0\1)", packet)
+    if len(units) > 2:
+        return b"".join(unit for unit in units if rng.random() < 0.6)
+    return packet[: int(len(packet) * rng.uniform(0.2, 0.9))]
+
+
+def _decode(packets: list[bytes], encoder: str, conceal: bool = True) -> av.VideoFrame | None:
+    """The last frame that the decoder gives."""
+    context = av.VideoCodecContext.create(_DECODERS[encoder], "r")
+    assert isinstance(context, av.VideoCodecContext)
+    context.thread_count = 1
+    context.options = {"flags": "+output_corrupt"} | ({} if conceal else {"ec": "0"})
+    frames: Frames = []
+    for packet in [*map(av.Packet, filter(None, packets)), None]:
+        with contextlib.suppress(av.FFmpegError):
+            frames += context.decode(packet)
+    return frames[-1] if frames else None

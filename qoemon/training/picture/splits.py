@@ -1,0 +1,11 @@
+"""Which pictures train a model, which tune it, and which are kept for the final figures."""
+
+import zlib
+
+TRAINING, VALIDATION, TEST = "training", "validation", "test"
+
+
+def split_of(source: str) -> str:
+    """70, 10 and 20% by name alone, so that adding pictures never moves one across."""
+    tenth = zlib.crc32(source.encode(errors="replace")) % 10
+    return TEST if tenth < 2 else VALIDATION if tenth == 2 else TRAINING
