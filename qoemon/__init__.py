@@ -1,1 +1,7 @@
 """Scores how each video call looks and sounds to the people in it."""
+
+import os
+
+# onnxruntime reports usage to its makers unless this is set before it loads. qoemon contacts
+# only the addresses in its configuration.
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
