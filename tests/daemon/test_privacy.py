@@ -3,7 +3,7 @@
 import contextlib
 import socket
 
-from tests.support import packets
+from tests.support import needs, packets
 from tests.support.calls import T0, audio, in_order, video
 from tests.support.daemon import free_port, play, qoemon, running
 
@@ -68,3 +68,11 @@ def test_the_operator_can_turn_identities_on():
         assert daemon.samples("qoemon_stream_info", cname=CNAME, call_id=CALL_ID)
         assert daemon.api("?q=alice")["streams"][0]["identity"]["sender"].startswith(HOSTS[0])
         assert "alice" not in daemon.log
+
+
+def test_onnxruntime_keeps_no_telemetry(tmp_path):
+    """With telemetry on, it stores a device id and its queue of events under the home folder."""
+    (capture := tmp_path / "call.pcap").write_bytes(packets.pcap(video(6).rtp()))
+    done = qoemon("analyze", capture, env={"HOME": str(tmp_path), "PYTHONPATH": str(needs.ROOT)})
+    assert (done.returncode, done.stderr) == (0, "")
+    assert list(tmp_path.iterdir()) == [capture]
