@@ -19,6 +19,7 @@ QUEUE_BYTES = 16 << 20
 IDLE_SECONDS = 60.0
 _CORES_PER_PROCESS = 0.8  # A process has one thread, and needs slack to catch up after a burst.
 _GATHER_SECONDS = 0.1
+_STEP_SECONDS = 0.5  # Of packet time in one call, so that a backlog is answered bit by bit.
 _RECENT_SECONDS = 10.0
 
 
@@ -60,22 +61,29 @@ class _Lane:
             self._thread.join(_GATHER_SECONDS)
 
     def _serve(self) -> None:
-        while True:
-            try:
-                work, size = self._queue.get(timeout=IDLE_SECONDS)
-            except Empty:
-                if not self.process.busy:
-                    self.process.close()
-                continue
-            if self._closing.wait(_GATHER_SECONDS):
-                self.process.close()
-                return
-            for _ in range(self._queue.qsize()):
-                later, later_size = self._queue.get()
+        backlog: deque[tuple[Work, int]] = deque()
+        while not self._closing.is_set():
+            if not backlog:
+                try:
+                    backlog.append(self._queue.get(timeout=IDLE_SECONDS))
+                except Empty:
+                    if not self.process.busy:
+                        self.process.close()
+                    continue
+                if self._closing.wait(_GATHER_SECONDS):
+                    break
+            backlog.extend(self._queue.get() for _ in range(self._queue.qsize()))
+            work, size = backlog.popleft()
+            until = work.now + _STEP_SECONDS
+            while backlog and backlog[0][0].now < until:
+                later, later_size = backlog.popleft()
                 work.extend(later)
                 size += later_size
+            # A turn that has ended meanwhile is not worth catching up on.
+            work.stops += [turn for later, _ in backlog for turn in later.stops]
             self._outcomes.append(self.process.call(work))
             self._done_bytes += size
+        self.process.close()
 
 
 class LivePictures:

@@ -106,7 +106,8 @@ class Sampler:
             keyframes = zip(tracks[rows].tolist(), packets.timestamp[rows].tolist(), strict=True)
             for track, timestamp in dict.fromkeys(keyframes):
                 self._offer(track, timestamp)
-        rows = np.flatnonzero(self._roster.turns(slots))
+        turns = self._roster.turns(packets, slots)
+        rows = np.flatnonzero(turns)
         if not len(rows):
             return
         if congested:
@@ -115,7 +116,7 @@ class Sampler:
             for track in set(tracks[rows].tolist()):
                 self._end_turn(track)
         else:
-            self._forward(packets.select(rows), self._roster.turns(slots[rows]), key[rows])
+            self._forward(packets.select(rows), turns[rows], key[rows])
 
     def take_work(self) -> Work | None:
         """What the decoder has yet to be told, which may be only the time."""
@@ -175,7 +176,7 @@ class Sampler:
         if grant := self._budget.offer(track):
             state.turn = next(self._turn_numbers)
             self._turns[state.turn] = track
-            self._roster.set_turn(track, state.turn)
+            self._roster.set_turn(track, state.turn, timestamp if grant is Grant.KEYFRAME else None)
             # A viewer conceals a keyframe's gap from the picture before, which we lack. So one
             # damaged keyframe is passed over, and only lasting loss is scored in this harsher way.
             self._work.starts[state.turn] = Start(
