@@ -35,6 +35,11 @@ def audio_loss_ratio(audio: TrackWindow) -> float:
     return (audio.packets_lost or 0) / max(audio.packets_expected or 0, _FEWEST_AUDIO_PACKETS)
 
 
+def _worst_audio_second(audio: TrackWindow) -> float:
+    fullness = min((audio.packets_expected or 0) / _FEWEST_AUDIO_PACKETS, 1)
+    return audio.worst_second_loss_ratio * fullness
+
+
 def features_of(videos: Sequence[TrackWindow], audios: Sequence[TrackWindow | None]) -> Floats:
     """A row for each stream. Audio that is missing counts as clean."""
     counts = [
@@ -46,7 +51,7 @@ def features_of(videos: Sequence[TrackWindow], audios: Sequence[TrackWindow | No
         [video.frames or _UNSEEN_FRAMES for video in videos]
     ).T
     audio_loss, worst_audio_second = np.array(
-        [(audio_loss_ratio(a), a.worst_second_loss_ratio) if a else (0, 0) for a in audios]
+        [(audio_loss_ratio(a), _worst_audio_second(a)) if a else (0, 0) for a in audios]
     ).T
 
     packet_rate = expected / seconds

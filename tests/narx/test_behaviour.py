@@ -99,6 +99,14 @@ def test_audio_loss_alone_costs_about_what_the_emodel_says(evidence, ratio):
     assert scores[-1].reason == "audio loss"
 
 
+def test_one_packet_lost_from_sparse_audio_costs_little():
+    sound = audio(15, packet_rate=6)
+    sound.sent[45].lost = True
+    scores = scored("packets", video(15), sound)
+    assert scores[1].window.audio.packets_lost == 1
+    assert 0 < scores[0].mos - scores[1].mos < 0.2
+
+
 def test_repaired_video_costs_nothing_beside_lost_audio():
     picture, sound = video().losing(0.03), audio().losing(0.03)
     repaired = replay(in_order(picture.rtp(), picture.retransmissions(), sound.rtp()))

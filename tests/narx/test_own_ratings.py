@@ -66,6 +66,11 @@ def test_training_sees_the_features_that_the_engine_scores(folder, tmp_path):
     assert target.low == target.high == 2.5
 
 
+def test_an_accented_name_is_found_however_it_is_spelt(folder, tmp_path):
+    [target], _ = read(folder, tmp_path, "capture,mos\nu\u0308.pcap,1\n\u00fc.pcap,2\n")
+    assert target.low == 1.5
+
+
 def test_a_rating_may_name_one_stream_of_a_capture(tmp_path):
     lossy = video(10, ssrc=5, hosts=("192.0.2.2", "192.0.2.1"), timestamp=5).losing(0.05)
     (tmp_path / "two.pcap").write_bytes(packets.pcap(traffic("packets", video(10), lossy)))

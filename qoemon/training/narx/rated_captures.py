@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable
 from pathlib import Path
+from unicodedata import normalize
 
 import numpy as np
 
@@ -62,8 +63,10 @@ def _stream(row: Row) -> str:
 def _capture_path(folder: Path, row: Row) -> Path:
     name = row.text("capture")
     try:
-        if (path := folder / name).is_file():
-            return path
+        # macOS and other systems spell an accented letter with different code points.
+        for spelling in (name, normalize("NFC", name), normalize("NFD", name)):
+            if (path := folder / spelling).is_file():
+                return path
     except OSError as error:
         raise row.error(f"cannot read {name[:80]!r}: {error.strerror}") from error
     raise row.error(f"{folder} has no file {name[:80]!r}")
