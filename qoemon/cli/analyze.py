@@ -1,7 +1,6 @@
 """`qoemon analyze`"""
 
 import contextlib
-import gc
 import io
 import json
 import os
@@ -13,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from qoemon.allocator import tune_for_batches
 from qoemon.counters import Counters
 from qoemon.diagnosis import diagnose
 from qoemon.errors import UserError
@@ -122,7 +122,7 @@ def _engine(
             decoder = stack.enter_context(
                 contextlib.closing(ReplayPictures(picture_model, counters))
             )
-        gc.freeze()
+        tune_for_batches()
         yield Engine(Narx(narx_model), options, counters, decoder)
 
 

@@ -26,6 +26,7 @@ FEATURE_NAMES = (
 
 _ASSUMED_FRAME_RATE = 25.0
 _ASSUMED_PACKET_BYTES = 1000.0
+_KEYFRAME_ON_REQUEST_SECONDS = 2.0
 _FEWEST_AUDIO_PACKETS = 100
 """Loss is a share of at least this many, since a packet lost in silence is hardly heard."""
 _UNSEEN_FRAMES = FrameStats(np.nan, 0.0, 0.0, np.nan, 0.0, LONGEST_DAMAGE_SECONDS)
@@ -43,8 +44,7 @@ def _worst_audio_second(audio: TrackWindow) -> float:
 def features_of(videos: Sequence[TrackWindow], audios: Sequence[TrackWindow | None]) -> Floats:
     """A row for each stream. Audio that is missing counts as clean."""
     counts = [
-        (v.seconds, v.packets_expected, v.bitrate, v.placed_lost, *v.unplaced_lost[:2])
-        for v in videos
+        (v.seconds, v.packets_expected, v.bitrate, v.placed_lost, *v.unplaced_lost) for v in videos
     ]
     seconds, expected, bitrate, placed, unplaced, unplaced_before = np.array(counts, np.float64).T
     frame_rate, frame_loss, worst_second, frame_bytes, broken, keyframe_interval = np.array(
@@ -61,6 +61,9 @@ def features_of(videos: Sequence[TrackWindow], audios: Sequence[TrackWindow | No
     )
     frame_bytes = np.where(np.isnan(frame_bytes), bitrate / 8 / frame_rate, frame_bytes)
     frame_loss = _either(frame_loss, 1 - (1 - unplaced / expected) ** (packet_rate / frame_rate))
+    # Loss is estimated where the receiver asks for repairs, and such a one asks for keyframes too.
+    asks = np.array([video.estimated for video in videos])
+    keyframe_interval[asks] = np.minimum(keyframe_interval[asks], _KEYFRAME_ON_REQUEST_SECONDS)
     likely_broken = _expected_broken_ratio(
         unplaced / seconds, unplaced_before / WINDOW_SECONDS, keyframe_interval
     )

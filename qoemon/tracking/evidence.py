@@ -54,7 +54,7 @@ def track_window(track: Track, direction: Direction, end: float) -> TrackWindow:
         unplaced = _from_reports(window, track, share, end)
     else:
         window.problem = _problem(track, seen, end)
-    window.unplaced_lost = track.unplaced_lost = (unplaced, *track.unplaced_lost[:2])
+    window.unplaced_lost = track.unplaced_lost = (unplaced, track.unplaced_lost[0])
     return window
 
 

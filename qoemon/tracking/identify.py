@@ -29,12 +29,15 @@ def identify(
         track, media = log.tracks[index], log.media[index]
         recent = slice(*np.searchsorted(own, (track.number, track.number + 1)))
         if new[index]:
-            media.repairs = by_number.get(commonest_original(repeats[recent]))
+            number = commonest_original(repeats[recent], suspects.timestamp[recent])
+            media.repairs = by_number.get(number)
         if media.repairs is None and (not new[index] or recent.stop - recent.start > 1):
             classify_by_packets(track, rows.select(log.span(index)), descriptions)
 
     original = log.spread([media.repairs.number if media.repairs else 0 for media in log.media])
-    tied, stray = original > 0, (suspects.track == 0) & (repeats > 0)
+    # Too few to tie two tracks together may still each fill a gap.
+    unknown = [t.number for t, m in log.pairs() if m.payload_type is None and m.repairs is None]
+    tied, stray = original > 0, np.isin(suspects.track, [0, *unknown]) & (repeats > 0)
     resent = Headers.join([rows.select(tied), suspects.select(stray)])
     resent.track = np.concatenate([original[tied], repeats[stray]])
     return resent

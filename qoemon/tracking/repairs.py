@@ -6,12 +6,14 @@ One keeps the timestamp of the packet that it repeats, and that is readable even
 from collections.abc import Sequence
 
 import numpy as np
+from numpy.typing import NDArray
 
 from qoemon.tracking.headers import Headers
 from qoemon.tracking.sequence import Ordered
 from qoemon.wire.columns import Flags, Floats, Ints, changes
 
 _LEAST_SHARE_OF_MATCHES = 0.6
+_FEWEST_MATCHES = 3
 
 
 def originals(log: Headers, could_be_video: Flags, suspects: Headers) -> Ints:
@@ -33,12 +35,14 @@ def originals(log: Headers, could_be_video: Flags, suspects: Headers) -> Ints:
     return np.where(repeats & (log.track[row] != suspects.track), log.track[row], 0)
 
 
-def commonest_original(originals_of_track: Ints) -> int:
-    """The track that most of a suspect's packets repeat, or 0."""
+def commonest_original(originals_of_track: Ints, timestamps: NDArray[np.uint32]) -> int:
+    """The track that most of a suspect's frames repeat, or 0."""
     if not originals_of_track.any():
         return 0
-    numbers, counts = np.unique(originals_of_track, return_counts=True)
-    enough = counts.max() >= _LEAST_SHARE_OF_MATCHES * len(originals_of_track)
+    # By frame, since one large frame may share its timestamp with another track by chance.
+    _, frames = np.unique(timestamps, return_index=True)
+    numbers, counts = np.unique(originals_of_track[frames], return_counts=True)
+    enough = counts.max() >= max(_LEAST_SHARE_OF_MATCHES * len(frames), _FEWEST_MATCHES)
     return int(numbers[counts.argmax()]) if enough else 0
 
 

@@ -88,7 +88,7 @@ class Track:
     """Its keys in the registry."""
     in_stream: bool = False
     ended: bool = False
-    unplaced_lost: tuple[float, float, float] = (0.0, 0.0, 0.0)
+    unplaced_lost: tuple[float, float] = (0.0, 0.0)
 
     @property
     def leg(self) -> Flow:

@@ -59,8 +59,8 @@ class TrackWindow:
     """Loss at the receiver was inferred, not counted."""
     placed_lost: int = 0
     """Lost packets that showed as gaps, so that their times are known."""
-    unplaced_lost: tuple[float, float, float] = (0.0, 0.0, 0.0)
-    """Lost packets known only as a count: in this window, and in the two before it."""
+    unplaced_lost: tuple[float, float] = (0.0, 0.0)
+    """Lost packets known only as a count: in this window, and in the one before."""
     worst_second_loss_ratio: float = 0.0
     """Of the placed loss."""
     frames: FrameStats | None = None

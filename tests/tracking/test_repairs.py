@@ -150,3 +150,18 @@ def test_reported_loss_that_was_nacked_counts_as_repaired_unless_a_keyframe_is_a
     assert len(run.streams) == 1
     assert (run.lost("video") > 0.7 * track.lost) if gives_up else (run.lost("video") <= 3)
     assert any(score.window.estimated for score in run.scores) != gives_up
+
+
+@pytest.mark.parametrize("start", [0.0, 4.4, 4.9, 4.97])
+def test_tracks_whose_timestamps_both_start_at_0_are_not_taken_for_repairs(start):
+    tracks = [make(15, start=start, timestamp=0) for make in (video, audio)]
+    (stream,) = replay(traffic("packets", *tracks)).streams
+    assert stream[2].model == "narx"
+    assert stream[2].window.audio is not None
+
+
+def test_many_repairs_of_one_frame_count_before_their_ssrc_is_tied():
+    track = video(15).losing(0.6, 10, 10.02)
+    run = replay(in_order(track.rtp(), track.retransmissions()))
+    assert track.lost > 5
+    assert (len(run.streams), run.lost("video")) == (1, 0)
