@@ -15,7 +15,8 @@ function streamCell(record) {
   const facts = joined(direction ?? record.source, record.seconds && duration(record.seconds));
   const who = whoOf(record);
   const name = html("button", { class: "id", "data-key": record.stream }, record.stream);
-  return cell("stream", name, [facts, who && [" · ", wireText(who)]]);
+  if (!who) return cell("stream", name, facts);
+  return cell("stream", [name, html("span", { class: "minor" }, ` ${facts}`)], wireText(who));
 }
 
 function whyCell(record) {

@@ -127,7 +127,7 @@ class View {
     const legend = html("div", { class: "legend" });
     const show = (index) => {
       const window = windows?.[index] ?? record;
-      const title = `${windows ? "The" : "The latest"} 5 s, up to ${clock(window.time)}`;
+      const title = `${windows ? "Window" : "Latest window,"} ending ${clock(window.time)}`;
       fill(legend, chartLegend(history, index));
       fill(byId("detail-window"), windowView(window, title));
     };

@@ -46,7 +46,7 @@ const PICTURE_STATUSES = {
 const MARKS = {
   estimated: "Loss at the receiver was inferred, not counted.",
   "audio alone": "There is no moving video, so the E-model scores the audio by itself.",
-  extrapolated: "Some features lie outside what the model was trained on. Trust the score less.",
+  extrapolated: "The model was not trained on such values. Trust the score less.",
 };
 
 const FEATURES = {
