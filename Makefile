@@ -15,6 +15,7 @@ lint: $(VENV)/.lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/mypy --explicit-package-bases deploy
 	$(BIN)/lint-imports
 
 benchmark: $(VENV)/.test

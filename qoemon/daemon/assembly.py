@@ -1,5 +1,7 @@
 """Makes the daemon's parts from its settings."""
 
+from secrets import token_bytes
+
 from pydantic import SecretStr
 
 from qoemon.address import Address
@@ -25,6 +27,7 @@ def tracker_options(settings: Settings) -> TrackerOptions:
         gateway_hosts=frozenset(host_number(str(host)) for host in settings.gateway_addresses),
         payload_types=declared_formats(settings.payload_types, settings.sdp_files),
         hep_key=settings.hep_key.get_secret_value().encode() if settings.hep_key else None,
+        id_key=token_bytes(16),
     )
 
 

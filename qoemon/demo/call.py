@@ -35,6 +35,7 @@ class Call:
 
     async def run(self, mirror: Address) -> None:
         with socket.socket(type=socket.SOCK_DGRAM) as sock:
+            sock.bind((mirror.host, 0))
             async with asyncio.TaskGroup() as group:
                 for clip in self.clips:
                     group.create_task(self._send(clip, lambda data: sock.sendto(data, mirror)))

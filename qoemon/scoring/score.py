@@ -16,6 +16,7 @@ CAUSES = (VIDEO_LOSS, AUDIO_LOSS, LOW_BITRATE, LOW_FRAME_RATE, AUDIO_CODEC, DELA
 NO_IMPAIRMENT = "no impairment"
 
 _LEAST_COST_WORTH_NAMING = 0.15
+_POOR_MOS = 3.5
 
 
 @dataclass(slots=True)
@@ -36,6 +37,8 @@ class Score:
         return self.window.picture.frame_mos if self.window.picture else None
 
 
-def main_cause(costs: Mapping[str, float]) -> str:
+def main_cause(mos: float, costs: Mapping[str, float]) -> str:
     cause = max(costs, key=costs.__getitem__, default=None)
-    return cause if cause and costs[cause] >= _LEAST_COST_WORTH_NAMING else NO_IMPAIRMENT
+    # Where several causes each ruin a call, removing any one of them gains next to nothing.
+    worth_naming = cause and (costs[cause] >= _LEAST_COST_WORTH_NAMING or mos < _POOR_MOS)
+    return cause if cause and worth_naming else NO_IMPAIRMENT

@@ -48,7 +48,7 @@ def score_windows(windows: Sequence[StreamWindow], narx: Narx) -> list[Score]:
             loss_ratio = audio_loss_ratio(audio)
             mos, costs = audio_mos(loss_ratio, audio.codec, audio.rtt_seconds, audio.jitter_seconds)
             score.mos, score.model, score.costs = mos, "emodel", costs
-            score.reason = main_cause(costs)
+            score.reason = main_cause(mos, costs)
     if waiting:
         features = features_of(videos, audios)
         predictions = narx.step([score.window.stream for score in waiting], features)
@@ -56,7 +56,7 @@ def score_windows(windows: Sequence[StreamWindow], narx: Narx) -> list[Score]:
         for score, values, mos, cost_row, outside in zip(waiting, *columns, strict=True):
             score.mos, score.model, score.features = mos, "narx", values
             score.costs = dict(zip(NARX_CAUSES, cost_row, strict=True))
-            score.reason = main_cause(score.costs)
+            score.reason = main_cause(mos, score.costs)
             if True in outside:
                 score.outside_training = tuple(compress(FEATURE_NAMES, outside))
     return scores

@@ -1,8 +1,11 @@
 """The classic BPF program that lets only likely media through to the capture ring."""
 
 import ctypes
+import math
 import socket
 import struct
+
+from qoemon.wire.datagrams import Datagrams
 
 _SO_ATTACH_FILTER = 26
 _LOAD_WORD, _LOAD_HALF, _LOAD_BYTE, _LOAD_HALF_AT_X = 0x20, 0x28, 0x30, 0x48
@@ -12,7 +15,11 @@ _PROTOCOL, _PACKET_TYPE, _HARDWARE_TYPE = (2**32 - 0x1000 + field for field in (
 _LOOPBACK, _OUTGOING = 772, 4
 
 WHOLE = 65535
-HEADERS_ONLY = 160
+HEADERS_ONLY = 128
+MOST_WHOLE_BYTES_PER_SECOND = 40e6
+"""Above this, whole packets would fill the ring during one window's scoring."""
+_BURST_BYTES = 4e6
+_CALM_SECONDS = 10.0
 
 # An instruction, with the labels to go to if it holds and if not; or a label.
 _Line = tuple[int, int] | tuple[int, int, str | None, str | None] | str
@@ -73,3 +80,27 @@ def attach_filter(sock: socket.socket, rtp_bytes: int) -> None:
     buffer = ctypes.create_string_buffer(code)
     program = struct.pack("HP", len(instructions), ctypes.addressof(buffer))
     sock.setsockopt(socket.SOL_SOCKET, _SO_ATTACH_FILTER, program)
+
+
+class SnapLength:
+    """Keeps whole packets, for their pictures, unless they come too fast for the ring."""
+
+    def __init__(self, sock: socket.socket, keeps_payloads: bool) -> None:
+        self._socket = sock
+        self._keeps_payloads = self._whole = keeps_payloads
+        self._surplus_bytes = 0.0
+        self._time = self._busy_at = -math.inf
+        attach_filter(sock, WHOLE if keeps_payloads else HEADERS_ONLY)
+
+    def follow(self, datagrams: Datagrams, now: float) -> None:
+        # A leaky bucket, which leaks at half the rate once it has overflowed.
+        rate = MOST_WHOLE_BYTES_PER_SECOND * (1 if self._whole else 0.5)
+        arrived = int(datagrams.size.sum()) if len(datagrams) else 0
+        surplus = max(self._surplus_bytes + arrived - rate * min(now - self._time, 1), 0)
+        self._surplus_bytes, self._time = min(surplus, _BURST_BYTES), now
+        if surplus > _BURST_BYTES:
+            self._busy_at = now
+        whole = self._keeps_payloads and now - self._busy_at > _CALM_SECONDS
+        if whole != self._whole:
+            self._whole = whole
+            attach_filter(self._socket, WHOLE if whole else HEADERS_ONLY)

@@ -12,7 +12,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from qoemon.wire.columns import read
+from qoemon.wire.columns import NO_BYTES, read
 from qoemon.wire.link import RAW_IP, Frames
 
 BLOCK_BYTES, BLOCKS = 1 << 19, 64
@@ -25,6 +25,7 @@ _FRAME_BYTES = 2048
 _BLOCK = struct.Struct("=8xIII")
 _STATUS = struct.Struct("=I")
 _READY = 1
+_NO_FRAMES = Frames(NO_BYTES, np.zeros(0), *np.zeros((3, 0), np.int64))
 
 
 class Ring:
@@ -42,7 +43,7 @@ class Ring:
         return int(struct.unpack("3I", self._socket.getsockopt(_SOL_PACKET, _STATISTICS, 12))[1])
 
     @contextlib.contextmanager
-    def ready(self) -> Iterator[Frames | None]:
+    def ready(self) -> Iterator[Frames]:
         """Lends the packets that wait, with wall-clock times. Their bytes are then given back."""
         blocks: list[int] = []
         offsets = []
@@ -59,7 +60,7 @@ class Ring:
             blocks.append(block)
             self._next = (self._next + 1) % BLOCKS
         try:
-            yield self._frames(offsets) if offsets else None
+            yield self._frames(offsets) if offsets else _NO_FRAMES
         finally:
             for block in blocks:
                 _STATUS.pack_into(self._memory, block + 8, 0)

@@ -22,6 +22,7 @@ TURNED_OFF = "picture scores are off"
 
 _SAMPLE_PACKETS, _LARGEST_SAMPLE = 12, 64
 _QUICK_TRIES = 3
+_SNIFFS_A_BATCH, _SNIFFS_A_SECOND = 20, 400
 _LONGEST_RETRY_SECONDS = 120.0
 _WHOLE_AGAIN_SECONDS = 10.0
 _NOT_DECIDED = -1
@@ -65,7 +66,9 @@ class PictureFeed:
 
         rows = np.flatnonzero(curious[groups] & (packets.payload_type != known_type[groups]))
         order, starts = group(groups[rows] << 24)
-        for own in np.split(rows[order], starts[1:]) if len(rows) else ():
+        # When very many tracks begin at once, the rest wait, or the source would fall behind.
+        most = _SNIFFS_A_BATCH + round(_SNIFFS_A_SECOND * abs(now - packets.time.item(0)))
+        for own in np.split(rows[order], starts[1 : most + 1])[:most] if len(rows) else ():
             track = videos[groups.item(own[0])]
             self._sniff(track, packets.select(own[:_LARGEST_SAMPLE]), now)
             known_type[groups[own[0]]] = self._watches[track.number].payload_type

@@ -46,7 +46,7 @@ class Stream:
 
 
 class Streams:
-    def __init__(self, most_streams: int, counters: Counters) -> None:
+    def __init__(self, most_streams: int, id_key: bytes, counters: Counters) -> None:
         self.live: dict[str, Stream] = {}
         self.ended: list[str] = []
         """Ids that the caller has yet to hear of."""
@@ -54,6 +54,7 @@ class Streams:
         self._alone: dict[int, Track] = {}
         self._unsettled = False
         self._most_streams = most_streams
+        self._id_key = id_key
         self._counters = counters
 
     def update(self, changed: Iterable[Track], now: float) -> None:
@@ -124,7 +125,11 @@ class Streams:
     def _new_id(self, track: Track) -> str:
         leg = track.leg if track.origin.addressed else track.receiver_cname
         ids = (
-            hashlib.blake2b(repr((track.origin.scope, leg, track.ssrc, n)).encode(), digest_size=5)
+            hashlib.blake2b(
+                repr((track.origin.scope, leg, track.ssrc, n)).encode(),
+                digest_size=5,
+                key=self._id_key,
+            )
             for n in itertools.count()
         )
         return next(text for digest in ids if (text := digest.hexdigest()) not in self.live)

@@ -41,6 +41,8 @@ class TrackerOptions:
     gateway_hosts: frozenset[int] = frozenset()
     payload_types: Mapping[int, Format] = field(default_factory=dict)
     hep_key: bytes | None = None
+    id_key: bytes = b""
+    """Without a secret one, a stream's id would confirm a guess at its addresses."""
 
 
 class Tracker:
@@ -50,7 +52,7 @@ class Tracker:
         self._counters = counters
         self._descriptions = Descriptions(options.payload_types, counters)
         self._gateway = Gateway(options.gateway_hosts)
-        self._streams = Streams(options.max_streams, counters)
+        self._streams = Streams(options.max_streams, options.id_key, counters)
         self._feed = PictureFeed(pictures, self._descriptions)
         self._registry = Registry(_TRACKS_PER_STREAM * options.max_streams, counters, self._forget)
         self._packets = Packets(

@@ -7,11 +7,13 @@ import struct
 import threading
 import time
 
+import numpy as np
 import pytest
 
-from qoemon.sources.packet_filter import HEADERS_ONLY, attach_filter
+from qoemon.sources import packet_filter
+from qoemon.sources.packet_filter import HEADERS_ONLY, WHOLE, attach_filter
 from tests.support import needs, netns, packets
-from tests.support.calls import T0, audio, in_order, video
+from tests.support.calls import T0, audio, batch, in_order, video
 from tests.support.daemon import running, wait_for
 
 
@@ -140,3 +142,20 @@ def test_without_cap_net_raw_the_log_and_the_api_say_so_and_readiness_fails():
         assert "CAP_NET_RAW" in daemon.log
         assert "CAP_NET_RAW" in daemon.api()["notices"][0]
         assert daemon.get("/-/ready") == (503, "not listening: capture\n")
+
+
+def test_payloads_are_cut_only_while_they_come_too_fast(monkeypatch):
+    attached = []
+    monkeypatch.setattr(packet_filter, "attach_filter", lambda _, size: attached.append(size))
+    snap, megabyte = packet_filter.SnapLength(None, keeps_payloads=True), batch(video(1).rtp()[:1])
+    megabyte.size = np.array([1_000_000])
+    now = 0.0
+    for megabytes_a_second, seconds, sizes in (
+        (35, 20, 1),
+        (200, 0.1, 2),
+        (25, 30, 2),
+        (15, 11, 3),
+    ):
+        for _ in range(round(megabytes_a_second * seconds)):
+            snap.follow(megabyte, now := now + 1 / megabytes_a_second)
+        assert attached == [WHOLE, HEADERS_ONLY, WHOLE][:sizes]

@@ -142,3 +142,15 @@ def test_a_declared_payload_type_names_the_codec():
         traffic("packets", audio(10)), payload_types={111: Format("audio", "opus", 48_000)}
     )
     assert run.scores[0].window.audio.codec == "opus"
+
+
+def test_a_key_keeps_an_id_from_confirming_a_guess_at_its_addresses():
+    runs = [replay(traffic("packets", audio(6)), id_key=key) for key in (b"", b"one", b"other")]
+    assert len({run.scores[0].window.stream for run in runs}) == 3
+
+
+def test_a_ruined_call_always_has_a_cause():
+    ruined = (track.losing(0.9) for track in (video(20, 60_000, frame_rate=10), audio(20)))
+    scores = [score for score in replay(traffic("reports", *ruined)).scores if score.mos]
+    assert scores
+    assert "no impairment" not in {score.reason for score in scores}
