@@ -63,7 +63,7 @@ def main():
                 time.sleep(0.5)
                 dropped = sent - daemon.total("qoemon_input_total", source="capture")
             rows.append(("qoemon", str(calls), *figures, f"{dropped:.0f}", f"{scored:.0f}"))
-        tcpdump = ("tcpdump", "-i", "r1", "-s", "142", "-B", "32768", "-w", "/dev/null", "udp")
+        tcpdump = ("tcpdump", "-i", "r1", "-s", "142", "-B", "49152", "-w", "/dev/null", "udp")
         with net.router.started(*tcpdump) as peer:
             rows.append(
                 ("tcpdump", str(calls), *under_load(host, calls, peer.process.pid)[0], "", "")

@@ -11,42 +11,13 @@ from prometheus_client.registry import Collector
 
 from qoemon.export.fleet import BOUNDS, Histogram, Totals
 from qoemon.export.status import Status
+from qoemon.export.stream_gauges import stream_gauges
 from qoemon.scoring.score import Score
-from qoemon.tracking.windows import Identity, TrackWindow
+from qoemon.tracking.windows import Identity
 
 _PLACE = ("source", "direction")
 _STREAM = ("stream", *_PLACE)
 _Samples = Iterable[tuple[tuple[str, ...], float | None]]
-
-_OF_STREAM: dict[str, tuple[str, Callable[[Score], float | None]]] = {
-    "mos": ("Predicted mean opinion score, 1 to 5.", lambda s: s.mos),
-    "frame_mos": ("Predicted score of the decoded picture, 1 to 5.", lambda s: s.frame_mos),
-    "rtt_seconds": ("Round trip to the receiver.", lambda s: s.window.rtt_seconds),
-    "frames_per_second": (
-        "Video frames sent.",
-        lambda s: s.window.video.frame_rate if s.window.video else None,
-    ),
-    "width_pixels": (
-        "Width of the decoded picture.",
-        lambda s: s.window.picture.width if s.window.picture else None,
-    ),
-    "height_pixels": (
-        "Height of the decoded picture.",
-        lambda s: s.window.picture.height if s.window.picture else None,
-    ),
-    "frozen_seconds": (
-        "Time in the last window that the picture was frozen.",
-        lambda s: s.window.picture.frozen_seconds if s.window.picture else None,
-    ),
-}
-_OF_TRACK: dict[str, tuple[str, Callable[[TrackWindow], float | None]]] = {
-    "loss_ratio": ("Share of packets lost, after repair.", lambda t: t.loss_ratio),
-    "jitter_seconds": ("Interarrival jitter.", lambda t: t.jitter_seconds),
-    "bytes_per_second": (
-        "Payload rate as sent.",
-        lambda t: None if t.bitrate is None else t.bitrate / 8,
-    ),
-}
 
 
 def _family(name: str, text: str, labels: Iterable[str], samples: _Samples) -> Metric:
@@ -76,47 +47,28 @@ def _by_word(counts: Mapping[str, float]) -> _Samples:
 class Metrics(Collector):
     def __init__(self, status: Status) -> None:
         self._status = status
+        self._exported: list[Score] = []
         self._version = version("qoemon")
         self._registry = CollectorRegistry()
         self._registry.register(self)
         ProcessCollector(registry=self._registry)
 
     def text(self) -> bytes:
-        return generate_latest(self._registry)
+        self._exported = self._status.board.exported()
+        return stream_gauges(self._exported) + generate_latest(self._registry)
 
     def collect(self) -> Iterator[Metric]:
-        scores = self._status.board.exported()
-        yield from self._streams(scores)
+        yield self._info()
         yield from self._fleet()
-        yield from self._own(len(scores))
+        yield from self._own()
 
-    def _streams(self, scores: list[Score]) -> Iterator[Metric]:
-        streams: list[tuple[tuple[str, ...], Score]]
-        streams = [((s.window.stream, s.window.source, s.window.direction), s) for s in scores]
-        yield self._info(streams)
-        streams = [(labels, score) for labels, score in streams if not score.window.silent]
-        for name, (text, of_stream) in _OF_STREAM.items():
-            samples = [(labels, of_stream(score)) for labels, score in streams]
-            yield _family(f"stream_{name}", text, _STREAM, samples)
-        tracks = [
-            ((*labels, kind), track)
-            for labels, score in streams
-            for kind, track in (("video", score.window.video), ("audio", score.window.audio))
-            if track is not None
-        ]
-        for name, (text, of_track) in _OF_TRACK.items():
-            samples = [(labels, of_track(track)) for labels, track in tracks]
-            yield _family(f"stream_{name}", text, (*_STREAM, "kind"), samples)
-        costs = [((*at, cause), c) for at, s in streams for cause, c in (s.costs or {}).items()]
-        text = "How much higher the score would be without this cause."
-        yield _family("stream_impairment", text, (*_STREAM, "cause"), costs)
-
-    def _info(self, streams: list[tuple[tuple[str, ...], Score]]) -> Metric:
+    def _info(self) -> Metric:
         status, samples = self._status, []
         names = [*_STREAM, "model", "evidence", "estimated", "reason", "call"]
         names += Identity._fields if status.show_identities else ()
-        for labels, score in streams:
+        for score in self._exported:
             window = score.window
+            labels = (window.stream, window.source, window.direction)
             facts = [score.model, window.evidence, str(window.estimated).lower(), score.reason]
             facts.append(status.call(window.identity))
             facts += window.identity if status.show_identities else ()
@@ -148,7 +100,7 @@ class Metrics(Collector):
         )
         yield _family("streams", "Streams tracked now.", (*_PLACE, "state"), counts.items())
 
-    def _own(self, with_series: int) -> Iterator[Metric]:
+    def _own(self) -> Iterator[Metric]:
         status, counters = self._status, self._status.counters
         for name, text, label, counts in (
             ("input_total", "Datagrams, frames and events received.", "source", counters.inputs),
@@ -158,7 +110,7 @@ class Metrics(Collector):
             ("source_up", "Whether the source is listening.", "source", status.sources_up()),
         ):
             yield _family(name, text, [label], _by_word(counts))
-        over_cap = len(status.board.entries) - with_series
+        over_cap = len(status.board.entries) - len(self._exported)
         for name, text, value in (
             ("series_capped_streams", "Streams that the cap leaves without series.", over_cap),
             (

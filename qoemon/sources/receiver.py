@@ -14,8 +14,8 @@ from qoemon.wire.datagrams import Datagrams, Flow, host_number
 
 BUFFER_BYTES = 16 << 20
 _LARGEST_BATCH = 2000
-_BATCH_SECONDS = 0.05
-_POLL_SECONDS = 0.005
+_BATCH_SECONDS = 0.08
+_POLL_SECONDS, _ROOMY_POLL_SECONDS = 0.005, 0.04
 
 _SO_TIMESTAMP, _SO_RCVBUFFORCE, _SO_MEMINFO = 29, 33, 55
 _TIMEVAL = struct.Struct("@ll")
@@ -36,6 +36,7 @@ def kernel_drops(sock: socket.socket) -> int:
 async def batches(sock: socket.socket, source: str, inlet: Inlet) -> AsyncIterator[Datagrams]:
     sock.setsockopt(socket.SOL_SOCKET, _SO_TIMESTAMP, 1)
     enlarge_buffer(sock)
+    roomy = sock.getsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF) >= BUFFER_BYTES
     port, drops_known, emptied_at = sock.getsockname()[1], 0, inlet.clock.now()
     control_size = socket.CMSG_SPACE(_TIMEVAL.size)
     while True:
@@ -47,9 +48,9 @@ async def batches(sock: socket.socket, source: str, inlet: Inlet) -> AsyncIterat
             try:
                 messages.append(sock.recvmsg(65535, control_size))
             except BlockingIOError:
-                if empty := inlet.clock.now() - began > _BATCH_SECONDS:
+                if empty := inlet.clock.now() - began >= _BATCH_SECONDS:
                     break
-                await asyncio.sleep(_POLL_SECONDS)
+                await asyncio.sleep(_ROOMY_POLL_SECONDS if roomy else _POLL_SECONDS)
 
         now = inlet.clock.now()
         stamps = b"".join([control[0][2] for _, control, _, _ in messages])

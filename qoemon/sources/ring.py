@@ -15,7 +15,7 @@ import numpy as np
 from qoemon.wire.columns import NO_BYTES, read
 from qoemon.wire.link import RAW_IP, Frames
 
-BLOCK_BYTES, BLOCKS = 1 << 19, 64
+BLOCK_BYTES, BLOCKS = 1 << 19, 96
 BLOCK_SECONDS = 0.05
 """A block that is not full is handed over after this long."""
 _MOST_BLOCKS_AT_ONCE = 16

@@ -30,7 +30,7 @@ from qoemon.wire.rejected import Rejected
 from qoemon.wire.rtcp import ENCRYPTED, TRUNCATED, parse_rtcp
 from qoemon.wire.sdp import Format, parse_sdp, parse_sip
 
-BATCH_STREAMS = 1000
+BATCH_STREAMS = 500
 """Windows come in batches of at most this many, so that a daemon can read its sockets between."""
 _TRACKS_PER_STREAM = 3  # audio, video, and the video's retransmissions
 

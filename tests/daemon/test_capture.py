@@ -78,7 +78,7 @@ def test_capture_tells_directions_and_survives_its_own_troubles():
             before = withheld()
             daemon.process.send_signal(signal.SIGSTOP)
             with client.entered(), socket.socket(type=socket.SOCK_DGRAM) as flood:
-                for _ in range(50_000):
+                for _ in range(60_000):
                     flood.sendto(b"\x7f" * 1400, (gateway.address, 9))
             time.sleep(1)
             daemon.process.send_signal(signal.SIGCONT)
