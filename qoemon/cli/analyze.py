@@ -58,10 +58,9 @@ def command(
             if as_json:
                 sys.stdout.write(json.dumps(score_record(score, with_identity=True)) + "\n")
             else:
-                stream = score.window.stream
-                (summaries.get(stream) or summaries.setdefault(stream, StreamSummary(score))).add(
-                    score
-                )
+                if (stream := score.window.stream) not in summaries:
+                    summaries[stream] = StreamSummary(score)
+                summaries[stream].add(score)
     for warning in warnings:
         _say(f"warning: {warning}")
     if summaries:

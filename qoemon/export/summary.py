@@ -1,6 +1,6 @@
 """Each stream of a capture in one line, for people."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
@@ -53,7 +53,9 @@ class StreamSummary:
     lowest_mos: float | None = None
     estimated: bool = False
     by_narx: bool = False
-    tracks: dict[str, TrackSummary] = field(default_factory=dict)
+    tracks: defaultdict[str, TrackSummary] = field(
+        default_factory=lambda: defaultdict(TrackSummary)
+    )
     _costs: Counter[str] = field(default_factory=Counter)
     _problems: Counter[str] = field(default_factory=Counter)
 
@@ -64,7 +66,7 @@ class StreamSummary:
         self.frame_mos.add(score.frame_mos)
         for kind, track in (("video", score.window.video), ("audio", score.window.audio)):
             if track is not None:
-                (self.tracks.get(kind) or self.tracks.setdefault(kind, TrackSummary())).add(track)
+                self.tracks[kind].add(track)
         if score.mos is None:
             self._problems[score.reason] += 1
             return
