@@ -7,7 +7,7 @@ import numpy as np
 from qoemon.tracking.clocks import clock_rate_near
 from qoemon.tracking.descriptions import Descriptions
 from qoemon.tracking.headers import Headers
-from qoemon.tracking.track import Track
+from qoemon.tracking.track import IDLE_SECONDS, Track
 from qoemon.wire.sdp import VIDEO_CLOCK_RATE, Format, Kind
 
 FEWEST_PACKETS = 12
@@ -43,7 +43,8 @@ def classify_by_packets(track: Track, rows: Headers, descriptions: Descriptions)
 
 def is_fit_for_a_stream(track: Track, descriptions: Descriptions) -> bool:
     """Whether enough agrees to call the track real, and to tell audio from video."""
-    if track.media is not None and not (track.origin.owner and track.receiver and track.kind):
+    seen = track.media is not None and track.last_heard < track.media.last_time + IDLE_SECONDS
+    if track.media and seen and not (track.origin.owner and track.receiver and track.kind):
         # Its packets will tell, and better than its reports.
         return track.in_stream or bool(track.media.windows)
     if track.receiver is not None:

@@ -88,7 +88,9 @@ def _from_packets(
         window.estimated = bool(repairs and share.unexplained)
     elif seen.lost_further_on is not None:
         further_on, window.estimated = seen.lost_further_on, True
-    elif direction == "downlink" and track.origin.owner is None:
+    elif track.origin.owner is None and (
+        direction == "downlink" or _loses_further_on(track, direction)
+    ):
         window.estimated = True
         if not seen.lost:
             window.problem = UNSEEN_DOWNLINK
@@ -105,6 +107,12 @@ def _from_packets(
     if window.jitter_seconds is None or direction == "uplink":
         window.jitter_seconds = seen.jitter_seconds
     return further_on
+
+
+def _loses_further_on(track: Track, direction: Direction) -> bool:
+    """Whether the receiver has lately been missing packets that passed here, or getting none."""
+    spans = track.receiver.spans[-3:] if track.receiver and direction != "uplink" else []
+    return bool(spans) and (not spans[-1].expected or any(span.unexplained for span in spans))
 
 
 def _after_repair(lost: int, repairs: int, expected: int) -> float:

@@ -165,3 +165,17 @@ def test_many_repairs_of_one_frame_count_before_their_ssrc_is_tied():
     run = replay(in_order(track.rtp(), track.retransmissions()))
     assert track.lost > 5
     assert (len(run.streams), run.lost("video")) == (1, 0)
+
+
+def test_beside_a_sender_a_window_that_no_report_covers_is_not_called_clean():
+    track = video(30).losing(0.05)
+    reports = [d for d in track.rtcp(interval=2) if d.time < T0 + 19.9]
+    run = replay(in_order(track.rtp(at_sender=True), reports))
+    assert max(run.mos) < 2.6
+    assert run.scores[-1].reason == "downlink without readable feedback"
+
+
+def test_a_receiver_that_gets_nothing_at_all_is_not_called_clean():
+    track = video(30).losing(1.0, start=10)
+    run = replay(in_order(track.rtp(at_sender=True), track.rtcp(interval=2)))
+    assert [score.mos for score in run.scores[3:]] == [None] * 3

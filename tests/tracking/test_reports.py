@@ -167,3 +167,10 @@ def test_a_window_is_scored_as_soon_as_a_report_covers_it():
     assert run.take(run.engine.advance(T0 + 16)).scores[-1].window.end == T0 + 10
     run.feed(reports((17, 850, 0)))
     assert run.take(run.engine.advance(T0 + 17.1)).scores[-1].window.end == T0 + 15
+
+
+def test_a_few_mirrored_packets_do_not_keep_the_reports_from_being_scored():
+    track = video(45)
+    run = replay(in_order(track.rtp()[:8], track.rtcp()), MIRROR)
+    assert run.scores[-2].window.evidence == "reports"
+    assert run.scores[-2].mos > 3.9
