@@ -7,6 +7,7 @@ from pathlib import Path
 import click
 
 from qoemon.errors import UserError
+from qoemon.text import printable
 
 _NO_SCORE = "too small or too empty to judge"
 
@@ -43,7 +44,7 @@ def command(files: tuple[str, ...], every: float, model: Path | None, as_json: b
                 mos = scorer.score(frame)
                 click.echo((_json_line if as_json else _text_line)(file, time, mos))
         except UserError as error:
-            click.echo(f"qoemon: {_printable(str(error))}", err=True)
+            click.echo(f"qoemon: {printable(str(error))}", err=True)
             failed = True
     if failed:
         sys.exit(1)
@@ -60,10 +61,5 @@ def _json_line(file: str, time: float | None, mos: float | None) -> str:
 
 
 def _text_line(file: str, time: float | None, mos: float | None) -> str:
-    place = _printable(file) + ("" if time is None else f" at {time:.2f} s")
+    place = printable(file) + ("" if time is None else f" at {time:.2f} s")
     return f"   -  {place}: {_NO_SCORE}" if mos is None else f"{mos:.2f}  {place}"
-
-
-def _printable(text: str) -> str:
-    """A file's name may hold terminal escapes."""
-    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)

@@ -33,7 +33,11 @@ from qoemon.errors import UserError
     type=click.Path(exists=True, dir_okay=False, path_type=Path),
     help="A clean, well-coded webcam video. The scale is bent so that it scores 4.1.",
 )
-@click.option("--steps", type=click.IntRange(0), default=2000, help="Steps on the whole network.")
+@click.option(
+    "--steps",
+    type=click.IntRange(1),
+    help="Training steps. By default about 3 a photo, or 2000 for the paper's network.",
+)
 @click.option(
     "--scenes",
     type=click.IntRange(1, 100_000),
@@ -43,9 +47,8 @@ from qoemon.errors import UserError
 @click.option(
     "--cache",
     type=click.Path(file_okay=False, path_type=Path),
-    help="Keep prepared data and a checkpoint here, in place of a temporary folder.",
+    help="Keep prepared data here, in place of a temporary folder.",
 )
-@click.option("--from-scratch", is_flag=True, help="Do not fetch ImageNet weights to start from.")
 @click.option("--seed", type=click.IntRange(0, 2**32), default=0, help="For weights and batches.")
 def command(
     data: Path,
@@ -53,10 +56,9 @@ def command(
     network: str,
     out: Path,
     anchor: Path | None,
-    steps: int,
+    steps: int | None,
     scenes: int,
     cache: Path | None,
-    from_scratch: bool,
     seed: int,
 ) -> None:
     """Train the picture model.
@@ -73,7 +75,7 @@ def command(
 
     if not clean:
         click.echo("Without --clean the model learns nothing of video coding or loss.", err=True)
-    recipe = Recipe(network, not from_scratch, scenes, steps, seed, anchor)
+    recipe = Recipe(network, scenes, steps, seed, anchor)
     try:
         with tempfile.TemporaryDirectory() as scratch:
             cache = cache or Path(scratch)

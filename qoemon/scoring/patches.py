@@ -19,8 +19,8 @@ WINDOW = (1280, 720)
 MIN_SIDE = 32
 # Patches start on a macroblock's corner, so block edges always fall in the same places.
 _MACROBLOCK = 16
-# Luma levels between the darkest and lightest part of a patch, once noise is averaged out.
-_VISIBLE_CONTRAST = 8
+# Luma levels between neighbouring 8×8 blocks. Sensor noise and gradients stay under it.
+_VISIBLE_EDGE = 6
 _PLANAR = re.compile(r"yuv[aj]?4[24][024]p(1[02]le)?")
 
 
@@ -36,7 +36,8 @@ def cut_patches(frame: av.VideoFrame) -> Pixels | None:
         return None
     patches = _spread_patches(frame)
     luma = patches[:, 0]
-    if np.ptp(_shrunk(luma, 4), axis=(1, 2)).max() < _VISIBLE_CONTRAST:
+    blocks = _shrunk(luma, 8).astype(np.int16)
+    if max(np.abs(np.diff(blocks, axis=axis)).max() for axis in (1, 2)) < _VISIBLE_EDGE:
         return None
     # Black bars and a slide's margins say nothing about quality. The green of zeroed memory,
     # which a decoder leaves where data was lost, does.
@@ -117,12 +118,12 @@ def _shrunk(squares: NDArray[np.integer[Any]], factor: int) -> Plane:
 def _spread_patches(frame: av.VideoFrame) -> Pixels:
     """From each cell of a grid, the place with most contrast: that is where flaws are seen.
 
-    A frame of twice the window or more is watched with finer pixels than the model knows, and its
+    A frame of 1080 lines or more is watched with finer pixels than the model knows, and its
     camera's softness would count as blur. So every other cell, as on a chessboard, is seen at the
     window's scale. The rest stay at native resolution, where coding artefacts show.
     """
     luma = planes(frame)[0]
-    overview_shrink = max(min(luma.shape) // WINDOW[1], 1)
+    overview_shrink = max(round(min(luma.shape) / WINDOW[1]), 1)
     # Sparse samples keep the search cheap.
     step = _MACROBLOCK if overview_shrink > 1 else _MACROBLOCK // 2
     sparse = luma[step // 2 :: step, step // 2 :: step].astype(np.int32)

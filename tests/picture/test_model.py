@@ -77,11 +77,17 @@ def test_the_green_that_a_decoder_leaves_is_damage(model):
 
 
 @pytest.mark.parametrize("level", [0, 10, 128, 255])
-@pytest.mark.parametrize("noise", [0, 2])
+@pytest.mark.parametrize("noise", [0, 6])
 def test_a_camera_that_is_off_or_covered_gets_no_score(model, level, noise):
     pixels = np.random.default_rng(0).normal(level, noise, (720, 1280, 1)).repeat(3, 2)
     frame = av.VideoFrame.from_ndarray(pixels.clip(0, 255).astype(np.uint8), "rgb24")
     assert model.score(frame) is None
+
+
+def test_a_plain_gradient_gets_no_score_but_a_smeared_scene_does(model):
+    gradient = Image.linear_gradient("L").resize((1280, 720)).convert("RGB")
+    assert model.score(as_frame(gradient)) is None
+    assert model.score(as_frame(pebbles().filter(ImageFilter.GaussianBlur(20)))) < 2
 
 
 def test_portrait_10_bit_and_8k_frames_score_like_the_plain_one(model, scene_4k):

@@ -74,6 +74,18 @@ def filtered(frames: Frames, rng: np.random.Generator) -> av.VideoFrame:
     return from_picture(Image.open(file))
 
 
+def ruined(frames: Frames, rng: np.random.Generator) -> av.VideoFrame:
+    """Nothing is left but soft shapes or big blocks."""
+    picture = Image.fromarray(frames[-1].to_ndarray(format="rgb24"))
+    size = 6 * 6 ** rng.random()
+    if rng.random() < 0.75:
+        picture = picture.filter(ImageFilter.GaussianBlur(size))
+    else:
+        picture = picture.reduce(round(size)).resize(picture.size, Image.Resampling.NEAREST)
+    frame = from_picture(picture)
+    return _through_codec([frame], rng.uniform(0, 0.4), rng) if rng.random() < 0.4 else frame
+
+
 def _resize(frame: av.VideoFrame, side: int, method: str) -> av.VideoFrame:
     return frame.reformat(side, side, interpolation=str(method), threads=1)
 

@@ -17,7 +17,7 @@ from qoemon.scoring.patches import MIN_SIDE, PATCH, Pixels, as_watched, patches_
 from qoemon.scoring.stills import as_frame, open_picture
 from qoemon.training.picture.rated import RatedPicture
 from qoemon.training.picture.splits import TRAINING, VALIDATION, split_of
-from qoemon.training.picture.synthetic import SCENE, Source, labelled_scenes
+from qoemon.training.picture.synthetic import SCENE, Damages, Source, labelled_scenes
 
 _PATCHES_A_PHOTO = 48
 # 3 GB: a set as large as KonIQ-10k gets fewer patches a photo.
@@ -47,9 +47,11 @@ def photo_set(pictures: list[RatedPicture], cache: Path) -> PatchSet:
     return _cached(cache, "photos", recipe, record, records, len(pictures))
 
 
-def scene_set(sources: list[Source], count: int, seed: int, cache: Path) -> PatchSet:
+def scene_set(
+    sources: list[Source], damages: Damages, count: int, seed: int, cache: Path
+) -> PatchSet:
     recipe = [(source.path.name, source.path.stat().st_size, source.mos) for source in sources]
-    records = labelled_scenes(sources, count, seed)
+    records = labelled_scenes(sources, damages, count, seed)
     return _cached(cache, "scenes", (recipe, seed), SCENE, records, count)
 
 

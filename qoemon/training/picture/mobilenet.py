@@ -1,6 +1,5 @@
 """The convolutional stages of MobileNetV3-Large (Howard et al., 2019), to load timm's weights."""
 
-import torch
 from huggingface_hub import hf_hub_download
 from safetensors.torch import load_file
 from torch import Tensor, nn
@@ -22,28 +21,19 @@ STAGES = (
 _FIRST_HARDSWISH_STAGE = 3
 
 
-class NormedConv(nn.Module):
-    """A convolution with a fixed batch norm folded in, which halves the cost of a step on a CPU."""
+class NormedConv(nn.Conv2d):
+    """A convolution with its batch norm folded in."""
 
     def __init__(self, inputs: int, outputs: int, kernel: int, stride: int = 1) -> None:
-        super().__init__()
-        self.stride, self.groups = stride, inputs if inputs == outputs and kernel > 1 else 1
-        self.weight = nn.Parameter(torch.empty(outputs, inputs // self.groups, kernel, kernel))
-        self.bias = nn.Parameter(torch.zeros(outputs))
-        self.gain = nn.Buffer(torch.ones(outputs, 1, 1, 1))
+        groups = inputs if inputs == outputs and kernel > 1 else 1
+        super().__init__(inputs, outputs, kernel, stride, kernel // 2, groups=groups)
         nn.init.kaiming_normal_(self.weight, nonlinearity="linear")
-
-    def forward(self, x: Tensor) -> Tensor:
-        padding = self.weight.shape[-1] // 2
-        weight = self.weight * self.gain
-        return functional.conv2d(x, weight, self.bias, self.stride, padding, groups=self.groups)
 
     def load(self, weights: dict[str, Tensor], conv: str, norm: str) -> None:
         gain = weights[f"{norm}.weight"] / (weights[f"{norm}.running_var"] + 1e-5).sqrt()
         bias = weights[f"{norm}.bias"] - gain * weights[f"{norm}.running_mean"]
-        self.load_state_dict(
-            {"weight": weights[f"{conv}.weight"], "bias": bias, "gain": gain.view(-1, 1, 1, 1)}
-        )
+        weight = weights[f"{conv}.weight"] * gain.view(-1, 1, 1, 1)
+        self.load_state_dict({"weight": weight, "bias": bias})
 
 
 class Block(nn.Module):
@@ -91,21 +81,18 @@ class Block(nn.Module):
 class MobileNet(nn.Module):
     """Normalised RGB in, the output of every stage out."""
 
-    def __init__(self, pretrained: bool) -> None:
+    def __init__(self) -> None:
         super().__init__()
-        weights = _download() if pretrained else None
         channels = 16
         self.stem = NormedConv(3, channels, 3, stride=2)
-        if weights:
-            self.stem.load(weights, "conv_stem", "bn1")
         self.stages = nn.ModuleList()
+        self.blocks: dict[str, Block] = {}
         self.widths: list[int] = []
         for number, shapes in enumerate(STAGES):
             stage = nn.Sequential()
             for shape in shapes:
                 block = Block(channels, shape, hardswish=number >= _FIRST_HARDSWISH_STAGE)
-                if weights:
-                    block.load(weights, f"blocks.{number}.{len(stage)}")
+                self.blocks[f"blocks.{number}.{len(stage)}"] = block
                 stage.append(block)
                 channels = shape[3]
             self.stages.append(stage)
@@ -117,11 +104,11 @@ class MobileNet(nn.Module):
             outputs.append(stage(outputs[-1]))
         return outputs[1:]
 
-
-def _download() -> dict[str, Tensor]:
-    try:
-        return load_file(hf_hub_download(WEIGHTS, "model.safetensors"))
-    except OSError as error:
-        raise UserError(
-            f"cannot fetch {WEIGHTS} from Hugging Face; --from-scratch trains without it"
-        ) from error
+    def load_imagenet_weights(self) -> None:
+        try:
+            weights = load_file(hf_hub_download(WEIGHTS, "model.safetensors"))
+        except OSError as error:
+            raise UserError(f"cannot fetch {WEIGHTS} from Hugging Face") from error
+        self.stem.load(weights, "conv_stem", "bn1")
+        for name, block in self.blocks.items():
+            block.load(weights, name)

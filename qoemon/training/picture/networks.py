@@ -62,7 +62,7 @@ class Anchored(nn.Module):
 
 
 class SmallNetwork(Network):
-    """Pools the statistics of MobileNetV3's features over the patches that tell most."""
+    """Pools the statistics of a fixed MobileNetV3's features over the patches that tell most."""
 
     name = "small"
     training_side = 128
@@ -70,9 +70,9 @@ class SmallNetwork(Network):
     _LEAST_SAY = 0.05
     _HIDDEN = 192
 
-    def __init__(self, pretrained: bool) -> None:
+    def __init__(self) -> None:
         super().__init__()
-        self.backbone = MobileNet(pretrained)
+        self.backbone = MobileNet().requires_grad_(False)
         width = 2 * sum(self.backbone.widths)
         self.centre, self.spread = nn.Buffer(torch.zeros(width)), nn.Buffer(torch.ones(width))
         self.dropout = nn.Dropout(0.35)
@@ -83,9 +83,6 @@ class SmallNetwork(Network):
             nn.Hardswish(),
             nn.Linear(self._HIDDEN, 1),
         )
-
-    def head_parameters(self) -> list[nn.Parameter]:
-        return [*self.local.parameters(), *self.say.parameters(), *self.overall.parameters()]
 
     def describe(self, patches: Tensor) -> Tensor:
         """Each channel's mean and log variance over the patch, from every stage."""

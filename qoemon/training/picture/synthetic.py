@@ -18,15 +18,18 @@ from qoemon.training.picture.vmaf import mos_from_vmaf, vmaf
 CLEAN_MOS = 4.7
 _SLIDE_SHARE = 0.07
 _SCREEN_SHARE = 0.07
-_DAMAGES: tuple[damage.Damage, ...] = (
+Damages = tuple[damage.Damage, ...]
+EVERYDAY: Damages = (
     damage.untouched,
     *[damage.compressed] * 4,
     *[damage.rescaled] * 3,
     *[damage.lossy] * 2,
     damage.filtered,
 )
+# A model that has not seen a ruined picture takes it for a clean one with a blurred backdrop.
+RUINOUS: Damages = (damage.untouched, *[damage.ruined] * (len(EVERYDAY) - 1))
 # The last version of each scene is damaged in one quarter only.
-VERSIONS = len(_DAMAGES) + 1
+VERSIONS = len(EVERYDAY) + 1
 SCENE = np.dtype([("patches", "u1", (VERSIONS, 4, 3, PATCH, PATCH)), ("mos", "f4", VERSIONS)])
 
 
@@ -41,12 +44,12 @@ class Source:
 
 
 def labelled_scenes(
-    sources: list[Source], count: int, seed: int
+    sources: list[Source], damages: Damages, count: int, seed: int
 ) -> Iterator[tuple[Pixels, list[float]]]:
     """Scene by scene, four patches of each damaged version, and the versions' labels."""
     for index in range(count):
         rng = np.random.default_rng([seed, index])
-        yield _versions(_scene(sources, rng), rng)
+        yield _versions(_scene(sources, rng), damages, rng)
 
 
 def _scene(sources: list[Source], rng: np.random.Generator) -> Scene:
@@ -66,18 +69,20 @@ def _open(source: Source, rng: np.random.Generator) -> Image.Image:
     return picture.reduce(2) if min(picture.size) > 1200 and rng.random() < 0.5 else picture
 
 
-def _versions(scene: Scene, rng: np.random.Generator) -> tuple[Pixels, list[float]]:
+def _versions(
+    scene: Scene, damages: Damages, rng: np.random.Generator
+) -> tuple[Pixels, list[float]]:
     # Block edges mostly line up with the patches, as when a frame comes straight from a decoder.
     top, left = (16, 16) if rng.random() < 0.75 else 2 * rng.integers(SIDE // 2 - PATCH, size=2)
     sources = [_window(frame, top, left) for frame in scene.frames]
-    versions = [_window(apply(scene.frames, rng), top, left) for apply in _DAMAGES]
+    versions = [_window(apply(scene.frames, rng), top, left) for apply in damages]
     versions.append(_with_quarter(versions[0], versions[rng.integers(1, len(versions))], rng))
 
     # After a loss the picture may merely be late, which one frame cannot show. So it is compared
     # with the source frame that it is most like.
     lumas = np.stack([planes(source)[0][::2, ::2] for source in sources]).astype(np.float32)
     likest = np.full(VERSIONS, len(sources) - 1)
-    for index, apply in enumerate(_DAMAGES):
+    for index, apply in enumerate(damages):
         if apply is damage.lossy:
             error = lumas - planes(versions[index])[0][::2, ::2]
             likest[index] = np.square(error).mean(axis=(1, 2)).argmin()

@@ -1,5 +1,6 @@
 """From folders of pictures to an ONNX file."""
 
+import math
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -13,15 +14,17 @@ from qoemon.scoring.picture_files import sampled_frames
 from qoemon.scoring.stills import as_frame, open_picture
 from qoemon.training.picture.datasets import photo_set, scene_set, scene_sources
 from qoemon.training.picture.export import export
-from qoemon.training.picture.fit import fit_head, fit_whole
+from qoemon.training.picture.fit import fit_paper, fit_small
 from qoemon.training.picture.metrics import agreement, figure
 from qoemon.training.picture.networks import Anchored, Network, PaperNetwork, SmallNetwork
 from qoemon.training.picture.rated import RatedPicture
 from qoemon.training.picture.splits import TEST, TRAINING, VALIDATION
+from qoemon.training.picture.synthetic import EVERYDAY, RUINOUS
 
 # Progress reports need no more than this to show a trend.
 _MOST_VALIDATION_PHOTOS = 200
-_SCENES_A_VALIDATION_SCENE = 20
+_VALIDATION_SHARE = 1 / 20
+_RUINED_SHARE = 1 / 16
 # What a clean, well-coded webcam picture scores.
 _ANCHOR_MOS = 4.1
 
@@ -31,9 +34,8 @@ Examples = list[tuple[Pixels, float]]
 @dataclass(frozen=True)
 class Recipe:
     network: str
-    pretrained: bool
     scenes: int
-    steps: int
+    steps: int | None
     seed: int
     anchor: Path | None
 
@@ -41,40 +43,43 @@ class Recipe:
 def train(
     rated: list[RatedPicture], clean: Path | None, recipe: Recipe, cache: Path, out: Path
 ) -> None:
-    """Writes the model to `out`, and a checkpoint to `cache` at each report on the way."""
+    """Writes the model to `out`. Prepared data stays in `cache`, where a second run finds it."""
     training = [each for each in rated if each.split == TRAINING]
     if not training:
         raise UserError(f"none of the {len(rated)} rated pictures falls in the training set")
     anchor = _anchor_patches(recipe.anchor) if recipe.anchor else None
     torch.manual_seed(recipe.seed)
-    network = SmallNetwork(recipe.pretrained) if recipe.network == "small" else PaperNetwork()
+    network = SmallNetwork() if recipe.network == "small" else PaperNetwork()
+    if isinstance(network, SmallNetwork):
+        network.backbone.load_imagenet_weights()
     network.eval().to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
     validation = {"photos": _photo_examples([each for each in rated if each.split == VALIDATION])}
-    sets = [photo_set(training, cache)]
+    sets = [(photo_set(training, cache), 1.0)]
     if clean:
         sources = scene_sources(clean, rated)
-        sets.append(scene_set(sources[TRAINING], recipe.scenes, 0, cache))
-        count = -(-recipe.scenes // _SCENES_A_VALIDATION_SCENE)
-        held = scene_set(sources[VALIDATION], count, 1, cache)
+        sets.append((scene_set(sources[TRAINING], EVERYDAY, recipe.scenes, 0, cache), 1))
+        count = math.ceil(recipe.scenes * _RUINED_SHARE)
+        sets.append((scene_set(sources[TRAINING], RUINOUS, count, 2, cache), _RUINED_SHARE))
+        count = math.ceil(recipe.scenes * _VALIDATION_SHARE)
+        held = scene_set(sources[VALIDATION], EVERYDAY, count, 1, cache)
         validation["scenes"] = [
             (held.patches[index], float(mos)) for index, mos in np.ndenumerate(held.mos)
         ]
     seen = " ".join(each.fingerprint() for each in rated if each.split != TEST)
 
-    def report(progress: str) -> None:
-        figures = "".join(
-            f", validation {name} SRCC {figure(_srcc(network, examples))}"
-            for name, examples in validation.items()
-            if examples
-        )
-        click.echo(progress + figures, err=True)
-        export(network, cache / "checkpoint.onnx", network=network.name, seen=seen)
-
     rng = np.random.default_rng(recipe.seed)
     if isinstance(network, SmallNetwork):
-        fit_head(network, sets, cache, rng, report)
-    fit_whole(network, sets, recipe.steps, rng, report)
+        fitting = fit_small(network, sets, recipe.steps, rng, cache)
+    else:
+        fitting = fit_paper(network, sets, recipe.steps, rng)
+    for progress in fitting:
+        figures = [
+            f"validation {name} SRCC {figure(_srcc(network, examples))}"
+            for name, examples in validation.items()
+            if examples
+        ]
+        click.echo(", ".join([progress, *figures]), err=True)
     export(_anchored(network, anchor) if anchor else network, out, network=network.name, seen=seen)
 
 
