@@ -132,9 +132,11 @@ def _spread_patches(frame: av.VideoFrame) -> Pixels:
     total = np.pad(change.cumsum(0).cumsum(1), ((1, 0), (1, 0)))
     total = total[:: _MACROBLOCK // step, :: _MACROBLOCK // step]
 
+    # At 4K a shrunk patch covers nine times the area, so half as many cells span the frame.
+    rows = GRID // 2 if overview_shrink >= 3 else GRID
     corners: dict[int, list[tuple[int, int]]] = {}
-    for row, (top, bottom) in enumerate(_cells(frame.height)):
-        for column, (left, right) in enumerate(_cells(frame.width)):
+    for row, (top, bottom) in enumerate(_cells(frame.height, rows)):
+        for column, (left, right) in enumerate(_cells(frame.width, GRID)):
             shrink = overview_shrink if (row + column) % 2 else 1
             span = PATCH * shrink // _MACROBLOCK
             cell = total[top : bottom + 1, left : right + 1]
@@ -146,7 +148,7 @@ def _spread_patches(frame: av.VideoFrame) -> Pixels:
     return np.concatenate([patches_at(frame, each, shrink) for shrink, each in corners.items()])
 
 
-def _cells(side: int) -> list[tuple[int, int]]:
+def _cells(side: int, most: int) -> list[tuple[int, int]]:
     """Where each cell along one side starts and ends, in macroblocks."""
-    count = min(GRID, side // PATCH)
+    count = min(most, side // PATCH)
     return list(pairwise(side // _MACROBLOCK * index // count for index in range(count + 1)))

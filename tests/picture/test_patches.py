@@ -15,7 +15,7 @@ def flat(width, height, luma):
     return frame
 
 
-def test_a_4k_frame_gives_four_patches_a_quarter_two_of_them_native():
+def test_a_4k_frame_gives_two_patches_a_quarter_one_of_them_native():
     frame = flat(3840, 2160, 0)
     luma = planes(frame)[0]
     # Each quarter has its own level, under stripes that any shrinking would blend.
@@ -25,8 +25,8 @@ def test_a_4k_frame_gives_four_patches_a_quarter_two_of_them_native():
     luma[:, ::2] += 10
     patches = cut_patches(frame)[:, 0]
     native = patches[(patches % 10 == 0).all(axis=(1, 2))]
-    assert sorted(patches[:, 64, 64] // 50) == sorted([0, 1, 2, 3] * 4)
-    assert sorted(native[:, 64, 64] // 50) == sorted([0, 1, 2, 3] * 2)
+    assert sorted(patches[:, 64, 64] // 50) == sorted([0, 1, 2, 3] * 2)
+    assert sorted(native[:, 64, 64] // 50) == [0, 1, 2, 3]
 
 
 def test_one_small_mark_on_an_empty_frame_is_found():
