@@ -9,7 +9,7 @@ demo: $(VENV)/.base
 	$(BIN)/qoemon demo --seconds 60
 
 test: $(VENV)/.test
-	$(BIN)/pytest --numprocesses 3 --dist loadfile
+	$(BIN)/pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder
 
 lint: $(VENV)/.lint
 	$(BIN)/ruff check .

@@ -1,38 +1,11 @@
 """`qoemon run`"""
 
-import logging
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
-if TYPE_CHECKING:
-    from qoemon.config import Settings
-
-config_option = click.option(
-    "--config",
-    type=click.Path(path_type=Path),
-    envvar="QOEMON_CONFIG",
-    metavar="FILE",
-    help="Settings in TOML.",
-)
-listen_option = click.option(
-    "--listen", metavar="HOST:PORT", help="Where HTTP is served.  [default: 127.0.0.1:9977]"
-)
-
-
-def settings_from(config: Path | None, options: dict[str, Any]) -> "Settings":
-    """The settings, with the options that were given laid over them. Starts logging."""
-    from qoemon.config import load_settings
-
-    settings = load_settings(config, **{k: v for k, v in options.items() if v not in (None, ())})
-    # The libraries' own logs name peers' addresses.
-    logging.getLogger().addHandler(logging.NullHandler())
-    handler = logging.StreamHandler()
-    handler.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(message)s"))
-    logging.getLogger("qoemon").addHandler(handler)
-    logging.getLogger("qoemon").setLevel(settings.log_level.upper())
-    return settings
+from qoemon.cli.options import config_option, listen_option, settings_from
 
 
 @click.command("run")

@@ -1,10 +1,10 @@
 """`qoemon train narx`"""
 
-import os
 from pathlib import Path
 
 import click
 
+from qoemon.cli.options import out_option
 from qoemon.errors import UserError
 
 
@@ -15,12 +15,7 @@ from qoemon.errors import UserError
     type=click.Path(exists=True, dir_okay=False, path_type=Path),
     help="The CSV of ratings, if it is not the only CSV in DATA.",
 )
-@click.option(
-    "--out",
-    type=click.Path(dir_okay=False, writable=True, path_type=Path),
-    default="narx.onnx",
-    help="The model file to write.",
-)
+@out_option("narx.onnx")
 @click.option(
     "--seed", type=click.IntRange(0, 2**32), default=0, help="For the replays and first weights."
 )
@@ -37,8 +32,6 @@ def command(data: Path, ratings: Path | None, out: Path, seed: int) -> None:
     from qoemon.training.narx.repository import inrs_tables, is_inrs
     from qoemon.training.narx.train import adapt_shipped, train_on_inrs
 
-    if not (out.parent.is_dir() and os.access(out.parent, os.W_OK)):
-        raise UserError(f"cannot write {out}: {out.parent} is not a writable folder")
     try:
         if is_inrs(data) and not ratings:
             with inrs_tables(data) as folder:

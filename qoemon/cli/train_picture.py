@@ -1,11 +1,11 @@
 """`qoemon train picture`"""
 
-import os
 import tempfile
 from pathlib import Path
 
 import click
 
+from qoemon.cli.options import out_option
 from qoemon.errors import UserError
 
 
@@ -22,12 +22,7 @@ from qoemon.errors import UserError
     default="small",
     help="MobileNetV3 with a continuous score, or the paper's CNN with four classes.",
 )
-@click.option(
-    "--out",
-    type=click.Path(dir_okay=False, writable=True, path_type=Path),
-    default="picture.onnx",
-    help="The model file to write.",
-)
+@out_option("picture.onnx")
 @click.option(
     "--anchor",
     type=click.Path(exists=True, dir_okay=False, path_type=Path),
@@ -69,8 +64,6 @@ def command(
     from qoemon.training.picture.rated import read_rated
 
     rated = read_rated(data)
-    if not (out.parent.is_dir() and os.access(out.parent, os.W_OK)):
-        raise UserError(f"cannot write {out}: {out.parent} is not a writable folder")
     from qoemon.training.picture.train import Recipe, train
 
     if not clean:

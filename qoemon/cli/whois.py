@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from qoemon.cli.run import config_option, listen_option, settings_from
+from qoemon.cli.options import config_option, listen_option, settings_from
 from qoemon.text import printable
 
 

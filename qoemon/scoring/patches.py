@@ -14,6 +14,8 @@ Plane = NDArray[np.unsignedinteger[Any]]
 
 PATCH = 128
 GRID = 4
+# The network takes any size, and 4K has least time to spare after decoding.
+_PATCH_AT_4K = 112
 # A smaller frame is enlarged to fill this window, as a viewer's screen enlarges it.
 WINDOW = (1280, 720)
 MIN_SIDE = 32
@@ -79,13 +81,15 @@ def planes(frame: av.VideoFrame) -> list[Plane]:
     ]
 
 
-def patches_at(frame: av.VideoFrame, corners: list[tuple[int, int]], shrink: int = 1) -> Pixels:
+def patches_at(
+    frame: av.VideoFrame, corners: list[tuple[int, int]], shrink: int = 1, size: int = PATCH
+) -> Pixels:
     """The patches of a planar frame at these even (top, left) corners.
 
     With `shrink`, each covers that many times the width and height.
     """
-    side = PATCH * shrink
-    patches = np.empty((len(corners), 3, PATCH, PATCH), np.uint8)
+    side = size * shrink
+    patches = np.empty((len(corners), 3, size, size), np.uint8)
     extra_bits = frame.format.components[0].bits - 8
     for channel, plane in enumerate(planes(frame)):
         down, across = round(frame.height / plane.shape[0]), round(frame.width / plane.shape[1])
@@ -133,19 +137,21 @@ def _spread_patches(frame: av.VideoFrame) -> Pixels:
     total = total[:: _MACROBLOCK // step, :: _MACROBLOCK // step]
 
     # At 4K a shrunk patch covers nine times the area, so half as many cells span the frame.
-    rows = GRID // 2 if overview_shrink >= 3 else GRID
+    rows, size = (GRID // 2, _PATCH_AT_4K) if overview_shrink >= 3 else (GRID, PATCH)
     corners: dict[int, list[tuple[int, int]]] = {}
     for row, (top, bottom) in enumerate(_cells(frame.height, rows)):
         for column, (left, right) in enumerate(_cells(frame.width, GRID)):
             shrink = overview_shrink if (row + column) % 2 else 1
-            span = PATCH * shrink // _MACROBLOCK
+            span = size * shrink // _MACROBLOCK
             cell = total[top : bottom + 1, left : right + 1]
             cell = cell[span:] - cell[:-span]
             busy = cell[:, span:] - cell[:, :-span]
             down, across = divmod(int(busy.argmax()), busy.shape[1])
             corner = (top + down) * _MACROBLOCK, (left + across) * _MACROBLOCK
             corners.setdefault(shrink, []).append(corner)
-    return np.concatenate([patches_at(frame, each, shrink) for shrink, each in corners.items()])
+    return np.concatenate(
+        [patches_at(frame, each, shrink, size) for shrink, each in corners.items()]
+    )
 
 
 def _cells(side: int, most: int) -> list[tuple[int, int]]:

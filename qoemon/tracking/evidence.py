@@ -26,7 +26,7 @@ def awaits_report(track: Track, gateway: Gateway, end: float, now: float) -> boo
     if seen is None or seen.dropped:
         return True
     # Where gaps have been showing all that the receiver reports, waiting only delays an alarm.
-    gaps_tell = seen.missing > 0 and not (log.spans and log.spans[-1].unexplained)
+    gaps_tell = seen.missing > 0 and not any(span.unexplained for span in log.spans[-1:])
     return not (gaps_tell or gateway.direction(track) == "uplink")
 
 

@@ -2,7 +2,7 @@
 
 from qoemon.tracking.origin import GatewayStats, Origin
 from qoemon.tracking.registry import Registry
-from qoemon.tracking.reports import Received, ReceiverLog, SenderLog, Sent
+from qoemon.tracking.reports import ReceiverLog, SenderLog
 from qoemon.tracking.rtp_intake import media_route
 from qoemon.wire.sdp import VIDEO_CLOCK_RATE
 
@@ -34,12 +34,12 @@ class OwnedTracks:
         track.codec = stats.codec or track.codec
         log.jitter_seconds, log.rtt_seconds = stats.jitter_seconds, stats.rtt_seconds
         log.estimated = stats.estimated
-        expected = max(stats.packets_expected, 0)
+        expected = min(max(stats.packets_expected, 0), 2**31)
         lost = min(max(stats.packets_lost, 0), expected)
-        log.append(Received(start, stats.end, expected, lost, track.unexplained(lost)))
+        log.append(start, stats.end, expected, lost, track.unexplained(lost))
         if stats.payload_bytes_per_packet and expected:
             octets = expected * stats.payload_bytes_per_packet
-            track.sender.append(Sent(start, stats.end, expected, octets))
+            track.sender.append(start, stats.end, expected, octets)
 
     def expect_forward(self, origin: Origin, track: str, mirror: Origin, ssrc: int) -> bool:
         found = self._registry.routes.get((origin.scope, track))

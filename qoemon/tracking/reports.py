@@ -1,5 +1,6 @@
 """Turns a track's cumulative RTCP counters into spans of time, to be shared among windows."""
 
+import struct
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -16,9 +17,14 @@ _MOST_NACKS = 4096
 _REMEMBERED_SENDER_REPORTS = 3
 
 
-def _trim(spans: "list[Sent] | list[Received]", now: float) -> None:
-    while spans and spans[0].end < now - LONGEST_SPAN_SECONDS:
-        del spans[0]
+# Spans are packed end to end, since fetching scattered objects from memory is most of their cost.
+_SENT, _RECEIVED = struct.Struct("4d"), struct.Struct("2d4q")
+
+
+def _append(packed: bytearray, layout: struct.Struct, span: tuple[float, ...]) -> None:
+    packed += layout.pack(*span)
+    while layout.unpack_from(packed)[1] < span[1] - LONGEST_SPAN_SECONDS:
+        del packed[: layout.size]
 
 
 class Sent(NamedTuple):
@@ -31,10 +37,10 @@ class Sent(NamedTuple):
 class SenderLog:
     """A sender's reports. Tracks that differ only in their receiver share one."""
 
-    __slots__ = ("_last", "_last_time", "_stamps", "clock_rate", "spans")
+    __slots__ = ("_last", "_last_time", "_packed", "_stamps", "clock_rate")
 
     def __init__(self) -> None:
-        self.spans: list[Sent] = []
+        self._packed = bytearray()
         self.clock_rate: int | None = None
         self._last: SenderReport | None = None
         self._last_time = 0.0
@@ -51,21 +57,22 @@ class SenderLog:
         self._last, self._last_time = report, time
         if last is None:
             return
-        packets, octets = (
-            difference(report.packets, last.packets),
-            difference(report.octets, last.octets),
-        )
+        packets = difference(report.packets, last.packets)
+        octets = difference(report.octets, last.octets)
         if not 0 < packets < _MOST_PACKETS_PER_SECOND * (time - start) or octets < 0:
             return
-        self.append(Sent(start, time, packets, octets))
+        self.append(start, time, packets, octets)
         if self.clock_rate is None:
             seconds = difference(report.ntp_time, last.ntp_time, 64) / 2**32
             ticks = difference(report.rtp_timestamp, last.rtp_timestamp)
             self.clock_rate = clock_rate_near(ticks / (seconds if seconds > 0 else time - start))
 
-    def append(self, span: Sent) -> None:
-        self.spans.append(span)
-        _trim(self.spans, span.end)
+    def append(self, start: float, end: float, packets: float, octets: float) -> None:
+        _append(self._packed, _SENT, (start, end, packets, octets))
+
+    @property
+    def spans(self) -> list[Sent]:
+        return list(map(Sent._make, _SENT.iter_unpack(self._packed)))
 
     def round_trip_seconds(self, block: ReportBlock, stamp: float) -> float | None:
         """From here to the receiver and back. Only differences on one clock go into it."""
@@ -79,14 +86,15 @@ class SenderLog:
         """In the window that ends then or, if no report covers any of it, most lately."""
         packets = octets = 0.0
         start = end - WINDOW_SECONDS
-        for since, until, span_packets, span_octets in reversed(self.spans):
+        for at in range(len(self._packed) - _SENT.size, -1, -_SENT.size):
+            since, until, span_packets, span_octets = _SENT.unpack_from(self._packed, at)
             if until <= start:
                 break
             if since < end:
                 share = (min(until, end) - max(since, start)) / (until - since)
                 packets += share * span_packets
                 octets += share * span_octets
-        if not packets and self.spans:
+        if not packets and self._packed:
             _, _, packets, octets = self.spans[-1]
         return octets / packets if packets else None
 
@@ -98,7 +106,7 @@ class Received(NamedTuple):
     lost: int
     unexplained: int
     """Of `lost`, those that no gap seen here accounts for: lost further on."""
-    nacked: int = 0
+    nacked: int
     """Of `lost`, those that the receiver asked for again and then seemed content with."""
 
 
@@ -118,11 +126,11 @@ class ReceiverLog:
     __slots__ = (
         *("_last", "_nacks", "_owed", "_usual_rate", "_wanted_keyframe", "_went_back"),
         *("estimated", "jitter_seconds", "jitter_ticks", "rtt_seconds"),
-        *("patience_seconds", "spans", "time"),
+        *("_packed", "patience_seconds", "time"),
     )
 
     def __init__(self) -> None:
-        self.spans: list[Received] = []
+        self._packed = bytearray()
         self.time = 0.0
         self.patience_seconds = _LEAST_PATIENCE_SECONDS
         """How long after `time` the next report is still awaited."""
@@ -150,11 +158,9 @@ class ReceiverLog:
                 return
             lost = difference(block.cumulative_lost, last.cumulative_lost, 24)
             if self._is_continuous(expected, lost, seconds):
-                lost = self._settled(lost, expected)
+                lost = self._settled(lost, expected) if lost or self._owed else 0
                 nacked = self._take_nacks(lost)
-                self.append(
-                    Received(self.time, time, expected, lost, lost and unexplained(lost), nacked)
-                )
+                self.append(self.time, time, expected, lost, lost and unexplained(lost), nacked)
         self._last, self.time = block, time
 
     def forget_last(self) -> None:
@@ -169,13 +175,18 @@ class ReceiverLog:
     def note_keyframe_request(self) -> None:
         self._wanted_keyframe = True
 
-    def append(self, span: Received) -> None:
-        self.spans.append(span)
-        self.time = span.end
+    @property
+    def spans(self) -> list[Received]:
+        return list(map(Received._make, _RECEIVED.iter_unpack(self._packed)))
+
+    def append(
+        self, start: float, end: float, expected: int, lost: int, unexplained: int, nacked: int = 0
+    ) -> None:
+        _append(self._packed, _RECEIVED, (start, end, expected, lost, unexplained, nacked))
+        self.time = end
         # RTCP's interval is random by half each way, so a long one is remembered for a while.
-        needed = 1.5 * (span.end - span.start)
+        needed = 1.5 * (end - start)
         self.patience_seconds = max(_LEAST_PATIENCE_SECONDS, needed, 0.9 * self.patience_seconds)
-        _trim(self.spans, span.end)
 
     def _is_continuous(self, expected: int, lost: int, seconds: float) -> bool:
         """False if the sequence numbers jumped, whether or not the receiver called that loss."""
@@ -189,13 +200,13 @@ class ReceiverLog:
     def _settled(self, lost: int, expected: int) -> int:
         # A late packet is first counted as lost and then taken back, by the next report or so.
         lost, self._owed = min(max(lost - self._owed, 0), expected), max(-lost, 0)
-        if self._owed and self.spans:
+        if self._owed and self._packed:
             self._take_back()
         return lost
 
     def _take_nacks(self, lost: int) -> int:
         # A receiver that asks for a keyframe has given up on repairs.
-        nacked = 0 if self._wanted_keyframe else min(len(self._nacks or ()), lost)
+        nacked = 0 if self._wanted_keyframe or not lost else min(len(self._nacks or ()), lost)
         if lost:
             self._nacks = None
         self._wanted_keyframe = False
@@ -205,16 +216,15 @@ class ReceiverLog:
         span = self.spans[-1]
         lost = max(span.lost - self._owed, 0)
         self._owed -= span.lost - lost
-        self.spans[-1] = span._replace(
-            lost=lost, unexplained=min(span.unexplained, lost), nacked=min(span.nacked, lost)
-        )
+        counts = (lost, min(span.unexplained, lost), min(span.nacked, lost))
+        self._packed[-_RECEIVED.size :] = _RECEIVED.pack(*span[:3], *counts)
 
     def share(self, end: float) -> Share:
         """Counts are shared out by time, and rounded so that all windows add up to the whole."""
         seconds, expected, lost, unexplained, nacked = 0.0, 0, 0, 0, 0
         start = end - WINDOW_SECONDS
-        for span in reversed(self.spans):
-            since, until, count, span_lost, _, _ = span
+        for at in range(len(self._packed) - _RECEIVED.size, -1, -_RECEIVED.size):
+            since, until, count, missing, further, asked = _RECEIVED.unpack_from(self._packed, at)
             if until <= start:
                 break
             if since >= end or not count:
@@ -224,10 +234,10 @@ class ReceiverLog:
             high = (end - since) / length if end < until else 1.0
             seconds += (high - low) * length
             expected += round(count * high) - round(count * low)
-            if span_lost:
-                lost += round(span.lost * high) - round(span.lost * low)
-                unexplained += round(span.unexplained * high) - round(span.unexplained * low)
-                nacked += round(span.nacked * high) - round(span.nacked * low)
+            if missing:
+                lost += round(missing * high) - round(missing * low)
+                unexplained += round(further * high) - round(further * low)
+                nacked += round(asked * high) - round(asked * low)
         return Share(seconds, expected, min(lost, expected), unexplained, nacked)
 
     def packet_rates(self) -> list[float]:

@@ -17,6 +17,7 @@ _NACK, _PLI, _FIR = 1, 1, 4
 _CNAME = 1
 ENCRYPTED, TRUNCATED = "rtcp_encrypted", "rtcp_truncated"
 
+_record = tuple.__new__  # half the cost of a NamedTuple's own constructor
 _HEADER = struct.Struct(">BBHI")
 _SENDER_INFO = struct.Struct(">QIII")
 _BLOCK = struct.Struct(">6I")
@@ -115,14 +116,14 @@ def _read_packet(
             if position + 20 > end:
                 raise Rejected("rtcp_malformed")
             info = _SENDER_INFO.unpack_from(data, position)
-            compound.sender_reports.append(SenderReport(ssrc, *info))
+            compound.sender_reports.append(_record(SenderReport, (ssrc, *info)))
             position += 20
         if position + 24 * count > end:
             raise Rejected("rtcp_malformed")
         for at in range(position, position + 24 * count, 24):
             source, lost, highest, jitter, lsr, dlsr = _BLOCK.unpack_from(data, at)
-            block = ReportBlock(ssrc, source, signed_24(lost), highest, jitter, lsr, dlsr)
-            compound.blocks.append(block)
+            block = (ssrc, source, signed_24(lost), highest, jitter, lsr, dlsr)
+            compound.blocks.append(_record(ReportBlock, block))
     elif kind == SDES:
         _read_cnames(compound, data, start + 4, end, count)
     elif kind == BYE:

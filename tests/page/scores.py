@@ -33,7 +33,7 @@ def score(number, end, mos=CLEAN, model="narx", picture=None, room=None, estimat
         return Score(window, mos)
     costs = {VIDEO_LOSS: max(0.0, CLEAN - mos)}
     return Score(
-        window, main_cause(costs), mos, model, costs, _FEATURES if model == "narx" else None
+        window, main_cause(mos, costs), mos, model, costs, _FEATURES if model == "narx" else None
     )
 
 

@@ -128,7 +128,7 @@ def test_a_hostile_cname_from_the_wire_stays_text(page):
         page.open(daemon.url)
         page.click("#rows tr")
         assert page.shows("#detail-identity", HOSTILE_CNAME)
-        assert HOSTILE_CNAME in page.text("#rows")
+        assert page.shows("#rows", HOSTILE_CNAME)
         assert page.texts("main script") == []
 
 

@@ -3,6 +3,7 @@
 import functools
 import os
 import struct
+from concurrent.futures import ThreadPoolExecutor
 from fractions import Fraction
 from itertools import groupby
 from typing import NamedTuple
@@ -113,7 +114,13 @@ class Datagrams(list):
 
 
 @functools.cache
-def send(
+def send(*arguments, **options):
+    # Run as root, SVT-AV1 gives its caller real-time priority, which must end with the thread.
+    with ThreadPoolExecutor(1) as pool:
+        return pool.submit(_send, *arguments, **options).result()
+
+
+def _send(
     codec,
     seconds=10,
     size=(320, 180),

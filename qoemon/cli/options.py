@@ -1,0 +1,53 @@
+"""Options that several commands share."""
+
+import logging
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from qoemon.errors import UserError
+
+if TYPE_CHECKING:
+    from qoemon.config import Settings
+
+config_option = click.option(
+    "--config",
+    type=click.Path(path_type=Path),
+    envvar="QOEMON_CONFIG",
+    metavar="FILE",
+    help="Settings in TOML.",
+)
+listen_option = click.option(
+    "--listen", metavar="HOST:PORT", help="Where HTTP is served.  [default: 127.0.0.1:9977]"
+)
+
+
+def settings_from(config: Path | None, options: dict[str, Any]) -> "Settings":
+    """The settings, with the options that were given laid over them. Starts logging."""
+    from qoemon.config import load_settings
+
+    settings = load_settings(config, **{k: v for k, v in options.items() if v not in (None, ())})
+    # The libraries' own logs name peers' addresses.
+    logging.getLogger().addHandler(logging.NullHandler())
+    handler = logging.StreamHandler()
+    handler.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(message)s"))
+    logging.getLogger("qoemon").addHandler(handler)
+    logging.getLogger("qoemon").setLevel(settings.log_level.upper())
+    return settings
+
+
+def out_option(default: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    """Where a trained model goes. It is checked before the training, which may be long."""
+
+    def check(_context: click.Context, _option: click.Parameter, out: Path) -> Path:
+        if not (out.parent.is_dir() and os.access(out.parent, os.W_OK)):
+            raise UserError(f"cannot write {out}: {out.parent} is not a writable folder")
+        return out
+
+    file = click.Path(dir_okay=False, writable=True, path_type=Path)
+    return click.option(
+        "--out", type=file, default=default, callback=check, help="The model file to write."
+    )
