@@ -15,7 +15,7 @@ Plane = NDArray[np.unsignedinteger[Any]]
 PATCH = 128
 GRID = 4
 # The network takes any size, and 4K has least time to spare after decoding.
-_PATCH_AT_4K = 112
+_PATCH_AT_4K = 96
 # A smaller frame is enlarged to fill this window, as a viewer's screen enlarges it.
 WINDOW = (1280, 720)
 MIN_SIDE = 32
