@@ -4,6 +4,7 @@ import json
 from collections import defaultdict
 
 import pytest
+from prometheus_client.parser import text_string_to_metric_families
 
 from qoemon.export.prometheus import Metrics
 from qoemon.scoring.usable import STILL_PICTURE
@@ -101,7 +102,8 @@ def scraped(streams, interval, meanwhile=lambda status, time: None):
         if time % (interval if time >= 0 else 60) == 0:
             scrape = (prelude + time) // interval
             values[series("up")][scrape] = 1
-            for sample in (sample for family in metrics.collect() for sample in family.samples):
+            families = text_string_to_metric_families(metrics.text().decode())
+            for sample in (sample for family in families for sample in family.samples):
                 values[series(sample.name, **sample.labels)][scrape] = float(sample.value)
 
     def text(seen, scrape):
