@@ -14,6 +14,11 @@ SLOW_FILES = (
 )
 
 
+def pytest_make_parametrize_id(val, argname):
+    """Parallel workers must agree on every test's id, and bytes can hold a time, as gzip's do."""
+    return argname if isinstance(val, bytes) else None
+
+
 def pytest_collection_modifyitems(items):
     items.sort(key=lambda item: not item.path.name.startswith(SLOW_FILES))
 
