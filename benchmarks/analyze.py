@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.traffic import FRAME, second_of_calls
-from qoemon.export.summary import table
+from qoemon.text import table
 from tests.support.daemon import QOEMON
 
 CALLS = 200

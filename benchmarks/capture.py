@@ -9,7 +9,7 @@ import numpy as np
 
 from benchmarks.meter import cpu_seconds, peak_megabytes
 from benchmarks.traffic import FRAME, PACKETS_A_SECOND, second_of_calls
-from qoemon.export.summary import table
+from qoemon.text import table
 from tests.support import netns
 from tests.support.daemon import running
 

@@ -15,7 +15,7 @@ from qoemon.scoring.picture import PictureModel
 from qoemon.scoring.picture_files import sampled_frames
 from qoemon.scoring.runtime import open_model
 from qoemon.scoring.stills import as_frame
-from qoemon.training.picture.evaluate import SHIPPED, evaluate, table
+from qoemon.training.picture.evaluate import SHIPPED, evaluate, results_table
 from qoemon.training.picture.rated import read_rated
 
 DATA = Path(__file__).parents[2] / "shared" / "data"
@@ -27,7 +27,7 @@ def main() -> None:
         print(f"\nAccuracy is left out: it needs {DATA}")
         return
     for name, side in (("live-wild", None), ("avt-h265", 896)):
-        print(f"\n{name}\n{table(evaluate(read_rated(DATA / name), SHIPPED, side))}")
+        print(f"\n{name}\n{results_table(evaluate(read_rated(DATA / name), SHIPPED, side))}")
     print("\nINRS clips, mean of one frame a second")
     model = PictureModel()
     for clip in sorted((DATA / "inrs" / "clips").iterdir()):

@@ -9,7 +9,7 @@ from aiortc.rtp import RtcpPacket
 from prometheus_client import CollectorRegistry, Gauge, generate_latest
 
 from benchmarks.meter import cpu_seconds, peak_megabytes
-from qoemon.export.summary import table
+from qoemon.text import table
 from qoemon.wire.rtcp import parse_rtcp
 from tests.support import packets
 from tests.support.daemon import running, samples_of

@@ -28,8 +28,9 @@ def command(data: Path, models: tuple[Path, ...], side: int | None, as_json: boo
     DATA is a folder of images with a CSV of ratings. If any model was trained on it, only its
     test split is used.
     """
-    from qoemon.training.picture.evaluate import SHIPPED, evaluate, table
+    from qoemon.training.picture.evaluate import SHIPPED, evaluate, results_table
     from qoemon.training.picture.rated import read_rated
 
     results = evaluate(read_rated(data), SHIPPED | {str(path): path for path in models}, side)
-    click.echo("\n".join(json.dumps(asdict(row)) for row in results) if as_json else table(results))
+    lines = [json.dumps(asdict(row)) for row in results] if as_json else [results_table(results)]
+    click.echo("\n".join(lines))

@@ -8,7 +8,8 @@ from qoemon.address import Address
 from qoemon.demo.call import Call
 from qoemon.demo.media import encode_audio, encode_video
 from qoemon.export.board import Board
-from qoemon.export.summary import mos_text
+from qoemon.scoring.grades import GOOD_FROM
+from qoemon.text import figure
 from qoemon.tracking.windows import WINDOW_SECONDS
 
 BAD_LOSS_RATIO = 0.08
@@ -57,6 +58,6 @@ def _scores(board: Board) -> str:
     cells = dict.fromkeys(_NAMES, "-")
     for score in (entry.score for entry in board.entries.values()):
         picture = f" / {score.frame_mos:.2f}" if score.frame_mos else ""
-        reason = f" {score.reason}" if score.mos is None or score.mos < 3.5 else ""
-        cells[score.window.identity.cname or ""] = mos_text(score.mos) + picture + reason
+        reason = f" {score.reason}" if score.mos is None or score.mos < GOOD_FROM else ""
+        cells[score.window.identity.cname or ""] = figure(score.mos) + picture + reason
     return "".join(cells[name].ljust(_COLUMN) for name in _NAMES).rstrip()

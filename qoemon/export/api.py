@@ -8,11 +8,12 @@ from collections.abc import Mapping
 from aiohttp import web
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 
-from qoemon.export.board import GRADES, Entry, grade, lowest_score
+from qoemon.export.board import Entry
 from qoemon.export.page import LIVE_HEADERS, live_page
 from qoemon.export.prometheus import Metrics
 from qoemon.export.records import Record, score_record
 from qoemon.export.status import Status
+from qoemon.scoring.grades import GRADES, grade, lowest
 
 DEFAULT_STREAMS, MOST_STREAMS = 200, 1000
 _MOST_FILTER_WORDS = 8
@@ -84,7 +85,7 @@ def _streams(status: Status, query: str, wanted_grade: str, limit: int) -> Recor
     grades = [grade(entry.score.mos, entry.score.frame_mos) for entry in matching]
     if wanted_grade:
         matching = [e for e, its in zip(matching, grades, strict=True) if its == wanted_grade]
-    worst = heapq.nsmallest(limit, matching, key=lambda entry: lowest_score(entry.score))
+    worst = heapq.nsmallest(limit, matching, key=lambda e: lowest(e.score.mos, e.score.frame_mos))
     return {
         "time": time.time(),
         "total": len(entries),

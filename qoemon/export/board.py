@@ -2,20 +2,17 @@
 
 import math
 from array import array
-from bisect import bisect_right
 from collections import OrderedDict
 from dataclasses import dataclass, field
 
 from qoemon.engine import Update
+from qoemon.scoring.grades import UNSCORED, lowest
 from qoemon.scoring.score import Score
 from qoemon.tracking.windows import Identity
 
 HISTORY_WINDOWS = 60
 HISTORY_FIELDS = ("time", "mos", "frame_mos", "video_loss_ratio", "audio_loss_ratio")
 MOST_REMEMBERED_IDENTITIES = 20_000
-GRADES = ("poor", "fair", "good", "unscored")
-_GRADE_BOUNDS = (2.5, 3.5)
-_UNSCORED = 6.0
 _RECOVERY_PER_WINDOW = 0.1
 _MARGIN = 0.5
 
@@ -27,27 +24,17 @@ def history_point(score: Score) -> tuple[float | None, ...]:
     return (score.window.end, score.mos, score.frame_mos, *losses)
 
 
-def lowest_score(score: Score) -> float:
-    """What "worst first" sorts by. A stream with no score comes last."""
-    return min(score.mos or _UNSCORED, score.frame_mos or _UNSCORED)
-
-
-def grade(*scores: float | None) -> str:
-    """One of `GRADES`: the word of the rating scale that the lowest score rounds to."""
-    lowest = min(filter(None, scores), default=None)
-    return GRADES[-1 if lowest is None else bisect_right(_GRADE_BOUNDS, lowest)]
-
-
 @dataclass(slots=True, eq=False)
 class Entry:
     score: Score
-    standing: float = _UNSCORED
+    standing: float = UNSCORED
     """Follows the lowest score down at once, and back up slowly."""
     _history: "array[float]" = field(default_factory=lambda: array("d"))
 
     def add(self, score: Score) -> None:
         self.score = score
-        self.standing = min(lowest_score(score), self.standing + _RECOVERY_PER_WINDOW)
+        recovered = self.standing + _RECOVERY_PER_WINDOW
+        self.standing = min(lowest(score.mos, score.frame_mos), recovered)
         self._history.extend(
             [math.nan if value is None else value for value in history_point(score)]
         )

@@ -8,17 +8,17 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from importlib.metadata import version
 
-from qoemon.export.board import HISTORY_WINDOWS, grade
+from qoemon.export.board import HISTORY_WINDOWS
 from qoemon.export.page import embedded, report_page
 from qoemon.export.records import Record, score_record
 from qoemon.export.summary import StreamSummary, TrackSummary
+from qoemon.scoring.grades import UNSCORED, grade
 from qoemon.scoring.score import Score
 from qoemon.tracking.windows import WINDOW_SECONDS
 
 MOST_BYTES = 8_000_000
 """Of streams. Those that do not fit, which are the best, are only counted."""
 _WINDOWS_A_BLOCK = 24
-_NO_SCORE = 9.0
 
 
 @dataclass(slots=True)
@@ -32,7 +32,7 @@ class _Stream:
     def add(self, score: Score) -> None:
         self.summary.add(score)
         self.start = min(self.start, score.window.end - WINDOW_SECONDS)
-        self._trend.extend((score.window.end, score.mos or _NO_SCORE, score.frame_mos or _NO_SCORE))
+        self._trend.extend((score.window.end, score.mos or UNSCORED, score.frame_mos or UNSCORED))
         self._pending.append(json.dumps(score_record(score, with_identity=False)).encode())
         if len(self._pending) == _WINDOWS_A_BLOCK:
             self._pack()
@@ -48,21 +48,18 @@ class _Stream:
     def end(self) -> float:
         return max(self._trend[::3])
 
-    @property
-    def scores(self) -> tuple[float | None, float | None]:
-        return self.summary.mos.value, self.summary.frame_mos.value
-
     def record(self, with_identity: bool) -> Record:
         """Shaped as a stream of the API, but with the figures of its whole life."""
         self._pack()
         summary, window = self.summary, self.summary.last.window
-        mos, frame_mos = (score and round(score, 3) for score in self.scores)
+        mos, frame_mos = (score and round(score, 3) for score in summary.means)
         record = {
             "stream": window.stream,
             "source": window.source,
             "direction": window.direction,
             "mos": mos,
             "frame_mos": frame_mos,
+            "grade": grade(*summary.means),
             "lowest_mos": summary.lowest_mos and round(summary.lowest_mos, 3),
             "model": mos and ("narx" if summary.by_narx else "emodel"),
             "estimated": summary.estimated,
@@ -81,11 +78,11 @@ class _Stream:
         lowest: dict[float, tuple[float, float]] = {}
         for time, mos, frame_mos in zip(*(self._trend[i::3] for i in range(3)), strict=True):
             stretch = self.start - step * ((self.start - time) // step)
-            earlier = lowest.get(stretch, (_NO_SCORE, _NO_SCORE))
+            earlier = lowest.get(stretch, (UNSCORED, UNSCORED))
             lowest[stretch] = (min(earlier[0], mos), min(earlier[1], frame_mos))
         times = sorted(lowest)
         return {"step": step, "time": [round(time) for time in times]} | {
-            name: [None if (x := lowest[time][i]) == _NO_SCORE else round(x, 2) for time in times]
+            name: [None if (x := lowest[time][i]) == UNSCORED else round(x, 2) for time in times]
             for i, name in enumerate(("mos", "frame_mos"))
         }
 
@@ -111,13 +108,11 @@ class Report:
         stream.add(score)
 
     def html(self, notices: Sequence[str]) -> str:
-        streams = sorted(
-            self._streams.values(), key=lambda s: min(score or _NO_SCORE for score in s.scores)
-        )
+        streams = sorted(self._streams.values(), key=lambda stream: stream.summary.rank)
         records: list[Record] = []
         size = 0
         for stream in streams:
-            record = stream.record(self._show_identities) | {"grade": grade(*stream.scores)}
+            record = stream.record(self._show_identities)
             size += len(embedded(record))
             if size > MOST_BYTES and records:
                 notices = [*notices, _left_out(len(records), len(streams))]

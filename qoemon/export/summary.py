@@ -1,11 +1,12 @@
 """Each stream of a capture in one line, for people."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
+from qoemon.scoring.grades import lowest
 from qoemon.scoring.score import NO_IMPAIRMENT, Score
-from qoemon.text import printable
+from qoemon.text import figure, table
 from qoemon.tracking.windows import WINDOW_SECONDS, TrackWindow
 
 
@@ -77,35 +78,30 @@ class StreamSummary:
             self._costs[score.reason] += round(100 * score.costs[score.reason])
 
     @property
+    def means(self) -> tuple[float | None, float | None]:
+        return self.mos.value, self.frame_mos.value
+
+    @property
+    def rank(self) -> tuple[float, str]:
+        """Sorts the worst first."""
+        return lowest(*self.means), self.last.window.stream
+
+    @property
     def reason(self) -> str:
         """What cost the stream most over its whole life, or why it never had a score."""
         reasons = self._costs if self.mos.count else self._problems
         return reasons.most_common(1)[0][0] if reasons else NO_IMPAIRMENT
 
 
-def worst_first(summaries: Iterable[StreamSummary]) -> list[StreamSummary]:
-    return sorted(summaries, key=lambda each: (each.mos.value or 6, each.last.window.stream))
-
-
 def summary_table(summaries: Iterable[StreamSummary]) -> str:
     head = ("stream", "seconds", "MOS", "lowest", "picture", "reason", "video", "audio", "path")
-    ranked = worst_first(summaries)
+    ranked = sorted(summaries, key=lambda summary: summary.rank)
     lines = [table([head, *map(_row, ranked)])]
     if any(each.estimated for each in ranked):
         lines.append("~ an estimate: loss at the receiver was inferred, not counted")
     if any(each.mos.count and not each.by_narx for each in ranked):
         lines.append("E audio alone, scored by the E-model")
     return "\n".join(lines)
-
-
-def table(rows: Sequence[Sequence[str]]) -> str:
-    cells = [[printable(cell) for cell in row] for row in rows]
-    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)
-
-
-def mos_text(mos: float | None) -> str:
-    return "-" if mos is None else f"{mos:.2f}"
 
 
 def _row(summary: StreamSummary) -> tuple[str, ...]:
@@ -115,9 +111,9 @@ def _row(summary: StreamSummary) -> tuple[str, ...]:
     return (
         window.stream,
         str(summary.windows * WINDOW_SECONDS),
-        mos_text(mos) + marks,
-        mos_text(summary.lowest_mos),
-        mos_text(summary.frame_mos.value),
+        figure(mos) + marks,
+        figure(summary.lowest_mos),
+        figure(summary.frame_mos.value),
         summary.reason,
         *(str(summary.tracks.get(kind, "-")) for kind in ("video", "audio")),
         f"{window.identity.sender} > {window.identity.receiver}{direction}",

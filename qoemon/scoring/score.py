@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
+from qoemon.scoring.grades import GOOD_FROM
 from qoemon.tracking.windows import StreamWindow
 
 VIDEO_LOSS = "video loss"
@@ -16,7 +17,6 @@ CAUSES = (VIDEO_LOSS, AUDIO_LOSS, LOW_BITRATE, LOW_FRAME_RATE, AUDIO_CODEC, DELA
 NO_IMPAIRMENT = "no impairment"
 
 _LEAST_COST_WORTH_NAMING = 0.15
-_POOR_MOS = 3.5
 
 
 @dataclass(slots=True)
@@ -40,5 +40,5 @@ class Score:
 def main_cause(mos: float, costs: Mapping[str, float]) -> str:
     cause = max(costs, key=costs.__getitem__, default=None)
     # Where several causes each ruin a call, removing any one of them gains next to nothing.
-    worth_naming = cause and (costs[cause] >= _LEAST_COST_WORTH_NAMING or mos < _POOR_MOS)
+    worth_naming = cause and (costs[cause] >= _LEAST_COST_WORTH_NAMING or mos < GOOD_FROM)
     return cause if cause and worth_naming else NO_IMPAIRMENT

@@ -1,11 +1,12 @@
 """Builds the table of `qoemon evaluate narx`."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
 import numpy as np
 
+from qoemon.text import table
 from qoemon.training.narx.folds import FOLDS, Agreement, agreement, held_out
 from qoemon.training.narx.inrs import read_inrs
 from qoemon.training.narx.live import Live
@@ -51,7 +52,6 @@ def evaluate(folder: Path, repeats: int, seed: int, on_fold: Callable[[], None])
 
 
 def tables(results: Sequence[Result]) -> str:
-    """In Markdown, which also reads well in a terminal."""
     heads = ["model", "clips", "MSE", "Pearson", "Spearman"]
     by_clip, by_setting = [[*heads, "published MSE, R"]], [heads]
     for result in results:
@@ -59,8 +59,8 @@ def tables(results: Sequence[Result]) -> str:
         published = ", ".join(f"{value:.3f}" for value in PUBLISHED.get(result.model, ()))
         by_clip.append([*start, *_cells(result.by_clip), published])
         by_setting.append([*start, *_cells(result.by_setting)])
-    lines = ["Clips held out (95% intervals):", "", *_aligned(by_clip), ""]
-    return "\n".join([*lines, "Whole encoder settings held out:", "", *_aligned(by_setting)])
+    lines = ["Clips held out (95% intervals):", "", table(by_clip), ""]
+    return "\n".join([*lines, "Whole encoder settings held out:", "", table(by_setting)])
 
 
 def _cells(found: Agreement) -> list[str]:
@@ -70,9 +70,3 @@ def _cells(found: Agreement) -> list[str]:
         f"{value:.3f} ({low:.3f} to {high:.3f})"
         for value, (low, high) in zip(values, intervals, strict=True)
     ]
-
-
-def _aligned(rows: list[list[str]]) -> Iterator[str]:
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    for row in (rows[0], ["-" * width for width in widths], *rows[1:]):
-        yield f"| {' | '.join(map(str.ljust, row, widths))} |"

@@ -15,8 +15,9 @@ from qoemon.scoring.patches import cut_patches
 from qoemon.scoring.picture import PictureModel
 from qoemon.scoring.runtime import SHIPPED_MODELS
 from qoemon.scoring.stills import as_frame, open_picture
+from qoemon.text import figure, table
 from qoemon.training.picture import brisque
-from qoemon.training.picture.metrics import agreement, classes, figure
+from qoemon.training.picture.metrics import agreement, classes
 from qoemon.training.picture.rated import RatedPicture
 from qoemon.training.picture.splits import TEST
 
@@ -86,20 +87,17 @@ def held_out(rated: list[RatedPicture], models: list[PictureModel]) -> list[Rate
     return unseen if len(unseen) == len(rated) else [each for each in unseen if each.split == TEST]
 
 
-def table(results: list[Result]) -> str:
+def results_table(results: list[Result]) -> str:
     rows = [("model", "pictures", "SRCC", "PLCC", "accuracy", "CPU ms")]
     rows += [
         (
             each.model,
             str(each.pictures),
-            figure(each.srcc),
-            figure(each.plcc),
+            figure(each.srcc, 3),
+            figure(each.plcc, 3),
             f"{each.accuracy:.1%}",
             figure(each.cpu_seconds and each.cpu_seconds * 1000, 0),
         )
         for each in results
     ]
-    width = max(len(row[0]) for row in rows)
-    return "\n".join(
-        name.ljust(width) + "".join(cell.rjust(10) for cell in cells) for name, *cells in rows
-    )
+    return table(rows)

@@ -30,7 +30,3 @@ def agreement(scores: ArrayLike, ratings: ArrayLike) -> Agreement:
         float(stats.pearsonr(scores, ratings).statistic),
         accuracy,
     )
-
-
-def figure(value: float | None, digits: int = 3) -> str:
-    return "-" if value is None else f"{value:.{digits}f}"

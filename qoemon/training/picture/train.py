@@ -12,10 +12,11 @@ from qoemon.errors import UserError
 from qoemon.scoring.patches import Pixels, cut_patches
 from qoemon.scoring.picture_files import sampled_frames
 from qoemon.scoring.stills import as_frame, open_picture
+from qoemon.text import figure
 from qoemon.training.picture.datasets import photo_set, scene_set, scene_sources
 from qoemon.training.picture.export import export
 from qoemon.training.picture.fit import fit_paper, fit_small
-from qoemon.training.picture.metrics import agreement, figure
+from qoemon.training.picture.metrics import agreement
 from qoemon.training.picture.networks import Anchored, Network, PaperNetwork, SmallNetwork
 from qoemon.training.picture.rated import RatedPicture
 from qoemon.training.picture.splits import TEST, TRAINING, VALIDATION
@@ -75,7 +76,7 @@ def train(
         fitting = fit_paper(network, sets, recipe.steps, rng)
     for progress in fitting:
         figures = [
-            f"validation {name} SRCC {figure(_srcc(network, examples))}"
+            f"validation {name} SRCC {figure(_srcc(network, examples), 3)}"
             for name, examples in validation.items()
             if examples
         ]
