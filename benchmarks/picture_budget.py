@@ -1,7 +1,6 @@
 """The daemon under more video than its picture budget: CPU used, and who gets a score."""
 
 import heapq
-import os
 import socket
 import struct
 import time
@@ -10,8 +9,8 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import redirect_stdout
 from itertools import count, pairwise, takewhile
-from pathlib import Path
 
+from benchmarks.meter import cpu_seconds
 from tests.support.daemon import running
 from tests.video.processes import decoders
 from tests.video.senders import START, Packet, send
@@ -83,13 +82,3 @@ def looped(clip: tuple[Packet, ...], ssrc: int, delay: float) -> Iterator[tuple[
         seconds = packet.time - START + loop * KEYFRAME_SECONDS
         fields = (packet.marker << 7 | 96, number & 0xFFFF, round(seconds * 90_000), ssrc)
         yield delay + seconds, struct.pack("!BBHII", 0x80, *fields) + packet.payload
-
-
-def cpu_seconds(pid: int) -> float:
-    """As the kernel counts it, so that the budget is not checked against its own figure."""
-    fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
-    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
-
-
-if __name__ == "__main__":
-    main()

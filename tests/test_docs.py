@@ -10,7 +10,7 @@ from qoemon.config import Settings
 from qoemon.counters import Counters
 from qoemon.export.board import Board
 from qoemon.export.fleet import Fleet
-from qoemon.export.prometheus import Metrics
+from qoemon.export.prometheus import metrics_text
 from qoemon.export.records import score_record
 from qoemon.export.status import Status
 from qoemon.notices import Notices
@@ -26,7 +26,7 @@ def code_words(page):
 
 
 def test_every_metric_and_no_other():
-    text = Metrics(Status(Board(1), Fleet(["udp"]), Counters(), Notices())).text().decode()
+    text = metrics_text(Status(Board(1), Fleet(["udp"]), Counters(), Notices())).decode()
     served = set(re.findall(r"^# TYPE (qoemon_\w+)", text, re.MULTILINE))
     assert served == {word for word in code_words("metrics.md") if word.startswith("qoemon_")}
 

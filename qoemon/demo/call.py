@@ -22,6 +22,7 @@ from aiortc.rtp import (
 
 from qoemon.address import Address
 from qoemon.demo.media import LOOP_SECONDS, Clip
+from qoemon.wire.sdp import VIDEO_CLOCK_RATE
 
 _REPORT_SECONDS = 1.0
 
@@ -51,7 +52,7 @@ class Call:
             await asyncio.sleep(began + elapsed - time.monotonic())
             timestamp = (first_timestamp + round(elapsed * clip.clock_rate)) % 2**32
             for index, payload in enumerate(payloads, start=1):
-                marker = clip.clock_rate == 90_000 and index == len(payloads)
+                marker = clip.clock_rate == VIDEO_CLOCK_RATE and index == len(payloads)
                 packet = RtpPacket(
                     clip.payload_type,
                     marker,

@@ -11,6 +11,8 @@ from av.audio.codeccontext import AudioCodecContext
 from av.video.codeccontext import VideoCodecContext
 from PIL import Image, ImageDraw, ImageFont
 
+from qoemon.wire.sdp import VIDEO_CLOCK_RATE
+
 LOOP_SECONDS = 5
 _WIDTH, _HEIGHT, _FRAME_RATE, _VIDEO_BITRATE = 1280, 720, 25, 900_000
 _SAMPLE_RATE, _AUDIO_FRAME_SAMPLES = 48_000, 960
@@ -37,7 +39,7 @@ def encode_video() -> Clip:
         frame = av.VideoFrame.from_ndarray(np.asarray(_scene(number)), "rgb24")
         frame.pts = number
         frames += [packetiser.pack(packet, config=_PACKING)[0] for packet in encoder.encode(frame)]
-    return Clip(90_000, 96, frames)
+    return Clip(VIDEO_CLOCK_RATE, 96, frames)
 
 
 def encode_audio() -> Clip:

@@ -10,7 +10,7 @@ from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 
 from qoemon.export.board import Entry
 from qoemon.export.page import LIVE_HEADERS, live_page
-from qoemon.export.prometheus import Metrics
+from qoemon.export.prometheus import metrics_text
 from qoemon.export.records import Record, score_record
 from qoemon.export.status import Status
 from qoemon.scoring.grades import GRADES, grade, lowest
@@ -20,7 +20,7 @@ _MOST_FILTER_WORDS = 8
 
 
 def make_app(status: Status) -> web.Application:
-    metrics, html = Metrics(status), live_page()
+    html = live_page()
 
     async def page(_: web.Request) -> web.Response:
         return web.Response(text=html, content_type="text/html", headers=LIVE_HEADERS)
@@ -30,7 +30,8 @@ def make_app(status: Status) -> web.Application:
         return _verdict(None)
 
     async def scrape(_: web.Request) -> web.Response:
-        return web.Response(body=metrics.text(), headers={"Content-Type": CONTENT_TYPE_PLAIN_0_0_4})
+        headers = {"Content-Type": CONTENT_TYPE_PLAIN_0_0_4}
+        return web.Response(body=metrics_text(status), headers=headers)
 
     async def healthy(_: web.Request) -> web.Response:
         return _verdict(status.health_problem())

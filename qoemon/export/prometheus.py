@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from importlib.metadata import version
 from itertools import accumulate
 
-from prometheus_client import CollectorRegistry, Metric, ProcessCollector, generate_latest
+from prometheus_client import PROCESS_COLLECTOR, Metric, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily
 from prometheus_client.registry import Collector
 
@@ -15,6 +15,7 @@ from qoemon.export.stream_gauges import stream_gauges
 from qoemon.scoring.score import Score
 from qoemon.tracking.windows import Identity
 
+_VERSION = version("qoemon")
 _PLACE = ("source", "direction")
 _STREAM = ("stream", *_PLACE)
 _Samples = Iterable[tuple[tuple[str, ...], float | None]]
@@ -44,23 +45,21 @@ def _by_word(counts: Mapping[str, float]) -> _Samples:
     return [((word,), count) for word, count in sorted(counts.items())]
 
 
-class Metrics(Collector):
-    def __init__(self, status: Status) -> None:
-        self._status = status
-        self._exported: list[Score] = []
-        self._version = version("qoemon")
-        self._registry = CollectorRegistry()
-        self._registry.register(self)
-        ProcessCollector(registry=self._registry)
+def metrics_text(status: Status) -> bytes:
+    exported = status.board.exported()
+    return stream_gauges(exported) + generate_latest(_Scrape(status, exported))
 
-    def text(self) -> bytes:
-        self._exported = self._status.board.exported()
-        return stream_gauges(self._exported) + generate_latest(self._registry)
+
+class _Scrape(Collector):
+    def __init__(self, status: Status, exported: list[Score]) -> None:
+        self._status = status
+        self._exported = exported
 
     def collect(self) -> Iterator[Metric]:
         yield self._info()
         yield from self._fleet()
         yield from self._own()
+        yield from PROCESS_COLLECTOR.collect()
 
     def _info(self) -> Metric:
         status, samples = self._status, []
@@ -121,4 +120,4 @@ class Metrics(Collector):
             ("picture_budget_cores", "CPU that the decoders may use.", status.picture_budget_cores),
         ):
             yield _family(name, text, (), [((), value)])
-        yield _family("build_info", "The running version.", ["version"], [((self._version,), 1)])
+        yield _family("build_info", "The running version.", ["version"], [((_VERSION,), 1)])

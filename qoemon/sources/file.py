@@ -12,6 +12,7 @@ import numpy as np
 from qoemon.errors import UserError
 from qoemon.wire.columns import Floats, read
 from qoemon.wire.datagrams import Datagrams
+from qoemon.wire.demux import HEP_START, SIP_STARTS
 from qoemon.wire.hep import MAGIC, split_frames
 from qoemon.wire.link import Frames, unwrap
 from qoemon.wire.pcap import FILE_HEADER_SIZE, capture_format
@@ -22,7 +23,6 @@ _STEP_SECONDS = 1.0
 _MOST_STEPS_BACK = 8
 _LATEST_TIME = 2.0**33
 _MOST_HEP_CONNECTIONS = 1024
-_TCP_STARTS = [int.from_bytes(start) for start in (MAGIC, b"INVI", b"SIP/", b"ACK ")]
 
 
 class Batch(NamedTuple):
@@ -87,8 +87,8 @@ class CaptureFile:
         """Adds the HEP frames and SIP messages that TCP carries."""
         keys = tcp.flow_keys()
         starts = read(tcp.data, tcp.offset, 4)
-        hep_keys = [*self._hep_streams, *keys[starts == _TCP_STARTS[0]].tolist()]
-        rows = np.flatnonzero(np.isin(starts, _TCP_STARTS) | np.isin(keys, hep_keys))
+        hep_keys = [*self._hep_streams, *keys[starts == HEP_START].tolist()]
+        rows = np.flatnonzero(np.isin(starts, SIP_STARTS) | np.isin(keys, hep_keys))
         times, messages = [], []
         for key, (segment, time) in zip(
             keys[rows].tolist(), tcp.select(rows).timed_payloads(), strict=True

@@ -8,6 +8,7 @@ from qoemon.counters import Counters
 from qoemon.wire.columns import Flags, Ints, changes, group
 from qoemon.wire.datagrams import Datagrams
 from qoemon.wire.rtp import RtpPackets
+from qoemon.wire.sdp import VIDEO_CLOCK_RATE
 
 AGREEING_PAIRS = 4
 MOST_HELD_PACKETS = 20_000
@@ -15,7 +16,7 @@ MOST_HELD_BYTES = 16 << 20
 HELD_SECONDS = 10.0
 _REVIEW_SECONDS = 0.25
 _LONGEST_SEQUENCE_STEP = 64
-_LONGEST_TIMESTAMP_STEP = 10 * 90_000
+_LONGEST_TIMESTAMP_STEP = 10 * VIDEO_CLOCK_RATE
 
 
 class WaitingRoom:

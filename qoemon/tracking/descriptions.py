@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from qoemon.counters import Counters
 from qoemon.tracking.track import Track
-from qoemon.wire.sdp import STATIC_FORMATS, Format, Media
+from qoemon.wire.sdp import STATIC_FORMATS, VIDEO_CLOCK_RATE, Format, Media
 
 MOST_BYTES = 8 << 20
 KEPT_SECONDS = 600.0
@@ -50,7 +50,7 @@ class Descriptions:
         entries = self._entries_of(track) if self._found else []
         for media, call_id, _, _ in entries:
             if track.ssrc in media.repair_ssrcs:
-                return Format(media.kind, "rtx", 90_000)
+                return Format(media.kind, "rtx", VIDEO_CLOCK_RATE)
             if payload_type is not None:
                 found = media.formats.get(payload_type)
             elif track.ssrc in media.ssrcs or len({entry.media.kind for entry in entries}) == 1:

@@ -8,6 +8,7 @@ from qoemon.tracking.sequence import Ordered
 from qoemon.tracking.track import Media
 from qoemon.tracking.windows import LONGEST_DAMAGE_SECONDS, WINDOW_SECONDS, FrameStats
 from qoemon.wire.columns import Flags, Floats, Ints, changes
+from qoemon.wire.sdp import VIDEO_CLOCK_RATE
 
 _KEYFRAME_SIZE_FACTOR = 3.0
 _USUAL_FRAME_TICKS = 3000.0
@@ -108,7 +109,7 @@ def frame_stats(
 
 def _skipped_frames(track: Ints, ticks: Ints, missing: Ints, tracks: int) -> Ints:
     """How many frames before each are missing whole, judged by its track's usual step."""
-    steady = (missing == 0) & (ticks != 0) & (np.abs(ticks) < 90_000)
+    steady = (missing == 0) & (ticks != 0) & (np.abs(ticks) < VIDEO_CLOCK_RATE)
     count = np.bincount(track, steady, tracks)
     mean = np.bincount(track, ticks * steady, tracks) / np.maximum(count, 1)
     usual = np.where(mean > 0, mean, _USUAL_FRAME_TICKS)

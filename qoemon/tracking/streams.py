@@ -44,6 +44,10 @@ class Stream:
             )
         return self._identity
 
+    def refresh(self) -> None:
+        """Call when its tracks have changed, or what is known of them."""
+        self._identity = None
+
 
 class Streams:
     def __init__(self, most_streams: int, id_key: bytes, counters: Counters) -> None:
@@ -65,7 +69,7 @@ class Streams:
             if (stream := self._of_track.get(track.number)) is None:
                 new.append(track)
                 continue
-            stream._identity = None
+            stream.refresh()
             if len(stream.tracks) == 2 and contradict(*stream.tracks):
                 new.append(stream.tracks[1])
                 self.remove(stream.tracks[1])
@@ -85,7 +89,7 @@ class Streams:
             return
         track.in_stream = False
         stream.tracks.remove(track)
-        stream._identity = None
+        stream.refresh()
         if stream.tracks:
             self._alone[stream.tracks[0].number] = stream.tracks[0]
             self._unsettled = True
@@ -115,7 +119,7 @@ class Streams:
             self._alone.pop(track.number, None)
         if stream is None:
             return
-        stream._identity = None
+        stream.refresh()
         if len(tracks) == 1:
             self._alone[tracks[0].number] = tracks[0]
         # Reports of a call's audio and video come seconds apart; packets come together.

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from qoemon.tracking.origin import Origin
 from qoemon.tracking.reports import ReceiverLog, SenderLog
-from qoemon.tracking.windows import FrameStats
+from qoemon.tracking.windows import WINDOW_SECONDS, FrameStats
 from qoemon.wire.datagrams import Flow
 from qoemon.wire.sdp import Kind
 
@@ -113,5 +113,5 @@ class Track:
     def packet_rate(self) -> float:
         """Lately, and roughly: enough to tell the main video from a thumbnail."""
         if self.media and self.media.windows:
-            return max(window.expected for window in self.media.windows.values()) / 5
+            return max(window.expected for window in self.media.windows.values()) / WINDOW_SECONDS
         return max(self.receiver.packet_rates(), default=0.0) if self.receiver else 0.0

@@ -5,9 +5,10 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
+from qoemon.tracking.clocks import difference
 from qoemon.video.messages import Packet
+from qoemon.wire.sdp import VIDEO_CLOCK_RATE
 
-CLOCK_RATE = 90_000
 # Longer than a viewer waits without freezing: concealing a packet that the viewer did get would
 # show false damage until the next keyframe.
 REPAIR_SECONDS = 1.0
@@ -15,17 +16,11 @@ MAX_BYTES = 8 << 20
 _FIRST_PACKET_SECONDS = 0.2  # The first packet to arrive may not be the first sent.
 _MARKER_SECONDS = 0.05  # Some senders set the marker before a frame's end too.
 _MAX_DROPOUT = 3000  # RFC 3550 §A.1
-_OLDEST_DUPLICATE_TICKS = 60 * CLOCK_RATE
+_OLDEST_DUPLICATE_TICKS = 60 * VIDEO_CLOCK_RATE
 
 
 class TooLargeError(Exception):
     """A frame is past what qoemon will hold or decode."""
-
-
-def signed(difference: int, bits: int) -> int:
-    """The difference of two counters that wrap."""
-    half = 1 << bits - 1
-    return (difference + half) % (2 * half) - half
 
 
 @dataclass(slots=True)
@@ -61,7 +56,7 @@ class Assembler:
         if not self._is_stray(packet):
             self._stray = None
             self._hold(packet)
-        elif self._stray and 0 < abs(signed(packet.sequence - self._stray.sequence, 16)) < 16:
+        elif self._stray and 0 < abs(difference(packet.sequence, self._stray.sequence, 16)) < 16:
             # Two strays that agree: the sender has renumbered its packets, which is not loss.
             yield from self.release(packet.time, give_up=True)
             self._next = self._highest = None
@@ -96,15 +91,15 @@ class Assembler:
     def _is_stray(self, packet: Packet) -> bool:
         if self._highest is None:
             return False
-        ahead = signed(packet.sequence - self._highest, 16)
-        age = signed(self._newest_timestamp - packet.timestamp, 32)
+        ahead = difference(packet.sequence, self._highest, 16)
+        age = difference(self._newest_timestamp, packet.timestamp)
         # With B-frames, an earlier packet can have a somewhat later timestamp.
-        old = -CLOCK_RATE // 2 <= age <= _OLDEST_DUPLICATE_TICKS
+        old = -VIDEO_CLOCK_RATE // 2 <= age <= _OLDEST_DUPLICATE_TICKS
         return ahead > _MAX_DROPOUT or (ahead < 0 and bool(packet.payload) and not old)
 
     def _hold(self, packet: Packet) -> None:
         highest = packet.sequence if self._highest is None else self._highest
-        number = highest + signed(packet.sequence - highest, 16)
+        number = highest + difference(packet.sequence, highest, 16)
         if number >= highest:
             self._highest = number
             if packet.payload:

@@ -7,10 +7,12 @@ from collections import deque
 from itertools import pairwise
 from statistics import median_low
 
+from qoemon.tracking.clocks import difference
 from qoemon.tracking.windows import WINDOW_SECONDS
-from qoemon.video.assembly import CLOCK_RATE, Frame, signed
+from qoemon.video.assembly import Frame
+from qoemon.wire.sdp import VIDEO_CLOCK_RATE
 
-_LONGEST_INTERVAL_SECONDS = 1.0
+_USUAL_INTERVAL_SECONDS, _LONGEST_INTERVAL_SECONDS = 1 / 30, 1.0
 
 
 class Freezes:
@@ -23,7 +25,7 @@ class Freezes:
     def note(self, frame: Frame, has_start: bool, failed: bool, shown: bool) -> None:
         """Takes each frame, with what the decoder made of it."""
         newest = max(self._timestamps, default=frame.timestamp)
-        timestamp = newest + signed(frame.timestamp - newest, 32)
+        timestamp = newest + difference(frame.timestamp, newest)
         repeated = timestamp in self._timestamps
         if not repeated:
             self._timestamps.append(timestamp)
@@ -36,7 +38,7 @@ class Freezes:
         if unshown or frame.missing_before:
             interval = self._interval_seconds()
             # Frames that were lost whole left a gap in both the numbers and the timestamps.
-            room = max(round((timestamp - newest) / CLOCK_RATE / interval) - 1, 0)
+            room = max(round((timestamp - newest) / VIDEO_CLOCK_RATE / interval) - 1, 0)
             gap_seconds = min(frame.missing_before, room) * interval
             in_window = max(frame.time % WINDOW_SECONDS, interval)
             self._seconds += unshown * interval + min(gap_seconds, in_window)
@@ -49,4 +51,5 @@ class Freezes:
 
     def _interval_seconds(self) -> float:
         steps = [later - earlier for earlier, later in pairwise(sorted(self._timestamps))]
-        return min(median_low(steps or [CLOCK_RATE // 30]) / CLOCK_RATE, _LONGEST_INTERVAL_SECONDS)
+        seconds = median_low(steps) / VIDEO_CLOCK_RATE if steps else _USUAL_INTERVAL_SECONDS
+        return min(seconds, _LONGEST_INTERVAL_SECONDS)

@@ -19,9 +19,14 @@ def host_number(address: str | bytes) -> int:
     return int(parsed) | IPV4_MAPPED if parsed.version == 4 else int(parsed)
 
 
-def endpoint_text(host: int, port: int) -> str:
+def host_text(host: int) -> str:
     address = ipaddress.IPv6Address(host)
-    return f"{address.ipv4_mapped}:{port}" if address.ipv4_mapped else f"[{address}]:{port}"
+    return str(address.ipv4_mapped or address)
+
+
+def endpoint_text(host: int, port: int) -> str:
+    text = host_text(host)
+    return f"[{text}]:{port}" if ":" in text else f"{text}:{port}"
 
 
 class Flow(NamedTuple):

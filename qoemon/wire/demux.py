@@ -12,12 +12,13 @@ import numpy as np
 
 from qoemon.wire.columns import Ints, read
 from qoemon.wire.datagrams import Datagrams
+from qoemon.wire.hep import MAGIC
 
 _STUN_COOKIE = 0x2112A442
 _SEND, _DATA = 0x0016, 0x0017
 _DATA_ATTRIBUTE = 0x0013
-_HEP_MAGIC = int.from_bytes(b"HEP3")
-_SIP_STARTS = [int.from_bytes(start) for start in (b"INVI", b"SIP/", b"ACK ", b"UPDA", b"PRAC")]
+HEP_START = int.from_bytes(MAGIC)
+SIP_STARTS = [int.from_bytes(start) for start in (b"INVI", b"SIP/", b"ACK ", b"UPDA", b"PRAC")]
 
 
 class Content(IntEnum):
@@ -51,7 +52,7 @@ def _signalling(datagrams: Datagrams, rows: Ints, word: Ints) -> Ints:
     stun = (first <= 3) & (read(datagrams.data, datagrams.offset[rows] + 4, 4) == _STUN_COOKIE)
     zrtp, dtls = word >> 16 == 0x1000, (first >= 20) & (first < 26) & (word >> 16 & 255 == 0xFE)
     return np.select(
-        [word == _HEP_MAGIC, np.isin(word, _SIP_STARTS), stun | zrtp | dtls],
+        [word == HEP_START, np.isin(word, SIP_STARTS), stun | zrtp | dtls],
         [Content.HEP, Content.SIP, Content.HANDSHAKE],
         Content.OTHER,
     )

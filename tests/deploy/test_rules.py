@@ -6,7 +6,7 @@ from collections import defaultdict
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from qoemon.export.prometheus import Metrics
+from qoemon.export.prometheus import metrics_text
 from qoemon.scoring.usable import STILL_PICTURE
 from qoemon.tracking.windows import NO_MEDIA
 from tests.deploy.base_image import output
@@ -85,7 +85,6 @@ SCENARIOS = {
 def scraped(streams, interval, meanwhile=lambda status, time: None):
     """promtool's input: what Prometheus would have stored of a daemon with these streams."""
     status, values = new_status(), defaultdict(dict)
-    metrics = Metrics(status)
 
     def scores(time):
         now = [(number, stream(time)) for number, stream in enumerate(streams)]
@@ -102,7 +101,7 @@ def scraped(streams, interval, meanwhile=lambda status, time: None):
         if time % (interval if time >= 0 else 60) == 0:
             scrape = (prelude + time) // interval
             values[series("up")][scrape] = 1
-            families = text_string_to_metric_families(metrics.text().decode())
+            families = text_string_to_metric_families(metrics_text(status).decode())
             for sample in (sample for family in families for sample in family.samples):
                 values[series(sample.name, **sample.labels)][scrape] = float(sample.value)
 

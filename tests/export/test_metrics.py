@@ -7,7 +7,7 @@ from qoemon.counters import Counters
 from qoemon.engine import Update
 from qoemon.export.board import Board
 from qoemon.export.fleet import Fleet
-from qoemon.export.prometheus import Metrics
+from qoemon.export.prometheus import metrics_text
 from qoemon.export.status import Status
 from qoemon.notices import Notices
 from qoemon.scoring.emodel import audio_mos
@@ -20,7 +20,6 @@ SCORE = replay(traffic("reports", video(16), audio(16))).scores[1]
 class Exporter:
     def __init__(self, most_series):
         self.status = Status(Board(most_series), Fleet(["capture"]), Counters(), Notices())
-        self.metrics = Metrics(self.status)
 
     def show(self, mos_by_stream, ended=()):
         scores = [
@@ -29,7 +28,7 @@ class Exporter:
         ]
         self.status.board.apply(Update(list(ended), scores))
         self.status.fleet.observe(scores)
-        self.text = self.metrics.text().decode()
+        self.text = metrics_text(self.status).decode()
         return {int(s.labels["stream"]) for s in samples_of(self.text, "qoemon_stream_mos")}
 
     def total(self, name, **labels):

@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import hashlib
-import ipaddress
 import math
 import secrets
 import socket
@@ -24,6 +23,7 @@ from qoemon.sources.receiver import batches
 from qoemon.sources.remote import FAREWELL_SECONDS, RemoteFault, remote
 from qoemon.tracking.origin import Origin
 from qoemon.wire.columns import read
+from qoemon.wire.datagrams import host_text
 from qoemon.wire.janus import Id
 
 FORWARD = Origin("janus_forward", addressed=False)
@@ -95,7 +95,7 @@ class Forwards:
             for ssrc, row in zip(found.tolist(), rows.tolist(), strict=True):
                 forward = self._forwards[ssrc]
                 forward.heard_at = datagrams.time.item(row)
-                forward.sender = forward.sender or _host_text(datagrams.flow(row).source)
+                forward.sender = forward.sender or host_text(datagrams.flow(row).source)
             self._inlet.tracker.add_datagrams(datagrams, FORWARD)
 
     async def _manage(self, rooms: Videoroom, sock: socket.socket) -> None:
@@ -200,8 +200,3 @@ class Forwards:
 
     def _say(self, problem: str | None) -> None:
         self._inlet.notices.set("janus_api", problem)
-
-
-def _host_text(host: int) -> str:
-    address = ipaddress.IPv6Address(host)
-    return str(address.ipv4_mapped or address)

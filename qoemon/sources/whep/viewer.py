@@ -22,6 +22,7 @@ from qoemon.clock import Clock
 from qoemon.sources.receiver import enlarge_buffer, kernel_drops
 from qoemon.sources.remote import RemoteFault
 from qoemon.wire.datagrams import Datagrams, Flow
+from qoemon.wire.sdp import VIDEO_CLOCK_RATE
 
 # Resolving one would send multicast to the whole network.
 _MDNS_CANDIDATE = re.compile(r"^a=candidate:.*\.local\s.*\n?", re.MULTILINE | re.IGNORECASE)
@@ -33,8 +34,10 @@ def _offer_more_codecs() -> None:
         number = 1 + max(codec.payloadType or 0 for codec in CODECS["video"])
         feedback = [RTCRtcpFeedback("nack"), RTCRtcpFeedback("nack", "pli")]
         CODECS["video"] += [
-            RTCRtpCodecParameters(f"video/{name}", 90_000, None, number, feedback),
-            RTCRtpCodecParameters("video/rtx", 90_000, None, number + 1, [], {"apt": number}),
+            RTCRtpCodecParameters(f"video/{name}", VIDEO_CLOCK_RATE, None, number, feedback),
+            RTCRtpCodecParameters(
+                "video/rtx", VIDEO_CLOCK_RATE, None, number + 1, [], {"apt": number}
+            ),
         ]
 
 

@@ -5,14 +5,14 @@ from pathlib import Path
 
 import av
 import numpy as np
-from numpy.typing import NDArray
 from PIL import Image
 from scipy import ndimage, special
+
+from qoemon.wire.columns import Floats
 
 # Where Debian's opencv-data puts them.
 PARAMETERS = Path("/usr/share/opencv4/quality")
 
-Floats = NDArray[np.float64]
 _SHAPES = np.arange(0.2, 10, 0.001)
 _MOMENT_RATIOS = special.gamma(2 / _SHAPES) ** 2 / (
     special.gamma(1 / _SHAPES) * special.gamma(3 / _SHAPES)
