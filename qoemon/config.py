@@ -22,9 +22,10 @@ from pydantic_settings import BaseSettings, EnvSettingsSource, NoDecode, Setting
 
 from qoemon.address import Address
 from qoemon.errors import UserError
-from qoemon.formats import parse_payload_type, read_text
+from qoemon.formats import parse_payload_type
+from qoemon.text_files import read_text
 
-LARGEST_FILE = 1 << 20
+LARGEST_FILE_MIB = 1
 _PATH_KEYS = ("narx_model", "picture_model", "sdp_files")
 
 
@@ -145,7 +146,7 @@ def load_settings(file: Path | None, **overrides: Any) -> Settings:
 
 def _read_file(file: Path) -> dict[str, Any]:
     try:
-        values = tomllib.loads(read_text(file, LARGEST_FILE))
+        values = tomllib.loads(read_text(file, LARGEST_FILE_MIB))
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise UserError(f"{file} is not valid TOML: {error}") from error
     for key, value in values.items():

@@ -5,10 +5,11 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from qoemon.errors import UserError
+from qoemon.text_files import read_text
 from qoemon.wire.sdp import STATIC_FORMATS, VIDEO_CLOCK_RATE, Format, parse_sdp
 from qoemon.wire.video_payload import VIDEO_CODECS
 
-LARGEST_SDP_FILE = 1 << 20
+LARGEST_SDP_FILE_MIB = 1
 _KNOWN = {
     **{known.codec: known for known in STATIC_FORMATS.values()},
     **{codec: Format("video", codec, VIDEO_CLOCK_RATE) for codec in (*VIDEO_CODECS, "rtx")},
@@ -30,7 +31,7 @@ def parse_payload_type(text: str) -> tuple[int, Format]:
 def declared_formats(payload_types: Iterable[str], sdp_files: Iterable[Path]) -> dict[int, Format]:
     formats: dict[int, Format] = {}
     for path in sdp_files:
-        sections = parse_sdp(read_text(path, LARGEST_SDP_FILE))
+        sections = parse_sdp(read_text(path, LARGEST_SDP_FILE_MIB))
         if not any(media.formats for media in sections):
             raise UserError(f"{path} has no m=audio or m=video section with a known codec")
         for media in sections:
@@ -39,16 +40,3 @@ def declared_formats(payload_types: Iterable[str], sdp_files: Iterable[Path]) ->
         return formats | dict(map(parse_payload_type, payload_types))
     except ValueError as error:
         raise UserError(str(error)) from error
-
-
-def read_text(path: Path, most_bytes: int) -> str:
-    try:
-        with path.open("rb") as file:
-            content = file.read(most_bytes + 1)
-        if len(content) > most_bytes:
-            raise UserError(f"{path} is larger than {most_bytes} bytes")
-        return content.decode("utf-8-sig")
-    except OSError as error:
-        raise UserError(f"cannot read {path}: {error.strerror}") from error
-    except UnicodeDecodeError as error:
-        raise UserError(f"{path} is not UTF-8 text: save it as UTF-8") from error

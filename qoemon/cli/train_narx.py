@@ -28,19 +28,20 @@ def command(data: Path, ratings: Path | None, out: Path, seed: int) -> None:
     """
     from qoemon.training.narx.inrs import read_inrs
     from qoemon.training.narx.model_file import model_bytes
-    from qoemon.training.narx.rated_captures import find_ratings, rated_captures
+    from qoemon.training.narx.rated_captures import rated_captures
     from qoemon.training.narx.repository import inrs_tables, is_inrs
     from qoemon.training.narx.train import adapt_shipped, train_on_inrs
+    from qoemon.training.ratings_csv import find_table
 
     try:
         if is_inrs(data) and not ratings:
             with inrs_tables(data) as folder:
                 trained = train_on_inrs(read_inrs(folder), seed)
         else:
-            table = ratings or find_ratings(data)
+            table = ratings or find_table(data)
             rated = rated_captures(data, table, lambda warning: click.echo(warning, err=True))
             trained, errors = adapt_shipped(rated, seed)
-            click.echo(f"Mean squared error on {len(rated)} rated captures or streams:")
+            click.echo(f"Mean squared error on {len(rated)} rated captures:")
             for name, error in errors.items():
                 click.echo(f"  {error:.3f}  {name}")
         out.write_bytes(model_bytes(trained))

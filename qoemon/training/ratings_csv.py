@@ -9,8 +9,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from qoemon.errors import UserError
+from qoemon.text_files import read_text
 
-MAX_BYTES = 64 * 2**20
+LARGEST_TABLE_MIB = 64
 _DELIMITERS = ",;\t|"
 # Room for a title, notes or Excel's "sep=;" above the header.
 _HEADER_WITHIN_ROWS = 20
@@ -52,9 +53,22 @@ class Row:
         return UserError(f"{self.path}, line {self.line}: {cause}")
 
 
+def find_table(folder: Path) -> Path:
+    """The folder's only table."""
+    tables = [
+        path
+        for path in sorted(folder.iterdir())
+        if path.suffix.lower() in (".csv", ".tsv") and not path.name.startswith(".")
+    ]
+    if len(tables) != 1:
+        found = ", ".join(path.name for path in tables) or "no CSV"
+        raise UserError(f"{folder} holds {found}: name the table of ratings")
+    return tables[0]
+
+
 def read_table(path: Path, columns: Columns, optional: Columns | None = None) -> list[Row]:
     """The rows under the header. Headings match whatever their case, spacing or punctuation."""
-    text = _read_text(path)
+    text = read_text(path, LARGEST_TABLE_MIB)
     delimiter, header_line, header = _find_header(path, text, columns)
     places = _places(header, {**columns, **(optional or {})})
     headings = {name: header[place] for name, place in places.items()}
@@ -77,17 +91,6 @@ def read_table(path: Path, columns: Columns, optional: Columns | None = None) ->
     if not rows:
         raise UserError(f"{path}: no rows under the header")
     return rows
-
-
-def _read_text(path: Path) -> str:
-    try:
-        if path.stat().st_size > MAX_BYTES:
-            raise UserError(f"{path}: larger than the limit of {MAX_BYTES // 2**20} MiB")
-        return path.read_text(encoding="utf-8-sig")
-    except OSError as error:
-        raise UserError(f"cannot read {path}: {error.strerror}") from error
-    except UnicodeDecodeError as error:
-        raise UserError(f"{path}: not UTF-8 text; save it as CSV UTF-8") from error
 
 
 def _records(path: Path, text: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:

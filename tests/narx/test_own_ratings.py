@@ -6,7 +6,9 @@ from click.testing import CliRunner
 
 from qoemon.cli.train_narx import command
 from qoemon.errors import UserError
-from qoemon.training.narx.rated_captures import find_ratings, rated_captures
+from qoemon.training.narx.rated_captures import rated_captures
+from qoemon.training.narx.train import adapt_shipped
+from qoemon.training.ratings_csv import find_table
 from tests.support import packets
 from tests.support.calls import audio, replay, traffic, video
 from tests.support.daemon import analyze, play, qoemon, running, wait_for
@@ -59,7 +61,7 @@ def gauges(daemon):
 
 
 def test_training_sees_the_features_that_the_engine_scores(folder, tmp_path):
-    [target], _ = read(folder, tmp_path, "file,rating\n1%.pcap,2\n1%.pcap,3\n")
+    [[target]], _ = read(folder, tmp_path, "file,rating\n1%.pcap,2\n1%.pcap,3\n")
     [(run, _)] = target.terms
     live = replay(traffic("packets", video(20).losing(0.01), audio(20).losing(0.01))).scores
     assert run.features == pytest.approx(np.array([score.features for score in live]), rel=1e-3)
@@ -67,7 +69,7 @@ def test_training_sees_the_features_that_the_engine_scores(folder, tmp_path):
 
 
 def test_an_accented_name_is_found_however_it_is_spelt(folder, tmp_path):
-    [target], _ = read(folder, tmp_path, "capture,mos\nu\u0308.pcap,1\n\u00fc.pcap,2\n")
+    [[target]], _ = read(folder, tmp_path, "capture,mos\nu\u0308.pcap,1\n\u00fc.pcap,2\n")
     assert target.low == 1.5
 
 
@@ -76,9 +78,19 @@ def test_a_rating_may_name_one_stream_of_a_capture(tmp_path):
     (tmp_path / "two.pcap").write_bytes(packets.pcap(traffic("packets", video(10), lossy)))
     stream = next(line["stream"] for line in analyze(tmp_path / "two.pcap") if line["mos"] < 2)
     table = f"capture,mos,stream\ntwo.pcap,1.5,{stream}\ntwo.pcap,3,\n"
-    (one, whole), _ = read(tmp_path, tmp_path, table)
+    [(one, whole)], _ = read(tmp_path, tmp_path, table)
     assert [run.video_ssrc for run, _ in one.terms] == [5]
     assert len(whole.terms) == 2
+
+
+def test_ratings_of_one_capture_are_held_out_together(folder, tmp_path):
+    """These ratings follow no rule, so only a fit that saw a capture can come near its own."""
+    ratings = zip(RATINGS, (4.8, 1.2, 4.8, 1.2, 4.8), strict=True)
+    table = "capture,mos\n" + "".join(f"{name}.pcap,{mos}\n" for name, mos in ratings)
+    captures, _ = read(folder, tmp_path, table)
+    _, fitted, held_out = adapt_shipped([4 * targets for targets in captures], 0)[1].values()
+    assert held_out > fitted + 2
+    assert len(adapt_shipped([5 * captures[0]], 0)[1]) == 2
 
 
 @pytest.mark.parametrize(
@@ -109,10 +121,10 @@ def test_a_capture_without_video_is_refused_and_one_cut_short_is_warned_of(folde
 
 def test_the_table_must_be_the_only_csv_or_be_named(folder, tmp_path):
     with pytest.raises(UserError, match="holds no CSV"):
-        find_ratings(tmp_path)
+        find_table(tmp_path)
     for name in ("a.csv", "b.csv", "._a.csv"):
         (tmp_path / name).write_text("capture,mos\nclean.pcap,4\n")
     with pytest.raises(UserError, match=r"holds a\.csv, b\.csv: name the table"):
-        find_ratings(tmp_path)
+        find_table(tmp_path)
     arguments = [folder, "--ratings", tmp_path / "b.csv", "--out", tmp_path / "one.onnx"]
     assert "on 1 rated" in CliRunner().invoke(command, list(map(str, arguments))).output

@@ -29,7 +29,7 @@ class Agreement:
 
 def held_out(
     predict: Predict,
-    groups: Sequence[str] | range,
+    groups: Sequence[str] | Sequence[int],
     repeats: int,
     rng: np.random.Generator,
     on_fold: Callable[[], None] = lambda: None,

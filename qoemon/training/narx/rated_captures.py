@@ -20,27 +20,15 @@ _COLUMNS = {
 _OPTIONAL_COLUMNS = {"stream": ("stream",)}
 
 
-def find_ratings(folder: Path) -> Path:
-    tables = sorted(
-        path
-        for path in folder.iterdir()
-        if path.suffix.lower() == ".csv" and not path.name.startswith(".")
-    )
-    if len(tables) != 1:
-        found = ", ".join(path.name for path in tables) or "no CSV"
-        raise UserError(f"{folder} holds {found}: name the table of ratings with --ratings")
-    return tables[0]
-
-
-def rated_captures(folder: Path, table: Path, warn: Callable[[str], None]) -> list[Target]:
-    """A target for each thing rated: the mean score of its windows should be its mean rating."""
+def rated_captures(folder: Path, table: Path, warn: Callable[[str], None]) -> list[list[Target]]:
+    """By capture, a target for each thing rated: its windows' mean should be its mean rating."""
     rows: defaultdict[Path, list[Row]] = defaultdict(list)
     # The whole table is checked before the first capture, which may be long, is read.
     for row in read_table(table, _COLUMNS, _OPTIONAL_COLUMNS):
         row.number("mos", 1, 5)
         rows[_capture_path(folder, row)].append(row)
 
-    targets = []
+    targets: defaultdict[Path, list[Target]] = defaultdict(list)
     for path, own_rows in rows.items():
         runs = _read_runs(path, own_rows[0], warn)
         for stream in dict.fromkeys(map(_stream, own_rows)):
@@ -52,8 +40,8 @@ def rated_captures(folder: Path, table: Path, warn: Callable[[str], None]) -> li
             windows = sum(len(run.ends) for run in rated)
             mos = float(np.mean([row.number("mos") for row in votes]))
             terms = [(run, np.full(len(run.ends), 1 / windows)) for run in rated]
-            targets.append(Target(terms, mos, mos))
-    return targets
+            targets[path].append(Target(terms, mos, mos))
+    return list(targets.values())
 
 
 def _stream(row: Row) -> str:

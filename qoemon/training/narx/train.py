@@ -7,15 +7,13 @@ import numpy as np
 
 from qoemon.scoring.runtime import SHIPPED_MODELS
 from qoemon.training.narx.fit import Sums, Target, fit
+from qoemon.training.narx.folds import FOLDS, held_out
 from qoemon.training.narx.inrs import Inrs
 from qoemon.training.narx.model_file import Trained, read_trained
 from qoemon.training.narx.network import Parameters
 from qoemon.training.narx.priors import priors
 from qoemon.training.narx.rated_clips import replay_clips
-from qoemon.wire.columns import Floats
-
-_FEWEST_TO_HOLD_OUT = 5
-_FOLDS = 5
+from qoemon.wire.columns import Flags, Floats
 
 
 def train_on_inrs(inrs: Inrs, seed: int) -> Trained:
@@ -24,27 +22,30 @@ def train_on_inrs(inrs: Inrs, seed: int) -> Trained:
     return Trained(fit([*rated, *priors(rng)], seed), _range_of(rated), seed)
 
 
-def adapt_shipped(rated: Sequence[Target], seed: int) -> tuple[Trained, dict[str, float]]:
+def adapt_shipped(captures: Sequence[list[Target]], seed: int) -> tuple[Trained, dict[str, float]]:
     """The shipped model moved toward these ratings, and some mean squared errors on them."""
     shipped = read_trained(SHIPPED_MODELS / "narx.onnx")
     rng = np.random.default_rng(seed)
+    rated = [target for targets in captures for target in targets]
     beliefs, sums = priors(rng), Sums(rated)
     mos = np.array([target.low for target in rated])
 
     def adapted(targets: Sequence[Target]) -> Parameters:
         return fit([*targets, *beliefs], seed, base=shipped.parameters)
 
+    def predict(training: Flags, _: np.random.Generator) -> dict[str, Floats]:
+        scores = sums.values(adapted(list(compress(rated, training))))
+        return {f"new model, held out in {FOLDS} folds": scores}
+
     parameters = adapted(rated)
     scores = {
         "shipped model": sums.values(shipped.parameters),
         "new model, on the ratings that it was fitted to": sums.values(parameters),
     }
-    if len(rated) >= _FEWEST_TO_HOLD_OUT:
-        fold = rng.permutation(len(rated)) % _FOLDS
-        held_out = scores[f"new model, held out in {_FOLDS} folds"] = np.zeros(len(rated))
-        for number in range(_FOLDS):
-            others = list(compress(rated, fold != number))
-            held_out[fold == number] = sums.values(adapted(others))[fold == number]
+    if len(captures) >= FOLDS:
+        # Ratings of one capture may share windows, so they are held out together.
+        groups = [number for number, targets in enumerate(captures) for _ in targets]
+        scores |= held_out(predict, groups, 1, rng)
 
     both = np.hstack([shipped.training_range, _range_of(rated)])
     trained = Trained(parameters, np.column_stack([both.min(axis=1), both.max(axis=1)]), seed)

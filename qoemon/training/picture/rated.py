@@ -6,9 +6,8 @@ from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path, PurePath
 
-from qoemon.errors import UserError
 from qoemon.training.picture.splits import TEST, TRAINING, VALIDATION, split_of
-from qoemon.training.ratings_csv import Row, read_table
+from qoemon.training.ratings_csv import Row, find_table, read_table
 
 _COLUMNS = {
     "image": ("image", "image_name", "file", "filename", "name"),
@@ -37,7 +36,7 @@ class RatedPicture:
 
 def read_rated(data: Path) -> list[RatedPicture]:
     """`data` is the CSV, or a folder with one CSV. The pictures lie anywhere under its folder."""
-    table = _find_table(data)
+    table = find_table(data) if data.is_dir() else data
     rows = read_table(table, _COLUMNS, _OPTIONAL)
     files = defaultdict(list)
     for path in sorted(table.parent.rglob("*")):
@@ -50,22 +49,6 @@ def read_rated(data: Path) -> list[RatedPicture]:
             raise row.error(f"{path.name!r} is rated twice; give one mean rating a picture")
         pictures[path] = RatedPicture(path, mos, _split(row, path))
     return list(pictures.values())
-
-
-def _find_table(data: Path) -> Path:
-    if not data.is_dir():
-        return data
-    tables = [
-        path
-        for path in sorted(data.iterdir())
-        if path.suffix.lower() in (".csv", ".tsv") and not path.name.startswith(".")
-    ]
-    if not tables:
-        raise UserError(f"{data}: no CSV of ratings here; name the folder that holds one")
-    if len(tables) > 1:
-        names = ", ".join(table.name for table in tables)
-        raise UserError(f"{data}: several tables ({names}); name the one with the ratings")
-    return tables[0]
 
 
 def _ratings(rows: list[Row]) -> list[float]:
