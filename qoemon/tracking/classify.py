@@ -47,6 +47,8 @@ def is_fit_for_a_stream(track: Track, descriptions: Descriptions) -> bool:
     if track.media and seen and not (track.origin.owner and track.receiver and track.kind):
         # Its packets will tell, and better than its reports.
         return track.in_stream or bool(track.media.windows)
+    if track.media and track.media.repairs:
+        return False
     if track.receiver is not None:
         reported = any(span.expected for span in track.receiver.spans)
     else:
@@ -58,7 +60,10 @@ def is_fit_for_a_stream(track: Track, descriptions: Descriptions) -> bool:
 
 def _classify_by_reports(track: Track, descriptions: Descriptions) -> None:
     """Sets or improves the kind of a track whose RTP is not seen."""
-    if (declared := descriptions.describe(track, None)) is not None:
+    declared = descriptions.describe(track, None)
+    if track.lacks_sender_reports and not (declared and declared.kind == "audio"):
+        return
+    if declared is not None:
         if declared.codec not in _REPAIR_CODECS:
             _adopt(track, declared)
     elif track.sender and (clock_rate := track.sender.clock_rate):

@@ -8,7 +8,9 @@ from qoemon.tracking.origin import Origin
 from qoemon.tracking.registry import Registry
 from qoemon.tracking.track import Track
 from qoemon.wire.datagrams import Flow
-from qoemon.wire.rtcp import Compound
+from qoemon.wire.rtcp import Compound, ReportBlock
+
+_MOST_COMPARED_BLOCKS = 31  # as many as one report holds
 
 
 class Arrival(NamedTuple):
@@ -47,6 +49,7 @@ class RtcpIntake:
                 if cnames.get(ssrc, track.cname) != track.cname:
                     self._name(ssrc, cnames[ssrc], arrival)
 
+        reported = []
         for block in compound.blocks:
             if not block.ssrc or block.ssrc == block.reporter:
                 continue
@@ -58,6 +61,9 @@ class RtcpIntake:
                 if track.sender is not None:
                     log.rtt_seconds = track.sender.round_trip_seconds(block, stamp)
                 self._heard(track, arrival)
+                reported.append((block, track))
+        for block, track in reported:
+            track.lacks_sender_reports = not track.sender and _lacks_sender_reports(block, reported)
 
         for reporter, ssrc, sequences in compound.nacks:
             track = self._reported(arrival, ssrc, reporter, cnames.get(reporter))
@@ -105,3 +111,12 @@ class RtcpIntake:
             if track.cname != cname:
                 track.cname = cname
                 self._registry.changed[track.number] = track
+
+
+def _lacks_sender_reports(block: ReportBlock, reported: list[tuple[ReportBlock, Track]]) -> bool:
+    """By the receiver's word. aiortc gives such an SSRC no LSR, and libwebrtc its video's."""
+    return any(
+        block.last_sender_report in (0, other.last_sender_report if track.sender else 0)
+        for other, track in reported[:_MOST_COMPARED_BLOCKS]
+        if other.last_sender_report and track.kind != "audio"
+    )

@@ -84,6 +84,8 @@ class Track:
     """From sender to receiver, like the other legs: the reverse of the reports' own flow."""
     receiver_ssrc: int | None = None
     receiver_cname: str | None = None
+    lacks_sender_reports: bool = False
+    """While a video that is reported with it has them. So it is with retransmissions."""
     routes: list[Hashable] = field(default_factory=list)
     """Its keys in the registry."""
     in_stream: bool = False

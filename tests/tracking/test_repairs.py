@@ -3,12 +3,14 @@
 import random
 import struct
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 
 from qoemon.wire.datagrams import host_number
 from tests.support import packets
 from tests.support.calls import RECEIVER, SENDER, T0, audio, in_order, replay, traffic, video
+from tests.support.daemon import analyze
 
 AT_SENDER = {"gateway_hosts": frozenset([host_number(SENDER)])}
 AT_RECEIVER = {"gateway_hosts": frozenset([host_number(RECEIVER)])}
@@ -31,6 +33,60 @@ def test_loss_repaired_in_time_is_no_damage_and_rtx_is_no_stream(ratio):
     assert track.lost > 0
     assert (len(run.streams), run.lost("video")) == (1, 0)
     assert run.mos == pytest.approx(replay(traffic("packets", video(30), audio(30))).mos, abs=0.1)
+
+
+def reports_about_two(track, rate, lsr_of):
+    """Each second an SR, and an RR about `track` and about an SSRC with no SR that loses 10%."""
+    found = []
+    for report in track.rtcp(interval=1):
+        if report.source[0] == RECEIVER:
+            own, count = report.payload[8:32], round(rate * (report.time - T0))
+            lsr = lsr_of(int.from_bytes(own[16:20]))
+            other = packets.block(track.ssrc + 1000, 500 + count, count // 10, lsr=lsr)
+            report = report._replace(payload=packets.receiver_report(0x7777, own, other))
+        found.append(report)
+    return found
+
+
+@pytest.mark.parametrize("rate", [10, 80])
+@pytest.mark.parametrize(
+    ("lsr_of", "sender_reports"),
+    [(lambda _: 0, True), (lambda _: 0, False), (lambda lsr: lsr, True)],
+    ids=["aiortc", "aiortc, receiver reports alone", "libwebrtc"],
+)
+def test_by_reports_alone_rtx_is_neither_a_stream_nor_audio(rate, lsr_of, sender_reports):
+    reports = reports_about_two(video(30), rate, lsr_of)
+    (stream,) = replay([d for d in reports if sender_reports or d.source[0] == RECEIVER]).streams
+    assert all(score.window.audio is None for score in stream)
+    assert min(score.mos for score in stream if score.mos) > 4
+
+
+def test_real_reports_about_rtx_are_not_taken_for_audio():
+    """The decrypted RTCP of two aiortc 1.18 peers: video alone, with 15% loss and RTX."""
+    lines = analyze(Path(__file__).parent / "aiortc_rtx_reports.pcap")
+    assert len({line["stream"] for line in lines}) == 1
+    assert all(line["video"] and line["audio"] is None for line in lines)
+
+
+def test_audio_whose_sender_reports_only_the_receiver_gets_is_not_taken_for_rtx():
+    (stream,) = replay(reports_about_two(video(30), 50, lambda lsr: lsr + 999)).streams
+    assert stream[2].window.audio.loss_ratio == pytest.approx(0.1, abs=0.01)
+
+
+def test_rtx_that_has_stopped_is_no_stream_while_reports_still_name_it():
+    track = video(60).losing(0.2, 1, 9)
+    reports = [
+        track.datagram(
+            T0 + second,
+            packets.receiver_report(1, packets.block(track.ssrc + 1000, 500 + 20 * min(second, 9))),
+            back=True,
+        )
+        for second in range(60)
+    ]
+    run = replay(in_order(track.rtp(), track.retransmissions(), reports))
+    (stream,) = run.streams
+    assert all(score.window.audio is None for score in stream)
+    assert len(run.ended) == 1
 
 
 def test_a_repair_that_comes_too_late_mends_nothing():
