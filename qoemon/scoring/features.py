@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from qoemon.tracking.windows import (
+    KEYFRAME_ON_REQUEST_SECONDS,
     LONGEST_DAMAGE_SECONDS,
     WINDOW_SECONDS,
     FrameStats,
@@ -26,7 +27,6 @@ FEATURE_NAMES = (
 
 _ASSUMED_FRAME_RATE = 25.0
 _ASSUMED_PACKET_BYTES = 1000.0
-_KEYFRAME_ON_REQUEST_SECONDS = 2.0
 _FEWEST_AUDIO_PACKETS = 100
 """Loss is a share of at least this many, since a packet lost in silence is hardly heard."""
 _UNSEEN_FRAMES = FrameStats(np.nan, 0.0, 0.0, np.nan, 0.0, LONGEST_DAMAGE_SECONDS)
@@ -61,9 +61,9 @@ def features_of(videos: Sequence[TrackWindow], audios: Sequence[TrackWindow | No
     )
     frame_bytes = np.where(np.isnan(frame_bytes), bitrate / 8 / frame_rate, frame_bytes)
     frame_loss = _either(frame_loss, 1 - (1 - unplaced / expected) ** (packet_rate / frame_rate))
-    # Loss is estimated where the receiver asks for repairs, and such a one asks for keyframes too.
+    # Loss is estimated where the receiver asks for repairs.
     asks = np.array([video.estimated for video in videos])
-    keyframe_interval[asks] = np.minimum(keyframe_interval[asks], _KEYFRAME_ON_REQUEST_SECONDS)
+    keyframe_interval[asks] = np.minimum(keyframe_interval[asks], KEYFRAME_ON_REQUEST_SECONDS)
     likely_broken = _expected_broken_ratio(
         unplaced / seconds, unplaced_before / WINDOW_SECONDS, keyframe_interval
     )

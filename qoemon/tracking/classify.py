@@ -18,6 +18,7 @@ _REPAIR_CODECS = ("rtx", "flexfec-03")
 def classify_by_packets(track: Track, rows: Headers, descriptions: Descriptions) -> None:
     """Sets the track's kind and payload type from some of its packets, if they are enough."""
     assert track.media is not None
+    rows = rows.select(~rows.filler)
     if len(rows) < FEWEST_PACKETS:
         return
     payload_type = int(np.bincount(rows.payload_type).argmax())

@@ -12,18 +12,34 @@ from dataclasses import dataclass, field
 from qoemon.tracking.origin import Direction
 from qoemon.tracking.track import IDLE_SECONDS, PacketWindow, Track
 from qoemon.tracking.windows import window_end
-from qoemon.wire.rtcp import is_feedback, is_nack
+from qoemon.wire.rtcp import bytes_after_report, is_nack
 
 _TRIES = 3
 """A packet stays lost only if it and two retransmissions are."""
+_SHORTEST_NACK_BYTES = 16
+_MOST_REPORTERS = 16
 
 
 @dataclass(slots=True)
 class _Feedback:
     last_heard: float = float("-inf")
-    shows_feedback: bool = False
-    """Feedback comes in packets of its own, not hidden behind a report."""
     nacks: Counter[float] = field(default_factory=Counter)
+    long_reports: Counter[float] = field(default_factory=Counter)
+    """Those with room for a NACK behind them, which is where browsers may put theirs."""
+    _shortest: dict[bytes, int] = field(default_factory=dict)
+    """The least that has followed each reporter's reports."""
+
+    def add(self, packet: bytes, wire_size: int, time: float) -> None:
+        self.last_heard = time
+        if is_nack(packet):
+            self.nacks[window_end(time)] += 1
+        elif (after := bytes_after_report(packet, wire_size)) is not None:
+            reporter = packet[4:8]
+            shortest = min(self._shortest.get(reporter, after), after)
+            if reporter in self._shortest or len(self._shortest) < _MOST_REPORTERS:
+                self._shortest[reporter] = shortest
+            if after >= shortest + _SHORTEST_NACK_BYTES:
+                self.long_reports[window_end(time)] += 1
 
 
 class EncryptedFeedback:
@@ -34,12 +50,9 @@ class EncryptedFeedback:
         """Only flows that answer a known track are counted, so that SRTCP creates no state."""
         self._flows.setdefault(reply_key, _Feedback())
 
-    def add(self, flow_key: int, packet: bytes, time: float) -> None:
+    def add(self, flow_key: int, packet: bytes, wire_size: int, time: float) -> None:
         if (flow := self._flows.get(flow_key)) is not None:
-            flow.last_heard = time
-            flow.shows_feedback |= is_feedback(packet)
-            if is_nack(packet):
-                flow.nacks[window_end(time)] += 1
+            flow.add(packet, wire_size, time)
 
     def answers(self, track: Track, now: float) -> bool:
         flow = self._flows.get(track.media.reply_key) if track.media else None
@@ -55,22 +68,24 @@ class EncryptedFeedback:
                 transports[track.media.reply_key].append(track)
         self._flows = {key: flow for key, flow in self._flows.items() if key in transports}
         for key, flow in self._flows.items():
-            nacks = sum(flow.nacks.pop(time) for time in list(flow.nacks) if time <= end)
+            nacks, long_reports = _take(flow.nacks, end), _take(flow.long_reports, end)
             sharing = transports[key]
             if self.answers(sharing[0], end) and direction(sharing[0]) != "uplink":
                 windows = [w for t in sharing if t.media and (w := t.media.windows.get(end))]
-                _estimate(windows, nacks, flow.shows_feedback, direction(sharing[0]) == "downlink")
+                _estimate(windows, nacks, long_reports, direction(sharing[0]) == "downlink")
 
 
-def _estimate(
-    windows: list[PacketWindow], nacks: int, shows_feedback: bool, downlink: bool
-) -> None:
+def _take(counts: Counter[float], end: float) -> int:
+    return sum(counts.pop(time) for time in list(counts) if time <= end)
+
+
+def _estimate(windows: list[PacketWindow], nacks: int, long_reports: int, downlink: bool) -> None:
     videos = [window for window in windows if window.frames is not None]
     gaps = sum(window.missing for window in videos)
     if not videos or (gaps and not downlink):
         return  # no sign at all; or we may be at the receiver, where gaps are the truth
     # Senders also resend to probe for bandwidth, unasked.
-    resent = sum(window.retransmissions for window in videos) if nacks or not shows_feedback else 0
+    resent = sum(window.retransmissions for window in videos) if nacks or long_reports else 0
     # A receiver also asks, and asks again, for what was late or lost before it reached us.
     unanswered = nacks - _TRIES * (gaps + sum(window.late for window in videos))
     lost = resent or (unanswered if unanswered >= _TRIES else 0)

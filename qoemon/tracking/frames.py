@@ -6,7 +6,12 @@ import numpy as np
 
 from qoemon.tracking.sequence import Ordered
 from qoemon.tracking.track import Media
-from qoemon.tracking.windows import LONGEST_DAMAGE_SECONDS, WINDOW_SECONDS, FrameStats
+from qoemon.tracking.windows import (
+    KEYFRAME_ON_REQUEST_SECONDS,
+    LONGEST_DAMAGE_SECONDS,
+    WINDOW_SECONDS,
+    FrameStats,
+)
 from qoemon.wire.columns import Flags, Floats, Ints, changes
 from qoemon.wire.sdp import VIDEO_CLOCK_RATE
 
@@ -128,5 +133,7 @@ def _broken(track: Ints, time: Floats, hurt: Flags, mends: Flags, media: Sequenc
     last = np.append(first[1:], True)
     for index, value in zip(track[last].tolist(), damaged_at[last].tolist(), strict=True):
         media[index].damaged_at = value
-    broken: Flags = time - damaged_at < LONGEST_DAMAGE_SECONDS
+    asks = np.array([item.gets_repairs for item in media])
+    longest = np.where(asks, KEYFRAME_ON_REQUEST_SECONDS, LONGEST_DAMAGE_SECONDS)
+    broken: Flags = time - damaged_at < longest[track]
     return broken

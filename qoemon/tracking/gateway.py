@@ -12,6 +12,8 @@ from qoemon.wire.columns import Flags, Floats, Ints, changes
 MOST_FOUND_HOSTS = 64
 _FORWARDING_SECONDS = 0.01
 _CONTROL_LAG_SECONDS = 0.053
+_TAG_CHANGES = (0, -6, 6)
+"""Each leg has its own SRTP tag, of 10 or 16 bytes."""
 _MOST_ROWS = 50_000
 
 
@@ -41,15 +43,14 @@ class Gateway:
         time, size = log.rows.time[rows], log.rows.size[rows]
         arriving, leaving = receivers[rows] << 16 | size, senders[rows] << 16 | size
         track = log.spread(np.arange(len(log.tracks)))[rows]
-        sent, echoed, by_chance = (
-            np.bincount(track, weights, len(log.tracks))
-            for weights in (
-                None,
-                _follows(arriving, time, leaving, time),
-                _follows(arriving, time, leaving, time - _CONTROL_LAG_SECONDS),
-            )
-        )
-        for index in np.flatnonzero((sent >= 20) & (echoed - by_chance > 0.6 * sent)).tolist():
+        sent = np.bincount(track, minlength=len(log.tracks))
+
+        def echoes(change: int, lag: float) -> Ints:
+            follows = _follows(arriving, time, leaving + change, time - lag)
+            return np.bincount(track[follows], minlength=len(log.tracks))
+
+        echoed = np.max([echoes(n, 0) - echoes(n, _CONTROL_LAG_SECONDS) for n in _TAG_CHANGES], 0)
+        for index in np.flatnonzero((sent >= 20) & (echoed > 0.6 * sent)).tolist():
             host = log.tracks[index].leg.source
             if host not in self.hosts and self._found < MOST_FOUND_HOSTS:
                 self.hosts.add(host)

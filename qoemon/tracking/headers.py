@@ -23,6 +23,7 @@ class Headers(Columns):
     lead: NDArray[np.uint16]
     """The payload's first two bytes: in a plain retransmission, the original sequence number."""
     marker: Flags
+    filler: Flags
     keyframe: Flags
 
     @classmethod
@@ -38,5 +39,6 @@ class Headers(Columns):
             packets.payload_size.astype(np.uint16),
             read(packets.data, packets.payload_offset, 2).astype(np.uint16),
             packets.marker,
+            packets.filler,
             keyframe,
         )

@@ -18,6 +18,9 @@ from qoemon.wire.columns import Flags, Floats, Ints, changes
 PATIENCE_SECONDS = {"audio": 0.25, "video": GRACE_SECONDS}
 _CONTEXT_SECONDS = 1.0
 _PAUSE_SECONDS = 1.0
+_FEWEST_REPAIRS = 3
+_LONGEST_DISORDER_SECONDS = 0.02
+"""A packet that fills its gap later than this was sent again."""
 
 
 def measure(log: TrackLog, resent: Headers, end: float) -> Headers:
@@ -43,6 +46,10 @@ def measure(log: TrackLog, resent: Headers, end: float) -> Headers:
     repeats = np.bincount(
         repeat_track[(repeat_time >= end - WINDOW_SECONDS) & (repeat_time < end)], minlength=count
     )
+
+    mended = repaired + (ordered.rows.time > ordered.due + _LONGEST_DISORDER_SECONDS)
+    for index in np.flatnonzero(np.bincount(ordered.track, mended) >= _FEWEST_REPAIRS).tolist():
+        log.media[index].gets_repairs = True
 
     _store_windows(log, ordered, ordered.missing - repaired, repeats, end)
     return Headers.join([log.rows.select(_context(log, arrivals.advances, end)), others])
@@ -79,6 +86,7 @@ def _store_windows(log: TrackLog, ordered: Ordered, lost: Ints, repeats: Ints, e
         media.measured_until = end
         if received[index]:
             window = media.windows[end] = PacketWindow(*counts[index], *measures[index])
+            media.packet_rate = window.expected / max(window.seconds, 1)
             window.jitter_seconds = jitter.item(index) if compared_count[index] else None
             window.frames = frames[index] if is_video[index] else None
 

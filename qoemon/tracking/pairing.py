@@ -1,7 +1,7 @@
 """Pairs audio with video by the best evidence at hand."""
 
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 
 from qoemon.tracking.track import Track
 
@@ -59,6 +59,24 @@ def find_pairs(alone: list[Track]) -> Iterator[tuple[Track, Track]]:
                     paired.update(pair)
                     yield pair
         alone = [track for track in alone if track not in paired]
+
+
+def find_larger_layers(
+    new: list[Track], streams: Iterable[list[Track]]
+) -> Iterator[tuple[Track, Track]]:
+    """Pairs of a new video and audio to move to it. Simulcast starts with its smallest layer."""
+    videos = [track for track in new if track.kind == "video" and track.media and _transport(track)]
+    videos.sort(key=lambda video: video.packet_rate)
+    largest = {(video.origin.scope, video.leg): video for video in videos}
+    beside: defaultdict[Track, list[Track]] = defaultdict(list)
+    for tracks in streams if largest else ():
+        if len(tracks) == 2 and (video := largest.get((tracks[0].origin.scope, tracks[0].leg))):
+            beside[video] += tracks
+    for video, tracks in beside.items():
+        audio, smaller, *of_others = sorted(tracks, key=lambda track: track.kind == "video")
+        larger = video.packet_rate > smaller.packet_rate
+        if larger and not of_others and not contradict(video, audio):
+            yield video, audio
 
 
 def _pairs_within(tracks: list[Track], names_sender: bool) -> list[tuple[Track, Track]]:

@@ -10,44 +10,56 @@ from numpy.typing import NDArray
 
 from qoemon.tracking.headers import Headers
 from qoemon.tracking.sequence import Ordered
-from qoemon.wire.columns import Flags, Floats, Ints, changes
+from qoemon.wire.columns import Flags, Floats, Ints, Rows, changes
+from qoemon.wire.sdp import VIDEO_CLOCK_RATE
 
 _LEAST_SHARE_OF_MATCHES = 0.6
-_FEWEST_MATCHES = 3
+_LONGEST_GAP = 64
 
 
 def originals(log: Headers, could_be_video: Flags, suspects: Headers) -> Ints:
     """For each suspect, the number of the track whose frame it repeats, or 0."""
-    frames = np.flatnonzero(could_be_video & (changes(log.timestamp) | changes(log.track)))
-    if not len(frames) or not len(suspects):
+    if not len(suspects):
+        return np.zeros(0, np.int64)
+    follows = ~changes(log.track)
+    frames = np.flatnonzero(could_be_video & (changes(log.timestamp) | ~follows))
+    # Of the tracks that share a timestamp, the one that had it first is the original.
+    frames = frames[np.argsort(log.time[frames], kind="stable")]
+    seen = _holders(log, frames, frames, suspects)
+    # A frame that was lost whole left only a gap between the timestamps of its neighbours.
+    steps = np.diff(log.sequence, prepend=log.sequence[:1])
+    gaps = np.flatnonzero(could_be_video & follows & (steps > 1) & (steps <= _LONGEST_GAP))
+    gaps = gaps[log.timestamp[gaps] - log.timestamp[gaps - 1] <= VIDEO_CLOCK_RATE]
+    return np.where(seen > 0, seen, _holders(log, gaps - 1, gaps, suspects))
+
+
+def _holders(log: Headers, starts: Ints, ends: Ints, suspects: Headers) -> Ints:
+    """The track of the span of rows whose timestamps hold each suspect's, or 0."""
+    if not len(ends):
         return np.zeros(len(suspects), np.int64)
-    _, track_index, frame_counts = np.unique(
-        log.track[frames], return_inverse=True, return_counts=True
-    )
-    # Of the tracks that share a timestamp, the one with the most frames is the original.
-    frames = frames[np.argsort(-frame_counts[track_index], kind="stable")]
-    keys, first = np.unique(_frame_keys(log)[frames], return_index=True)
-    wanted = _frame_keys(suspects)
-    place = np.minimum(np.searchsorted(keys, wanted), len(keys) - 1)
-    row = frames[first[place]]
+    wanted = _frame_keys(suspects, slice(None))
+    highest, first = np.unique(_frame_keys(log, ends), return_index=True)
+    place = np.minimum(np.searchsorted(highest, wanted), len(highest) - 1)
+    start, row = starts[first[place]], ends[first[place]]
+    inside = (_frame_keys(log, start) <= wanted) & (wanted <= highest[place])
     # Simulcast layers may share timestamps too, but they share a payload type as well.
-    repeats = (keys[place] == wanted) & (log.payload_type[row] != suspects.payload_type)
-    return np.where(repeats & (log.track[row] != suspects.track), log.track[row], 0)
+    other = (log.payload_type[row] != suspects.payload_type) & (log.track[row] != suspects.track)
+    return np.where(inside & other, log.track[row], 0)
 
 
-def commonest_original(originals_of_track: Ints, timestamps: NDArray[np.uint32]) -> int:
-    """The track that most of a suspect's frames repeat, or 0."""
+def commonest_original(originals_of_track: Ints, timestamps: NDArray[np.uint32]) -> tuple[int, int]:
+    """The track that most of a suspect's frames repeat, and how many do; or 0 and 0."""
     if not originals_of_track.any():
-        return 0
+        return 0, 0
     # By frame, since one large frame may share its timestamp with another track by chance.
     _, frames = np.unique(timestamps, return_index=True)
     numbers, counts = np.unique(originals_of_track[frames], return_counts=True)
-    enough = counts.max() >= max(_LEAST_SHARE_OF_MATCHES * len(frames), _FEWEST_MATCHES)
-    return int(numbers[counts.argmax()]) if enough else 0
+    number, count = int(numbers[counts.argmax()]), int(counts.max())
+    return (number, count) if number and count >= _LEAST_SHARE_OF_MATCHES * len(frames) else (0, 0)
 
 
-def _frame_keys(rows: Headers) -> Ints:
-    return rows.hosts.astype(np.int64) << 32 | rows.timestamp
+def _frame_keys(log: Headers, rows: Rows) -> Ints:
+    return log.hosts[rows].astype(np.int64) << 32 | log.timestamp[rows]
 
 
 def fill_gaps(

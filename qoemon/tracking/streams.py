@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from qoemon.counters import Counters
-from qoemon.tracking.pairing import contradict, find_pairs
+from qoemon.tracking.pairing import contradict, find_larger_layers, find_pairs
 from qoemon.tracking.track import Track
 from qoemon.tracking.windows import Identity, window_end
 from qoemon.wire.datagrams import endpoint_text
@@ -82,6 +82,9 @@ class Streams:
         for track in new:
             if not track.in_stream and track.number in self._alone:
                 self._gather([track], now)
+        lone = [track for track in new if track.number in self._alone]
+        for pair in list(find_larger_layers(lone, (each.tracks for each in self.live.values()))):
+            self._gather(list(pair), now)
 
     def remove(self, track: Track) -> None:
         self._alone.pop(track.number, None)

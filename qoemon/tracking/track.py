@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from qoemon.tracking.origin import Origin
 from qoemon.tracking.reports import ReceiverLog, SenderLog
-from qoemon.tracking.windows import WINDOW_SECONDS, FrameStats
+from qoemon.tracking.windows import FrameStats
 from qoemon.wire.datagrams import Flow
 from qoemon.wire.sdp import Kind
 
@@ -56,8 +56,11 @@ class Media:
     repairs: "Track | None" = None
     """The track whose retransmissions this one carries."""
     measured_until: float = -math.inf
+    packet_rate: float = 0.0
+    """In the last window that had packets."""
     damaged_at: float = -math.inf
     """When the picture last lost a frame, if no whole keyframe has come since."""
+    gets_repairs: bool = False
     keyframes_before: int = 0
     readable_codec: str | None = None
     """The video codec that the payload was seen to follow, so that it is not encrypted."""
@@ -114,6 +117,6 @@ class Track:
     @property
     def packet_rate(self) -> float:
         """Lately, and roughly: enough to tell the main video from a thumbnail."""
-        if self.media and self.media.windows:
-            return max(window.expected for window in self.media.windows.values()) / WINDOW_SECONDS
+        if self.media and self.media.packet_rate:
+            return self.media.packet_rate
         return max(self.receiver.packet_rates(), default=0.0) if self.receiver else 0.0

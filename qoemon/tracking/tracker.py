@@ -163,7 +163,7 @@ class Tracker:
             except Rejected as rejection:
                 self._counters.rejects[rejection.reason] += 1
                 if rejection.reason in (ENCRYPTED, TRUNCATED):
-                    self._packets.feedback.add(key, payload, time)
+                    self._packets.feedback.add(key, payload, size, time)
             else:
                 flow = partial(datagrams.flow, row)
                 self._rtcp.add(compound, Arrival(origin, time, time, key, flow))

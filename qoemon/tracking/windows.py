@@ -12,6 +12,8 @@ GRACE_SECONDS = 0.5
 """How long after its end a window still takes late packets and repairs."""
 LONGEST_DAMAGE_SECONDS = 10.0
 """A broken picture is taken to be mended by then, even if no keyframe was seen."""
+KEYFRAME_ON_REQUEST_SECONDS = 2.0
+"""Or by then, if the receiver asks for repairs: such a one asks for a keyframe if it needs one."""
 
 Evidence = Literal["reports", "packets"]
 

@@ -67,8 +67,9 @@ def is_nack(packet: bytes) -> bool:
     return packet[1] == TRANSPORT_FEEDBACK and packet[0] & 31 == _NACK
 
 
-def is_feedback(packet: bytes) -> bool:
-    return packet[1] in (TRANSPORT_FEEDBACK, PAYLOAD_FEEDBACK)
+def bytes_after_report(packet: bytes, wire_size: int) -> int | None:
+    """How much follows the SR or RR that a compound packet begins with, if it does."""
+    return wire_size - 4 - 4 * int.from_bytes(packet[2:4]) if packet[1] in (SR, RR) else None
 
 
 def parse_rtcp(data: bytes, wire_size: int) -> Compound:

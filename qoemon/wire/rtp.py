@@ -15,6 +15,9 @@ import numpy as np
 from qoemon.wire.columns import Columns, Flags, Ints, gather, read
 from qoemon.wire.datagrams import Datagrams
 
+# SRTP hides the count of padding, but WebRTC's probes have one of two lengths, plus the tag.
+_FILLER_SIZES = [padding + tag for padding in (224, 255) for tag in (0, 4, 10, 16)]
+
 
 @dataclass(slots=True)
 class RtpPackets(Columns):
@@ -25,6 +28,8 @@ class RtpPackets(Columns):
     timestamp: Ints
     payload_type: Ints
     marker: Flags
+    filler: Flags
+    """It seems to be all padding, which senders use to probe for bandwidth."""
     payload_offset: Ints
     """Where the payload starts in `data`."""
     payload_size: Ints
@@ -55,10 +60,13 @@ def parse_rtp(datagrams: Datagrams) -> RtpPackets:
 
     size = datagrams.size - header
     valid = (size >= 0) & (datagrams.captured >= 12)
-    # Under SRTP the last byte is part of the tag, so a count that cannot be is not a fault.
-    rows = np.flatnonzero((words >> 61 & 1 == 1) & (datagrams.captured == datagrams.size))
-    padding = read(data, start[rows] + datagrams.size[rows] - 1, 1)
-    size[rows] -= padding * (padding <= size[rows])
+    filler = words >> 61 & 1 == 1
+    if len(rows := np.flatnonzero(filler)):
+        whole = datagrams.captured[rows] == datagrams.size[rows]
+        padding = read(data, start[rows] + datagrams.size[rows] - 1, 1) * whole
+        filler[rows] = np.isin(size[rows], _FILLER_SIZES) | (padding == size[rows])
+        # Under SRTP the last byte is part of the tag, so a count that cannot be is not a fault.
+        size[rows] -= padding * (padding <= size[rows])
 
     return RtpPackets(
         data=data,
@@ -69,6 +77,7 @@ def parse_rtp(datagrams: Datagrams) -> RtpPackets:
         timestamp=words & 0xFFFFFFFF,
         payload_type=words >> 48 & 127,
         marker=words >> 55 & 1 == 1,
+        filler=filler,
         payload_offset=start + header,
         payload_size=size,
         payload_captured=np.maximum(np.minimum(size, datagrams.captured - header), 0),

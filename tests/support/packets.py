@@ -2,6 +2,7 @@
 
 import ipaddress
 import json
+import random
 import struct
 import zlib
 from typing import NamedTuple
@@ -17,6 +18,12 @@ class Datagram(NamedTuple):
 def rtp(ssrc, sequence, timestamp, payload=b"\0" * 20, payload_type=96, marker=False):
     second = marker << 7 | payload_type
     return struct.pack(">BBHII", 0x80, second, sequence % 2**16, timestamp % 2**32, ssrc) + payload
+
+
+def filler(ssrc, sequence, timestamp, payload_type, tag_bytes=10):
+    """A packet of nothing but padding, under SRTP unless it has no tag."""
+    body = random.Random(sequence).randbytes(255 + tag_bytes) if tag_bytes else bytes(254) + b"\xff"
+    return b"\xa0" + rtp(ssrc, sequence, timestamp, body, payload_type)[1:]
 
 
 def rtcp(kind, count, body):

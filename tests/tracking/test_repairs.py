@@ -26,13 +26,33 @@ def encrypted_feedback(track, nacks=True):
     return [track.datagram(t, packets.srtcp(p, rng), back=True) for t, p in reports + asks + others]
 
 
-@pytest.mark.parametrize("ratio", [0.001, 0.03, 0.15])
-def test_loss_repaired_in_time_is_no_damage_and_rtx_is_no_stream(ratio):
-    track = video(30).losing(ratio, 1, 29)
+@pytest.mark.parametrize("bitrate", [150_000, 700_000], ids=["a packet a frame", "several"])
+@pytest.mark.parametrize("ratio", [0.002, 0.03, 0.15])
+def test_loss_repaired_in_time_is_no_damage_and_rtx_is_no_stream(ratio, bitrate):
+    track = video(30, bitrate).losing(ratio, 1, 29)
     run = replay(in_order(track.rtp(), track.retransmissions(0.1), audio(30).rtp()))
     assert track.lost > 0
     assert (len(run.streams), run.lost("video")) == (1, 0)
-    assert run.mos == pytest.approx(replay(traffic("packets", video(30), audio(30))).mos, abs=0.1)
+    clean = replay(traffic("packets", video(30, bitrate), audio(30)))
+    assert run.mos == pytest.approx(clean.mos, abs=0.1)
+
+
+@pytest.mark.parametrize("tag_bytes", [0, 10, 16])
+@pytest.mark.parametrize("start", [0.0, 2.0, 4.8])
+def test_a_browsers_probes_are_no_stream_and_its_repairs_still_count(start, tag_bytes):
+    """As Chromium begins: padding with timestamps of its own, and two frames over and over."""
+    track = video(30, start=start).losing(0.03, 10, 12)
+    first, second = sorted({packet.timestamp for packet in track.sent})[:2]
+    probes = [
+        packets.filler(track.ssrc + 1000, 420 + n, first + 900 * n + 7, 97, tag_bytes)
+        if n < 25
+        else packets.rtp(track.ssrc + 1000, 420 + n, (first, second)[n % 2], bytes(900), 97, True)
+        for n in range(80)
+    ]
+    probes = [track.datagram(T0 + start + 0.005 * (n + 1), probe) for n, probe in enumerate(probes)]
+    run = replay(in_order(track.rtp(), probes, track.retransmissions(), audio(30, port=5000).rtp()))
+    (stream,) = run.streams
+    assert (stream[2].window.video.ssrc, run.lost("video")) == (track.ssrc, 0)
 
 
 def reports_about_two(track, rate, lsr_of):
@@ -95,6 +115,17 @@ def test_a_repair_that_comes_too_late_mends_nothing():
     assert (len(run.streams), run.lost("video")) == (1, track.lost)
 
 
+def test_a_receiver_that_gets_repairs_is_taken_to_get_a_keyframe_too():
+    def broken_seconds(ratio):
+        track = video(30, keyframe_seconds=100).losing(ratio, 1, 9)
+        repairs = track.retransmissions()
+        track.sent[len(track.sent) // 2].lost = True
+        scores = replay(in_order(track.rtp(), repairs)).scores
+        return sum(5 * score.window.video.frames.broken_ratio for score in scores)
+
+    assert (broken_seconds(0), broken_seconds(0.03)) == pytest.approx((10, 2), abs=0.1)
+
+
 def test_only_the_packets_sent_again_are_repaired():
     track = video(30).losing(0.03, 1, 29)
     repairs = track.retransmissions()[::2]
@@ -114,6 +145,18 @@ def test_simulcast_layers_are_streams_of_their_own_and_the_largest_has_the_audio
     run = replay(traffic("packets", *layers, audio(15, port=5000)))
     found = {s[0].window.video.ssrc: s[0].window.audio is not None for s in run.streams}
     assert found == {1: False, 2: True, 3: False}
+
+
+def test_the_audio_moves_to_a_larger_layer_and_back_to_the_largest_that_is_left():
+    layers = [
+        video(60, 150_000, ssrc=1),
+        video(60, 500_000, ssrc=2, start=6),
+        video(13, 1_500_000, ssrc=3, start=12),
+    ]
+    run = replay(traffic("packets", *layers, audio(60, port=5000)))
+    windows = sorted((score.window for score in run.scores), key=lambda window: window.end)
+    heard = [w.video.ssrc for w in windows if w.audio and w.audio.packets_expected]
+    assert heard == [1, 2, 3, 3, 3, 3, 3, 3, 2, 2, 2, 2]
 
 
 def test_turn_channels_give_the_same_scores():
@@ -183,9 +226,27 @@ def test_retransmissions_that_nobody_asked_for_are_probes():
     assert min(run.mos) > 3.9
 
 
-def test_a_host_that_forwards_what_it_gets_is_taken_for_the_gateway():
+@pytest.mark.parametrize("asks", [True, False])
+def test_nacks_behind_reports_tell_repairs_from_probes(asks):
+    """Without rtcp-rsize, Chromium sends only its congestion feedback in packets of their own."""
+    track, sound, rng = video(30).losing(0.06), audio(30, port=5000), random.Random(1)
+    report = packets.receiver_report(1, packets.block(track.ssrc, 0))
+    sent = [(T0 + n, report) for n in range(30)]
+    sent += [(T0 + n, packets.receiver_report(2) + packets.sdes(2, "x" * 20)) for n in range(30)]
+    sent += [(T0 + n / 10, packets.rtcp(205, 15, bytes(24))) for n in range(300)]
+    nack = report + packets.nack(1, track.ssrc, 0)
+    sent += [(p.time + 0.03, nack) for p in track.sent if p.lost and asks]
+    feedback = [track.datagram(t, packets.srtcp(p, rng), back=True) for t, p in sent]
+    seen = (track.rtp(at_sender=True), track.retransmissions(), sound.rtp())
+    run = replay(in_order(*seen, feedback), **AT_SENDER)
+    assert run.lost("audio") == pytest.approx(0.06 * 1500 * asks, rel=0.2)
+
+
+@pytest.mark.parametrize("longer_tag", [0, 6, -6])
+def test_a_host_that_forwards_what_it_gets_is_taken_for_the_gateway(longer_tag):
     up = video(15)
     sent = [replace(p, time=p.time + 0.0004, timestamp=p.timestamp + 99_999) for p in up.sent]
+    sent = [replace(p, size=p.size + longer_tag) for p in sent]
     down = replace(up, ssrc=0x3333, hosts=(RECEIVER, "192.0.2.3"), sent=sent)
     run = replay(in_order(up.rtp(), down.rtp(), encrypted_feedback(down)))
     found = {s[0].window.video.ssrc: s[0].window.direction for s in run.streams}

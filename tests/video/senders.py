@@ -86,6 +86,7 @@ def batch(packets, snap=None):
         timestamp=np.array([packet.timestamp & 0xFFFF_FFFF for packet in packets], np.int64),
         payload_type=zeros + 96,
         marker=np.array([packet.marker for packet in packets], bool),
+        filler=zeros > 0,
         payload_offset=np.cumsum(captured) - captured,
         payload_size=sizes,
         payload_captured=captured,
