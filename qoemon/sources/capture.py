@@ -1,6 +1,7 @@
 """Live capture on an interface: the way in that needs no change to any gateway."""
 
 import asyncio
+import contextlib
 import os
 import socket
 from collections.abc import Callable
@@ -35,9 +36,9 @@ class Capture:
 
     async def run(self, listening: Callable[[], None]) -> None:
         inlet = self._inlet
-        with self._open() as sock:
+        with self._open() as sock, contextlib.ExitStack() as stack:
             snap = SnapLength(sock, self._keeps_payloads)
-            ring = Ring(sock)
+            ring = stack.enter_context(Ring(sock))
             self._bind(sock)
             self._heard_until = hosts_due = inlet.clock.now()
             listening()
@@ -50,11 +51,11 @@ class Capture:
                 if drops := ring.take_drops():
                     inlet.counters.drops["ring_overflow"] += drops
                     inlet.tracker.missed(self.name, self._heard_until, now)
-                with ring.ready() as frames:
-                    datagrams = self._datagrams(frames)
-                    snap.follow(datagrams, now)
-                    inlet.counters.inputs[self.name] += len(datagrams)
-                    inlet.tracker.add_datagrams(datagrams, CAPTURE)
+                frames = ring.take()
+                datagrams = self._datagrams(frames)
+                snap.follow(datagrams, now)
+                inlet.counters.inputs[self.name] += len(datagrams)
+                inlet.tracker.add_datagrams(datagrams, CAPTURE)
                 behind = len(frames) and inlet.clock.now() - self._heard_until > 2 * BLOCK_SECONDS
                 await asyncio.sleep(0 if behind else BLOCK_SECONDS)
 

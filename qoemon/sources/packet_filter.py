@@ -17,7 +17,7 @@ _LOOPBACK, _OUTGOING = 772, 4
 WHOLE = 65535
 HEADERS_ONLY = 128
 MOST_WHOLE_BYTES_PER_SECOND = 40e6
-"""Above this, whole packets would fill the ring during one window's scoring."""
+"""Above this, whole packets would soon fill the ring."""
 _BURST_BYTES = 4e6
 _CALM_SECONDS = 10.0
 

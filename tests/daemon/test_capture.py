@@ -10,8 +10,9 @@ import time
 import numpy as np
 import pytest
 
-from qoemon.sources import packet_filter
+from qoemon.sources import packet_filter, ring
 from qoemon.sources.packet_filter import HEADERS_ONLY, WHOLE, attach_filter
+from qoemon.wire.link import unwrap
 from tests.support import needs, netns, packets
 from tests.support.calls import T0, audio, batch, in_order, video
 from tests.support.daemon import running, wait_for
@@ -130,6 +131,30 @@ def test_the_kernel_filter_keeps_what_is_read_and_cuts_only_rtp():
             sock.sendto(payload, ("127.0.0.1", 6000))
         got = [tap.recv(1000) for _ in kept]
     assert [(packet[28:32], len(packet)) for packet in got] == [(p[:4], n) for p, n in kept.items()]
+
+
+@pytest.mark.parametrize(("rings", "overflows"), [(2, False), (4, True)])
+def test_a_busy_reader_loses_nothing_until_the_copies_fill_too(monkeypatch, rings, overflows):
+    monkeypatch.setattr(ring, "BLOCKS", 8)
+    monkeypatch.setattr(ring, "MOST_COPIED_BLOCKS", 16)
+    sent = [packets.rtp(1, number, 3) for number in range(8 * rings)]
+    with (
+        netns.network() as net,
+        net.host("alone").entered(),
+        socket.socket(socket.AF_PACKET, socket.SOCK_DGRAM) as tap,
+        socket.socket(type=socket.SOCK_DGRAM) as sock,
+        ring.Ring(tap) as shared,
+    ):
+        attach_filter(tap, WHOLE)
+        tap.bind(("lo", 3))
+        for payload in sent:
+            sock.sendto(payload, ("127.0.0.1", 6000))
+            time.sleep(3 * ring.BLOCK_SECONDS)  # so that each has a block to itself
+        drops, taken = shared.take_drops(), []
+        while len(frames := shared.take()):
+            taken += unwrap(frames).udp.payloads()
+    assert (drops > 0) == overflows
+    assert taken == sent[: len(sent) - drops]
 
 
 def test_without_cap_net_raw_the_log_and_the_api_say_so_and_readiness_fails():
