@@ -23,7 +23,8 @@ def score_record(score: Score, with_identity: bool) -> Record:
             "height": picture and picture.height,
             "frozen_seconds": picture and _rounded(picture.frozen_seconds, 3),
         }
-    features = score.features and zip(FEATURE_NAMES, score.features, strict=True)
+    values = None if score.features is None else score.features.tolist()
+    features = values and zip(FEATURE_NAMES, values, strict=True)
     record = {
         "time": window.end,
         "stream": window.stream,

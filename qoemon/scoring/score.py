@@ -6,6 +6,7 @@ from typing import Literal
 
 from qoemon.scoring.grades import GOOD_FROM
 from qoemon.tracking.windows import StreamWindow
+from qoemon.wire.columns import Floats
 
 VIDEO_LOSS = "video loss"
 AUDIO_LOSS = "audio loss"
@@ -28,7 +29,7 @@ class Score:
     model: Literal["narx", "emodel"] | None = None
     costs: Mapping[str, float] | None = None
     """How much higher the score would be without each cause."""
-    features: Sequence[float] | None = None
+    features: Floats | None = None
     outside_training: Sequence[str] = ()
     """The features whose values the model never saw rated."""
 

@@ -1,8 +1,10 @@
 """Chooses each window's model, or the reason why it gets no score."""
 
 from collections.abc import Sequence
-from itertools import compress
+from functools import cache
 from typing import NamedTuple
+
+import numpy as np
 
 from qoemon.scoring.emodel import audio_mos
 from qoemon.scoring.features import FEATURE_NAMES, audio_loss_ratio, features_of
@@ -52,11 +54,16 @@ def score_windows(windows: Sequence[StreamWindow], narx: Narx) -> list[Score]:
     if waiting:
         features = features_of(videos, audios)
         predictions = narx.step([score.window.stream for score in waiting], features)
-        columns = (column.tolist() for column in (features, *predictions))
-        for score, values, mos, cost_row, outside in zip(waiting, *columns, strict=True):
+        masks = predictions.outside_training @ (1 << np.arange(len(FEATURE_NAMES)))
+        columns = (column.tolist() for column in (predictions.mos, predictions.costs, masks))
+        for score, values, mos, cost_row, outside in zip(waiting, features, *columns, strict=True):
             score.mos, score.model, score.features = mos, "narx", values
             score.costs = dict(zip(NARX_CAUSES, cost_row, strict=True))
             score.reason = main_cause(mos, score.costs)
-            if True in outside:
-                score.outside_training = tuple(compress(FEATURE_NAMES, outside))
+            score.outside_training = _features_in(outside)
     return scores
+
+
+@cache
+def _features_in(mask: int) -> tuple[str, ...]:
+    return tuple(name for bit, name in enumerate(FEATURE_NAMES) if mask >> bit & 1)

@@ -117,6 +117,8 @@ def _loses_further_on(track: Track, direction: Direction) -> bool:
 
 def _after_repair(lost: int, repairs: int, expected: int) -> float:
     """Receivers count loss before repair. A repair fails if two tries at it are lost too."""
+    if not repairs:
+        return float(lost)
     return lost - min(lost, repairs) * (1 - min(lost / expected, 1.0) ** 2)
 
 

@@ -2,6 +2,7 @@
 
 import struct
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from qoemon.tracking.clocks import clock_rate_near, difference
@@ -91,7 +92,8 @@ class SenderLog:
             if until <= start:
                 break
             if since < end:
-                share = (min(until, end) - max(since, start)) / (until - since)
+                overlap = (until if until < end else end) - (since if since > start else start)
+                share = overlap / (until - since)
                 packets += share * span_packets
                 octets += share * span_octets
         if not packets and self._packed:
@@ -110,7 +112,8 @@ class Received(NamedTuple):
     """Of `lost`, those that the receiver asked for again and then seemed content with."""
 
 
-class Share(NamedTuple):
+@dataclass(slots=True)
+class Share:
     """The part of the reports that falls in one window."""
 
     seconds: float

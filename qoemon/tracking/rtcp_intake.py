@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from typing import NamedTuple
+from dataclasses import dataclass
 
 from qoemon.tracking.origin import Origin
 from qoemon.tracking.registry import Registry
@@ -13,7 +13,8 @@ from qoemon.wire.rtcp import Compound, ReportBlock
 _MOST_COMPARED_BLOCKS = 31  # as many as one report holds
 
 
-class Arrival(NamedTuple):
+@dataclass(slots=True)
+class Arrival:
     origin: Origin
     time: float
     stamp: float
@@ -32,17 +33,15 @@ class RtcpIntake:
         """Reports that arrive before this were held up, so that their spacing means nothing."""
 
     def add(self, compound: Compound, arrival: Arrival) -> None:
-        origin, time, stamp, flow_key, flow, call_id = arrival
-        registry, cnames, scope = self._registry, compound.cnames, origin.scope
-        senders = set()
+        origin, time, stamp, call_id = arrival.origin, arrival.time, arrival.stamp, arrival.call_id
+        registry, cnames = self._registry, compound.cnames
 
         for report in compound.sender_reports:
             ssrc = report.ssrc
-            senders.add(ssrc)
-            route = (scope, flow_key, ssrc)
+            route = (origin.scope, arrival.flow_key, ssrc)
             track = registry.routes.get(route)
             if track is None and ssrc:
-                track = registry.bind_sender(route, origin, ssrc, flow(), call_id, time)
+                track = registry.bind_sender(route, origin, ssrc, arrival.flow(), call_id, time)
             if track is not None and track.sender is not None:
                 track.sender.add(report, time, stamp)
                 self._heard(track, arrival)
@@ -75,23 +74,22 @@ class RtcpIntake:
                 track.receiver.note_keyframe_request()
 
         # Usually the one name is that of the report's own sender, which was dealt with above.
-        if len(cnames) > 1 or not (senders or compound.blocks):
-            for ssrc in cnames.keys() - senders:
+        if len(cnames) > 1 or not (compound.sender_reports or compound.blocks):
+            for ssrc in cnames.keys() - {report.ssrc for report in compound.sender_reports}:
                 self._name(ssrc, cnames[ssrc], arrival)
         for ssrc in compound.goodbyes:
-            for track in registry.sent_along(origin, ssrc, flow(), call_id):
+            for track in registry.sent_along(origin, ssrc, arrival.flow(), call_id):
                 track.ended, track.last_heard = True, time
 
     def _reported(
         self, arrival: Arrival, ssrc: int, reporter: int, cname: str | None
     ) -> Track | None:
-        origin, time, _, flow_key, flow, call_id = arrival
-        route = (origin.scope, flow_key, ssrc, reporter, cname)
+        route = (arrival.origin.scope, arrival.flow_key, ssrc, reporter, cname)
         track = self._registry.routes.get(route)
         if track is None and ssrc:
-            leg = flow().reversed()
+            leg = arrival.flow().reversed()
             track = self._registry.bind_receiver(
-                route, origin, ssrc, leg, call_id, (reporter, cname), time
+                route, arrival.origin, ssrc, leg, arrival.call_id, (reporter, cname), arrival.time
             )
             if track is not None:
                 self._registry.changed[track.number] = track

@@ -59,7 +59,9 @@ def test_a_burst_of_audio_loss_shows_in_its_worst_second():
 def test_estimates_from_reports_match_what_packets_show_on_average(ratio):
     tracks = video(200).losing(ratio), audio(200).losing(ratio)
     seen, estimated = (
-        columns([s.features for s in replay(traffic(evidence, *tracks)).scores if s.features])
+        columns(
+            [s.features for s in replay(traffic(evidence, *tracks)).scores if s.model == "narx"]
+        )
         for evidence in ("packets", "reports")
     )
     for name in FEATURE_NAMES:

@@ -1,5 +1,7 @@
 """Made-up scores, for tests of what is done with scores."""
 
+import numpy as np
+
 from qoemon.counters import Counters
 from qoemon.engine import Update
 from qoemon.export.board import Board
@@ -11,7 +13,7 @@ from qoemon.scoring.score import VIDEO_LOSS, Score, main_cause
 from qoemon.tracking.windows import NO_MEDIA, Identity, StreamWindow, TrackWindow
 
 CLEAN = 4.3
-_FEATURES = (0.02, 700_000, 0.06, 0.12, 3500, 0.4, 0, 0, 25)
+_FEATURES = np.array([0.02, 700_000, 0.06, 0.12, 3500, 0.4, 0, 0, 25])
 
 
 def stream_id(number):
