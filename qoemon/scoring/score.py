@@ -39,7 +39,6 @@ class Score:
 
 
 def main_cause(mos: float, costs: Mapping[str, float]) -> str:
-    cause = max(costs, key=costs.__getitem__, default=None)
     # Where several causes each ruin a call, removing any one of them gains next to nothing.
-    worth_naming = cause and (costs[cause] >= _LEAST_COST_WORTH_NAMING or mos < GOOD_FROM)
-    return cause if cause and worth_naming else NO_IMPAIRMENT
+    worth_naming = costs and (mos < GOOD_FROM or max(costs.values()) >= _LEAST_COST_WORTH_NAMING)
+    return max(costs, key=costs.__getitem__) if worth_naming else NO_IMPAIRMENT

@@ -8,12 +8,14 @@ import socket
 
 import numpy as np
 
-from qoemon.wire.columns import gather
+from qoemon.wire.columns import Bytes, Ints, gather
 from qoemon.wire.datagrams import IPV4_MAPPED, Datagrams
 
 MOST_AT_ONCE = 512
 # Only pages that are written cost memory. The odd size spreads slots over the CPU's cache.
 _SLOT_BYTES = 65536 + 320
+_WIDEST_PADDED_BYTES = 2048
+"""Up to this, copying as much of each slot is quicker than a copy for each datagram."""
 _SO_TIMESTAMP = 29
 _LIBC = ctypes.CDLL(None, use_errno=True)
 
@@ -58,7 +60,7 @@ class MessageReader:
                 return None
             raise OSError(error, os.strerror(error))
         sizes = self._messages["size"][:count].astype(np.int64)
-        data, offsets = gather(self._slots, self._offsets[:count], sizes)
+        data, offsets = self._copy(sizes)
         addresses = np.zeros((6, count), np.int64)
         if self._socket.family == socket.AF_INET6:
             addresses[:2] = self._senders["ipv6"][:count].T
@@ -67,3 +69,10 @@ class MessageReader:
         addresses[5] = self._port
         time = self._stamps["timeval"][:count] @ (1.0, 1e-6)
         return Datagrams(data, time, offsets, sizes, sizes, *addresses)
+
+    def _copy(self, sizes: Ints) -> tuple[Bytes, Ints]:
+        count, widest = len(sizes), sizes.max()
+        if widest > _WIDEST_PADDED_BYTES:
+            return gather(self._slots, self._offsets[:count], sizes)
+        rows = self._slots.reshape(MOST_AT_ONCE, -1)[:count, :widest]
+        return rows.flatten(), np.arange(count) * widest

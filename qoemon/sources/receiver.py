@@ -14,8 +14,8 @@ from qoemon.wire.datagrams import Datagrams
 
 BUFFER_BYTES = 16 << 20
 _LARGEST_BATCH = 2000
-_BATCH_SECONDS = 0.08
-_POLL_SECONDS, _ROOMY_POLL_SECONDS = 0.005, 0.04
+_BATCH_SECONDS = 0.1
+_POLL_SECONDS, _ROOMY_POLL_SECONDS = 0.005, 0.055
 
 _SO_RCVBUFFORCE, _SO_MEMINFO = 33, 55
 _MEMINFO = struct.Struct("@32xI")  # its ninth word counts drops

@@ -20,6 +20,7 @@ UNREADABLE = "payload is encrypted or of an unknown codec"
 HEADERS_ONLY = "the capture holds headers only"
 TURNED_OFF = "picture scores are off"
 
+_NO_PACKETS_READING, _TURNED_OFF_READING = PictureReading(NO_PACKETS), PictureReading(TURNED_OFF)
 _SAMPLE_PACKETS, _LARGEST_SAMPLE = 12, 64
 _QUICK_TRIES = 3
 _SNIFFS_A_BATCH, _SNIFFS_A_SECOND = 20, 400
@@ -99,9 +100,9 @@ class PictureFeed:
     def reading(self, track: Track, end: float) -> PictureReading:
         watch = self._watches.get(track.number)
         if self._pictures is None:
-            return PictureReading(TURNED_OFF)
+            return _TURNED_OFF_READING
         if watch is None or track.media is None:
-            return PictureReading(NO_PACKETS)
+            return _NO_PACKETS_READING
         if not watch.decoding:
             return PictureReading(HEADERS_ONLY if watch.headers_only_until > end else UNREADABLE)
         if (seen := track.media.windows.get(end)) is not None and seen.dropped:

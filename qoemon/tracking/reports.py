@@ -87,7 +87,8 @@ class SenderLog:
         """In the window that ends then or, if no report covers any of it, most lately."""
         packets = octets = 0.0
         start = end - WINDOW_SECONDS
-        for at in range(len(self._packed) - _SENT.size, -1, -_SENT.size):
+        at = len(self._packed)
+        while (at := at - _SENT.size) >= 0:
             since, until, span_packets, span_octets = _SENT.unpack_from(self._packed, at)
             if until <= start:
                 break
@@ -226,7 +227,8 @@ class ReceiverLog:
         """Counts are shared out by time, and rounded so that all windows add up to the whole."""
         seconds, expected, lost, unexplained, nacked = 0.0, 0, 0, 0, 0
         start = end - WINDOW_SECONDS
-        for at in range(len(self._packed) - _RECEIVED.size, -1, -_RECEIVED.size):
+        at = len(self._packed)
+        while (at := at - _RECEIVED.size) >= 0:
             since, until, count, missing, further, asked = _RECEIVED.unpack_from(self._packed, at)
             if until <= start:
                 break
@@ -241,7 +243,7 @@ class ReceiverLog:
                 lost += round(missing * high) - round(missing * low)
                 unexplained += round(further * high) - round(further * low)
                 nacked += round(asked * high) - round(asked * low)
-        return Share(seconds, expected, min(lost, expected), unexplained, nacked)
+        return Share(seconds, expected, lost and min(lost, expected), unexplained, nacked)
 
     def packet_rates(self) -> list[float]:
         return [span.expected / (span.end - span.start) for span in self.spans]

@@ -19,7 +19,7 @@ ENCRYPTED, TRUNCATED = "rtcp_encrypted", "rtcp_truncated"
 
 _record = tuple.__new__  # half the cost of a NamedTuple's own constructor
 _HEADER = struct.Struct(">BBHI")
-_SENDER_INFO = struct.Struct(">QIII")
+_SENDER_INFO = struct.Struct(">IQIII")  # from the SSRC on
 _BLOCK = struct.Struct(">6I")
 # How far from its end SRTCP has its "encrypted" bit: AES-GCM, 32-bit and 80-bit tags, with MKIs.
 _SRTCP_FLAG_OFFSETS = (4, 8, 14, 15, 18, 20)
@@ -74,7 +74,7 @@ def bytes_after_report(packet: bytes, wire_size: int) -> int | None:
 
 def parse_rtcp(data: bytes, wire_size: int) -> Compound:
     """Every whole packet of a datagram, of whose `wire_size` bytes `data` may be only the start."""
-    compound = Compound()
+    compound = Compound([], [], {})
     position = packets = 0
     size = len(data)
     while position + 8 <= size:
@@ -86,7 +86,10 @@ def parse_rtcp(data: bytes, wire_size: int) -> Compound:
         if end > size:
             break
         body_end = end - data[end - 1] if first & 0x20 and data[end - 1] <= 4 * words else end
-        _read_packet(compound, data, position, body_end, kind, first & 31, ssrc)
+        if kind == SDES:
+            _read_cnames(compound.cnames, data, position + 4, body_end, first & 31, ssrc)
+        else:
+            _read_packet(compound, data, position, body_end, kind, first & 31, ssrc)
         position = end
         packets += 1
     if not packets:
@@ -116,17 +119,16 @@ def _read_packet(
         if kind == SR:
             if position + 20 > end:
                 raise Rejected("rtcp_malformed")
-            info = _SENDER_INFO.unpack_from(data, position)
-            compound.sender_reports.append(_record(SenderReport, (ssrc, *info)))
+            info = _SENDER_INFO.unpack_from(data, start + 4)
+            compound.sender_reports.append(_record(SenderReport, info))
             position += 20
-        if position + 24 * count > end:
+        if (stop := position + 24 * count) > end:
             raise Rejected("rtcp_malformed")
-        for at in range(position, position + 24 * count, 24):
-            source, lost, highest, jitter, lsr, dlsr = _BLOCK.unpack_from(data, at)
+        while position < stop:
+            source, lost, highest, jitter, lsr, dlsr = _BLOCK.unpack_from(data, position)
+            position += 24
             block = (ssrc, source, signed_24(lost), highest, jitter, lsr, dlsr)
             compound.blocks.append(_record(ReportBlock, block))
-    elif kind == SDES:
-        _read_cnames(compound, data, start + 4, end, count)
     elif kind == BYE:
         count = max(0, min(count, (end - start - 4) // 4))
         compound.goodbyes += struct.unpack_from(f">{count}I", data, start + 4)
@@ -141,17 +143,20 @@ def _read_packet(
             compound.keyframe_requests += tuple((ssrc, target) for (target,) in targets)
 
 
-def _read_cnames(compound: Compound, data: bytes, start: int, end: int, chunks: int) -> None:
-    position = start
-    for _ in range(chunks):
-        ssrc = int.from_bytes(data[position : position + 4])
-        position += 4
+def _read_cnames(
+    cnames: dict[int, str], data: bytes, start: int, end: int, chunks: int, ssrc: int
+) -> None:
+    """`ssrc` is the first chunk's."""
+    position = start + 4
+    while chunks:
         while position + 2 <= end and data[position]:
             item_end = position + 2 + data[position + 1]
             if data[position] == _CNAME and item_end <= end:
-                compound.cnames[ssrc] = data[position + 2 : item_end].decode(errors="replace")
+                cnames[ssrc] = data[position + 2 : item_end].decode("utf-8", "replace")
             position = item_end
-        position += 4 - (position - start) % 4
+        if chunks := chunks - 1:
+            position += 8 - (position - start) % 4
+            ssrc = int.from_bytes(data[position - 4 : position])
 
 
 def _nacked(entries: bytes) -> list[int]:
