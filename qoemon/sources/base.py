@@ -4,10 +4,13 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Protocol
 
+import numpy as np
+
 from qoemon.clock import Clock
 from qoemon.counters import Counters
 from qoemon.notices import Notices
 from qoemon.tracking.tracker import Tracker
+from qoemon.wire.columns import Floats
 
 
 @dataclass(frozen=True, slots=True)
@@ -16,6 +19,12 @@ class Inlet:
     clock: Clock
     counters: Counters
     notices: Notices
+
+    def arrival_times(self, stamps: Floats, earliest: float) -> Floats:
+        """The kernel's wall-clock stamps on the engine's clock, never stepping back."""
+        # If the wall clock stepped since the stamp, all that is known is that it came meanwhile.
+        times = np.clip(stamps + self.clock.ahead_of_wall(), earliest, self.clock.now())
+        return np.maximum.accumulate(times)
 
 
 class Unavailable(Exception):

@@ -8,7 +8,6 @@ from collections.abc import Callable
 from dataclasses import replace
 
 import ifaddr
-import numpy as np
 
 from qoemon.errors import UserError
 from qoemon.sources.base import Inlet, Unavailable
@@ -60,13 +59,10 @@ class Capture:
                 await asyncio.sleep(0 if behind else BLOCK_SECONDS)
 
     def _datagrams(self, frames: Frames) -> Datagrams:
-        clock = self._inlet.clock
         if not len(frames):
-            self._heard_until = max(self._heard_until, clock.now() - 4 * BLOCK_SECONDS)
+            self._heard_until = max(self._heard_until, self._inlet.clock.now() - 4 * BLOCK_SECONDS)
             return _NOTHING
-        # If the wall clock stepped since the stamp, all that is known is that it came meanwhile.
-        time = np.clip(frames.time + clock.ahead_of_wall(), self._heard_until, clock.now())
-        time = np.maximum.accumulate(time)
+        time = self._inlet.arrival_times(frames.time, self._heard_until)
         self._heard_until = time.item(-1)
         return unwrap(replace(frames, time=time)).udp
 

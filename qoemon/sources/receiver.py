@@ -6,8 +6,6 @@ import socket
 import struct
 from collections.abc import AsyncIterator
 
-import numpy as np
-
 from qoemon.sources.base import Inlet
 from qoemon.sources.messages import MOST_AT_ONCE, MessageReader
 from qoemon.wire.datagrams import Datagrams
@@ -52,10 +50,9 @@ async def batches(sock: socket.socket, source: str, inlet: Inlet) -> AsyncIterat
         if not parts:
             continue
 
-        datagrams, now = Datagrams.join(parts, "offset"), inlet.clock.now()
-        # If the wall clock stepped since the stamp, all that is known is that it came meanwhile.
-        times = datagrams.time + inlet.clock.ahead_of_wall()
-        datagrams.time = np.maximum.accumulate(np.clip(times, emptied_at - _POLL_SECONDS, now))
+        datagrams = Datagrams.join(parts, "offset")
+        datagrams.time = inlet.arrival_times(datagrams.time, emptied_at - _POLL_SECONDS)
+        now = inlet.clock.now()
         if (drops := kernel_drops(sock)) != drops_known:
             inlet.counters.drops["socket_overflow"] += (drops - drops_known) % 2**32
             inlet.tracker.missed(source, datagrams.time.item(0), now)
