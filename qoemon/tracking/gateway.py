@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 import numpy as np
+from numpy.typing import NDArray
 
 from qoemon.tracking.origin import Direction
 from qoemon.tracking.track import Track
@@ -41,12 +42,14 @@ class Gateway:
         rows = np.flatnonzero(changes(log.rows.size) & (senders != receivers))
         rows = rows[np.argsort(log.rows.time[rows])[-_MOST_ROWS:]]
         time, size = log.rows.time[rows], log.rows.size[rows]
-        arriving, leaving = receivers[rows] << 16 | size, senders[rows] << 16 | size
+        # Complex numbers sort by their real part, then by their imaginary one.
+        arrivals = np.sort((receivers[rows] << 16 | size) + 1j * time)
+        leaving = senders[rows] << 16 | size
         track = log.spread(np.arange(len(log.tracks)))[rows]
         sent = np.bincount(track, minlength=len(log.tracks))
 
         def echoes(change: int, lag: float) -> Ints:
-            follows = _follows(arriving, time, leaving + change, time - lag)
+            follows = _follows(arrivals, leaving + change, time - lag)
             return np.bincount(track[follows], minlength=len(log.tracks))
 
         echoed = np.max([echoes(n, 0) - echoes(n, _CONTROL_LAG_SECONDS) for n in _TAG_CHANGES], 0)
@@ -57,12 +60,10 @@ class Gateway:
                 self._found += 1
 
 
-def _follows(keys: Ints, times: Floats, later_keys: Ints, later_times: Floats) -> Flags:
-    """Whether each later event comes just after an event with the same key."""
-    if not len(keys):
+def _follows(events: NDArray[np.complex128], later_keys: Ints, later_times: Floats) -> Flags:
+    """Whether each later event comes just after one of the sorted events with the same key."""
+    if not len(events):
         return np.zeros(0, np.bool_)
-    # Complex numbers sort by their real part, then by their imaginary one.
-    events = np.sort(keys + 1j * times)
     before = events[np.searchsorted(events, later_keys + 1j * later_times) - 1]
     delay = later_times - before.imag
     follows: Flags = (before.real == later_keys) & (delay > 0) & (delay < _FORWARDING_SECONDS)
