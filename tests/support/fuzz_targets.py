@@ -1,6 +1,7 @@
 """What the fuzzer and the seeded property tests feed with bytes. No target may raise."""
 
 import contextlib
+import gzip
 import io
 import json
 import random
@@ -16,13 +17,18 @@ from qoemon.export.records import score_record
 from qoemon.scoring.narx import Narx
 from qoemon.sources.file import CaptureFile
 from qoemon.tracking.tracker import TrackerOptions
+from qoemon.video.depacketise import depacketise
 from qoemon.wire.hep import parse_hep, split_frames
+from qoemon.wire.janus import parse_events
 from qoemon.wire.rejected import Rejected
 from qoemon.wire.rtcp import parse_rtcp
 from qoemon.wire.rtcp_json import parse_rtcp_json
 from qoemon.wire.sdp import parse_sip
+from qoemon.wire.video_payload import VIDEO_CODECS, keyframe_packets, sniff_codec
+from tests.gateways.events import Monitor, medium, meeting
 from tests.support import packets
-from tests.support.calls import audio, in_order, video
+from tests.support.calls import T0, audio, in_order, video
+from tests.video.senders import Packet, batch
 
 _NARX = Narx()
 _ENDS = (("192.0.2.1", 25_001), ("192.0.2.2", 5001))
@@ -47,6 +53,15 @@ _RTCP = (
     + packets.nack(1, 2, 3, 5)
     + packets.pli(1, 2)
     + packets.bye(1)
+)
+
+_NEXT_PACKET = b"--"
+_VIDEO_PAYLOADS = (
+    "7800026742000268ce 7c858888 7c458888 419a",  # H.264
+    "6001000340010c00034201aa 620193af 620153af 0201d0",  # H.265
+    "90808001100200 80808001aaaa 9080800231",  # VP8
+    "fe800100030438014000b40280016802040100aa ac010007bb",  # VP9
+    "680208733400aa 8002aaaa032a016d",  # AV1
 )
 
 
@@ -76,6 +91,29 @@ def rtcp_json(data):
         parse_rtcp_json(data)
 
 
+def video_payload(data):
+    """A run of payloads, read as each codec. An empty one stands for a lost packet."""
+    payloads = data.split(_NEXT_PACKET)[:64]
+    run = batch([Packet(T0, n, n // 3 * 3000, n % 3 == 2, p) for n, p in enumerate(payloads)])
+    assert sniff_codec(run) in (*VIDEO_CODECS, None)
+    for codec in VIDEO_CODECS:
+        assert all(depacketise(codec, [payload or None for payload in payloads]).chunks)
+        assert len(keyframe_packets(codec, run)) == len(payloads)
+
+
+def janus(data):
+    """A request's body, and the calls that its events make."""
+    try:
+        events, _ = parse_events(data, compressed=data.startswith(b"\x1f"))
+    except Rejected:
+        return
+    monitor = Monitor()
+    for second, event in enumerate(events[:30]):
+        monitor.advance(T0 + second).calls.add([event], T0 + second)
+    for score in monitor.finish().scores:
+        check(score)
+
+
 def capture(data):
     """File formats, link layers, TURN and RTP, and all that lies behind them."""
     counters = Counters()
@@ -103,11 +141,25 @@ def _captures():
     ]
 
 
+def _video_runs():
+    return [_NEXT_PACKET.join(4 * [*map(bytes.fromhex, run.split())]) for run in _VIDEO_PAYLOADS]
+
+
+def _janus_bodies():
+    recorded = meeting()
+    of_rooms = [each for each in recorded if each["type"] == 64]
+    one_of_each_type = {each["type"]: each for each in recorded}.values()
+    bodies = [json.dumps(events).encode() for events in (medium(12), of_rooms, *one_of_each_type)]
+    return [*bodies, gzip.compress(bodies[0], mtime=0)]
+
+
 # Name: (target, well-formed inputs to start from)
 TARGETS = {
     "rtcp": (rtcp, [_RTCP, packets.srtcp(_RTCP, random.Random(1))]),
     "hep": (hep, [packets.hep(*_ENDS, _JSON, 1.5, zipped=z, key="k") for z in (False, True)]),
     "rtcp_json": (rtcp_json, [_JSON]),
     "sip": (parse_sip, [_SIP]),
+    "video": (video_payload, _video_runs()),
+    "janus": (janus, _janus_bodies()),
     "capture": (capture, _captures()),
 }
