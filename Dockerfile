@@ -9,7 +9,8 @@ RUN apt-get update \
 
 FROM runtime AS build
 RUN apt-get update \
- && DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends python3-venv
+ && DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends \
+      gcc libc6-dev python3-dev python3-venv
 COPY . /src
 RUN python3 -m venv /opt/qoemon \
  && /opt/qoemon/bin/pip install --no-cache-dir --only-binary :all: -c /src/constraints.txt /src \

@@ -2,13 +2,17 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint benchmark
+.PHONY: build demo test lint benchmark
 
 # A minute shows one call going bad and recovering.
 demo: $(VENV)/.base
 	$(BIN)/qoemon demo --seconds 60
 
-test: $(VENV)/.test
+# Compiles the hot loops again after they change.
+build: $(VENV)/.test
+	$(BIN)/python native_build/compile.py
+
+test: build
 	$(BIN)/pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder
 
 lint: $(VENV)/.lint
@@ -18,7 +22,7 @@ lint: $(VENV)/.lint
 	$(BIN)/mypy --explicit-package-bases deploy
 	$(BIN)/lint-imports
 
-benchmark: $(VENV)/.test
+benchmark: build
 	$(BIN)/python -m benchmarks
 
 $(BIN)/python:

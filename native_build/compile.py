@@ -1,0 +1,79 @@
+"""Compiles qoemon's hot loops: as hatch's build hook, or in place when run as a script."""
+
+import hashlib
+import os
+import runpy
+import shlex
+import shutil
+import subprocess
+import sys
+import sysconfig
+import tempfile
+from concurrent.futures import ThreadPoolExecutor
+from importlib.metadata import version
+from pathlib import Path
+from types import SimpleNamespace
+
+from hatchling.builders.hooks.plugin.interface import BuildHookInterface
+
+ROOT = Path(__file__).resolve().parent.parent
+_SUFFIX = sysconfig.get_config_var("EXT_SUFFIX")
+_DIRECTIVES = "infer_types=True,wraparound=False,initializedcheck=False,auto_pickle=False"
+_FLAGS = ["-shared", "-fPIC", "-O2", "-g0", "-fwrapv", "-fno-strict-aliasing", "-DNDEBUG", "-w"]
+_FLAGS += ["-DCYTHON_ATOMICS=0", "-DCYTHON_CLINE_IN_TRACEBACK=0"]
+# hatch loads this file by its path, so its neighbour cannot be imported by name.
+units = SimpleNamespace(**runpy.run_path(str(ROOT / "native_build/units.py")))
+
+
+def _library(entry, paths):
+    """The compiled unit, built unless the same source has been before."""
+    name, source = units.module_name(ROOT, entry), units.cython_source(ROOT, paths)
+    compiler = [*shlex.split(os.environ.get("CC", "cc")), *_FLAGS]
+    recipe = repr((source, compiler, _DIRECTIVES, _SUFFIX, version("cython")))
+    library = ROOT / "build" / f"{name}-{hashlib.sha256(recipe.encode()).hexdigest()[:16]}.so"
+    if library.exists():
+        return library
+    if shutil.which(compiler[0]) is None:
+        raise SystemExit("Building qoemon needs a C compiler and Python's headers (python3-dev).")
+    library.parent.mkdir(exist_ok=True)
+    # Kept, since tracebacks and Cython's messages give its line numbers.
+    (joined := library.with_name(name.replace(".", "_") + ".py")).write_text(source)
+    with tempfile.TemporaryDirectory(dir=library.parent) as folder:
+        in_c, built = Path(folder, "unit.c"), Path(folder, "unit.so")
+        cython = [sys.executable, "-m", "cython", "-3", "-X", _DIRECTIVES, "--module-name", name]
+        subprocess.run([*cython, joined.name, "-o", in_c], check=True, cwd=joined.parent)
+        include = sysconfig.get_path("include")
+        subprocess.run([*compiler, "-I", include, in_c, "-o", built, "-lm"], check=True)
+        built.replace(library)
+    return library
+
+
+def libraries():
+    """Each compiled file, by its place in the package."""
+    found = units.find_units(ROOT)
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        built = pool.map(_library, found, found.values())
+        return {entry.with_suffix(_SUFFIX): next(built) for entry in found}
+
+
+def compile_in_place():
+    wanted = libraries()
+    for stale in set((ROOT / "qoemon").rglob("*.so")) - wanted.keys():
+        stale.unlink()
+    for place, library in wanted.items():
+        place.unlink(missing_ok=True)  # a running process may have it mapped
+        shutil.copy(library, place)
+
+
+class CompileHook(BuildHookInterface):
+    def initialize(self, version, build_data):
+        if version == "editable":
+            compile_in_place()
+            return
+        build_data.update(pure_python=False, infer_tag=True)
+        for place, library in libraries().items():
+            build_data["force_include"][str(library)] = str(place.relative_to(ROOT))
+
+
+if __name__ == "__main__":
+    compile_in_place()

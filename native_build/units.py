@@ -1,0 +1,165 @@
+"""Finds the modules that import `qoemon.native`, and gives each as one source for Cython.
+
+Cython inlines only within a file, and its own annotations do not pass mypy. So a package's files
+are joined here, and Python's annotations are translated.
+"""
+
+import ast
+import contextlib
+from collections import Counter
+from graphlib import TopologicalSorter
+
+NATIVE = "qoemon.native"
+_C_TYPES = {
+    "int": "cython.longlong",
+    "float": "cython.double",
+    "bool": "cython.bint",
+    "ByteView": "cython.const[cython.uchar][::1]",
+    "ByteBuffer": "cython.uchar[::1]",
+    "IntView": "cython.longlong[:]",
+    "FloatView": "cython.double[:]",
+    "FloatTable": "cython.double[:, :]",
+}
+_C_MATH = {"inf": "INFINITY as inf", "nan": "NAN as nan"}
+_CLOSURES = (ast.Yield, ast.YieldFrom, ast.Lambda, ast.GeneratorExp)
+
+
+def find_units(root):
+    """Each unit's entry file, with all its files."""
+    users = [p for p in sorted((root / "qoemon").rglob("*.py")) if NATIVE in _imports(p)]
+    packages = [path.parent for path in users if path.name == "__init__.py"]
+    return {path: [path] for path in users if path.parent not in packages} | {
+        package / "__init__.py": sorted(package.glob("*.py")) for package in packages
+    }
+
+
+def module_name(root, path):
+    return ".".join(path.relative_to(root).with_suffix("").parts).removesuffix(".__init__")
+
+
+def cython_source(root, paths):
+    files = {module_name(root, path): path for path in [root / "qoemon/native.py", *paths]}
+    needs = {name: sorted(_imports(path) & files.keys()) for name, path in files.items()}
+    body = []
+    for name in TopologicalSorter(needs).static_order():
+        for node in ast.parse(files[name].read_text()).body:
+            for_mypy = isinstance(node, ast.If) and ast.unparse(node.test) == "TYPE_CHECKING"
+            if not for_mypy and not (isinstance(node, ast.ImportFrom) and node.module in files):
+                body.append(node)
+    if twice := [name for name, count in Counter(_defined(body)).items() if count > 1]:
+        raise SystemExit(f"{paths[0].parent} defines {', '.join(twice)} twice")
+    module = _Translator(_numbers(body)).visit(ast.Module(body, []))
+    return "import cython\n" + ast.unparse(ast.fix_missing_locations(module))
+
+
+def _imports(path):
+    nodes = ast.parse(path.read_text()).body
+    return {node.module for node in nodes if isinstance(node, ast.ImportFrom)}
+
+
+def _defined(body):
+    for node in body:
+        if isinstance(node, ast.FunctionDef | ast.ClassDef):
+            yield node.name
+        elif isinstance(node, ast.Assign | ast.AnnAssign):
+            names = (each for each in ast.walk(node) if isinstance(each, ast.Name))
+            yield from (name.id for name in names if isinstance(name.ctx, ast.Store))
+
+
+def _numbers(body):
+    """The constants that follow from literals alone."""
+    found = {"__builtins__": {"range": range}}
+    for node in body:
+        if isinstance(node, ast.Assign):
+            with contextlib.suppress(NameError):
+                exec(ast.unparse(node), found)
+    return {name: value for name, value in found.items() if type(value) in (int, float)}
+
+
+def _expression(text):
+    return ast.parse(text, mode="eval").body
+
+
+class _Translator(ast.NodeTransformer):
+    def __init__(self, numbers):
+        self._numbers = numbers
+
+    def _type(self, annotation):
+        text = ast.unparse(annotation).replace("'", "")
+        if text.startswith("Annotated[list["):
+            items, count = annotation.slice.elts
+            return f"{self._type(items.slice)}[{eval(ast.unparse(count), dict(self._numbers))}]"
+        return _C_TYPES.get(text.removeprefix("Final[").removesuffix("]"), text)
+
+    def visit_Name(self, node):
+        if isinstance(node.ctx, ast.Load) and node.id in self._numbers:
+            value = self._numbers[node.id]
+            # Cython takes a larger literal for a Python object.
+            wide = type(value) is int and 2**31 <= abs(value) < 2**63
+            return _expression(f"cython.cast(cython.longlong, {value})" if wide else repr(value))
+        return node
+
+    def visit_Constant(self, node):
+        if type(node.value) is int and 2**31 <= node.value < 2**63:
+            return _expression(f"cython.cast(cython.longlong, {node.value})")
+        return node
+
+    def visit_Call(self, node):
+        self.generic_visit(node)
+        if ast.unparse(node.func) == "int" and len(node.args) == 1:
+            return _expression(f"cython.cast(cython.longlong, {ast.unparse(node.args[0])})")
+        return node
+
+    def visit_ImportFrom(self, node):
+        if node.module != "math":
+            return node
+        names = ", ".join(_C_MATH.get(alias.name, alias.name) for alias in node.names)
+        return ast.parse(f"from cython.cimports.libc.math import {names}").body
+
+    def visit_arg(self, node):
+        if node.annotation:
+            node.annotation = _expression(self._type(node.annotation))
+        return node
+
+    def visit_AnnAssign(self, node):
+        node.value = node.value and self.visit(node.value)
+        c_type = self._type(node.annotation)
+        if ast.unparse(node.annotation).startswith("Final["):
+            value = ast.unparse(node.value)
+            return ast.parse(f"{node.target.id} = cython.declare({c_type}, {value})").body
+        node.annotation = _expression(c_type)
+        return node
+
+    def visit_Assign(self, node):
+        # At the top level a constant is defined for importers, in Python's own arithmetic.
+        return node if node.col_offset == 0 else self.generic_visit(node)
+
+    def visit_FunctionDef(self, node):
+        inner = [each for statement in node.body for each in ast.walk(statement)]
+        closure = any(isinstance(each, (*_CLOSURES, ast.FunctionDef)) for each in inner)
+        special = node.name.startswith("__") or node.args.vararg or node.args.kwonlyargs
+        self.generic_visit(node)
+        if not (closure or special or node.decorator_list or node.col_offset > 4):
+            shared = node.name in ("u8", "be16", "be32", "mixed")
+            kinds = ["cfunc", "inline"] if shared or node.name.startswith("_") else ["ccall"]
+            node.decorator_list = [_expression(f"cython.{kind}") for kind in kinds]
+            node.returns = _expression(self._type(node.returns))
+        return node
+
+    def visit_ClassDef(self, node):
+        if node.bases or node.decorator_list:
+            return node
+        fields = [each for each in node.body if isinstance(each, ast.AnnAssign)]
+        methods = [self.visit(each) for each in node.body if isinstance(each, ast.FunctionDef)]
+        lines, defaults = [], []
+        for field in fields:
+            name, c_type = field.target.id, self._type(field.annotation).removesuffix(" | None")
+            hidden = name.startswith("_") or (c_type.startswith("cython.") and "[" in c_type)
+            visibility = "private" if hidden else "public"
+            lines.append(f"{name} = cython.declare({c_type}, visibility={visibility!r})")
+            if field.value:
+                defaults.append(f"    self.{name} = {ast.unparse(self.visit(field.value))}")
+        lines += ["def __cinit__(self):", *defaults] if defaults else []
+        node.body = [*ast.parse("\n".join(lines)).body, *methods]
+        node.decorator_list = [_expression("cython.final"), _expression("cython.cclass")]
+        return node

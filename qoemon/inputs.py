@@ -1,0 +1,195 @@
+"""All that a source can tell the engine. Every time is on the engine's clock."""
+
+from collections.abc import Hashable, Mapping
+from enum import IntEnum
+from typing import Literal, NamedTuple
+
+from qoemon.wire.columns import Floats, Ints
+from qoemon.wire.datagrams import Datagrams
+from qoemon.wire.sdp import Kind
+
+Direction = Literal["uplink", "downlink", "unknown"]
+
+
+class Origin(NamedTuple):
+    source: str
+    """The way in, as a fixed word for labels."""
+    addressed: bool = True
+    """Addresses are those of the call. False on a mirror port, where they are the mirror's."""
+    viewer: str | None = None
+    """Set where qoemon is itself the receiver: names the connection, which is one stream."""
+    name: str | None = None
+    """What that viewer watches."""
+
+
+class Traffic(NamedTuple):
+    """UDP payloads in order of time: RTP, RTCP, STUN, HEP or SIP, in TURN or not."""
+
+    origin: Origin
+    datagrams: Datagrams
+
+
+class Vantage(IntEnum):
+    """Who counted."""
+
+    SENDER = 0
+    GATEWAY_IN = 1
+    GATEWAY_OUT = 2
+    RECEIVER = 3
+
+
+class Reading(IntEnum):
+    """What can be counted of a track. Where `getStats()` has the field, its definition holds."""
+
+    # Cumulative. The ledger takes the differences, and knows a reset when it sees one.
+    PACKETS = 0
+    """Sent or received at the vantage, retransmissions included."""
+    PAYLOAD_BYTES = 1
+    LOST = 2
+    """Gaps that the leg's receiver saw. They count before repair, if the track has RTX."""
+    NACKS = 3
+    """Packets or requests asked for again."""
+    REPAIRS = 4
+    """Retransmissions that came or were sent."""
+    KEYFRAME_REQUESTS = 5
+    FRAMES = 6
+    """Decoded by a receiver, or sent by a sender."""
+    FREEZES = 7
+    FROZEN_SECONDS = 8
+    """Freezes and pauses, which a browser adds when they end."""
+    QP_SUM = 9
+    SAMPLES = 10
+    CONCEALED_SAMPLES = 11
+    SILENT_CONCEALED_SAMPLES = 12
+    BUFFER_SECONDS = 13
+    BUFFER_EMITTED = 14
+    CPU_LIMITED_SECONDS = 15
+    BANDWIDTH_LIMITED_SECONDS = 16
+    HEARD = 17
+    """Any count that rises while the far end of the transport is heard, media or none."""
+    # Momentary.
+    JITTER_SECONDS = 18
+    RTT_SECONDS = 19
+    WIDTH = 20
+    HEIGHT = 21
+    SHOWN_WIDTH = 22
+    SHOWN_HEIGHT = 23
+    SYNC_SECONDS = 24
+    """Of a video: how much later it plays than its audio."""
+    LINK_QUALITY = 25
+    """The share of what is sent that the receiver reports getting, 0 to 1."""
+    MUTED = 26
+    """1 while the track is muted, held or paused on purpose."""
+
+
+class Readings(NamedTuple):
+    """A row for each reading of a `Described` track, each track's in order of time."""
+
+    source: str
+    vantage: Vantage
+    columns: tuple[Reading, ...]
+    track: Ints
+    time: Floats
+    values: Floats
+    """[row, column]; NaN where unknown."""
+
+
+class Person(NamedTuple):
+    key: str
+    """The same for all of one participant's tracks in a room, and after qoemon restarts."""
+    name: str | None = None
+
+
+class Described(NamedTuple):
+    """What a gateway or a browser tells of a track. It is told again when any of it changes."""
+
+    time: float
+    source: str
+    track: int
+    """Unique within the source, and never used again."""
+    stream: str
+    """Equal for the tracks of one stream, simulcast layers too, and after qoemon restarts."""
+    kind: Kind
+    direction: Direction
+    server: str | None = None
+    room: str | None = None
+    sender: Person | None = None
+    receiver: Person | None = None
+    """None on an uplink, whose receiver is the gateway."""
+    publication: Hashable | None = None
+    """Equal for an uplink track and the downlink tracks that carry it on."""
+    ssrc: int | None = None
+    repair_ssrcs: tuple[int, ...] = ()
+    codec: str | None = None
+    has_rtx: bool | None = None
+    screen: bool = False
+    ice_user: str | None = None
+    """The client's ICE username fragment, which its STUN requests show in a capture."""
+    trusted: bool = True
+    """False from a browser, which speaks only for its own end of the leg."""
+
+
+class Left(NamedTuple):
+    """A described track has ended."""
+
+    time: float
+    source: str
+    track: int
+
+
+class Forwarded(NamedTuple):
+    """RTP of this SSRC from that origin is a copy of the described track's."""
+
+    time: float
+    source: str
+    track: int
+    origin: Origin
+    ssrc: int
+
+
+class Connection(NamedTuple):
+    """What is known of how a person's connection went. The engine passes it on to history."""
+
+    time: float
+    source: str
+    server: str | None
+    room: str | None
+    person: Person
+    facts: Mapping[str, str | float]
+    """Of `failed`, `first_frame_seconds`, `transport`, `relay`, `browser` and `ended`."""
+
+
+class Negotiated(NamedTuple):
+    time: float
+    sdp: str
+
+
+class HungUp(NamedTuple):
+    """The connection of an origin's `viewer` has ended."""
+
+    time: float
+    origin: Origin
+
+
+class GatewayHosts(NamedTuple):
+    time: float
+    hosts: frozenset[int]
+
+
+class Missed(NamedTuple):
+    """qoemon itself lost some of a source's input from `time` on. Gaps then are not the calls'."""
+
+    time: float
+    source: str
+    until: float
+
+
+class Stalled(NamedTuple):
+    """Input was held up, so that the spacing of reports means nothing."""
+
+    time: float
+    until: float
+
+
+Fact = Described | Left | Forwarded | Connection | Negotiated | HungUp
+Input = Traffic | Readings | Fact | GatewayHosts | Missed | Stalled

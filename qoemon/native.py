@@ -1,0 +1,46 @@
+"""What compiled modules share. A module that imports from here is compiled when qoemon is built.
+
+Such a module is plain Python, with these differences (see native_build/units.py):
+
+- A value annotated `int` has 64 bits and wraps. A view is indexed from 0, with bounds checked.
+- A class with no base and no decorator has only its annotated fields, which start at 0 or None.
+  `Annotated[list[float], 8]` is a field of eight numbers.
+- A name that starts with `_`, or is annotated `Final[int]` or `Final[float]`, is not importable.
+- If a package's `__init__` imports from here, the package is one module, entered by `__init__`.
+"""
+
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    import numpy as np
+    from numpy.typing import NDArray
+
+    ByteView = NDArray[np.uint8] | bytes
+    """Contiguous, and only read."""
+    ByteBuffer = NDArray[np.uint8]
+    IntView = NDArray[np.int64]
+    FloatView = NDArray[np.float64]
+    FloatTable = NDArray[np.float64]
+    """Two dimensions."""
+else:
+    raise ImportError("qoemon is not compiled: install it with pip, or run `make build`")
+
+_GOLDEN_RATIO = 0x9E3779B97F4A7C15 - 2**64
+
+
+def u8(data: ByteView, at: int) -> int:
+    return int(data[at])
+
+
+def be16(data: ByteView, at: int) -> int:
+    return u8(data, at) << 8 | u8(data, at + 1)
+
+
+def be32(data: ByteView, at: int) -> int:
+    return be16(data, at) << 16 | be16(data, at + 2)
+
+
+def mixed(key: int, value: int) -> int:
+    """A 64-bit hash of both."""
+    product = (key ^ value) * _GOLDEN_RATIO
+    return (product ^ (product >> 29 & 0x7FFFFFFFF)) * _GOLDEN_RATIO
