@@ -10,11 +10,11 @@ import av
 import numpy as np
 from PIL import Image
 
-from qoemon.scoring.patches import to_video
-from qoemon.scoring.picture import PictureModel
-from qoemon.scoring.picture_files import sampled_frames
-from qoemon.scoring.runtime import open_model
-from qoemon.scoring.stills import as_frame
+from qoemon.pictures.files import sampled_frames
+from qoemon.pictures.model import PictureModel
+from qoemon.pictures.patches import to_video
+from qoemon.pictures.stills import as_frame
+from qoemon.runtime import open_model
 from qoemon.training.picture.evaluate import SHIPPED, evaluate, results_table
 from qoemon.training.picture.rated import read_rated
 

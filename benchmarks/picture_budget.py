@@ -11,9 +11,9 @@ from contextlib import redirect_stdout
 from itertools import count, pairwise, takewhile
 
 from benchmarks.meter import cpu_seconds
+from tests.picture.processes import decoders
+from tests.picture.senders import START, Packet, send
 from tests.support.daemon import running
-from tests.video.processes import decoders
-from tests.video.senders import START, Packet, send
 
 SECONDS = 90
 WARM_UP_SECONDS = 10

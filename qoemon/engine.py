@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from qoemon.counters import Counters
-from qoemon.pictures import Pictures
+from qoemon.pictures.interface import Pictures
 from qoemon.scoring.narx import Narx
 from qoemon.scoring.score import Score
 from qoemon.scoring.scorer import score_windows

@@ -105,9 +105,9 @@ def _engine(
 ) -> Iterator["Engine"]:
     from qoemon.engine import Engine
     from qoemon.formats import declared_formats
+    from qoemon.pictures.replay import ReplayPictures
     from qoemon.scoring.narx import Narx
     from qoemon.tracking.tracker import TrackerOptions
-    from qoemon.video.replay import ReplayPictures
     from qoemon.wire.datagrams import host_number
 
     try:

@@ -33,8 +33,8 @@ def command(files: tuple[str, ...], every: float, model: Path | None, as_json: b
 
     A file that cannot be read is named and skipped, and makes the exit status 1.
     """
-    from qoemon.scoring.picture import PictureModel
-    from qoemon.scoring.picture_files import sampled_frames
+    from qoemon.pictures.files import sampled_frames
+    from qoemon.pictures.model import PictureModel
 
     scorer = PictureModel(model)
     failed = False

@@ -7,6 +7,7 @@ from pydantic import SecretStr
 from qoemon.address import Address
 from qoemon.config import Settings
 from qoemon.formats import declared_formats
+from qoemon.pictures.live import LivePictures
 from qoemon.sources.base import Inlet, Source
 from qoemon.sources.capture import Capture
 from qoemon.sources.hep import HepPort
@@ -17,7 +18,6 @@ from qoemon.sources.janus.endpoint import EventEndpoint
 from qoemon.sources.janus.forwards import Forwards
 from qoemon.sources.udp import MirrorPort
 from qoemon.tracking.tracker import TrackerOptions
-from qoemon.video.live import LivePictures
 from qoemon.wire.datagrams import host_number
 
 

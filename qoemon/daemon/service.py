@@ -27,10 +27,10 @@ from qoemon.export.fleet import Fleet
 from qoemon.export.status import Status
 from qoemon.http import serving
 from qoemon.notices import Notices
+from qoemon.pictures.live import LivePictures
 from qoemon.scoring.narx import Narx
 from qoemon.sources.base import Inlet
 from qoemon.tracking.windows import GRACE_SECONDS
-from qoemon.video.live import LivePictures
 
 DEAF_SECONDS = 30.0
 """A source that has been down this long makes the daemon unhealthy, and not only unready."""

@@ -14,8 +14,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from qoemon.errors import UserError
+from qoemon.runtime import SHIPPED_MODELS, open_model
 from qoemon.scoring.features import FEATURE_NAMES
-from qoemon.scoring.runtime import SHIPPED_MODELS, open_model
 from qoemon.scoring.score import AUDIO_LOSS, LOW_BITRATE, LOW_FRAME_RATE, VIDEO_LOSS
 from qoemon.wire.columns import Flags, Floats, Ints
 

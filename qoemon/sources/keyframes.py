@@ -2,8 +2,8 @@
 
 import math
 
-from qoemon.pictures import PictureReading
-from qoemon.video.messages import Status
+from qoemon.pictures.interface import PictureReading
+from qoemon.pictures.messages import Status
 
 SHORTEST_SECONDS = 5.0
 _FIRST_WAIT_SECONDS, _LONGEST_WAIT_SECONDS = 12.0, 120.0

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from qoemon.pictures import PictureReading, Pictures
+from qoemon.pictures.interface import PictureReading, Pictures
 from qoemon.tracking.descriptions import Descriptions
 from qoemon.tracking.plain_repairs import PlainRepairs
 from qoemon.tracking.track import Track

@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 
 from qoemon.counters import Counters
-from qoemon.pictures import PictureReading, Pictures
+from qoemon.pictures.interface import PictureReading, Pictures
 from qoemon.tracking.classify import is_fit_for_a_stream
 from qoemon.tracking.descriptions import Descriptions
 from qoemon.tracking.evidence import awaits_report, track_window

@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-from qoemon.pictures import PictureReading
+from qoemon.pictures.interface import PictureReading
 from qoemon.tracking.origin import Direction
 
 WINDOW_SECONDS = 5

@@ -8,7 +8,7 @@ import pytest
 from qoemon.address import Address
 from qoemon.config import load_settings
 from qoemon.errors import UserError
-from qoemon.scoring.runtime import SHIPPED_MODELS
+from qoemon.runtime import SHIPPED_MODELS
 from tests.support.daemon import free_port, qoemon
 
 

@@ -11,7 +11,7 @@ import pytest
 from aiohttp import web
 
 from qoemon.address import Address
-from qoemon.pictures import PictureReading
+from qoemon.pictures.interface import PictureReading
 from qoemon.sources.janus import forwards
 from qoemon.sources.janus.allowance import Allowance
 from qoemon.sources.janus.api import Credentials

@@ -8,7 +8,7 @@ from click.testing import CliRunner
 from scipy import stats
 
 from qoemon.cli.evaluate_narx import command
-from qoemon.scoring.runtime import SHIPPED_MODELS
+from qoemon.runtime import SHIPPED_MODELS
 from qoemon.training.narx.bayesian import fit_bayesian
 from qoemon.training.narx.folds import agreement, held_out
 from qoemon.training.narx.inrs import call_of, read_inrs

@@ -8,7 +8,7 @@ from qoemon.export.board import Board
 from qoemon.export.fleet import Fleet
 from qoemon.export.status import Status
 from qoemon.notices import Notices
-from qoemon.pictures import PictureReading
+from qoemon.pictures.interface import PictureReading
 from qoemon.scoring.score import VIDEO_LOSS, Score, main_cause
 from qoemon.tracking.windows import NO_MEDIA, Identity, StreamWindow, TrackWindow
 

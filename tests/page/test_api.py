@@ -6,12 +6,12 @@ import re
 import pytest
 
 from qoemon.export.page import live_page
+from qoemon.pictures import messages
 from qoemon.scoring import score as causes
 from qoemon.scoring import usable
 from qoemon.scoring.features import FEATURE_NAMES
 from qoemon.scoring.grades import grade
 from qoemon.tracking import picture_feed, windows
-from qoemon.video import messages
 from tests.page.scores import score
 from tests.support.daemon import fetch
 

@@ -12,11 +12,11 @@ import pytest
 from PIL import Image, ImageFilter
 
 from qoemon.errors import UserError
-from qoemon.scoring.patches import planes, to_video
-from qoemon.scoring.picture import PictureModel
-from qoemon.scoring.picture_files import sampled_frames
-from qoemon.scoring.runtime import SHIPPED_MODELS
-from qoemon.scoring.stills import as_frame
+from qoemon.pictures.files import sampled_frames
+from qoemon.pictures.model import PictureModel
+from qoemon.pictures.patches import planes, to_video
+from qoemon.pictures.stills import as_frame
+from qoemon.runtime import SHIPPED_MODELS
 from tests.picture.samples import ffmpeg, pebbles, slide
 from tests.support import needs
 
@@ -134,7 +134,7 @@ def test_a_broken_model_file_is_named(tmp_path):
 
 
 def test_scoring_imports_no_training_package():
-    code = "import sys, qoemon.scoring.picture as p; p.PictureModel(); print(*sys.modules)"
+    code = "import sys, qoemon.pictures.model as p; p.PictureModel(); print(*sys.modules)"
     modules = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert "onnxruntime" in modules
     assert not {"torch", "scipy", "onnx"} & set(modules)

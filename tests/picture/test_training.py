@@ -6,9 +6,9 @@ from click.testing import CliRunner
 from PIL import ImageFilter
 
 from qoemon.cli import root
-from qoemon.scoring.patches import cut_patches
-from qoemon.scoring.picture import PictureModel
-from qoemon.scoring.stills import as_frame, open_picture
+from qoemon.pictures.model import PictureModel
+from qoemon.pictures.patches import cut_patches
+from qoemon.pictures.stills import as_frame, open_picture
 from qoemon.training.picture import brisque
 from qoemon.training.picture.metrics import Agreement, agreement
 from qoemon.training.picture.scenes import from_picture

@@ -14,10 +14,10 @@ from qoemon.counters import Counters
 from qoemon.engine import Engine
 from qoemon.errors import UserError
 from qoemon.export.records import score_record
+from qoemon.pictures.depacketise import depacketise
 from qoemon.scoring.narx import Narx
 from qoemon.sources.file import CaptureFile
 from qoemon.tracking.tracker import TrackerOptions
-from qoemon.video.depacketise import depacketise
 from qoemon.wire.hep import parse_hep, split_frames
 from qoemon.wire.janus import parse_events
 from qoemon.wire.rejected import Rejected
@@ -26,9 +26,9 @@ from qoemon.wire.rtcp_json import parse_rtcp_json
 from qoemon.wire.sdp import parse_sip
 from qoemon.wire.video_payload import VIDEO_CODECS, keyframe_packets, sniff_codec
 from tests.gateways.events import Monitor, medium, meeting
+from tests.picture.senders import Packet, batch
 from tests.support import packets
 from tests.support.calls import T0, audio, in_order, video
-from tests.video.senders import Packet, batch
 
 _NARX = Narx()
 _ENDS = (("192.0.2.1", 25_001), ("192.0.2.2", 5001))

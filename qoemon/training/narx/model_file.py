@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 from onnx import TensorProto, helper, numpy_helper
 
+from qoemon.runtime import model_metadata, open_model
 from qoemon.scoring.features import FEATURE_NAMES
-from qoemon.scoring.runtime import model_metadata, open_model
 from qoemon.training.narx import network
 from qoemon.training.narx.network import LAGS, Parameters
 from qoemon.wire.columns import Floats

@@ -5,7 +5,7 @@ from itertools import compress
 
 import numpy as np
 
-from qoemon.scoring.runtime import SHIPPED_MODELS
+from qoemon.runtime import SHIPPED_MODELS
 from qoemon.training.narx.fit import Sums, Target, fit
 from qoemon.training.narx.folds import FOLDS, held_out
 from qoemon.training.narx.inrs import Inrs

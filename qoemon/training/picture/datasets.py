@@ -13,8 +13,8 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from qoemon.errors import UserError
-from qoemon.scoring.patches import MIN_SIDE, PATCH, Pixels, as_watched, patches_at
-from qoemon.scoring.stills import as_frame, open_picture
+from qoemon.pictures.patches import MIN_SIDE, PATCH, Pixels, as_watched, patches_at
+from qoemon.pictures.stills import as_frame, open_picture
 from qoemon.training.picture.rated import RatedPicture
 from qoemon.training.picture.splits import TRAINING, VALIDATION, split_of
 from qoemon.training.picture.synthetic import SCENE, Damages, Source, labelled_scenes

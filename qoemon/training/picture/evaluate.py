@@ -11,10 +11,10 @@ import numpy as np
 from PIL import Image
 
 from qoemon.errors import UserError
-from qoemon.scoring.patches import cut_patches
-from qoemon.scoring.picture import PictureModel
-from qoemon.scoring.runtime import SHIPPED_MODELS
-from qoemon.scoring.stills import as_frame, open_picture
+from qoemon.pictures.model import PictureModel
+from qoemon.pictures.patches import cut_patches
+from qoemon.pictures.stills import as_frame, open_picture
+from qoemon.runtime import SHIPPED_MODELS
 from qoemon.text import figure, table
 from qoemon.training.picture import brisque
 from qoemon.training.picture.metrics import agreement, classes

@@ -9,8 +9,8 @@ import onnx
 import torch
 from onnx import helper, numpy_helper
 
-from qoemon.scoring.patches import PATCH
-from qoemon.scoring.runtime import model_metadata
+from qoemon.pictures.patches import PATCH
+from qoemon.runtime import model_metadata
 
 # Small tensors, such as biases, keep their precision: halving them would save nothing.
 _HALVE_FROM = 4096

@@ -12,7 +12,7 @@ from torch import Tensor
 from torch.optim import AdamW
 
 from qoemon.errors import UserError
-from qoemon.scoring.patches import PATCH, Pixels
+from qoemon.pictures.patches import PATCH, Pixels
 from qoemon.training.picture.datasets import PatchSet, described
 from qoemon.training.picture.networks import Network, PaperNetwork, SmallNetwork
 

@@ -7,8 +7,8 @@ import av
 import numpy as np
 from PIL import Image, ImageDraw, ImageEnhance, ImageFilter, ImageFont
 
-from qoemon.scoring.patches import to_video
-from qoemon.scoring.stills import as_frame
+from qoemon.pictures.patches import to_video
+from qoemon.pictures.stills import as_frame
 
 SIDE = 288
 FRAMES = 12

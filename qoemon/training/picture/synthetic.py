@@ -8,8 +8,8 @@ import av
 import numpy as np
 from PIL import Image
 
-from qoemon.scoring.patches import PATCH, Pixels, patches_at, planes
-from qoemon.scoring.stills import open_picture
+from qoemon.pictures.patches import PATCH, Pixels, patches_at, planes
+from qoemon.pictures.stills import open_picture
 from qoemon.training.picture import damage
 from qoemon.training.picture.scenes import SIDE, Scene, camera_scene, screen_scene, slide
 from qoemon.training.picture.vmaf import mos_from_vmaf, vmaf

@@ -9,9 +9,9 @@ import numpy as np
 import torch
 
 from qoemon.errors import UserError
-from qoemon.scoring.patches import Pixels, cut_patches
-from qoemon.scoring.picture_files import sampled_frames
-from qoemon.scoring.stills import as_frame, open_picture
+from qoemon.pictures.files import sampled_frames
+from qoemon.pictures.patches import Pixels, cut_patches
+from qoemon.pictures.stills import as_frame, open_picture
 from qoemon.text import figure
 from qoemon.training.picture.datasets import photo_set, scene_set, scene_sources
 from qoemon.training.picture.export import export

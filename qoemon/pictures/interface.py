@@ -16,6 +16,10 @@ class PictureReading:
     height: int | None = None
     frozen_seconds: float | None = None
     """How long the picture stood still in the window; None unless all of it was decoded."""
+    picture_loss: float | None = None
+    """What coding, scaling and loss took from `frame_mos`. The rest is the camera's."""
+    quantiser: float | None = None
+    """The mean QP of the window's decoded frames, as a share of the codec's range."""
 
 
 class Pictures(Protocol):

@@ -6,9 +6,9 @@ from pathlib import Path
 import numpy as np
 
 from qoemon.counters import Counters
-from qoemon.pictures import PictureReading
-from qoemon.video.process import DecoderProcess, check_model
-from qoemon.video.sampler import Sampler
+from qoemon.pictures.interface import PictureReading
+from qoemon.pictures.process import DecoderProcess, check_model
+from qoemon.pictures.sampler import Sampler
 from qoemon.wire.columns import Ints
 from qoemon.wire.rtp import RtpPackets
 

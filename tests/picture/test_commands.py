@@ -8,10 +8,10 @@ import subprocess
 import pytest
 from PIL import Image
 
+from tests.picture.processes import decoders
+from tests.picture.senders import scene
 from tests.support import needs
 from tests.support.daemon import analyze, running, wait_for
-from tests.video.processes import decoders
-from tests.video.senders import scene
 
 
 def test_live_4k_from_ffmpeg_shows_both_gauges_and_outlives_its_decoder(tmp_path):

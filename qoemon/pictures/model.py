@@ -5,8 +5,8 @@ from pathlib import Path
 
 import av
 
-from qoemon.scoring.patches import cut_patches
-from qoemon.scoring.runtime import SHIPPED_MODELS, open_model
+from qoemon.pictures.patches import cut_patches
+from qoemon.runtime import SHIPPED_MODELS, open_model
 
 
 class PictureModel:

@@ -8,8 +8,8 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
-from qoemon.scoring.runtime import open_model
-from qoemon.video.messages import Failure, Reply, Work
+from qoemon.pictures.messages import Failure, Reply, Work
+from qoemon.runtime import open_model
 
 HANG_SECONDS = 10.0
 _START_SECONDS = 60.0
@@ -27,7 +27,7 @@ class _Child:
         with theirs:
             # -P and PYTHONPATH: it imports what we import, and nothing from the working folder.
             self._process = subprocess.Popen(
-                [sys.executable, "-P", "-m", "qoemon.video.worker", str(theirs.fileno())],
+                [sys.executable, "-P", "-m", "qoemon.pictures.worker", str(theirs.fileno())],
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.DEVNULL,
                 pass_fds=[theirs.fileno()],

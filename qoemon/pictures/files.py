@@ -7,7 +7,7 @@ from pathlib import Path
 import av
 
 from qoemon.errors import UserError
-from qoemon.scoring.stills import MAX_PIXELS, NotAnImageError, as_frame, open_picture, too_large
+from qoemon.pictures.stills import MAX_PIXELS, NotAnImageError, as_frame, open_picture, too_large
 
 # A playlist names other files and URLs. With no protocol allowed, FFmpeg opens none of them.
 _OPTIONS = {"protocol_whitelist": "none", "max_pixels": str(MAX_PIXELS)}

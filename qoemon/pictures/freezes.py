@@ -7,9 +7,8 @@ from collections import deque
 from itertools import pairwise
 from statistics import median_low
 
-from qoemon.tracking.clocks import difference
-from qoemon.tracking.windows import WINDOW_SECONDS
-from qoemon.video.assembly import Frame
+from qoemon.pictures.assembly import Frame, difference
+from qoemon.windows import WINDOW_SECONDS
 from qoemon.wire.sdp import VIDEO_CLOCK_RATE
 
 _USUAL_INTERVAL_SECONDS, _LONGEST_INTERVAL_SECONDS = 1 / 30, 1.0

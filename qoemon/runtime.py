@@ -6,7 +6,7 @@ import onnxruntime
 
 from qoemon.errors import UserError
 
-_PACKAGE = Path(__file__).parent.parent
+_PACKAGE = Path(__file__).parent
 # A wheel carries the models inside the package; a checkout keeps them beside it.
 SHIPPED_MODELS = (
     _PACKAGE / "models" if (_PACKAGE / "models").is_dir() else _PACKAGE.parent / "models"

@@ -4,10 +4,10 @@ import random
 import pytest
 from aiortc.codecs.h264 import h264_depayload
 
-from qoemon.video.depacketise import depacketise
-from qoemon.video.parameter_sets import ParameterSets, annex_b
+from qoemon.pictures.depacketise import depacketise
+from qoemon.pictures.parameter_sets import ParameterSets, annex_b
 from qoemon.wire.video_payload import NAL_FORMATS, VIDEO_CODECS, keyframe_packets, sniff_codec
-from tests.video.senders import batch, frames_of, send
+from tests.picture.senders import batch, frames_of, send
 
 
 def payloads_by_frame(codec):

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from qoemon.wire.video_payload import VIDEO_CODECS, keyframe_packets, sniff_codec
-from tests.video.senders import Datagrams, Packet, batch, send
+from tests.picture.senders import Datagrams, Packet, batch, send
 
 
 def runs(packets, length, step=7):

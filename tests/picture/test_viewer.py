@@ -9,12 +9,12 @@ import numpy as np
 import pytest
 
 from qoemon.counters import Counters
-from qoemon.video.messages import Reply
-from qoemon.video.meter import Meter
-from qoemon.video.sampler import Sampler
-from qoemon.video.viewer import Viewer
+from qoemon.pictures.messages import Reply
+from qoemon.pictures.meter import Meter
+from qoemon.pictures.sampler import Sampler
+from qoemon.pictures.viewer import Viewer
 from qoemon.wire.video_payload import NAL_FORMATS, VIDEO_CODECS
-from tests.video.senders import START, delayed, feed, frames_of, joined, scene, send
+from tests.picture.senders import START, delayed, feed, frames_of, joined, scene, send
 
 KEYFRAMES_ONLY = 0.02  # Cores: too few to follow any track.
 
@@ -194,5 +194,5 @@ def test_vp8_header_that_claims_16k_is_refused_without_the_memory():
 
 @pytest.mark.parametrize("codec", VIDEO_CODECS)
 def test_every_decoder_refuses_frames_past_the_limit(codec, monkeypatch):
-    monkeypatch.setattr("qoemon.video.decoder.MAX_PIXELS", 300 * 180)
+    monkeypatch.setattr("qoemon.pictures.decoder.MAX_PIXELS", 300 * 180)
     assert {reading.status for reading in watch(codec, send(codec))} == {"frames too large"}

@@ -6,7 +6,7 @@ from itertools import pairwise
 
 import pytest
 
-from qoemon.video.budget import Budget, Grant
+from qoemon.pictures.budget import Budget, Grant
 
 OPENING_SECONDS = 0.05
 STEPS_PER_SECOND = 4

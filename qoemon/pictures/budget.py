@@ -10,8 +10,8 @@ import math
 from dataclasses import dataclass
 from enum import Enum, auto
 
-from qoemon.video.messages import window_of
-from qoemon.video.meter import SECONDS_PER_PIXEL, SECONDS_PER_SCORE
+from qoemon.pictures.messages import window_of
+from qoemon.pictures.meter import SECONDS_PER_PIXEL, SECONDS_PER_SCORE
 
 _BURST_SECONDS = 2.0  # Credit that can be saved up, in seconds of the budget.
 _PAYBACK_SECONDS = 10.0

@@ -5,13 +5,13 @@ from collections.abc import Callable, Iterable
 
 import av
 
-from qoemon.tracking.windows import WINDOW_SECONDS
-from qoemon.video.assembly import Assembler, Frame, TooLargeError
-from qoemon.video.decoder import Decoder
-from qoemon.video.depacketise import depacketise
-from qoemon.video.freezes import Freezes
-from qoemon.video.messages import Packet, Report, Sample, Start, Status, window_of
-from qoemon.video.meter import Meter
+from qoemon.pictures.assembly import Assembler, Frame, TooLargeError
+from qoemon.pictures.decoder import Decoder
+from qoemon.pictures.depacketise import depacketise
+from qoemon.pictures.freezes import Freezes
+from qoemon.pictures.messages import Packet, Report, Sample, Start, Status, window_of
+from qoemon.pictures.meter import Meter
+from qoemon.windows import WINDOW_SECONDS
 from qoemon.wire.video_payload import NAL_FORMATS
 
 _OPENING_SECONDS = 5.0  # A turn that has shown nothing by then is given up.

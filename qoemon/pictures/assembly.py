@@ -5,8 +5,7 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from qoemon.tracking.clocks import difference
-from qoemon.video.messages import Packet
+from qoemon.pictures.messages import Packet
 from qoemon.wire.sdp import VIDEO_CLOCK_RATE
 
 # Longer than a viewer waits without freezing: concealing a packet that the viewer did get would
@@ -17,6 +16,12 @@ _FIRST_PACKET_SECONDS = 0.2  # The first packet to arrive may not be the first s
 _MARKER_SECONDS = 0.05  # Some senders set the marker before a frame's end too.
 _MAX_DROPOUT = 3000  # RFC 3550 §A.1
 _OLDEST_DUPLICATE_TICKS = 60 * VIDEO_CLOCK_RATE
+
+
+def difference(later: int, earlier: int, bits: int = 32) -> int:
+    """The signed distance between two readings of a counter that wraps."""
+    half = 1 << (bits - 1)
+    return ((later - earlier + half) & (2 * half - 1)) - half
 
 
 class TooLargeError(Exception):

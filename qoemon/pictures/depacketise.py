@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from aiortc.codecs.vpx import VpxPayloadDescriptor
 
-from qoemon.video.parameter_sets import annex_b
+from qoemon.pictures.parameter_sets import annex_b
 from qoemon.wire.video_payload import (
     MALFORMED,
     NAL_FORMATS,

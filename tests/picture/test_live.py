@@ -10,13 +10,13 @@ from contextlib import closing
 import pytest
 
 from qoemon.counters import Counters
-from qoemon.video.live import LivePictures
-from qoemon.video.messages import Failure
-from qoemon.video.replay import ReplayPictures
-from qoemon.video.sampler import Sampler
+from qoemon.pictures.live import LivePictures
+from qoemon.pictures.messages import Failure
+from qoemon.pictures.replay import ReplayPictures
+from qoemon.pictures.sampler import Sampler
+from tests.picture.processes import decoders
+from tests.picture.senders import START, feed, send
 from tests.support.daemon import wait_for
-from tests.video.processes import decoders
-from tests.video.senders import START, feed, send
 
 
 @pytest.fixture
@@ -70,7 +70,7 @@ def test_decoder_is_replaced_and_scores_resume(pictures, call, counters, fault, 
     (first,) = decoders()
     used = pictures.cpu_seconds
     with monkeypatch.context() as patch:
-        patch.setattr("qoemon.video.process.HANG_SECONDS", 0.5)
+        patch.setattr("qoemon.pictures.process.HANG_SECONDS", 0.5)
         os.kill(first, fault)
         play(pictures, call, 5, 7)
         wait_for(lambda: pictures.reading(1, START + 5) and counters.restarts)
@@ -87,7 +87,7 @@ def test_our_own_drops_are_counted_and_show_no_damage(pictures, call, counters, 
     (decoder,) = decoders()
     os.kill(decoder, signal.SIGSTOP)
     with monkeypatch.context() as patch:
-        patch.setattr("qoemon.video.live.QUEUE_BYTES", 1000)
+        patch.setattr("qoemon.pictures.live.QUEUE_BYTES", 1000)
         play(pictures, call, 5, 9)
     os.kill(decoder, signal.SIGCONT)
     play(pictures, call, 9, 20)
@@ -98,7 +98,7 @@ def test_our_own_drops_are_counted_and_show_no_damage(pictures, call, counters, 
 
 
 def test_close_does_not_wait_for_a_hung_decoder(pictures, call, monkeypatch):
-    monkeypatch.setattr("qoemon.video.process.HANG_SECONDS", 3600)
+    monkeypatch.setattr("qoemon.pictures.process.HANG_SECONDS", 3600)
     os.kill(*decoders(), signal.SIGSTOP)
     play(pictures, call, 5, 6)
     time.sleep(0.3)
@@ -107,7 +107,7 @@ def test_close_does_not_wait_for_a_hung_decoder(pictures, call, monkeypatch):
 
 
 def test_idle_decoder_exits(pictures, monkeypatch):
-    monkeypatch.setattr("qoemon.video.live.IDLE_SECONDS", 0.05)
+    monkeypatch.setattr("qoemon.pictures.live.IDLE_SECONDS", 0.05)
     pictures.forget(1)
     wait_for(lambda: not decoders())
 
@@ -158,6 +158,6 @@ def test_keyframe_turn_does_not_queue_the_frames_that_follow():
 
 
 def test_daemon_side_loads_no_decoder():
-    code = "import sys, qoemon.video.live, qoemon.video.replay; print(*sys.modules)"
+    code = "import sys, qoemon.pictures.live, qoemon.pictures.replay; print(*sys.modules)"
     modules = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert not {"av", "aiortc"} & set(modules)

@@ -8,10 +8,10 @@ from pathlib import Path
 from queue import Empty, SimpleQueue
 
 from qoemon.counters import Counters
-from qoemon.pictures import PictureReading
-from qoemon.video.messages import Failure, Reply, Work
-from qoemon.video.process import DecoderProcess, check_model
-from qoemon.video.sampler import Sampler
+from qoemon.pictures.interface import PictureReading
+from qoemon.pictures.messages import Failure, Reply, Work
+from qoemon.pictures.process import DecoderProcess, check_model
+from qoemon.pictures.sampler import Sampler
 from qoemon.wire.columns import Ints
 from qoemon.wire.rtp import RtpPackets
 

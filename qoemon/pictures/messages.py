@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import NamedTuple
 
-from qoemon.tracking.windows import WINDOW_SECONDS
+from qoemon.windows import WINDOW_SECONDS
 
 
 def window_of(time: float) -> int:

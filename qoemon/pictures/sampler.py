@@ -8,10 +8,9 @@ from itertools import count
 import numpy as np
 
 from qoemon.counters import Counters
-from qoemon.pictures import PictureReading
-from qoemon.tracking.windows import WINDOW_SECONDS
-from qoemon.video.budget import Budget, Grant
-from qoemon.video.messages import (
+from qoemon.pictures.budget import Budget, Grant
+from qoemon.pictures.interface import PictureReading
+from qoemon.pictures.messages import (
     Failure,
     Packet,
     Reply,
@@ -22,8 +21,9 @@ from qoemon.video.messages import (
     Work,
     window_of,
 )
-from qoemon.video.parameter_sets import ParameterSets
-from qoemon.video.roster import Roster
+from qoemon.pictures.parameter_sets import ParameterSets
+from qoemon.pictures.roster import Roster
+from qoemon.windows import WINDOW_SECONDS
 from qoemon.wire.columns import Flags, Ints
 from qoemon.wire.rtp import RtpPackets
 from qoemon.wire.video_payload import NAL_FORMATS

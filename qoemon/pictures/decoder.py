@@ -6,7 +6,7 @@ from typing import Any, cast
 import av
 import av.logging
 
-from qoemon.video.assembly import TooLargeError
+from qoemon.pictures.assembly import TooLargeError
 
 MAX_PIXELS = 8192 * 4352
 _REFUSAL = re.compile(r"size [1-9]\d*x[1-9]\d* (exceeds|is invalid)")

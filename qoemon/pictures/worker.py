@@ -10,10 +10,10 @@ from contextlib import suppress
 from pathlib import Path
 
 from qoemon.errors import UserError
-from qoemon.scoring.picture import PictureModel
-from qoemon.video.messages import Reply, Work
-from qoemon.video.meter import Meter
-from qoemon.video.viewer import Viewer
+from qoemon.pictures.messages import Reply, Work
+from qoemon.pictures.meter import Meter
+from qoemon.pictures.model import PictureModel
+from qoemon.pictures.viewer import Viewer
 
 
 def serve(link: socket.socket) -> None:

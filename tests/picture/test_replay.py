@@ -8,11 +8,11 @@ import pytest
 
 from qoemon.counters import Counters
 from qoemon.errors import UserError
-from qoemon.video.replay import BUDGET_CORES, ReplayPictures
+from qoemon.pictures.replay import BUDGET_CORES, ReplayPictures
 from qoemon.wire.video_payload import VIDEO_CODECS, sniff_codec
+from tests.picture.processes import decoders
+from tests.picture.senders import START, Packet, batch, feed, send
 from tests.support import needs
-from tests.video.processes import decoders
-from tests.video.senders import START, Packet, batch, feed, send
 
 GSTREAMER = {
     "h264": "x264enc tune=zerolatency speed-preset=veryfast sliced-threads=true threads=2"

@@ -3,8 +3,8 @@ from itertools import pairwise
 
 import pytest
 
-from qoemon.video.assembly import MAX_BYTES, Assembler, TooLargeError
-from qoemon.video.messages import Packet
+from qoemon.pictures.assembly import MAX_BYTES, Assembler, TooLargeError
+from qoemon.pictures.messages import Packet
 
 
 def sent(frames=40, first=65530, first_timestamp=2**32 - 9000, start=0.0):
