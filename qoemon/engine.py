@@ -7,8 +7,8 @@ from typing import NamedTuple
 from qoemon.counters import Counters
 from qoemon.pictures.interface import Pictures
 from qoemon.scoring.narx import Narx
+from qoemon.scoring.per_object import score_windows
 from qoemon.scoring.score import Score
-from qoemon.scoring.scorer import score_windows
 from qoemon.tracking.origin import Origin
 from qoemon.tracking.tracker import Tracker, TrackerOptions
 from qoemon.tracking.windows import StreamWindow

@@ -8,7 +8,7 @@ import numpy as np
 
 from qoemon.counters import Counters
 from qoemon.scoring.features import features_of
-from qoemon.scoring.scorer import usable_tracks
+from qoemon.scoring.per_object import usable_tracks
 from qoemon.sources.file import Batch
 from qoemon.tracking.origin import Origin
 from qoemon.tracking.tracker import Tracker, TrackerOptions
