@@ -1,0 +1,1 @@
+"""Janus's events: `schema` reads a post, and `follower` makes inputs of it."""

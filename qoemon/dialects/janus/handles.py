@@ -1,0 +1,188 @@
+"""What is known of each Janus handle, and who is who in the rooms."""
+
+import math
+from collections.abc import Hashable
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from qoemon.dialects.janus.schema import Feed, Id
+from qoemon.dialects.rows import short
+from qoemon.inputs import Described, Direction, Person
+from qoemon.wire.sdp import Kind, Media
+
+SOURCE = "janus"
+
+
+@dataclass(slots=True, eq=False)
+class Track:
+    """One way of one mid, or of one of its simulcast layers."""
+
+    number: int
+    mid: str
+    kind: Kind
+    direction: Direction
+    codec: str | None
+    feed: Id | None
+    """The publisher whom a subscriber gets by it."""
+    place: int
+    """Among the mids of its kind and feed. Each further video is a stream of its own."""
+    offset: float
+    stamp: float = -math.inf
+    packets: int = 0
+    readings: int = 0
+    far_figures: int = 0
+    unrepaired: int = 0
+    flowed_at: float = -math.inf
+    damaged_at: float = -math.inf
+    muted: float = math.nan
+    told: Described | None = None
+
+
+class Member(NamedTuple):
+    id: Id
+    name: str | None
+    private_id: int
+    in_videoroom: bool
+
+
+@dataclass(slots=True, eq=False)
+class Handle:
+    id: int
+    server: str
+    session: int
+    opaque_id: str | None
+    heard_at: float
+    """On the engine's clock, like every `_at`. Each `stamp` is on Janus's."""
+    room: Id | None = None
+    member: Member | None = None
+    private_id: int = 0
+    """Of the member who subscribes by this handle."""
+    feeds: dict[str, Feed] = field(default_factory=dict)
+    vacant_mids: frozenset[str] = frozenset()
+    subscription_stamp: float = -math.inf
+    remapped_stamp: float = -math.inf
+    """When a mid last lost its feed. Older statistics may be that feed's."""
+    began_stamp: float = math.inf
+    ended_stamp: float = -math.inf
+    """Of the last connection's end. What is older is that connection's."""
+    ended_at: float = -math.inf
+    connected: bool = False
+    signs_of_life: int = 0
+    uplinks: dict[tuple[str, str], Track] = field(default_factory=dict)
+    """By mid and by Janus's word for the layer."""
+    downlinks: dict[tuple[str, str], Track] = field(default_factory=dict)
+    ssrcs: dict[tuple[Direction, str], tuple[int | None, tuple[int, ...]]] = field(
+        default_factory=dict
+    )
+    has_rtx: dict[str, bool] = field(default_factory=dict)
+    ice_user: str | None = None
+    listed_under: tuple[Hashable, ...] = ()
+
+    @property
+    def tracks(self) -> list[Track]:
+        return [*self.uplinks.values(), *self.downlinks.values()]
+
+    @property
+    def person(self) -> Person:
+        # Statistics name only the handle, so a qoemon that starts in mid-call finds the same key.
+        name = (self.member.name or str(self.member.id)) if self.member else None
+        return Person(str(self.id), name)
+
+    def negotiate(self, direction: Direction, sections: list[Media], is_answer: bool) -> None:
+        self.ssrcs = {key: each for key, each in self.ssrcs.items() if key[0] != direction}
+        by_mid = {section.mid: section for section in sections if section.mid}
+        for mid, section in by_mid.items():
+            ssrcs = section.ssrcs - section.repair_ssrcs
+            ssrc = ssrcs.pop() if len(ssrcs) == 1 else None
+            self.ssrcs[direction, mid] = ssrc, tuple(sorted(section.repair_ssrcs))
+        if is_answer:
+            self.has_rtx = {
+                mid: any(each.codec == "rtx" for each in section.formats.values())
+                for mid, section in by_mid.items()
+            }
+
+
+class Directory:
+    """Finds handles by what later events call them."""
+
+    def __init__(self) -> None:
+        self._lists: dict[Hashable, dict[Handle, None]] = {}
+
+    def enter(self, handle: Handle) -> None:
+        self.strike(handle)
+        room = handle.server, handle.room
+        keys: set[Hashable] = {handle.session}
+        keys |= {(room, "watches", feed.feed_id) for feed in handle.feeds.values()}
+        if (member := handle.member) is not None and member.in_videoroom:
+            keys |= {(room, "is", member.id), (room, handle.session, handle.opaque_id)}
+            keys |= {(room, "private", member.private_id)} if member.private_id else set()
+        handle.listed_under = tuple(keys)
+        for key in keys:
+            self._lists.setdefault(key, {})[handle] = None
+
+    def strike(self, handle: Handle) -> None:
+        for key in handle.listed_under:
+            del self._lists[key][handle]
+            if not self._lists[key]:
+                del self._lists[key]
+        handle.listed_under = ()
+
+    def of_session(self, session: int) -> list[Handle]:
+        return list(self._lists.get(session, ()))
+
+    def watchers(self, server: str, room: Id, publisher: Id) -> list[Handle]:
+        return list(self._lists.get(((server, room), "watches", publisher), ()))
+
+    def member(self, server: str, room: Id | None, member: Id | None) -> Handle | None:
+        return next(reversed(self._lists.get(((server, room), "is", member), {})), None)
+
+    def person(self, handle: Handle) -> Person:
+        """A subscriber's handle belongs to a member who joined by another."""
+        room = handle.server, handle.room
+        key = ("private", handle.private_id) if handle.private_id else None
+        found = self._lists.get((room, *(key or (handle.session, handle.opaque_id))), {})
+        if handle.member is not None or len(found) != 1:
+            return handle.person
+        (owner,) = found
+        # An application's server may keep one session for a speaker and all who watch.
+        watched = any(owner.member and owner.member.id == f.feed_id for f in handle.feeds.values())
+        return handle.person if watched and not key else owner.person
+
+    def describe(self, handle: Handle, track: Track, now: float) -> Described:
+        sender = receiver = None
+        origin: tuple[Id | None, str] | None = None
+        if track.direction == "uplink":
+            sender, origin = handle.person, handle.member and (handle.member.id, track.mid)
+        else:
+            receiver = self.person(handle)
+            if (feed := handle.feeds.get(track.mid)) is not None:
+                publisher = self.member(handle.server, handle.room, feed.feed_id)
+                named = Person(f"feed {feed.feed_id}", short(feed.feed_display or str(track.feed)))
+                sender = publisher.person if publisher else named
+                origin = feed.feed_id, feed.feed_mid
+        ssrc, repair_ssrcs = handle.ssrcs.get((track.direction, track.mid), (None, ()))
+        if (told := track.told) is not None:  # what is known stays so while a call is taken down
+            ssrc = ssrc or told.ssrc
+            sender, receiver = _better(sender, told.sender), _better(receiver, told.receiver)
+        return Described(
+            now,
+            SOURCE,
+            track.number,
+            f"{handle.id}/{track.direction}/{track.feed}/{track.place}",
+            track.kind,
+            track.direction,
+            server=handle.server or None,
+            room=None if handle.room is None else str(handle.room),
+            sender=sender,
+            receiver=receiver,
+            publication=origin and (handle.server, handle.room, *origin),
+            ssrc=ssrc,
+            repair_ssrcs=repair_ssrcs,
+            codec=track.codec and track.codec.lower(),
+            has_rtx=handle.has_rtx.get(track.mid, None if track.kind == "video" else False),
+            ice_user=handle.ice_user,
+        )
+
+
+def _better(new: Person | None, old: Person | None) -> Person | None:
+    return old if old and new and old.name and old.key != new.key else new or old

@@ -1,0 +1,191 @@
+"""Begins, describes and ends the tracks of handles, and passes their counters on."""
+
+import itertools
+from collections.abc import Iterable
+from math import nan
+
+from qoemon.counters import Counters
+from qoemon.dialects.janus.handles import SOURCE, Directory, Handle, Track
+from qoemon.dialects.janus.schema import MOST_MIDS, Medium
+from qoemon.dialects.rows import Rows
+from qoemon.dialects.timeline import Timeline
+from qoemon.inputs import Direction, Input, Left, Reading, Vantage
+from qoemon.wire.sdp import Kind
+
+STALE_SECONDS = 30.0
+_JUMP_SECONDS = 0.5
+_SETTLED_READINGS = 4
+"""By then the events that name other handles have come, however late."""
+_RTP_HEADER_BYTES = 12
+_LONGEST_MS = 10_000
+"""A time that came out below zero has wrapped to hours."""
+_KINDS: dict[str, Kind] = dict.fromkeys(("video", "video-sim1", "video-sim2"), "video")
+_KINDS["audio"] = "audio"
+_BOTH = (Reading.PACKETS, Reading.PAYLOAD_BYTES, Reading.LOST, Reading.NACKS, Reading.HEARD)
+_BOTH_WAYS = (*_BOTH, Reading.JITTER_SECONDS, Reading.RTT_SECONDS)
+
+
+class Tracks:
+    def __init__(self, directory: Directory, counters: Counters, most: int) -> None:
+        self._directory = directory
+        self._drops = counters.drops
+        self._room = most
+        self._numbers = itertools.count()
+        self.facts: list[Input] = []
+        self._ends: list[Input] = []
+        self._in = Rows(SOURCE, Vantage.GATEWAY_IN, *_BOTH_WAYS, Reading.REPAIRS)
+        self._out = Rows(
+            SOURCE, Vantage.GATEWAY_OUT, *_BOTH_WAYS, Reading.LINK_QUALITY, Reading.MUTED
+        )
+
+    def take(self) -> list[Input]:
+        inputs = [*self.facts, *self._in.take(), *self._out.take(), *self._ends]
+        self.facts, self._ends = [], []
+        return inputs
+
+    def read(self, handle: Handle, it: Medium, stamp: float, line: Timeline, now: float) -> None:
+        rtt = it.rtt / 1000 if 0 < it.rtt < _LONGEST_MS else nan
+        if (packets := it.packets_received) and (
+            track := self._next(handle, it, "uplink", packets, stamp, line, now)
+        ):
+            lost = _signed(it.lost)
+            if packets != track.packets:
+                track.packets, track.flowed_at = packets, now
+                handle.signs_of_life += 1
+            # Janus counts a gap up to a second before its repair.
+            unrepaired = min(lost, track.far_figures) - it.retransmissions_received
+            if unrepaired > track.unrepaired:
+                track.unrepaired, track.damaged_at = unrepaired, now
+            track.far_figures = lost
+            self._in.cells += (
+                track.number,
+                stamp + track.offset,
+                packets,
+                it.bytes_received - _RTP_HEADER_BYTES * packets,
+                lost,
+                it.nacks_sent,
+                handle.signs_of_life,
+                it.jitter_local / 1000 if it.jitter_local < _LONGEST_MS else nan,
+                rtt,
+                it.retransmissions_received,
+            )
+        if (packets := it.packets_sent) and (
+            track := self._next(handle, it, "downlink", packets, stamp, line, now)
+        ):
+            track.packets, lost, quality = packets, it.lost_by_remote, it.out_media_link_quality
+            # Until the viewer's first report, its figures are 0 whatever happens.
+            reported = it.out_link_quality or lost or it.rtt
+            latest = it.rtt_values and it.rtt_values.ntp
+            figures = hash((it.rtt, it.jitter_remote, lost, quality, it.nacks_received, latest))
+            if figures != track.far_figures:
+                track.far_figures = figures
+                handle.signs_of_life += bool(reported)
+            self._out.cells += (
+                track.number,
+                stamp + track.offset,
+                packets,
+                it.bytes_sent - _RTP_HEADER_BYTES * packets,
+                _signed(lost) if reported else nan,
+                it.nacks_received,
+                handle.signs_of_life or nan,
+                it.jitter_remote / 1000 if reported and it.jitter_remote < _LONGEST_MS else nan,
+                rtt,
+                quality / 100 if 0 < quality <= 100 else nan,
+                track.muted,
+            )
+
+    def describe(self, handle: Handle, tracks: Iterable[Track], now: float) -> None:
+        for track in tracks:
+            described = self._directory.describe(handle, track, now)
+            if track.told is None or described[1:] != track.told[1:]:
+                track.told = described
+                self.facts.append(described)
+
+    def follow_feeds(self, handle: Handle, stamp: float, now: float) -> None:
+        """Ends the downlinks that now carry another publisher, or none."""
+        for key, track in list(handle.downlinks.items()):
+            feed = handle.feeds.get(track.mid)
+            if track.feed is None and feed is not None:  # its statistics overtook the news
+                track.feed = feed.feed_id
+                track.place = _place(handle.downlinks, track)
+            elif track.feed != (feed and feed.feed_id):
+                handle.remapped_stamp = max(handle.remapped_stamp, stamp)
+                self._end(handle.downlinks.pop(key), now)
+        self.describe(handle, handle.tracks, now)
+
+    def end_all(self, handle: Handle, now: float) -> None:
+        for tracks in (handle.uplinks, handle.downlinks):
+            while tracks:
+                self._end(tracks.popitem()[1], now)
+
+    def _end(self, track: Track, now: float) -> None:
+        self._room += 1
+        self._ends.append(Left(now, SOURCE, track.number))
+
+    def _next(
+        self,
+        handle: Handle,
+        it: Medium,
+        direction: Direction,
+        packets: int,
+        stamp: float,
+        line: Timeline,
+        now: float,
+    ) -> Track | None:
+        """The track of which this is the next reading. None if it is no news."""
+        tracks = handle.uplinks if direction == "uplink" else handle.downlinks
+        track = tracks.get((it.mid, it.media))
+        if track is None and not (track := self._begin(handle, it, direction, stamp, line.offset)):
+            return None
+        if stamp < track.stamp and packets > track.packets:  # Janus's clock was set back
+            line.restart(stamp, now)
+        offset = line.offset
+        if stamp + offset < now - STALE_SECONDS:
+            self._drops["janus_stale_events"] += 1
+            return None
+        if not -_JUMP_SECONDS < offset - track.offset < _JUMP_SECONDS:
+            # After a step of the clock, or while a backlog drains, no rate spans the jump.
+            self._ends.append(Left(now, SOURCE, track.number))
+            track.number, track.readings = next(self._numbers), 0
+            if stamp < track.stamp:
+                handle.began_stamp = handle.subscription_stamp = handle.remapped_stamp = stamp
+        elif stamp <= track.stamp or stamp + offset <= track.stamp + track.offset:
+            return None
+        track.stamp, track.offset = stamp, offset
+        track.readings += 1
+        if track.readings in (1, _SETTLED_READINGS) or it.codec != track.codec:
+            track.codec = it.codec
+            self.describe(handle, [track], now)
+        return track
+
+    def _begin(
+        self, handle: Handle, it: Medium, direction: Direction, stamp: float, offset: float
+    ) -> Track | None:
+        tracks = handle.uplinks if direction == "uplink" else handle.downlinks
+        kind, mid = _KINDS.get(it.media), it.mid or it.media[:5]
+        feed = handle.feeds.get(mid) if direction == "downlink" else None
+        # Janus goes on telling the counts of a mid whose publisher has gone.
+        vacant = direction == "downlink" and mid in handle.vacant_mids
+        if kind is None or stamp <= handle.remapped_stamp or vacant:
+            return None
+        if self._room <= 0 or len(tracks) >= MOST_MIDS:
+            self._drops["janus_too_many_media"] += 1
+            return None
+        self._room -= 1
+        handle.began_stamp = min(handle.began_stamp, stamp)
+        feed_id = feed.feed_id if feed else None
+        track = Track(next(self._numbers), mid, kind, direction, it.codec, feed_id, 0, offset)
+        track.place = _place(tracks, track)
+        tracks[it.mid, it.media] = track
+        return track
+
+
+def _place(tracks: dict[tuple[str, str], Track], new: Track) -> int:
+    alike = (each for each in tracks.values() if (each.kind, each.feed) == (new.kind, new.feed))
+    taken = {each.mid: each.place for each in alike if each is not new}
+    return taken.get(new.mid, min(set(range(len(taken) + 1)) - set(taken.values())))
+
+
+def _signed(lost: int) -> int:
+    """As RTCP's 24 bits have it."""
+    return (lost + 0x800000 & 0xFFFFFF) - 0x800000
