@@ -1,0 +1,83 @@
+"""Which side a stream's damage points to, whether or not it was enough to hurt."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from qoemon.blame import damage
+from qoemon.blame.damage import Flags
+from qoemon.blame.spread import Groups, Poll, Vote
+from qoemon.blame.words import Finding
+from qoemon.windows import Windows
+from qoemon.wire.columns import Floats, Ints
+
+_FAINT = 0.4
+_LEAST_PEOPLE_OF_A_CALL = 3
+"""On a busy gateway, two bad links often meet in one call by chance."""
+
+
+class Pointers(NamedTuple):
+    finding: Ints
+    strained: Flags
+    """A link on the stream's path shows damage."""
+    inherited: Floats
+
+
+class Sides:
+    def __init__(self) -> None:
+        self._uplinks, self._downlinks = Poll(), Poll()
+
+    def weigh(self, windows: Windows, upstream: Ints, servers: Ints, before: Floats) -> Pointers:
+        """`before` is what each stream inherited one window ago."""
+        up, down = (windows["direction"] == word for word in ("uplink", "downlink"))
+        felt = damage.felt(windows)
+        seen = damage.witnessed(windows, felt)
+        of_uplink = seen.of_upstream(upstream)
+        inherited = of_uplink.worst()
+        uplink_seen = ~np.isnan(inherited)
+        # A freeze reaches the viewer, and its reports reach us, after it left the uplink.
+        lately = np.fmax(inherited, before / 2)
+        own = felt.beyond(of_uplink)
+
+        receivers, senders = Groups(windows["receiver"]), Groups(windows["sender"])
+        clean_feed = down & (lately < 1)
+        seen_votes = Vote.on(seen.beyond(of_uplink), clean_feed)
+        other_feeds = receivers.others(Vote.on(own, clean_feed))
+        other_viewers = senders.others(seen_votes)
+        only_this_feed = (other_feeds.bad == 0) & (other_feeds.judged > 0)
+        all_its_viewers = (other_viewers.clean == 0) & (other_viewers.bad > 0)
+
+        uplink_votes = senders.one_vote_each(Vote.on(seen.worst(), up))
+        viewer_votes = Vote(*(flags & uplink_seen for flags in seen_votes))
+        most_uplinks = _most(self._uplinks, windows, servers, uplink_votes)
+        most_viewers = _most(
+            self._downlinks, windows, servers, receivers.one_vote_each(viewer_votes)
+        )
+        by_uplink = (lately >= 1) & (only_this_feed | ~(own > 2 * lately))
+        rules = [
+            ((up | by_uplink) & most_uplinks, Finding.MOST_UPLINKS),
+            (up | by_uplink, Finding.UPLINK),
+            (~down, Finding.GATEWAY_UNKNOWN),
+            (most_viewers, Finding.MOST_VIEWERS),
+            (only_this_feed & (all_its_viewers | (lately >= _FAINT)), Finding.UPLINK),
+            (uplink_seen & (own >= _FAINT) & (own > lately), Finding.DOWNLINK),
+            (lately >= _FAINT, Finding.UPLINK),
+            (felt.round_trip >= 1, Finding.DOWNLINK),
+            (other_feeds.bad > other_feeds.clean, Finding.DOWNLINK),
+            ((own >= _FAINT) & (other_viewers.clean > other_viewers.bad), Finding.DOWNLINK),
+            (uplink_seen, Finding.LINKS_LOOK_CLEAN),
+        ]
+        conditions, findings = zip(*rules, strict=True)
+        finding = np.select(conditions, findings, Finding.UPLINK_UNSEEN)
+        return Pointers(finding, np.fmax(felt.worst(), inherited) >= 1, np.nan_to_num(inherited))
+
+
+def _most(poll: Poll, windows: Windows, servers: Ints, vote: Vote) -> Flags:
+    """Whether most of these links are bad, in each row's call or on its whole gateway."""
+    in_call = Groups(windows["call"]).count(vote)
+    most = in_call.most() & (in_call.bad >= _LEAST_PEOPLE_OF_A_CALL)
+    end = float(windows["end"].max())
+    for server in np.unique(servers).tolist():
+        here = servers == server
+        most |= here & poll.count(end, server, Vote(vote.judged & here, vote.bad & here)).most()
+    return most

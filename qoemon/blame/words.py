@@ -1,0 +1,46 @@
+"""The words of the `blame` and `blame_detail` columns."""
+
+from enum import IntEnum
+
+import numpy as np
+
+BLAMES = ("sender", "receiver", "gateway", "unknown")
+DETAILS = {
+    "uplink": "The damage is there before the gateway, on the sender's uplink.",
+    "cpu": "The sender's browser says that it is short of CPU.",
+    "bandwidth": "The sender's browser says that it is short of bandwidth.",
+    "downlink": "The gateway got this stream in better shape than the viewer did.",
+    "most uplinks": "Most people's uplinks are damaged at once.",
+    "most viewers": "Most viewers of clean uplinks are hurt at once.",
+    "uplink unseen": (
+        "The sender's uplink is not seen. A capture at the gateway, or its events, would settle it."
+    ),
+    "gateway unknown": (
+        "It is not known which end is the gateway. Setting gateway_addresses would settle it."
+    ),
+    "links look clean": (
+        "Neither link shows the damage. Both browsers' statistics would settle it."
+    ),
+}
+"""Why that side is blamed, or what input would settle an `unknown`."""
+
+
+class Finding(IntEnum):
+    """In the order of `DETAILS`."""
+
+    NONE = 0
+    UPLINK = 1
+    CPU = 2
+    BANDWIDTH = 3
+    DOWNLINK = 4
+    MOST_UPLINKS = 5
+    MOST_VIEWERS = 6
+    UPLINK_UNSEEN = 7
+    GATEWAY_UNKNOWN = 8
+    LINKS_LOOK_CLEAN = 9
+
+
+DETAIL_OF_FINDING = np.array([None, *DETAILS], object)
+BLAME_OF_FINDING = np.array(
+    [None, *["sender"] * 3, "receiver", *["gateway"] * 2, *["unknown"] * 3], object
+)
