@@ -1,0 +1,161 @@
+"""Simulated datagrams, kept small, and the forms in which qoemon's sources meet them."""
+
+import struct
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import NDArray
+
+from qoemon.wire.columns import Bytes, Flags, Floats, Ints, Rows
+from qoemon.wire.datagrams import IPV4_MAPPED, Datagrams, Flow
+
+HEAD_BYTES = 32
+"""Of a datagram that is not kept whole. The rest of it is noise."""
+WHOLE = 1500
+"""As a snap length."""
+_NOISE = np.frombuffer(np.random.default_rng(0).bytes(2**16 + WHOLE), np.uint8)
+_IP_AND_UDP_BYTES, _ETHERNET = 28, np.frombuffer(bytes(12) + b"\x08\0", np.uint8)
+_ROWS_AT_ONCE = 2**14
+_RING_BLOCK_HEAD, _RING_PACKET_HEAD = 48, 80
+_ROW = np.dtype(
+    [("time", "f8"), ("offset", "i8"), ("flow", "i4"), ("size", "i2"), ("whole", "?")], align=True
+)
+
+
+def noise(places: Ints, width: int) -> Bytes:
+    return sliding_window_view(_NOISE, width)[places * 40_503 % 2**16]
+
+
+def words(*columns: Ints | Flags | int, order: str = ">") -> Bytes:
+    """A row of 32-bit words, as bytes, for each row of the columns."""
+    table = np.empty((max(np.size(c) if np.ndim(c) else -1 for c in columns), len(columns)), "u4")
+    for place, column in enumerate(columns):
+        table[:, place] = column if np.ndim(column) else column & 0xFFFFFFFF
+    return (table.byteswap(inplace=True) if order == ">" else table).view(np.uint8)
+
+
+@dataclass
+class Capture:
+    """Datagrams in order of time, over IPv4."""
+
+    rows: NDArray[np.void]
+    data: Bytes
+    flows: Ints
+    """[flow, source host and port and destination host and port]"""
+
+    @classmethod
+    def of(
+        cls, flow: Flow, time: Floats, size: Ints, data: Bytes, back: Flags | bool = False
+    ) -> Self:
+        """`data` is a head for each row, or all the datagrams end to end. Not yet in order."""
+        rows = np.empty(len(time), _ROW)
+        rows["time"], rows["flow"], rows["size"], rows["whole"] = time, back, size, data.ndim == 1
+        kept = size if data.ndim == 1 else np.full(len(time), HEAD_BYTES)
+        rows["offset"] = np.cumsum(kept) - kept
+        return cls(rows, data.ravel(), np.array([flow, flow.reversed()]) & 0xFFFFFFFF)
+
+    @classmethod
+    def join(cls, captures: Iterable[Self]) -> Self:
+        rows, data, flows = [], [], []
+        byte_count = flow_count = 0
+        for capture in captures:
+            rows.append(capture.rows.view("V24").copy().view(_ROW))
+            rows[-1]["offset"] += byte_count
+            rows[-1]["flow"] += flow_count
+            data.append(capture.data)
+            flows.append(capture.flows)
+            byte_count, flow_count = byte_count + len(data[-1]), flow_count + len(flows[-1])
+        joined = np.concatenate([each.view("V24") for each in rows]).view(_ROW)
+        del rows
+        joined = joined.take(np.argsort(joined["time"], kind="stable"))
+        return cls(joined, np.concatenate([*data, _NOISE[:WHOLE]]), np.concatenate(flows))
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    @property
+    def time(self) -> Floats:
+        return self.rows["time"]
+
+    def select(self, rows: Rows) -> Self:
+        return replace(self, rows=self.rows[rows])
+
+    def between(self, start: float, end: float) -> Self:
+        return self.select(slice(*np.searchsorted(self.time, (start, end))))
+
+    def batches(self, rows: int = _ROWS_AT_ONCE) -> Iterator[Self]:
+        return (self.select(slice(at, at + rows)) for at in range(0, len(self), rows))
+
+    def datagrams(self, snap: int = WHOLE) -> Datagrams:
+        """With at most `snap` bytes of each payload."""
+        size = self.rows["size"].astype(np.int64)
+        source, source_port, destination, port = self.flows.T[:, self.rows["flow"]]
+        payloads, high = self._payloads(snap), np.zeros(len(self), np.int64)
+        return Datagrams(
+            *(payloads.ravel(), self.time.copy(), np.arange(len(self)) * payloads.shape[1]),
+            *(size, np.minimum(size, snap), high, source | IPV4_MAPPED, source_port),
+            *(high, destination | IPV4_MAPPED, port),
+        )
+
+    def frames(self, snap: int) -> tuple[Bytes, Ints]:
+        """A row of at most `snap` bytes for each Ethernet frame, and each frame's whole length."""
+        packets, length = self._ip_packets(snap - len(_ETHERNET))
+        return np.hstack([np.tile(_ETHERNET, (len(self), 1)), packets]), length + len(_ETHERNET)
+
+    def write_pcap(self, path: Path, snap: int = 128) -> Path:
+        with path.open("wb") as file:
+            file.write(struct.pack("<IHHiIII", 0xA1B2C3D4, 2, 4, 0, 0, snap, 1))
+            for batch in self.batches():
+                frames, length = batch.frames(snap)
+                stamp = np.divmod(np.rint(batch.time * 1e6).astype(np.int64), 10**6)
+                head = words(*stamp, np.minimum(length, snap), length, order="<")
+                file.write(_cut(np.hstack([head, frames]), 16 + length).data)
+        return path
+
+    def ring_blocks(self, snap: int = 128, block_bytes: int = 2**19) -> Iterator[bytes]:
+        """As Linux fills a TPACKET_V3 ring for a socket that is given IP packets."""
+        for batch in self.batches(
+            (block_bytes - _RING_BLOCK_HEAD) // (_RING_PACKET_HEAD + snap + 8)
+        ):
+            packets, length = batch._ip_packets(snap)
+            captured = np.minimum(length, snap)
+            step = _RING_PACKET_HEAD + captured + 7 & ~7
+            stamp = np.divmod(np.rint(batch.time * 1e6).astype(np.int64), 10**6)
+            fields = (
+                step,
+                stamp[0],
+                stamp[1] * 1000,
+                captured,
+                length,
+                1,
+                _RING_PACKET_HEAD * 0x10001,
+            )
+            head = words(*fields, *[0] * 5, 0x0008_0011, 2, 0x0600_0001, *[0] * 5, order="<")
+            body = _cut(np.hstack([head, packets, packets[:, :8]]), step).tobytes()
+            sizes = len(batch), _RING_BLOCK_HEAD, _RING_BLOCK_HEAD + len(body)
+            yield struct.pack("=6I24x", 2, _RING_BLOCK_HEAD, 1, *sizes) + body
+
+    def _payloads(self, snap: int) -> Bytes:
+        offset, size = self.rows["offset"], self.rows["size"].astype(np.int64)
+        width = max(HEAD_BYTES, min(snap, size.max(initial=0)))
+        payloads = noise(offset // HEAD_BYTES + size, width)
+        payloads[:, :HEAD_BYTES] = sliding_window_view(self.data, HEAD_BYTES)[offset]
+        whole = np.flatnonzero(self.rows["whole"])
+        payloads[whole] = sliding_window_view(self.data, width)[offset[whole]]
+        return payloads[:, :snap] if snap < width else payloads
+
+    def _ip_packets(self, snap: int) -> tuple[Bytes, Ints]:
+        length = self.rows["size"].astype(np.int64) + _IP_AND_UDP_BYTES
+        source, source_port, destination, port = self.flows.T[:, self.rows["flow"]]
+        ip = 0x4500_0000 | length, 0x4000, 0x4011_0000, source, destination
+        head = words(*ip, source_port << 16 | port, length - 20 << 16)
+        return np.hstack([head, self._payloads(snap - _IP_AND_UDP_BYTES)]), length
+
+
+def _cut(table: Bytes, lengths: Ints) -> Bytes:
+    """The start of each row, end to end."""
+    return table[np.arange(table.shape[1], dtype=np.int16) < lengths.astype(np.int16)[:, None]]

@@ -1,0 +1,126 @@
+"""What a browser's encoders make: frames, cut into packets."""
+
+from dataclasses import dataclass, fields
+from math import inf
+from typing import Self
+
+import numpy as np
+
+from qoemon.simulate.links import Link, during
+from qoemon.simulate.scenario import Camera, Microphone, Span
+from qoemon.wire.columns import Flags, Floats, Ints, changes
+
+AUDIO_PACKET_SECONDS, SILENCE = 0.02, 127
+_MOST_PAYLOAD_BYTES, _PACING_SECONDS = 1170, 0.0003
+_KEYFRAME_WEIGHT, _SIZE_SPREAD = 4, 0.15
+_LOWER_LAYER_SHARE, _LEAST_BITRATE, _AUDIO_ALLOWANCE = 0.3, 30_000, 60_000
+_DTX_PACKETS = 20
+
+
+@dataclass
+class Packets:
+    """A track's packets in order of sequence number."""
+
+    time: Floats
+    """When it is first sent. `NEVER` where an SFU leaves a gap, for what it did not get."""
+    taken: Floats
+    """When its frame was captured."""
+    size: Ints
+    frame: Ints
+    part: Ints
+    marker: Flags
+    key: Flags
+    detail: Ints
+    """The picture's height, or the audio's level in -dBov."""
+
+    def __len__(self) -> int:
+        return len(self.time)
+
+    @property
+    def ids(self) -> Ints:
+        return self.frame << 12 | self.part
+
+    def select(self, rows: Ints | Flags) -> Self:
+        return type(self)(*(getattr(self, field.name)[rows] for field in fields(self)))
+
+    @classmethod
+    def join(cls, parts: list[Self]) -> Self:
+        return cls(*(np.concatenate([getattr(p, f.name) for p in parts]) for f in fields(cls)))
+
+
+def cut(counts: Ints) -> tuple[Ints, Ints, Flags]:
+    """For frames of so many packets: each packet's frame, its place there, and its marker."""
+    frame = np.repeat(np.arange(len(counts)), counts)
+    part = np.arange(len(frame)) - (np.cumsum(counts) - counts)[frame]
+    return frame, part, part == counts[frame] - 1
+
+
+class Encoder:
+    """A camera's frames, at the bit rates that its uplink seems to allow."""
+
+    def __init__(self, camera: Camera, span: Span, uplink: Link, seed: int) -> None:
+        self.camera, rng = camera, np.random.default_rng(seed)
+        taken = np.arange(*span, 1 / camera.frame_rate)
+        self.taken = taken + rng.uniform(0, 0.002, len(taken))
+        steps_down = np.arange(camera.layers)[::-1]
+        self.full_rates = camera.bitrate * _LOWER_LAYER_SHARE**steps_down
+        allowed = np.maximum(uplink.estimate(self.taken) - _AUDIO_ALLOWANCE, _LEAST_BITRATE)
+        fitting = np.searchsorted(np.cumsum(self.full_rates), allowed)
+        self.best = np.where(during(camera.off, self.taken), -1, np.maximum(fitting - 1, 0))
+        """For each frame, the highest layer that is sent, or -1."""
+        self._share = np.minimum(allowed / self.full_rates[0], 1)
+        self._heights = camera.height >> steps_down
+        self._weights = rng.lognormal(-(_SIZE_SPREAD**2) / 2, _SIZE_SPREAD, (3, len(taken)))
+        self.keys = changes(self.best)
+        if camera.keyframe_seconds < inf:
+            self.keys[:: round(camera.keyframe_seconds * camera.frame_rate)] = True
+
+    def ask_for_keyframes(self, times: Floats) -> bool:
+        """True if that changes anything."""
+        frames = np.searchsorted(self.taken, times)
+        frames = frames[frames < len(self.taken)]
+        is_new = not self.keys[frames].all()
+        self.keys[frames] = True
+        return is_new
+
+    def place_in_clip(self, frame: Ints) -> Ints:
+        keys = np.flatnonzero(self.keys)
+        since_key = frame - keys[np.searchsorted(keys, frame, "right") - 1]
+        return since_key % len(self.camera.clip or ())
+
+    def packets(self, layer: int) -> Packets:
+        frames = np.flatnonzero(self.best >= layer)
+        keys, share = self.keys[frames], self._share[frames]
+        if self.camera.clip:
+            payloads = [self.camera.clip[place] for place in self.place_in_clip(frames).tolist()]
+            keys = self.place_in_clip(frames) == 0
+            row, part, marker = cut(np.array([len(each) for each in payloads]))
+            size = np.array([len(payload) for each in payloads for payload in each])
+        else:
+            usual = self.full_rates[layer] * share / 8 / self.camera.frame_rate
+            weight = self._weights[layer, frames] * np.where(keys, _KEYFRAME_WEIGHT, 1)
+            total = (usual * weight).astype(np.int64) + 10
+            counts = -(-total // _MOST_PAYLOAD_BYTES)
+            row, part, marker = cut(counts)
+            size = (total[row] + part) // counts[row]
+        taken = self.taken[frames][row]
+        time = np.maximum.accumulate(taken + 0.004 + 0.0001 * layer + part * _PACING_SECONDS)
+        height = self._heights[layer] >> (share < 0.2)[row]
+        return Packets(time, taken, size, frames[row], part, marker, keys[row], height)
+
+
+def speech(microphone: Microphone, span: Span, red: bool, seed: int) -> Packets:
+    """Opus at a varying bit rate, in packets of 20 ms."""
+    rng = np.random.default_rng(seed)
+    taken = np.arange(*span, AUDIO_PACKET_SECONDS)
+    frame, muted = np.arange(len(taken)), during(microphone.muted, taken)
+    usual = microphone.bitrate / 8 * AUDIO_PACKET_SECONDS
+    size = np.where(muted, 3 if microphone.dtx else 32, usual * rng.normal(1, 0.12, len(taken)))
+    size = size.astype(np.int64)
+    if red:
+        size += np.roll(size, 1) + 5
+    level = np.where(muted, SILENCE, rng.integers(15, 60, len(taken)))
+    time = taken + rng.uniform(0.001, 0.002, len(taken))
+    first = frame == 0
+    packets = Packets(time, taken, size, frame, np.zeros_like(frame), first, first, level)
+    return packets.select(~muted | (frame % _DTX_PACKETS == 0)) if microphone.dtx else packets

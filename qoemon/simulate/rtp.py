@@ -1,0 +1,158 @@
+"""A leg's media, repairs and probes as RTP, with Chromium's header extensions."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from qoemon.simulate.capture import HEAD_BYTES, Capture, noise, words
+from qoemon.simulate.links import NEVER
+from qoemon.simulate.media import SILENCE
+from qoemon.simulate.tracks import Track, Trips
+from qoemon.simulate.truth import Leg
+from qoemon.wire.columns import Bytes, Floats, Ints
+
+TAG_BYTES = 10
+_PADDING_BYTES, _PADDED = 255, 0x20
+_PROBE_SSRC, _PROBE_TYPE, _PROBE_BYTES = 1234, 127, 1000
+# Each element's first byte: its id, and its length less one.
+_AUDIO_LEVEL, _SEND_TIME, _TRANSPORT_CC, _MID = 0x10, 0x22, 0x31, 0x40
+
+
+class Sending(NamedTuple):
+    """The packets of one SSRC."""
+
+    track: Track
+    trips: Trips
+    """The row is -1 where it carries none of the track's packets."""
+    ssrc: int
+    payload_type: int
+    sequence: Ints
+    ticks: Ints
+    size: Ints
+
+
+def sendings(leg: Leg) -> list[Sending]:
+    found = []
+    videos = [track for track in leg.tracks if track.rtx_ssrc]
+    style = "padding" if leg.is_uplink else leg.room.sfu.probes
+    probes = Trips(np.full(len(leg.probes), -1), leg.probes, leg.link.cross(leg.probes))
+    rtx_sequences: dict[int, int] = {}
+    for track in leg.tracks:
+        found.append(media(track))
+        if track.rtx_ssrc:
+            extra = probes if track is videos[0] and style != "own ssrc" else Trips()
+            first = rtx_sequences.get(track.ssrc, track.first_sequence * 7 % 2**15 or 1)
+            found.append(_repairs(track, extra, style == "copies", first))
+            rtx_sequences[track.ssrc] = first + len(found[-1].size)
+    if videos and style == "own ssrc":
+        count = np.arange(len(leg.probes))
+        sizes = np.full(len(count), _PROBE_BYTES)
+        found.append(Sending(videos[0], probes, _PROBE_SSRC, _PROBE_TYPE, count, 20 * count, sizes))
+    return [sending for sending in found if len(sending.size)]
+
+
+def media(track: Track) -> Sending:
+    packets = track.packets
+    rows = np.arange(len(packets))
+    numbers = track.first_sequence + rows, track.ticks(packets.taken), packets.size
+    trips = Trips(rows, packets.time, track.arrival)
+    return Sending(track, trips, track.ssrc, track.payload_type, *numbers)
+
+
+def _repairs(track: Track, probes: Trips, copies: bool, first_sequence: int) -> Sending:
+    packets = track.packets
+    probes = probes.select(probes.sent < track.span[1])
+    if copies:
+        order = np.argsort(packets.time, kind="stable")
+        sent = np.searchsorted(packets.time[order], probes.sent)
+        probes = probes._replace(row=order[sent - 1]).select(sent > 0)
+    trips = Trips.join([track.resent, probes])
+    order = np.argsort(trips.sent, kind="stable")
+    trips = trips.select(order)
+    ticks = np.where(trips.row < 0, 0, track.ticks(packets.taken[trips.row]))
+    size = np.where(trips.row < 0, _PADDING_BYTES, packets.size[trips.row] + 2)
+    numbers = first_sequence + np.arange(len(order)), ticks, size
+    return Sending(track, trips, track.rtx_ssrc or 0, track.payload_type + 1, *numbers)
+
+
+def has_transport_cc(leg: Leg, track: Track) -> bool:
+    sfu = leg.room.sfu
+    negotiated = leg.room.encrypted and (leg.is_uplink or sfu.feedback == "transport-cc")
+    return negotiated and (track.kind == "video" or sfu.audio_transport_cc)
+
+
+def media_of(leg: Leg) -> Capture:
+    found = sendings(leg)
+    counted = [each.trips.sent for each in found if has_transport_cc(leg, each.track)]
+    counts = np.argsort(np.argsort(np.concatenate([[], *counted]), kind="stable")) + 1
+    parts = []
+    for sending in found:
+        track, (rows, sent, arrival) = sending.track, sending.trips
+        elements: list[Ints | int] = []
+        if track.kind == "audio" and (leg.is_uplink or leg.room.sfu.audio_level):
+            level = track.packets.detail[rows]
+            elements += [_AUDIO_LEVEL, level | (level < SILENCE) << 7]
+        if track.kind == "video" and not leg.is_uplink:
+            clock = (sent * 2**18).astype(np.int64)
+            elements += [_SEND_TIME, clock >> 16, clock >> 8, clock]
+        if has_transport_cc(leg, track):
+            count, counts = counts[: len(rows)], counts[len(rows) :]
+            elements += [_TRANSPORT_CC, count >> 8, count]
+        if not leg.is_uplink:
+            elements += [_MID, ord("0") + (track.kind == "video")]
+        time = leg.seen(sent, arrival)
+        heads, header_bytes = headers(sending, elements)
+        size = header_bytes + sending.size + TAG_BYTES * leg.room.encrypted
+        seen = np.flatnonzero(time < NEVER)
+        if leg.room.encrypted:
+            parts.append(_captured(leg, time[seen], size[seen], heads[seen]))
+        else:
+            parts += _plain(leg, sending, time, size, heads, header_bytes)
+    return Capture.join(parts)
+
+
+def headers(sending: Sending, elements: list[Ints | int]) -> tuple[Bytes, int]:
+    """Each packet's first bytes, and how many of those are its header."""
+    rows, extension_words = sending.trips.row, -(-len(elements) // 4)
+    marker = sending.track.packets.marker[rows] & (rows >= 0)
+    padded = (rows < 0) & (sending.ssrc != _PROBE_SSRC)
+    first = (0x90 if elements else 0x80) | padded * _PADDED
+    start = first << 24 | marker << 23 | sending.payload_type << 16 | sending.sequence & 0xFFFF
+    extension = [0xBEDE_0000 | extension_words, *[0] * extension_words] if elements else []
+    fixed = words(start, sending.ticks, sending.ssrc, *extension)
+    heads = noise(sending.sequence + sending.ssrc, HEAD_BYTES)
+    heads[:, : fixed.shape[1]] = fixed
+    for place, element in enumerate(elements, 16):
+        heads[:, place] = element
+    return heads, fixed.shape[1]
+
+
+def _plain(
+    leg: Leg, sending: Sending, time: Floats, size: Ints, heads: Bytes, header_bytes: int
+) -> list[Capture]:
+    """What only clear RTP shows: a repair's first number, padding's length, and real video."""
+    track, rows = sending.track, sending.trips.row
+    if sending.ssrc == track.rtx_ssrc:
+        heads[:, header_bytes : header_bytes + 2] = words(track.first_sequence + rows)[:, 2:]
+    padded, seen = heads[:, 0] & _PADDED > 0, time < NEVER
+    whole = seen & (padded | (rows >= 0) & bool(track.payloads))
+    clear = iter(
+        track.payloads(track.packets.select(rows[whole & ~padded])) if track.payloads else ()
+    )
+    kept = header_bytes + 2 * (sending.ssrc == track.rtx_ssrc)
+    padding = bytes(_PADDING_BYTES - 1) + bytes([_PADDING_BYTES])
+    data = b"".join(
+        head[:header_bytes].tobytes() + padding
+        if is_padding
+        else head[:kept].tobytes() + next(clear)
+        for head, is_padding in zip(heads[whole], padded[whole], strict=True)
+    )
+    rest = seen & ~whole
+    return [
+        _captured(leg, time[whole], size[whole], np.frombuffer(data, np.uint8)),
+        _captured(leg, time[rest], size[rest], heads[rest]),
+    ]
+
+
+def _captured(leg: Leg, time: Floats, size: Ints, data: Bytes) -> Capture:
+    return Capture.of(leg.flow, leg.room.start + time, size, data)

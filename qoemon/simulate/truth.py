@@ -1,0 +1,98 @@
+"""Who sent what to whom, and what became of it. Times count from the room's start."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from math import inf
+
+import numpy as np
+
+from qoemon.simulate import playout
+from qoemon.simulate.links import NEVER, Link
+from qoemon.simulate.scenario import Person, Room, Span
+from qoemon.simulate.tracks import Track
+from qoemon.wire.columns import Floats
+from qoemon.wire.datagrams import Flow
+
+
+@dataclass(eq=False)
+class Stream:
+    """An uplink if it has no receiver. Only a downlink is shown and heard."""
+
+    room: Room
+    sender: Person
+    receiver: Person | None
+    span: Span
+    videos: list[Track]
+    """An uplink's layers, lowest first; or a downlink's one track."""
+    audio: Track | None
+
+    @property
+    def tracks(self) -> list[Track]:
+        return [*filter(None, [self.audio]), *self.videos]
+
+    @property
+    def ssrcs(self) -> set[int]:
+        return {track.ssrc for track in self.tracks}
+
+    @cached_property
+    def shown(self) -> playout.Shown:
+        assert self.sender.camera and self.receiver
+        unwatched = [*self.sender.camera.off, *self.receiver.hides]
+        return playout.show(self.videos[0], self.span[1], unwatched)
+
+    @cached_property
+    def heard(self) -> playout.Heard:
+        assert self.audio
+        return playout.hear(self.audio, self.room.sfu.red)
+
+    def frozen_seconds(self, start: float = 0, end: float = inf) -> float:
+        return float(np.diff(np.clip(self.shown.frozen, start, end)).sum()) if self.videos else 0.0
+
+    def concealed_ratio(self, start: float = 0, end: float = inf) -> float:
+        concealed = self.heard.concealed[(start <= self.heard.time) & (self.heard.time < end)]
+        return float(concealed.mean()) if len(concealed) else 0.0
+
+    def lost(self, kind: str) -> int:
+        """Packets that never came, by any way."""
+        return sum(int((each.got >= NEVER).sum()) for each in self.tracks if each.kind == kind)
+
+    def at_fault(self, start: float, end: float) -> set[str]:
+        """The sides whose link had trouble on this stream's way, in the words of `blame`."""
+        sides = {"sender": self.sender.uplink}
+        if self.receiver:
+            sides |= {"receiver": self.receiver.downlink, "gateway": self.room.gateway}
+        return {
+            side
+            for side, troubles in sides.items()
+            if any(each.start < end and start < each.end for each in troubles)
+        }
+
+
+@dataclass(eq=False)
+class Leg:
+    """All the media that goes one way between a person and the gateway."""
+
+    room: Room
+    person: Person
+    is_uplink: bool
+    span: Span
+    flow: Flow
+    link: Link
+    back: Link
+    seed: int
+    streams: list[Stream] = field(default_factory=list)
+    probes: Floats = field(default_factory=lambda: np.zeros(0))
+
+    @property
+    def tracks(self) -> list[Track]:
+        return [track for stream in self.streams for track in stream.tracks]
+
+    @property
+    def ice_users(self) -> tuple[str, str]:
+        """The gateway's fragment and the browser's."""
+        number = hash((*sorted(self.flow),))
+        return f"{number & 0xFFFFFFFF:08x}", f"{number >> 32 & 0xFFFFFFFF:08x}"
+
+    def seen(self, sent: Floats, arrival: Floats, forward: bool = True) -> Floats:
+        """When a capture at the gateway has what goes with the media, or against it."""
+        return arrival if forward == self.is_uplink else sent
