@@ -9,9 +9,11 @@ It is no browser: a sender's bit rate follows its link by a fixed rule, and repa
 a queue. Use it to test qoemon's logic, and real calls to measure accuracy.
 """
 
+from qoemon.simulate.browsers import client_statistics
 from qoemon.simulate.capture import Capture
 from qoemon.simulate.crowds import busy_rooms, capture_of
 from qoemon.simulate.habits import JANUS, JITSI, LIVEKIT, MEDIASOUP, SFUS, Habits
+from qoemon.simulate.janus import janus_events
 from qoemon.simulate.meeting import Meeting
 from qoemon.simulate.scenario import T0, Camera, Microphone, Person, Room, Trouble
 
@@ -32,4 +34,6 @@ __all__ = [
     "Trouble",
     "busy_rooms",
     "capture_of",
+    "client_statistics",
+    "janus_events",
 ]

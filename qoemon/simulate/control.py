@@ -14,6 +14,8 @@ from qoemon.simulate.tracks import Track, Trips, happened_by
 from qoemon.simulate.truth import Leg
 from qoemon.wire.columns import Floats, mix
 
+_LAST_PACKET_SECONDS = 0.02
+_GATEWAY_CNAME = "gateway"
 _VIEWER_SSRCS = {"video": 1, "audio": 0xFA17FA17}
 _BROWSER_REPORT_SECONDS = {"video": 1.0, "audio": 5.0}
 _GATEWAY_REPORT_SECONDS, _SILENT_TRACK_SECONDS = 1.0, 5.0
@@ -30,16 +32,12 @@ class _Messages(NamedTuple):
 
 def control_of(leg: Leg) -> Capture:
     messages = [each for each in _Schedule(leg).messages() if len(each.trips.sent)]
-    parts = [
-        _captured(leg, each) for each in (_encrypted(messages) if leg.room.encrypted else messages)
-    ]
-    if leg.room.encrypted and (leg.is_uplink or not leg.room.sfu.one_transport or _is_mute(leg)):
-        parts += [_captured(leg, each) for each in _stun(leg)]
-    return Capture.join(parts)
-
-
-def _is_mute(leg: Leg) -> bool:
-    return not (leg.person.camera or leg.person.microphone)
+    if leg.room.encrypted:
+        messages = list(_encrypted(messages))
+        publishes = leg.person.camera or leg.person.microphone
+        if leg.is_uplink or not (leg.room.sfu.one_transport and publishes):
+            messages += [*_stun(leg), _hang_up(leg)]
+    return Capture.join(_captured(leg, each) for each in messages)
 
 
 def _trips(leg: Leg, times: Floats, forward: bool) -> Trips:
@@ -59,19 +57,26 @@ class _Schedule:
     def messages(self) -> Iterator[_Messages]:
         leg = self._leg
         for stream in leg.streams:
-            cname = stream.sender.name
-            if leg.room.sfu.name == "janus" and not leg.is_uplink:
-                cname = "janus"
+            cname = (
+                stream.sender.name if leg.is_uplink else leg.room.sfu.cname or stream.sender.name
+            )
             for track in stream.tracks:
                 trips = self._reports[track]
                 report = rtcp.sender_reports(track, leg.room.start, trips.sent)
                 names = rtcp.names(track.ssrc, cname, len(trips.sent))
                 yield _Messages(True, trips, rtcp.compound(report, names))
                 yield from self._requests(track)
+                if not leg.room.encrypted:
+                    trips = _trips(leg, np.array([stream.span[1] + _LAST_PACKET_SECONDS]), True)
+                    yield _Messages(True, trips, rtcp.goodbye(track.ssrc))
         for reporter in dict.fromkeys(map(self._reporter, leg.tracks)):
             tracks = [track for track in leg.tracks if self._reporter(track) == reporter]
             times = self._times(leg.span, tracks[0].kind, not leg.is_uplink)
-            yield _Messages(False, _trips(leg, times, False), self._report(tracks, times))
+            report = self._report(tracks, times)
+            if not leg.room.encrypted:  # A browser that only receives gives no name.
+                cname = _GATEWAY_CNAME if leg.is_uplink else leg.person.name
+                report = rtcp.compound(report, rtcp.names(reporter, cname, len(times)))
+            yield _Messages(False, _trips(leg, times, False), report)
         if leg.room.encrypted:
             yield self._congestion_feedback()
 
@@ -159,14 +164,13 @@ def _stun(leg: Leg) -> Iterator[_Messages]:
         for since, until in leg.link.outages + leg.back.outages
     ]
     browser = np.concatenate([np.arange(start - 0.04, end, _STUN_SECONDS), *worried])
-    gateway = np.arange(start - 0.02, end, min(leg.room.sfu.stun_seconds, end))
+    period = leg.room.sfu.stun_seconds
+    gateway = np.zeros(0) if period is None else np.arange(start - 0.02, end, min(period, end))
     users = leg.ice_users
     for forward, times, user in (
         (leg.is_uplink, browser, users),
         (not leg.is_uplink, gateway, users[::-1]),
     ):
-        if times is gateway and leg.room.sfu.name == "mediasoup":
-            continue
         ids = mix((times * 1e6).astype(np.int64), leg.seed, forward)
         name = np.frombuffer(":".join(user).encode().ljust(20, b"\0"), np.uint8)
         # The rest is one attribute that a reader may ignore, in place of the integrity check.
@@ -182,6 +186,13 @@ def _stun(leg: Leg) -> Iterator[_Messages]:
         )
         answered = _trips(leg, asked.arrival + 0.0002, not forward)
         yield _Messages(not forward, answered, rtcp.Part.of(answer))
+
+
+def _hang_up(leg: Leg) -> _Messages:
+    """The browser's DTLS alert."""
+    alert = np.frombuffer(bytes.fromhex("15fefd0001000000000001001a") + bytes(26), np.uint8)
+    trips = _trips(leg, np.array([leg.span[1] + _LAST_PACKET_SECONDS]), leg.is_uplink)
+    return _Messages(leg.is_uplink, trips, rtcp.Part.of(alert[None]))
 
 
 def _captured(leg: Leg, messages: _Messages) -> Capture:

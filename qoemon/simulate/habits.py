@@ -28,7 +28,10 @@ class Habits:
     feedback: Literal["transport-cc", "remb"] = "transport-cc"
     reduced_size: bool = True
     """Otherwise a viewer's NACK or PLI follows a report."""
-    stun_seconds: float = inf
+    stun_seconds: float | None = None
+    """How often it checks on a browser. Infinity is once, at the start."""
+    cname: str | None = None
+    """In place of the publisher's."""
     gives_up_seconds: float = inf
     port: int | None = None
     """One for all transports."""
@@ -36,7 +39,7 @@ class Habits:
     """A person sends and receives on one address pair."""
 
 
-JANUS = Habits("janus", reduced_size=False)
+JANUS = Habits("janus", reduced_size=False, stun_seconds=inf, cname="janus")
 MEDIASOUP = Habits(
     "mediasoup",
     ssrcs="adjacent",

@@ -105,6 +105,10 @@ def keyframe_requests(reporter: int, track: Track, rows: int) -> Part:
     return Part.of(words(header(206, 1, np.full(rows, 3)), reporter, track.ssrc))
 
 
+def goodbye(ssrc: int) -> Part:
+    return Part.of(words(header(201, 0, np.full(1, 2)), ssrc, header(203, 1, np.full(1, 2)), ssrc))
+
+
 def opaque(kind: int, count: int, reporter: int, length_words: Ints) -> Part:
     """Feedback of which only the start and the length are made, for SRTCP to hide the rest."""
     data = np.zeros((len(length_words), 4 * length_words.max(initial=2)), np.uint8)

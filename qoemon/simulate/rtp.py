@@ -85,6 +85,7 @@ def media_of(leg: Leg) -> Capture:
     found = sendings(leg)
     counted = [each.trips.sent for each in found if has_transport_cc(leg, each.track)]
     counts = np.argsort(np.argsort(np.concatenate([[], *counted]), kind="stable")) + 1
+    mids = {track: leg.mids[each, track.kind] for each in leg.streams for track in each.tracks}
     parts = []
     for sending in found:
         track, (rows, sent, arrival) = sending.track, sending.trips
@@ -99,7 +100,7 @@ def media_of(leg: Leg) -> Capture:
             count, counts = counts[: len(rows)], counts[len(rows) :]
             elements += [_TRANSPORT_CC, count >> 8, count]
         if not leg.is_uplink:
-            elements += [_MID, ord("0") + (track.kind == "video")]
+            elements += [_MID, ord("0") + mids[track] % 10]
         time = leg.seen(sent, arrival)
         heads, header_bytes = headers(sending, elements)
         size = header_bytes + sending.size + TAG_BYTES * leg.room.encrypted

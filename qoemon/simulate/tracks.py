@@ -3,9 +3,10 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from qoemon.simulate.links import NEVER, Link
 from qoemon.simulate.media import Packets
@@ -37,7 +38,6 @@ class Counts(NamedTuple):
     """As a receiver has them at some times, before repair."""
 
     received: Ints
-    payload_bytes: Ints
     highest_row: Ints
     lost: Ints
     jitter_seconds: Floats
@@ -106,9 +106,8 @@ class Track:
 
     def sent_by(self, times: Floats) -> tuple[Ints, Ints]:
         """Packets and payload bytes, without those sent again."""
-        order = np.argsort(self.packets.time, kind="stable")
-        count = np.searchsorted(self.packets.time[order], times, "right")
-        return count, running(self.packets.size[order])[count]
+        sent = self.packets.time
+        return happened_by(sent, times), total_by(sent, self.packets.size, times)
 
     def counts(self, times: Floats) -> Counts:
         order = np.argsort(self.arrival, kind="stable")
@@ -119,12 +118,12 @@ class Track:
         swing = np.append(0, np.cumsum(np.abs(np.diff(arrival - self.packets.taken[order]))))
         jitter = (swing[last] - swing[np.maximum(last - _JITTER_PACKETS, 0)]) / _JITTER_PACKETS
         lost = np.where(count > 0, highest - order[0] + 1 - count, 0)
-        return Counts(count, running(self.packets.size[order])[count], highest, lost, jitter)
+        return Counts(count, highest, lost, jitter)
 
 
-def running(amounts: Ints) -> Ints:
-    """The total of the first 0, 1, 2 and so on."""
-    return np.append(0, np.cumsum(amounts))
+def total_by(events: Floats, amounts: NDArray[Any], times: Floats) -> NDArray[Any]:
+    order = np.argsort(events, kind="stable")
+    return np.append(0, np.cumsum(amounts[order]))[np.searchsorted(events[order], times, "right")]
 
 
 def happened_by(events: Floats, times: Floats) -> Ints:

@@ -93,6 +93,17 @@ class Leg:
         number = hash((*sorted(self.flow),))
         return f"{number & 0xFFFFFFFF:08x}", f"{number >> 32 & 0xFFFFFFFF:08x}"
 
+    @cached_property
+    def mids(self) -> dict[tuple[Stream, str], int]:
+        media = dict.fromkeys((each, track.kind) for each in self.streams for track in each.tracks)
+        return {medium: number for number, medium in enumerate(media)}
+
+    def round_trip(self, times: Floats) -> Floats:
+        """As measured at these times, or as usual where that measurement is lost."""
+        measured = self.back.cross(self.link.cross(times - 0.5)) - (times - 0.5)
+        usual = self.link.usual_delay(times) + self.back.usual_delay(times)
+        return np.where(measured < NEVER / 2, measured, usual)
+
     def seen(self, sent: Floats, arrival: Floats, forward: bool = True) -> Floats:
         """When a capture at the gateway has what goes with the media, or against it."""
         return arrival if forward == self.is_uplink else sent
