@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: build demo test lint benchmark
+.PHONY: build demo test lint benchmark lab
 
 # A minute shows one call going bad and recovering.
 demo: $(VENV)/.base
@@ -24,6 +24,12 @@ lint: $(VENV)/.lint
 
 benchmark: build
 	$(BIN)/python -m benchmarks
+
+# Records a quarter of an hour of real browser calls, and judges qoemon on them. Needs root.
+SEED ?= 0
+lab: build
+	$(BIN)/python -m lab record build/lab/$(SEED) --seed $(SEED)
+	$(BIN)/python -m lab compare build/lab/$(SEED)
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

@@ -4,8 +4,13 @@ from pathlib import Path
 
 import click
 
+from lab import report
+from lab.estimates import estimates
 from lab.record import record
 from lab.scenarios import scenarios
+from lab.truth import Recording
+
+_WAYS = ("capture", "events", "client", "joined")
 
 
 @click.group()
@@ -24,6 +29,21 @@ def record_command(folder: Path, names: tuple[str, ...], seed: int) -> None:
             click.echo(f"{scenario.name}: {scenario.media}, {scenario.browsers}")
             with contextlib.redirect_stdout(io.StringIO()):
                 record(scenario, folder / scenario.name)
+
+
+@main.command()
+@click.argument("folders", nargs=-1, required=True, type=click.Path(exists=True, path_type=Path))
+@click.option("--way", "ways", multiple=True, default=_WAYS, type=click.Choice(_WAYS))
+def compare(folders: tuple[Path, ...], ways: tuple[str, ...]) -> None:
+    """Judge qoemon on the recordings in or under FOLDERS."""
+    click.echo(report.HEADING)
+    found = []
+    for schedule in (each for folder in folders for each in sorted(folder.rglob("schedule.json"))):
+        recording = Recording(schedule.parent)
+        for estimate in (each for way in ways for each in estimates(recording, way)):
+            click.echo(report.row(estimate))
+            found.append(estimate)
+    click.echo("\n" + "\n".join(report.verdicts(found)))
 
 
 main()
