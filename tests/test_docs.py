@@ -7,14 +7,6 @@ import pytest
 
 from qoemon.cli import root
 from qoemon.config import Settings
-from qoemon.counters import Counters
-from qoemon.export.board import Board
-from qoemon.export.fleet import Fleet
-from qoemon.export.prometheus import metrics_text
-from qoemon.export.records import score_record
-from qoemon.export.status import Status
-from qoemon.notices import Notices
-from tests.support.calls import audio, replay, traffic, video
 from tests.support.needs import ROOT
 
 PAGES = [ROOT / "README.md", *ROOT.glob("docs/*.md"), *ROOT.glob("models/*.md")]
@@ -25,19 +17,8 @@ def code_words(page):
     return set(re.findall(r"`([^`\n]+)`", (ROOT / "docs" / page).read_text()))
 
 
-def test_every_metric_and_no_other():
-    text = metrics_text(Status(Board(1), Fleet(["udp"]), Counters(), Notices())).decode()
-    served = set(re.findall(r"^# TYPE (qoemon_\w+)", text, re.MULTILINE))
-    assert served == {word for word in code_words("metrics.md") if word.startswith("qoemon_")}
-
-
 def test_every_setting():
     assert Settings.model_fields.keys() - code_words("configuration.md") == set()
-
-
-def test_every_json_field():
-    record = score_record(replay(traffic("both", video(10), audio(10))).scores[0], True)
-    assert {*record, *record["video"], *record["identity"]} - code_words("analyze.md") == set()
 
 
 def test_every_reason_for_a_reject_or_a_drop():

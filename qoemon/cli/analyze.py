@@ -2,10 +2,8 @@
 
 import contextlib
 import io
-import json
 import os
 import sys
-from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -13,14 +11,12 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from qoemon.allocator import tune_for_batches
+from qoemon.cli.analyze_output import Output, name_of
 from qoemon.counters import Counters
-from qoemon.diagnosis import diagnose
 from qoemon.errors import UserError
-from qoemon.text import printable
 
 if TYPE_CHECKING:
     from qoemon.engine import Engine
-    from qoemon.export.report import Report
     from qoemon.scoring.score import Score
 
 _LONG_FILE_BYTES = 16 << 20
@@ -42,55 +38,15 @@ def command(
     file: str, as_json: bool, html: Path | None, show_identities: bool, **options: Any
 ) -> None:
     """Score the calls in a pcap or pcapng FILE, gzipped or not; - is standard input."""
-    from qoemon.export.records import score_record
-    from qoemon.export.summary import StreamSummary, summary_table
+    from qoemon.bridge import Bridge
 
-    report = _report(file, html, show_identities) if html else None
-    counters, scored, unscored = Counters(), 0, Counter[str]()
-    summaries: dict[str, StreamSummary] = {}
+    output, counters = Output([file], as_json, html, show_identities), Counters()
     warnings: list[str] = []
     with _engine(counters, **options) as engine:
-        for score in _scores(file, engine, counters, as_json and sys.stdout.isatty(), warnings):
-            scored += score.mos is not None
-            unscored[score.reason] += score.mos is None
-            if report:
-                report.add(score)
-            if as_json:
-                sys.stdout.write(json.dumps(score_record(score, with_identity=True)) + "\n")
-            else:
-                if (stream := score.window.stream) not in summaries:
-                    summaries[stream] = StreamSummary(score)
-                summaries[stream].add(score)
-    for warning in warnings:
-        _say(f"warning: {warning}")
-    if summaries:
-        click.echo(summary_table(summaries.values()))
-    if not scored and not +unscored:
-        _say(f"no calls were found in {_name(file)}")
-    faults = counters.rejects + counters.drops
-    findings = list(diagnose(faults, bool(counters.inputs), scored, +unscored).values())
-    for text in findings:
-        _say(text)
-    if report and html:
-        # A file is often named after the caller.
-        named = f"{_name(file)} is "
-        notices = [warning.replace(named, "The capture is ") for warning in warnings] + findings
-        try:
-            html.write_text(report.html(notices), encoding="utf-8")
-        except OSError as error:
-            raise UserError(f"cannot write {html}: {error.strerror}") from error
-
-
-def _report(file: str, html: Path, show_identities: bool) -> "Report":
-    """Refuses now what could only fail, or do harm, after a long analysis."""
-    from qoemon.export.report import Report
-
-    if str(html) == "-" or os.path.isdir(html) or not os.path.isdir(html.parent):  # noqa: PTH112
-        raise UserError(f"--html: {html} is not a file in a folder that exists")
-    with contextlib.suppress(OSError):
-        if os.path.samestat(html.stat(), os.stat(0 if file == "-" else file)):  # noqa: PTH116
-            raise UserError(f"--html: {html} is the capture itself")
-    return Report(show_identities)
+        scores = _scores(file, engine, counters, as_json and sys.stdout.isatty(), warnings)
+        for update in Bridge().in_order(scores):
+            output.add(update)
+    output.finish(counters, warnings)
 
 
 @contextlib.contextmanager
@@ -142,16 +98,8 @@ def _scores(
     try:
         opened = open(0 if file == "-" else file, "rb")  # noqa: SIM115, PTH123
     except OSError as error:
-        raise UserError(f"cannot read {_name(file)}: {error.strerror}") from error
+        raise UserError(f"cannot read {name_of(file)}: {error.strerror}") from error
     with opened:
-        capture = CaptureFile(opened, _name(file))
+        capture = CaptureFile(opened, name_of(file))
         yield from analyze(with_progress(capture, opened), engine, counters)
     warnings += capture.warnings
-
-
-def _name(file: str) -> str:
-    return "standard input" if file == "-" else file
-
-
-def _say(text: str) -> None:
-    click.echo(f"qoemon: {printable(text)}", err=True)

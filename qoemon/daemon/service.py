@@ -12,6 +12,7 @@ from typing import Any
 import uvloop
 
 from qoemon.allocator import tune_for_batches
+from qoemon.bridge import Bridge
 from qoemon.clock import Clock
 from qoemon.config import Settings
 from qoemon.counters import Counters
@@ -94,7 +95,7 @@ class Daemon:
 
     async def _keep_scoring(self) -> None:
         clock, watchman = self.inlet.clock, Watchman(self.status)
-        skipped = False
+        skipped, bridge = False, Bridge()
         while True:
             # Once a second, and just after each window can close. Timers may wake a little early.
             due = math.ceil(clock.now() + 0.1 - _TICK_PHASE_SECONDS) + _TICK_PHASE_SECONDS
@@ -107,8 +108,7 @@ class Daemon:
             if skipped := late > _INPUT_LAG_SECONDS and not skipped:
                 continue
             for update in self._engine.advance(due - _INPUT_LAG_SECONDS):
-                self.status.board.apply(update)
-                self.status.fleet.observe(update.scores)
+                self.status.apply(bridge.update(*update))
                 await asyncio.sleep(0.001)  # long enough for the sources' timers to fall due
             watchman.tick()
 

@@ -2,9 +2,11 @@
 
 from collections import Counter, deque
 
+import numpy as np
+
 from qoemon.diagnosis import diagnose
 from qoemon.export.status import Status
-from qoemon.tracking.windows import NO_MEDIA
+from qoemon.windows import NO_MEDIA
 
 _RECENT_TICKS = 30
 _PATIENCE_TICKS = 15
@@ -24,13 +26,14 @@ class Watchman:
         faults, inputs = counters.rejects + counters.drops, counters.inputs.total()
         earlier_faults, earlier_inputs = self._past[0]
         self._past.append((faults, inputs))
-        scored = any(entry.score.mos is not None for entry in board.entries.values())
+        scored = not np.isnan(board.numbers("mos", board.rows())).all()
         self._unscored_ticks = 0 if scored or inputs == earlier_inputs else self._unscored_ticks + 1
         # Input from before the last score was that of calls that have since ended.
         since_score = self._past[max(-self._unscored_ticks - 1, -len(self._past))]
         fresh = inputs - since_score[1] >= _STEADY_INPUT
         stuck = self._unscored_ticks >= _PATIENCE_TICKS and fresh
-        reasons = Counter(entry.score.reason for entry in board.entries.values() if stuck)
+        counts = board.count_by(("reason",), board.rows()) if stuck else {}
+        reasons = Counter({reason: count for (reason,), count in counts.items()})
         del reasons[NO_MEDIA]
 
         found = diagnose(faults - earlier_faults, stuck, scored, reasons)

@@ -8,6 +8,7 @@ from qoemon.address import Address
 from qoemon.demo.call import Call
 from qoemon.demo.media import encode_audio, encode_video
 from qoemon.export.board import Board
+from qoemon.export.records import records
 from qoemon.scoring.grades import GOOD_FROM
 from qoemon.text import figure
 from qoemon.tracking.windows import WINDOW_SECONDS
@@ -56,8 +57,9 @@ async def show(
 
 def _scores(board: Board) -> str:
     cells = dict.fromkeys(_NAMES, "-")
-    for score in (entry.score for entry in board.entries.values()):
-        picture = f" / {score.frame_mos:.2f}" if score.frame_mos else ""
-        reason = f" {score.reason}" if score.mos is None or score.mos < GOOD_FROM else ""
-        cells[score.window.identity.cname or ""] = figure(score.mos) + picture + reason
+    for window in records(board.windows(), with_identity=True):
+        mos, frame_mos = window["mos"], window["frame_mos"]
+        picture = f" / {frame_mos:.2f}" if frame_mos else ""
+        reason = f" {window['reason']}" if mos is None or mos < GOOD_FROM else ""
+        cells[window["identity"]["cname"] or ""] = figure(mos) + picture + reason
     return "".join(cells[name].ljust(_COLUMN) for name in _NAMES).rstrip()

@@ -1,22 +1,22 @@
 """The scrape port: metrics, health, the page and the JSON API. Nothing here can change anything."""
 
-import heapq
-import time
-from collections import Counter
-from collections.abc import Mapping
+import asyncio
+import gzip
+from collections.abc import Callable, Mapping
 
+import msgspec
+import numpy as np
 from aiohttp import web
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
+from prometheus_client.exposition import gzip_accepted
 
-from qoemon.export.board import Entry
 from qoemon.export.page import LIVE_HEADERS, live_page
-from qoemon.export.prometheus import metrics_text
-from qoemon.export.records import Record, score_record
+from qoemon.export.prometheus import Scrape
 from qoemon.export.status import Status
-from qoemon.scoring.grades import GRADES, grade, lowest
+from qoemon.export.streams_api import stream_records, worst_streams
+from qoemon.scoring.grades import GRADES
 
 DEFAULT_STREAMS, MOST_STREAMS = 200, 1000
-_MOST_FILTER_WORDS = 8
 
 
 def make_app(status: Status) -> web.Application:
@@ -29,9 +29,8 @@ def make_app(status: Status) -> web.Application:
         """For a probe that restarts: it fails only if the event loop has hung."""
         return _verdict(None)
 
-    async def scrape(_: web.Request) -> web.Response:
-        headers = {"Content-Type": CONTENT_TYPE_PLAIN_0_0_4}
-        return web.Response(body=metrics_text(status), headers=headers)
+    async def scrape(request: web.Request) -> web.Response:
+        return await respond(request, Scrape(status).text, CONTENT_TYPE_PLAIN_0_0_4)
 
     async def healthy(_: web.Request) -> web.Response:
         return _verdict(status.health_problem())
@@ -42,12 +41,16 @@ def make_app(status: Status) -> web.Application:
 
     async def streams(request: web.Request) -> web.Response:
         query = request.query
-        return web.json_response(_streams(status, query.get("q", ""), _grade(query), _limit(query)))
+        wanted = (query.get("q", ""), _grade(query), limit_of(query, DEFAULT_STREAMS, MOST_STREAMS))
+        return await respond_json(
+            request, await worst_streams(status, *wanted, status.show_identities)
+        )
 
     async def stream(request: web.Request) -> web.Response:
-        if (entry := status.board.entries.get(request.match_info["id"])) is None:
+        if (row := status.board.row_of(request.match_info["id"])) is None:
             raise web.HTTPNotFound(text="no live stream has this id\n")
-        return web.json_response(_record(status, entry))
+        (record,) = stream_records(status, np.array([row]), status.show_identities)
+        return await respond_json(request, record)
 
     app = web.Application()
     app.router.add_get("/", page)
@@ -70,45 +73,21 @@ def _grade(query: Mapping[str, str]) -> str:
     return wanted
 
 
-def _limit(query: Mapping[str, str]) -> int:
-    text = query.get("limit", str(DEFAULT_STREAMS))
+def limit_of(query: Mapping[str, str], default: int, most: int) -> int:
+    text = query.get("limit", str(default))
     if not (text.isascii() and text.isdigit() and len(text) < 10):
         raise web.HTTPBadRequest(text="limit must be a whole number\n")
-    return min(int(text), MOST_STREAMS)
+    return min(int(text), most)
 
 
-def _streams(status: Status, query: str, wanted_grade: str, limit: int) -> Record:
-    entries = list(status.board.entries.values())
-    matching = entries
-    if words := query.lower().split()[:_MOST_FILTER_WORDS]:
-        texts = ((_searchable(status, entry), entry) for entry in entries)
-        matching = [entry for text, entry in texts if all(word in text for word in words)]
-    grades = [grade(entry.score.mos, entry.score.frame_mos) for entry in matching]
-    if wanted_grade:
-        matching = [e for e, its in zip(matching, grades, strict=True) if its == wanted_grade]
-    worst = heapq.nsmallest(limit, matching, key=lambda e: lowest(e.score.mos, e.score.frame_mos))
-    return {
-        "time": time.time(),
-        "total": len(entries),
-        "scored": sum(entry.score.mos is not None for entry in entries),
-        "matching": len(matching),
-        "grades": dict.fromkeys(GRADES, 0) | Counter(grades),
-        "sources": status.sources_up(),
-        "notices": list(status.notices.current.values()),
-        "streams": [_record(status, entry) for entry in worst],
-    }
+async def respond(request: web.Request, write: Callable[[], bytes], kind: str) -> web.Response:
+    """The body is written, and gzipped if the client likes, off the event loop."""
+    headers = {"Content-Type": kind, "Vary": "Accept-Encoding", "Cache-Control": "no-store"}
+    if not gzip_accepted(request.headers.get("Accept-Encoding", "")):
+        return web.Response(body=await asyncio.to_thread(write), headers=headers)
+    body = await asyncio.to_thread(lambda: gzip.compress(write(), 1))
+    return web.Response(body=body, headers=headers | {"Content-Encoding": "gzip"})
 
 
-def _searchable(status: Status, entry: Entry) -> str:
-    """Only what is shown, or the filter would confirm a guess at a hidden name."""
-    score, window = entry.score, entry.score.window
-    words = [window.stream, window.source, window.direction, window.evidence, score.reason]
-    optional = [score.model, status.call(window.identity), *(t.codec for t in window.tracks)]
-    optional.append(window.picture.status if window.picture else None)
-    optional += window.identity if status.show_identities else ()
-    return " ".join([*words, *filter(None, optional)]).lower()
-
-
-def _record(status: Status, entry: Entry) -> Record:
-    extras = {"call": status.call(entry.score.window.identity), "history": entry.history()}
-    return score_record(entry.score, status.show_identities) | extras
+async def respond_json(request: web.Request, answer: object) -> web.Response:
+    return await respond(request, lambda: msgspec.json.encode(answer), "application/json")

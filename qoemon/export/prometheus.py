@@ -3,121 +3,110 @@
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from importlib.metadata import version
-from itertools import accumulate
+from typing import NamedTuple
 
+import numpy as np
 from prometheus_client import PROCESS_COLLECTOR, Metric, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily
 from prometheus_client.registry import Collector
 
-from qoemon.export.fleet import BOUNDS, Histogram, Totals
+from qoemon.export.fleet import BOUNDS, COUNTERS, HISTOGRAMS, SUMS
 from qoemon.export.status import Status
-from qoemon.export.stream_gauges import stream_gauges
-from qoemon.scoring.score import Score
-from qoemon.tracking.windows import Identity
+from qoemon.export.stream_series import stream_series
 
 _VERSION = version("qoemon")
 _PLACE = ("source", "direction")
-_STREAM = ("stream", *_PLACE)
-_Samples = Iterable[tuple[tuple[str, ...], float | None]]
+_Samples = Iterable[tuple[tuple[str | None, ...], float]]
+STREAMS_MEANING = "Streams tracked now, `scored` or `unscored`"
 
 
-def _family(name: str, text: str, labels: Iterable[str], samples: _Samples) -> Metric:
-    kind = CounterMetricFamily if name.endswith("_total") else GaugeMetricFamily
-    family = kind(f"qoemon_{name}", text, labels=list(labels))
-    for label_values, value in samples:
-        if value is not None:
-            family.add_metric(label_values, value)
-    return family
+class Own(NamedTuple):
+    meaning: str
+    read: Callable[[Status], Mapping[str, float] | float]
+    label: str | None = None
 
 
-def _histograms(
-    name: str, text: str, labels: Iterable[str], each: Iterable[tuple[tuple[str, ...], Histogram]]
-) -> Metric:
-    family = HistogramMetricFamily(f"qoemon_{name}", text, labels=list(labels))
-    for label_values, histogram in each:
-        counts = list(accumulate(histogram.counts))
-        buckets = [*zip(map(str, BOUNDS), counts, strict=True), ("+Inf", counts[-1])]
-        family.add_metric(label_values, buckets, histogram.sum)
-    return family
+# fmt: off
+OWN = {
+    "input_total":
+        Own("Datagrams, frames and events received", lambda s: s.counters.inputs, "source"),
+    "rejects_total":
+        Own("Input that was unreadable or refused", lambda s: s.counters.rejects, "reason"),
+    "drops_total":
+        Own("Input that qoemon itself could not take", lambda s: s.counters.drops, "reason"),
+    "restarts_total":
+        Own("Sources and decoders that were started again", lambda s: s.counters.restarts, "part"),
+    "source_up": Own("1 while the source is listening", lambda s: s.sources_up(), "source"),
+    "series_capped_streams":
+        Own("Streams that the cap leaves without series", lambda s: s.board.over_cap),
+    "picture_cpu_seconds_total": Own("CPU time of the decoders", lambda s: s.picture_cpu_seconds()),
+    "picture_budget_cores": Own("What they may use", lambda s: s.picture_budget_cores),
+    "build_info": Own("Always 1", lambda _: {_VERSION: 1}, "version"),
+}
+# fmt: on
 
 
-def _by_word(counts: Mapping[str, float]) -> _Samples:
-    return [((word,), count) for word, count in sorted(counts.items())]
+class Scrape(Collector):
+    """Copies what it needs when it is made, so that another thread may write the text."""
+
+    def __init__(self, status: Status) -> None:
+        self._status = status
+        self._exported = status.board.exported()
+        self._families = [*_fleet(status), _streams(status), *_own(status)]
+
+    def collect(self) -> Iterator[Metric]:
+        yield from self._families
+        yield from PROCESS_COLLECTOR.collect()
+
+    def text(self) -> bytes:
+        lines = stream_series(self._exported, self._status.calls, self._status.show_identities)
+        return "".join(lines).encode(errors="replace") + generate_latest(self)
 
 
 def metrics_text(status: Status) -> bytes:
-    exported = status.board.exported()
-    return stream_gauges(exported) + generate_latest(_Scrape(status, exported))
+    return Scrape(status).text()
 
 
-class _Scrape(Collector):
-    def __init__(self, status: Status, exported: list[Score]) -> None:
-        self._status = status
-        self._exported = exported
+def _given(labels: Iterable[str | None]) -> list[str]:
+    return [label for label in labels if label is not None]
 
-    def collect(self) -> Iterator[Metric]:
-        yield self._info()
-        yield from self._fleet()
-        yield from self._own()
-        yield from PROCESS_COLLECTOR.collect()
 
-    def _info(self) -> Metric:
-        status, samples = self._status, []
-        names = [*_STREAM, "model", "evidence", "estimated", "reason", "call"]
-        names += Identity._fields if status.show_identities else ()
-        for score in self._exported:
-            window = score.window
-            labels = (window.stream, window.source, window.direction)
-            facts = [score.model, window.evidence, str(window.estimated).lower(), score.reason]
-            facts.append(status.call(window.identity))
-            facts += window.identity if status.show_identities else ()
-            samples.append(((*labels, *(fact or "" for fact in facts)), 1))
-        return _family("stream_info", "How the stream is scored, and why so.", names, samples)
+def _family(name: str, text: str, labels: Iterable[str | None], samples: _Samples) -> Metric:
+    kind = CounterMetricFamily if name.endswith("_total") else GaugeMetricFamily
+    family = kind(f"qoemon_{name}", f"{text}.", labels=_given(labels))
+    for words, value in samples:
+        family.add_metric(_given(words), value)
+    return family
 
-    def _fleet(self) -> Iterator[Metric]:
-        places = sorted(self._status.fleet.totals.items())
 
-        def by(of_totals: Callable[[Totals], Mapping[str, float]]) -> _Samples:
-            return [((*at, word), n) for at, t in places for word, n in of_totals(t).items()]
+def _fleet(status: Status) -> Iterator[Metric]:
+    places = sorted(status.fleet.totals.items())
+    for name, total in HISTOGRAMS.items():
+        labels = _given((*_PLACE, total.label))
+        family = HistogramMetricFamily(f"qoemon_{name}", f"{total.meaning}.", labels=labels)
+        for place, totals in places:
+            for word, histogram in totals.histograms[name].items():
+                counts = histogram[:-1].cumsum().tolist()
+                buckets = [*zip(map(str, BOUNDS), counts, strict=True), ("+Inf", counts[-1])]
+                family.add_metric(_given((*place, word)), buckets, histogram[-1])
+        yield family
+    for name, total in (COUNTERS | SUMS).items():
+        samples = [((*at, word), n) for at, t in places for word, n in t.counters[name].items()]
+        yield _family(name, total.meaning, (*_PLACE, total.label), samples)
 
-        scores = [((*at, model), h) for at, t in places for model, h in t.mos_by_model.items()]
-        yield _histograms("mos", "Scores of all windows.", (*_PLACE, "model"), scores)
-        pictures = [(at, totals.frame_mos) for at, totals in places]
-        yield _histograms("frame_mos", "Picture scores of all windows.", _PLACE, pictures)
-        text = "Scored windows, by what cost each the most."
-        yield _family("windows_total", text, (*_PLACE, "cause"), by(lambda t: t.windows_by_cause))
-        text = "MOS lost to each cause, summed over all windows."
-        yield _family("impairment_total", text, (*_PLACE, "cause"), by(lambda t: t.cost_by_cause))
-        text, unscored = "Windows with no score.", by(lambda t: t.unscored_by_reason)
-        yield _family("unscored_windows_total", text, (*_PLACE, "reason"), unscored)
 
-        states = ("scored", "unscored")
-        counts = Counter({(*place, state): 0 for place, _ in places for state in states})
-        counts.update(
-            (score.window.source, score.window.direction, states[score.mos is None])
-            for score in (entry.score for entry in self._status.board.entries.values())
-        )
-        yield _family("streams", "Streams tracked now.", (*_PLACE, "state"), counts.items())
+def _streams(status: Status) -> Metric:
+    rows, samples = status.board.rows(), []
+    unscored = np.isnan(status.board.numbers("mos", rows))
+    for state, chosen in (("scored", ~unscored), ("unscored", unscored)):
+        counts = Counter(dict.fromkeys(status.fleet.totals, 0))
+        counts.update(status.board.count_by(_PLACE, rows[chosen]))
+        samples += [((*place, state), count) for place, count in sorted(counts.items())]
+    return _family("streams", STREAMS_MEANING, (*_PLACE, "state"), samples)
 
-    def _own(self) -> Iterator[Metric]:
-        status, counters = self._status, self._status.counters
-        for name, text, label, counts in (
-            ("input_total", "Datagrams, frames and events received.", "source", counters.inputs),
-            ("rejects_total", "Input that was unreadable or refused.", "reason", counters.rejects),
-            ("drops_total", "Input that qoemon itself could not take.", "reason", counters.drops),
-            ("restarts_total", "Parts that failed and were restarted.", "part", counters.restarts),
-            ("source_up", "Whether the source is listening.", "source", status.sources_up()),
-        ):
-            yield _family(name, text, [label], _by_word(counts))
-        over_cap = len(status.board.entries) - len(self._exported)
-        for name, text, value in (
-            ("series_capped_streams", "Streams that the cap leaves without series.", over_cap),
-            (
-                "picture_cpu_seconds_total",
-                "CPU time of the decoders.",
-                status.picture_cpu_seconds(),
-            ),
-            ("picture_budget_cores", "CPU that the decoders may use.", status.picture_budget_cores),
-        ):
-            yield _family(name, text, (), [((), value)])
-        yield _family("build_info", "The running version.", ["version"], [((_VERSION,), 1)])
+
+def _own(status: Status) -> Iterator[Metric]:
+    for name, own in OWN.items():
+        value = own.read(status)
+        by_word = sorted(value.items()) if isinstance(value, Mapping) else [(None, value)]
+        yield _family(name, own.meaning, [own.label], [((word,), n) for word, n in by_word])

@@ -1,60 +1,86 @@
-"""A score as JSON: the lines of `analyze`, and the streams of the API."""
+"""Windows as JSON: the lines of `analyze`, and the streams of the API."""
 
+import json
+import re
+from collections.abc import Mapping, Sequence
+from functools import lru_cache
+from itertools import repeat
 from typing import Any
 
-from qoemon.scoring.features import FEATURE_NAMES
-from qoemon.scoring.score import Score
-from qoemon.tracking.windows import TrackWindow
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from qoemon.export.fields import FIELDS, Field, column, names_of
+from qoemon.people import Identity
+from qoemon.windows import KINDS, Windows
 
 Record = dict[str, Any]
+_Columns = dict[str, list[Any]]
+_ENCODER = msgspec.json.Encoder()
+_BEYOND_ASCII = re.compile(r"[^\x00-\x7e]+")
 
 
-def _rounded(value: float | None, digits: int) -> float | None:
-    return None if value is None else round(value, digits)
+def records(windows: Windows, with_identity: bool, **more: Sequence[Any]) -> list[Record]:
+    result: list[Record] = msgspec.to_builtins(_structs(windows, with_identity, more))
+    return result
 
 
-def score_record(score: Score, with_identity: bool) -> Record:
-    window, picture = score.window, score.window.picture
-    video = None
-    if window.video is not None:
-        video = _track_record(window.video) | {
-            "frame_rate": _rounded(window.video.frame_rate, 2),
-            "width": picture and picture.width,
-            "height": picture and picture.height,
-            "frozen_seconds": picture and _rounded(picture.frozen_seconds, 3),
-        }
-    values = None if score.features is None else score.features.tolist()
-    features = values and zip(FEATURE_NAMES, values, strict=True)
-    record = {
-        "time": window.end,
-        "stream": window.stream,
-        "mos": _rounded(score.mos, 3),
-        "model": score.model,
-        "frame_mos": _rounded(score.frame_mos, 3),
-        "evidence": window.evidence,
-        "reason": score.reason,
-        "video": video,
-        "audio": window.audio and _track_record(window.audio),
-        "rtt_seconds": _rounded(window.rtt_seconds, 6),
-        "features": features and {name: round(value, 5) for name, value in features},
-        "source": window.source,
-        "direction": window.direction,
-        "estimated": window.estimated,
-        "costs": {cause: round(cost, 3) for cause, cost in (score.costs or {}).items()},
-        "outside_training": list(score.outside_training),
-        "picture_status": picture and picture.status,
-    }
+def json_lines(windows: Windows, **more: Sequence[Any]) -> bytes:
+    """In ASCII, so that no name can act on a terminal."""
+    lines = _ENCODER.encode_lines(_structs(windows, True, more))
+    if lines.isascii() and b"\x7f" not in lines:
+        return lines
+    return _BEYOND_ASCII.sub(lambda text: json.dumps(text[0])[1:-1], lines.decode()).encode()
+
+
+def _structs(windows: Windows, with_identity: bool, more: Mapping[str, Sequence[Any]]) -> list[Any]:
+    top: _Columns = {"time": windows["end"].tolist(), "stream": [s.id for s in windows.streams]}
+    groups: dict[str, _Columns] = {"video": {}, "audio": {}, "features": {}, "costs": {}}
+    for field in FIELDS:
+        for name in names_of(field, windows):
+            group, _, own = name.rpartition(".")
+            values = _values(field, column(windows, name, field.form))
+            (groups[group] if group else top)[own] = values
+    shown = {kind: column(windows, f"{kind}.present", "flag") for kind in KINDS}
+    shown["features"] = np.zeros(len(windows), np.bool_)
+    for name in groups["features"]:
+        shown["features"] |= ~np.isnan(windows[f"features.{name}"])
+    for group, columns in groups.items():
+        structs = _zipped(columns, len(windows), sparse=group == "costs")
+        for place in np.flatnonzero(~shown[group]).tolist() if group in shown else ():
+            structs[place] = None
+        top[group] = structs
+    top |= {name: list(values) for name, values in more.items()}
     if with_identity:
-        record["identity"] = window.identity._asdict()
-    return record
+        identity = _struct(Identity._fields, False)
+        top["identity"] = [identity(*stream.identity) for stream in windows.streams]
+    return _zipped(top, len(windows))
 
 
-def _track_record(track: TrackWindow) -> Record:
-    return {
-        "ssrc": track.ssrc,
-        "codec": track.codec,
-        "bitrate": None if track.bitrate is None else round(track.bitrate),
-        "packets_expected": track.packets_expected,
-        "packets_lost": track.packets_lost,
-        "jitter_seconds": _rounded(track.jitter_seconds, 6),
-    }
+def _values(field: Field, values: NDArray[Any]) -> list[Any]:
+    if field.form == "words":
+        return [list(each or ()) for each in values.tolist()]
+    if field.form == "number":
+        unknown = ~np.isfinite(values)
+        if unknown.all():
+            return [None] * len(values)
+        values = np.round(np.where(unknown, 0.0, values), field.digits)
+        values = values if field.digits else values.astype(np.int64)
+        values = np.where(unknown, None, values) if unknown.any() else values  # type: ignore[call-overload]
+    each: list[Any] = values.tolist()
+    return each
+
+
+def _zipped(columns: _Columns, count: int, sparse: bool = False) -> list[Any]:
+    """An object for each row. A sparse one leaves out what is unknown."""
+    struct = _struct(tuple(columns), sparse)
+    return list(map(struct, *columns.values())) if columns else list(repeat(struct(), count))
+
+
+@lru_cache(maxsize=64)
+def _struct(names: tuple[str, ...], sparse: bool) -> Any:
+    # A cause is no identifier.
+    rename = {f"field{place}": name for place, name in enumerate(names)}
+    fields = [(field, object, None) for field in rename]
+    return msgspec.defstruct("Record", fields, rename=rename, omit_defaults=sparse, gc=False)

@@ -10,11 +10,10 @@ from importlib.metadata import version
 
 from qoemon.export.board import HISTORY_WINDOWS
 from qoemon.export.page import embedded, report_page
-from qoemon.export.records import Record, score_record
-from qoemon.export.summary import StreamSummary, TrackSummary
+from qoemon.export.records import Record, records
+from qoemon.export.summary import StreamSummary, Summary, TrackSummary
 from qoemon.scoring.grades import UNSCORED, grade
-from qoemon.scoring.score import Score
-from qoemon.tracking.windows import WINDOW_SECONDS
+from qoemon.windows import WINDOW_SECONDS, Windows
 
 MOST_BYTES = 8_000_000
 """Of streams. Those that do not fit, which are the best, are only counted."""
@@ -23,17 +22,15 @@ _WINDOWS_A_BLOCK = 24
 
 @dataclass(slots=True)
 class _Stream:
-    summary: StreamSummary
     start: float
     _blocks: list[str] = field(default_factory=list)
     _pending: list[bytes] = field(default_factory=list)
     _trend: "array[float]" = field(default_factory=lambda: array("d"))
 
-    def add(self, score: Score) -> None:
-        self.summary.add(score)
-        self.start = min(self.start, score.window.end - WINDOW_SECONDS)
-        self._trend.extend((score.window.end, score.mos or UNSCORED, score.frame_mos or UNSCORED))
-        self._pending.append(json.dumps(score_record(score, with_identity=False)).encode())
+    def add(self, window: Record) -> None:
+        self.start = min(self.start, window["time"] - WINDOW_SECONDS)
+        self._trend.extend(window[name] or UNSCORED for name in ("time", "mos", "frame_mos"))
+        self._pending.append(json.dumps(window).encode())
         if len(self._pending) == _WINDOWS_A_BLOCK:
             self._pack()
 
@@ -48,29 +45,28 @@ class _Stream:
     def end(self) -> float:
         return max(self._trend[::3])
 
-    def record(self, with_identity: bool) -> Record:
+    def record(self, summary: StreamSummary, with_identity: bool) -> Record:
         """Shaped as a stream of the API, but with the figures of its whole life."""
         self._pack()
-        summary, window = self.summary, self.summary.last.window
-        mos, frame_mos = (score and round(score, 3) for score in summary.means)
+        mos, frame_mos = (score and round(score, 3) for score in (summary.mos, summary.frame_mos))
         record = {
-            "stream": window.stream,
-            "source": window.source,
-            "direction": window.direction,
+            "stream": summary.stream.id,
+            "source": summary.source,
+            "direction": summary.direction,
             "mos": mos,
             "frame_mos": frame_mos,
-            "grade": grade(*summary.means),
+            "grade": grade(summary.mos, summary.frame_mos),
             "lowest_mos": summary.lowest_mos and round(summary.lowest_mos, 3),
             "model": mos and ("narx" if summary.by_narx else "emodel"),
             "estimated": summary.estimated,
             "reason": summary.reason,
-            "picture_status": window.picture and window.picture.status,
-            "seconds": summary.windows * WINDOW_SECONDS,
+            "picture_status": summary.picture_status,
+            "seconds": summary.seconds,
             **{kind: _track_record(track) for kind, track in summary.tracks.items()},
             "history": self._sparkline(),
             "blocks": self._blocks,
         }
-        return record | ({"identity": window.identity._asdict()} if with_identity else {})
+        return record | ({"identity": summary.stream.identity._asdict()} if with_identity else {})
 
     def _sparkline(self) -> Record:
         """The lowest score in each stretch of time, so that no dip is smoothed away."""
@@ -90,9 +86,9 @@ class _Stream:
 def _track_record(track: TrackSummary) -> Record:
     return {
         "codec": track.codec,
-        "bitrate": track.bitrate.value and round(track.bitrate.value),
-        "packets_expected": track.expected,
-        "packets_lost": track.lost,
+        "bitrate": track.bitrate and round(track.bitrate),
+        "packets_expected": track.packets_expected,
+        "packets_lost": track.packets_lost,
     }
 
 
@@ -100,19 +96,21 @@ class Report:
     def __init__(self, show_identities: bool) -> None:
         self._show_identities = show_identities
         self._streams: dict[str, _Stream] = {}
+        self._summary = Summary()
 
-    def add(self, score: Score) -> None:
-        if (stream := self._streams.get(score.window.stream)) is None:
-            stream = _Stream(StreamSummary(score), score.window.end)
-            self._streams[score.window.stream] = stream
-        stream.add(score)
+    def add(self, windows: Windows) -> None:
+        self._summary.add(windows)
+        for window in records(windows, with_identity=False):
+            if (stream := self._streams.get(window["stream"])) is None:
+                stream = self._streams[window["stream"]] = _Stream(window["time"])
+            stream.add(window)
 
     def html(self, notices: Sequence[str]) -> str:
-        streams = sorted(self._streams.values(), key=lambda stream: stream.summary.rank)
+        streams = self._streams.values()
         records: list[Record] = []
         size = 0
-        for stream in streams:
-            record = stream.record(self._show_identities)
+        for summary in self._summary.ranked():
+            record = self._streams[summary.stream.id].record(summary, self._show_identities)
             size += len(embedded(record))
             if size > MOST_BYTES and records:
                 notices = [*notices, _left_out(len(records), len(streams))]

@@ -1,15 +1,14 @@
 """All that the daemon shows of itself."""
 
-import hashlib
-import secrets
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from qoemon.counters import Counters
 from qoemon.export.board import Board
 from qoemon.export.fleet import Fleet
+from qoemon.export.ids import CallIds
 from qoemon.notices import Notices
-from qoemon.tracking.windows import Identity
+from qoemon.windows import Update
 
 
 @dataclass(slots=True)
@@ -23,12 +22,9 @@ class Status:
     picture_cpu_seconds: Callable[[], float] = float
     sources_up: Callable[[], dict[str, bool]] = dict
     health_problem: Callable[[], str | None] = lambda: None
-    _call_key: bytes = field(default_factory=lambda: secrets.token_bytes(16))
+    calls: CallIds = field(default_factory=CallIds)
 
-    def call(self, identity: Identity) -> str | None:
-        """Equal for the streams of one room or Call-ID, and says nothing else of it."""
-        name = identity.room or identity.call_id
-        if name is None:
-            return None
-        text = name.encode(errors="replace")
-        return hashlib.blake2b(text, key=self._call_key, digest_size=4).hexdigest()
+    def apply(self, update: Update) -> None:
+        self.board.apply(update)
+        if update.windows:
+            self.fleet.observe(update.windows)

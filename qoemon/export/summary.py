@@ -1,120 +1,180 @@
 """Each stream of a capture in one line, for people."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable
-from dataclasses import dataclass, field
+from typing import NamedTuple
 
+import numpy as np
+
+from qoemon.export.by_row import ByRow
+from qoemon.export.fields import column, poor
+from qoemon.people import Stream
+from qoemon.scoring.causes import NO_IMPAIRMENT
 from qoemon.scoring.grades import lowest
-from qoemon.scoring.score import NO_IMPAIRMENT, Score
 from qoemon.text import figure, table
-from qoemon.tracking.windows import WINDOW_SECONDS, TrackWindow
+from qoemon.windows import KINDS, WINDOW_SECONDS, Windows
+
+_MEANS = ("mos", "frame_mos", *(f"{kind}.bitrate" for kind in KINDS))
+_WORDS = ("source", "direction", "picture_status", *(f"{kind}.codec" for kind in KINDS))
 
 
-@dataclass(slots=True)
-class _Mean:
-    total: float = 0.0
-    count: int = 0
-
-    def add(self, value: float | None) -> None:
-        if value is not None:
-            self.total += value
-            self.count += 1
-
-    @property
-    def value(self) -> float | None:
-        return self.total / self.count if self.count else None
-
-
-@dataclass(slots=True)
-class TrackSummary:
-    codec: str | None = None
-    expected: int = 0
-    lost: int = 0
-    bitrate: _Mean = field(default_factory=_Mean)
-
-    def add(self, track: TrackWindow) -> None:
-        self.codec = track.codec or self.codec
-        self.bitrate.add(track.bitrate)
-        if track.packets_lost is not None:
-            self.expected += track.packets_expected or 0
-            self.lost += track.packets_lost
+class TrackSummary(NamedTuple):
+    codec: str | None
+    bitrate: float | None
+    packets_expected: int
+    packets_lost: int
 
     def __str__(self) -> str:
-        speed = f"{self.bitrate.value / 1000:.0f} kb/s" if self.bitrate.value else None
-        lost = f"{self.lost / self.expected:.1%} lost" if self.expected else None
+        speed = f"{self.bitrate / 1000:.0f} kb/s" if self.bitrate else None
+        expected = self.packets_expected
+        lost = f"{self.packets_lost / expected:.1%} lost" if expected else None
         return " ".join(filter(None, (self.codec, speed, lost))) or "?"
 
 
-@dataclass(slots=True)
-class StreamSummary:
-    last: Score
-    windows: int = 0
-    mos: _Mean = field(default_factory=_Mean)
-    frame_mos: _Mean = field(default_factory=_Mean)
-    lowest_mos: float | None = None
-    estimated: bool = False
-    by_narx: bool = False
-    tracks: defaultdict[str, TrackSummary] = field(
-        default_factory=lambda: defaultdict(TrackSummary)
-    )
-    _costs: Counter[str] = field(default_factory=Counter)
-    _problems: Counter[str] = field(default_factory=Counter)
-
-    def add(self, score: Score) -> None:
-        self.last = score
-        self.windows += 1
-        self.mos.add(score.mos)
-        self.frame_mos.add(score.frame_mos)
-        for kind, track in (("video", score.window.video), ("audio", score.window.audio)):
-            if track is not None:
-                self.tracks[kind].add(track)
-        if score.mos is None:
-            self._problems[score.reason] += 1
-            return
-        self.lowest_mos = min(score.mos, self.lowest_mos or score.mos)
-        self.estimated |= score.window.estimated
-        self.by_narx |= score.model == "narx"
-        if score.costs and score.reason in score.costs:
-            self._costs[score.reason] += round(100 * score.costs[score.reason])
+class StreamSummary(NamedTuple):
+    stream: Stream
+    source: str
+    direction: str
+    picture_status: str | None
+    seconds: int
+    poor_seconds: int
+    mos: float | None
+    frame_mos: float | None
+    lowest_mos: float | None
+    estimated: bool
+    by_narx: bool
+    reason: str
+    """What cost the stream most over its whole life, or why it never had a score."""
+    blame: str | None
+    tracks: dict[str, TrackSummary]
 
     @property
-    def means(self) -> tuple[float | None, float | None]:
-        return self.mos.value, self.frame_mos.value
-
-    @property
-    def rank(self) -> tuple[float, str]:
+    def rank(self) -> tuple[int, float, str]:
         """Sorts the worst first."""
-        return lowest(*self.means), self.last.window.stream
-
-    @property
-    def reason(self) -> str:
-        """What cost the stream most over its whole life, or why it never had a score."""
-        reasons = self._costs if self.mos.count else self._problems
-        return reasons.most_common(1)[0][0] if reasons else NO_IMPAIRMENT
+        return -self.poor_seconds, lowest(self.mos, self.frame_mos), self.stream.id
 
 
-def summary_table(summaries: Iterable[StreamSummary]) -> str:
-    head = ("stream", "seconds", "MOS", "lowest", "picture", "reason", "video", "audio", "path")
-    ranked = sorted(summaries, key=lambda summary: summary.rank)
-    lines = [table([head, *map(_row, ranked)])]
+class Summary:
+    def __init__(self) -> None:
+        self._slots: dict[str, int] = {}
+        self._sums, self._last = ByRow(), ByRow()
+        self._last.add("lowest", np.float64, np.nan)
+        for name in ("stream", *_WORDS):
+            self._last.add(name, object, None)
+
+    def __len__(self) -> int:
+        return len(self._slots)
+
+    def add(self, windows: Windows) -> None:
+        slots, last = self._slots, self._last
+        rows = np.array([slots.setdefault(s.id, len(slots)) for s in windows.streams], np.int64)
+        self._sums.reach(rows)
+        last.reach(rows)
+        last["stream"][rows] = np.fromiter(windows.streams, object, len(rows))
+        last["lowest"][rows] = np.fmin(last["lowest"][rows], column(windows, "mos"))
+        for name in _WORDS:
+            known = (words := column(windows, name, "word")).astype(bool)
+            last[name][rows[known]] = words[known]
+        for name, amounts in _amounts(windows).items():
+            if name not in self._sums:
+                self._sums.add(name, np.float64, 0.0)
+            self._sums[name][rows] += amounts
+
+    def ranked(self) -> list[StreamSummary]:
+        sums = {name: array.tolist() for name, array in self._sums.items()}
+        each = (
+            self._summary(slot, Counter({name: of[slot] for name, of in sums.items()}))
+            for slot in self._slots.values()
+        )
+        return sorted(each, key=lambda summary: summary.rank)
+
+    def _summary(self, slot: int, sums: Counter[str]) -> StreamSummary:
+        last = {name: array[slot] for name, array in self._last.items()}
+        means = {n: sums[n] / count if (count := sums[f"{n}.count"]) else None for n in _MEANS}
+
+        def most(group: str) -> str | None:
+            names = (name for name in sums if name.startswith(group) and sums[name])
+            return max(names, key=sums.__getitem__, default="").removeprefix(group) or None
+
+        tracks = {
+            kind: TrackSummary(
+                last[f"{kind}.codec"],
+                means[f"{kind}.bitrate"],
+                round(sums[f"{kind}.expected"]),
+                round(sums[f"{kind}.lost"]),
+            )
+            for kind in KINDS
+            if sums[f"{kind}.present"]
+        }
+        return StreamSummary(
+            last["stream"],
+            last["source"],
+            last["direction"],
+            last["picture_status"],
+            round(sums["windows"]) * WINDOW_SECONDS,
+            round(sums["poor"]) * WINDOW_SECONDS,
+            means["mos"],
+            means["frame_mos"],
+            float(last["lowest"]) if means["mos"] else None,
+            bool(sums["estimated"]),
+            bool(sums["narx"]),
+            most("cost." if means["mos"] else "problem.") or NO_IMPAIRMENT,
+            most("blame."),
+            tracks,
+        )
+
+
+def _amounts(windows: Windows) -> dict[str, np.ndarray]:
+    """What each window adds to its stream's sums."""
+    scored = ~np.isnan(column(windows, "mos"))
+    amounts = defaultdict(lambda: np.zeros(len(windows)), windows=np.ones(len(windows)))
+    amounts["poor"] += poor(windows)
+    amounts["estimated"] += column(windows, "estimated", "flag") & scored
+    amounts["narx"] += column(windows, "model", "word") == "narx"
+    for name in _MEANS:
+        known = ~np.isnan(values := column(windows, name))
+        amounts[name] += np.where(known, values, 0)
+        amounts[f"{name}.count"] += known
+    for kind in KINDS:
+        lost = column(windows, f"{kind}.packets_lost")
+        expected = column(windows, f"{kind}.packets_expected")
+        counted = ~np.isnan(lost + expected)
+        amounts[f"{kind}.present"] += column(windows, f"{kind}.present", "flag")
+        amounts[f"{kind}.lost"] += np.where(counted, lost, 0)
+        amounts[f"{kind}.expected"] += np.where(counted, expected, 0)
+    reasons, blames = column(windows, "cause", "word"), column(windows, "blame", "word")
+    for reason in dict.fromkeys(reasons.tolist()):
+        cost, named = column(windows, f"costs.{reason}"), reasons == reason
+        amounts[f"cost.{reason}"] += np.where(named & (cost > 0), cost, 0)
+        amounts[f"problem.{reason}"] += named & ~scored
+    for blame in filter(None, dict.fromkeys(blames.tolist())):
+        amounts[f"blame.{blame}"] += blames == blame
+    return amounts
+
+
+def summary_table(summary: Summary) -> str:
+    head = ("stream", "seconds", "MOS", "lowest", "picture", "poor", "reason", "blame", *KINDS)
+    ranked = summary.ranked()
+    lines = [table([(*head, "path"), *map(_row, ranked)])]
     if any(each.estimated for each in ranked):
         lines.append("~ an estimate: loss at the receiver was inferred, not counted")
-    if any(each.mos.count and not each.by_narx for each in ranked):
+    if any(each.mos and not each.by_narx for each in ranked):
         lines.append("E audio alone, scored by the E-model")
     return "\n".join(lines)
 
 
 def _row(summary: StreamSummary) -> tuple[str, ...]:
-    window, mos = summary.last.window, summary.mos.value
-    marks = "~" * summary.estimated + " E" * (mos is not None and not summary.by_narx)
-    direction = "" if window.direction == "unknown" else f" ({window.direction})"
+    identity = summary.stream.identity
+    marks = "~" * summary.estimated + " E" * (summary.mos is not None and not summary.by_narx)
+    direction = "" if summary.direction == "unknown" else f" ({summary.direction})"
     return (
-        window.stream,
-        str(summary.windows * WINDOW_SECONDS),
-        figure(mos) + marks,
+        summary.stream.id,
+        str(summary.seconds),
+        figure(summary.mos) + marks,
         figure(summary.lowest_mos),
-        figure(summary.frame_mos.value),
+        figure(summary.frame_mos),
+        f"{summary.poor_seconds} s" if summary.poor_seconds else "-",
         summary.reason,
-        *(str(summary.tracks.get(kind, "-")) for kind in ("video", "audio")),
-        f"{window.identity.sender} > {window.identity.receiver}{direction}",
+        summary.blame or "-",
+        *(str(summary.tracks.get(kind, "-")) for kind in KINDS),
+        f"{identity.sender or '?'} > {identity.receiver or '?'}{direction}",
     )

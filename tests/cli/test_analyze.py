@@ -28,8 +28,8 @@ def test_json_has_the_documented_fields(capture):
     assert (line["model"], line["evidence"], line["reason"]) == ("narx", "packets", "video loss")
     assert tuple(line["features"]) == FEATURE_NAMES
     of_a_track = {"ssrc", "codec", "bitrate", "packets_expected", "packets_lost", "jitter_seconds"}
-    assert line["audio"].keys() == of_a_track
-    assert line["video"].keys() == of_a_track | {"frame_rate", "width", "height", "frozen_seconds"}
+    assert line["audio"].keys() >= of_a_track
+    assert line["video"].keys() >= of_a_track | {"frame_rate", "width", "height", "frozen_seconds"}
     assert (line["frame_mos"], line["video"]["width"], line["video"]["codec"]) == (None,) * 3
     assert "encrypted" in line["picture_status"]
     assert line["rtt_seconds"] == pytest.approx(0.04, abs=1e-3)

@@ -1,6 +1,7 @@
 """What goes wrong around a running daemon."""
 
 import asyncio
+import json
 import random
 import signal
 import socket
@@ -92,11 +93,11 @@ async def test_a_wall_clock_that_steps_makes_no_false_drop(monkeypatch):
         await player
 
     await run.daemon.run(scenario)
-    (entry,) = run.daemon.status.board.entries.values()
-    scores = [mos for mos in entry.history()["mos"] if mos]
+    (row,) = run.daemon.status.board.rows()
+    scores = [mos for mos in run.daemon.status.board.history(row)["mos"] if mos]
     assert len(scores) >= 2
     assert min(scores) > 3.9
-    assert totals["udp", "unknown"].windows_by_cause["video loss"] == 0
+    assert totals["udp", "unknown"].counters["windows_total"]["video loss"] == 0
 
 
 async def test_a_source_that_dies_fails_readiness_and_is_restarted(monkeypatch):
@@ -161,9 +162,8 @@ async def test_hep_arrives_by_udp_and_by_tcp_split_anywhere(transport):
                 ):
                     sock.send(piece)
                     await asyncio.sleep(1 if transport == "udp" else 0.5)
-        await until(
-            lambda: any(e.score.mos for e in list(run.daemon.status.board.entries.values()))
-        )
+        streams = f"http://127.0.0.1:{run.port}/api/streams"
+        await until(lambda: json.loads(fetch(streams)[1])["scored"])
 
     await run.daemon.run(scenario)
     assert run.counters.inputs["hep"] == len(frames)

@@ -6,6 +6,7 @@ from collections import defaultdict
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
+from qoemon.bridge import Bridge
 from qoemon.export.prometheus import metrics_text
 from qoemon.scoring.usable import STILL_PICTURE
 from qoemon.tracking.windows import NO_MEDIA
@@ -91,7 +92,7 @@ def scraped(streams, interval, meanwhile=lambda status, time: None):
         return [score(number, time, *how) for number, how in now if how is not ENDED]
 
     # The fleet's past: for an hour, the first state feeds the histograms. Few streams need none.
-    first, prelude = scores(0), 3600 if len(streams) >= 20 else 0
+    first, prelude = Bridge().update([], scores(0)).windows, 3600 if len(streams) >= 20 else 0
     for time in range(-prelude, END, 5):
         if time < 0:
             status.fleet.observe(first)

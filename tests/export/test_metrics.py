@@ -1,35 +1,33 @@
 import random
-from dataclasses import replace
 
 import pytest
 
 from qoemon.counters import Counters
-from qoemon.engine import Update
 from qoemon.export.board import Board
 from qoemon.export.fleet import Fleet
 from qoemon.export.prometheus import metrics_text
 from qoemon.export.status import Status
 from qoemon.notices import Notices
-from qoemon.scoring.emodel import audio_mos
-from tests.support.calls import audio, replay, traffic, video
+from qoemon.people import Identity
+from qoemon.windows import Update
 from tests.support.daemon import samples_of
+from tests.support.made_up import T0, room, stream, windows
 
-SCORE = replay(traffic("reports", video(16), audio(16))).scores[1]
+STREAMS = [stream(row, identity=Identity(cname='a"b\\c\n')) for row in range(50)]
 
 
 class Exporter:
     def __init__(self, most_series):
         self.status = Status(Board(most_series), Fleet(["capture"]), Counters(), Notices())
 
-    def show(self, mos_by_stream, ended=()):
-        scores = [
-            replace(SCORE, mos=mos, window=replace(SCORE.window, stream=str(stream)))
-            for stream, mos in mos_by_stream.items()
-        ]
-        self.status.board.apply(Update(list(ended), scores))
-        self.status.fleet.observe(scores)
+    def apply(self, update):
+        self.status.apply(update)
         self.text = metrics_text(self.status).decode()
-        return {int(s.labels["stream"]) for s in samples_of(self.text, "qoemon_stream_mos")}
+
+    def show(self, mos_by_row, ended=()):
+        shown = windows([STREAMS[row] for row in mos_by_row], T0, list(mos_by_row.values()))
+        self.apply(Update([STREAMS[row] for row in ended], shown))
+        return {int(s.labels["stream"], 16) for s in samples_of(self.text, "qoemon_stream_mos")}
 
     def total(self, name, **labels):
         return sum(sample.value for sample in samples_of(self.text, name, **labels))
@@ -59,22 +57,46 @@ def test_what_is_not_known_is_absent_and_an_ended_stream_leaves():
     assert samples_of(exporter.text, "qoemon_stream_frame_mos") == []
     assert samples_of(exporter.text, "qoemon_stream_frames_per_second") == []
     assert exporter.total("qoemon_streams", state="unscored") == 1
-    exporter.show({}, ended=["1", "2"])
+    exporter.show({}, ended=[1, 2])
     assert 'stream="' not in exporter.text
-    assert exporter.status.board.identity("1") == SCORE.window.identity
+    assert exporter.status.board.identity(STREAMS[1].id) == STREAMS[1].identity
 
 
-@pytest.mark.parametrize(
-    ("conditions", "mos", "cause"),
-    [
-        # G.107's default rating of 93.2 is MOS 4.41. The rest follow from its formulas.
-        ({"loss_ratio": 0.0}, 4.41, None),
-        ({"loss_ratio": 0.05, "codec": "pcmu"}, 3.92, "audio loss"),
-        ({"loss_ratio": 0.0, "codec": "g729"}, 4.10, "audio codec"),
-        ({"loss_ratio": 0.0, "rtt_seconds": 0.72}, 3.56, "delay"),
-    ],
-)
-def test_e_model(conditions, mos, cause):
-    got, costs = audio_mos(**conditions)
-    assert got == pytest.approx(mos, abs=0.01)
-    assert list(costs) == [cause] * bool(cause)
+def test_an_outage_between_two_scrapes_is_still_counted():
+    exporter, streams = Exporter(5), STREAMS[:2]
+    hurt = {"outage_seconds": [3, 0], "video__frozen_seconds": [3.5, 0], "video__freezes": [1, 0]}
+    exporter.apply(Update([], windows(streams, T0, [1.2, 4.3], blame=["receiver", None], **hurt)))
+    assert exporter.total("qoemon_stream_outage_seconds") == 3
+    exporter.apply(Update([], windows(streams, T0 + 5)))
+    assert samples_of(exporter.text, "qoemon_stream_outage_seconds") == []
+    assert exporter.total("qoemon_outage_seconds_total") == 3
+    assert exporter.total("qoemon_outage_seconds_total", blame="receiver") == 3
+    assert exporter.total("qoemon_frozen_seconds_total") == 3.5
+    assert exporter.total("qoemon_freezes_total") == 1
+    assert exporter.total("qoemon_poor_seconds_total") == 5
+    assert exporter.total("qoemon_poor_seconds_total", blame="receiver") == 5
+    assert exporter.total("qoemon_impairment_total", cause="video loss") == pytest.approx(3.1)
+
+
+def test_a_dim_camera_is_not_poor_time_but_a_damaged_picture_is():
+    exporter = Exporter(5)
+    exporter.apply(Update([], windows(STREAMS[:2], T0, frame_mos=2.0, picture_loss=[0.2, 2.0])))
+    assert exporter.total("qoemon_poor_seconds_total", blame="unknown") == 5
+
+
+def test_all_that_one_uplink_hurts_share_a_call_and_a_culprit():
+    exporter, streams = Exporter(50), room("red", ["ann", "bob", "cy"])
+    blame = ["sender" if sender == "ann" else None for sender, _ in streams]
+    exporter.apply(Update([], windows(streams.values(), T0 + 5, blame=blame)))
+    blamed = samples_of(exporter.text, "qoemon_stream_info", blame="sender")
+    ((call, culprit),) = {(s.labels["call"], s.labels["culprit"]) for s in blamed}
+    assert len(blamed) == 3 and call and culprit
+    assert not any(f'{name}"' in exporter.text.replace("scored", "") for name in ("red", "ann"))
+
+
+def test_a_name_stays_one_label():
+    exporter = Exporter(5)
+    exporter.status.show_identities = True
+    exporter.show({1: 4.0})
+    (info,) = samples_of(exporter.text, "qoemon_stream_info")
+    assert info.labels["cname"] == STREAMS[1].identity.cname

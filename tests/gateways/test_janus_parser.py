@@ -6,7 +6,6 @@ import zlib
 
 import pytest
 
-from qoemon.export.records import score_record
 from qoemon.wire.janus import LARGEST_BODY, MOST_EVENTS, Member, Stats, parse_events
 from qoemon.wire.rejected import Rejected
 from tests.gateways.events import Monitor, medium, meeting, of_the_room, stamp_of
@@ -89,6 +88,6 @@ def test_spoiled_events_break_nothing_and_give_only_possible_figures(seed):
     assert refused and replay.mos
     assert all(1 <= mos <= 5 for mos in replay.mos)
     for score in replay.scores:
-        json.dumps(score_record(score, True), allow_nan=False, ensure_ascii=False).encode()
+        json.dumps(score.window.identity, ensure_ascii=False).encode()
         for track in score.window.tracks:
             assert 0 <= (track.packets_lost or 0) <= (track.packets_expected or 0) < 10**6

@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from qoemon.bridge import Bridge
 from qoemon.counters import Counters
-from qoemon.engine import Update
 from qoemon.export.board import Board
 from qoemon.export.fleet import Fleet
 from qoemon.export.status import Status
@@ -12,6 +12,7 @@ from qoemon.pictures.interface import PictureReading
 from qoemon.scoring.score import VIDEO_LOSS, Score, main_cause
 from qoemon.tracking.windows import NO_MEDIA, Identity, StreamWindow, TrackWindow
 
+BRIDGES = {}
 CLEAN = 4.3
 _FEATURES = np.array([0.02, 700_000, 0.06, 0.12, 3500, 0.4, 0, 0, 25])
 
@@ -43,11 +44,13 @@ def new_status():
     counters = Counters()
     counters.start_at_zero(["capture"])
     up = {"capture": True}
-    return Status(Board(500), Fleet(["capture"]), counters, Notices(), sources_up=lambda: up)
+    board = Board(500)
+    BRIDGES[board] = Bridge()
+    return Status(board, Fleet(["capture"]), counters, Notices(), sources_up=lambda: up)
 
 
 def publish(status, scores):
     """One tick of the daemon. Streams that are not among the scores end."""
-    ended = status.board.entries.keys() - {each.window.stream for each in scores}
-    status.board.apply(Update(list(ended), scores))
-    status.fleet.observe(scores)
+    live = {stream.id for stream in status.board.windows(names=()).streams}
+    ended = live - {each.window.stream for each in scores}
+    status.apply(BRIDGES[status.board].update(list(ended), scores))

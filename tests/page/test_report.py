@@ -8,6 +8,7 @@ import zlib
 
 import pytest
 
+from qoemon.bridge import Bridge
 from qoemon.export.report import MOST_BYTES, Report
 from tests.page.scores import CLEAN, score, stream_id
 from tests.page.test_status_page import HOSTILE_CNAME
@@ -43,8 +44,8 @@ def data_of(html):
 
 def opened(page, folder, scores):
     report = Report(show_identities=False)
-    for each in scores:
-        report.add(each)
+    for update in Bridge().in_order(scores):
+        report.add(update.windows)
     (path := folder / "report.html").write_text(report.html([]))
     page.open(path.as_uri())
     return path
@@ -56,6 +57,7 @@ def test_it_holds_every_window_and_no_identity(tmp_path):
     out, printed = report_of(capture, "--json")
     lines = [json.loads(line) for line in printed.splitlines()]
     identity = [line.pop("identity") for line in lines][-1]
+    assert all(line.pop("call") for line in lines)
     data = data_of(out.read_text())
     assert [stream["windows"] for stream in data["streams"]] == [lines]
     assert "cut short" in data["notices"][0]

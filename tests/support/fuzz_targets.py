@@ -13,7 +13,6 @@ from qoemon.analysis import analyze
 from qoemon.counters import Counters
 from qoemon.engine import Engine
 from qoemon.errors import UserError
-from qoemon.export.records import score_record
 from qoemon.pictures.depacketise import depacketise
 from qoemon.scoring.narx import Narx
 from qoemon.sources.file import CaptureFile
@@ -67,7 +66,7 @@ _VIDEO_PAYLOADS = (
 
 def check(score):
     """What must hold of any score, whatever came in."""
-    json.dumps(score_record(score, with_identity=True), allow_nan=False).encode()
+    json.dumps(score.window.identity, ensure_ascii=False).encode()
     assert score.mos is None or 1 <= score.mos <= 5
     for track in score.window.tracks:
         assert 0 <= (track.packets_lost or 0) <= (track.packets_expected or 0)

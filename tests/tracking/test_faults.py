@@ -9,7 +9,6 @@ import numpy as np
 import pytest
 
 from qoemon.analysis import analyze
-from qoemon.export.board import Board
 from qoemon.sources.file import CaptureFile
 from qoemon.tracking import rtp_intake
 from qoemon.wire.datagrams import Datagrams, Flow
@@ -68,7 +67,7 @@ def test_streams_past_the_cap_are_counted_and_the_established_stay():
 
 
 def test_a_day_of_calls_ends_with_flat_memory_and_no_leftover_series():
-    run, board, sizes, scored = Replay.start(), Board(500), [], set()
+    run, sizes, scored = Replay.start(), [], set()
     rounds, calls_a_round = 720, 139  # 100,080 calls, in a round every two minutes
     for number in range(rounds):
         ssrcs = range(1 + number * calls_a_round, 1 + (number + 1) * calls_a_round)
@@ -78,17 +77,13 @@ def test_a_day_of_calls_ends_with_flat_memory_and_no_leftover_series():
             ]
             payloads += [packets.bye(ssrc << 8) for ssrc in ssrcs if step and ssrc % 2]
             now = T0 + 120 * number + 5 * step
-            for update in run.engine.replay(of_payloads(now, payloads), MIRROR):
-                board.apply(update)
+            list(run.engine.replay(of_payloads(now, payloads), MIRROR))
         for update in run.engine.advance(now + 100):
-            board.apply(update)
-            board.exported()
             scored.update(score.window.stream for score in update.scores if score.mos)
         if number in (rounds // 3, rounds - 1):
             gc.collect()
-            sizes.append(memory.bytes_held_by(run.engine, board))
+            sizes.append(memory.bytes_held_by(run.engine))
     assert len(scored) == rounds * calls_a_round
-    assert (board.entries, board.exported()) == ({}, [])
     assert sizes[1] < 1.1 * sizes[0]
 
 

@@ -1,0 +1,104 @@
+"""What `qoemon analyze` prints and writes."""
+
+import contextlib
+import os
+import sys
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from qoemon.counters import Counters
+from qoemon.diagnosis import diagnose
+from qoemon.errors import UserError
+from qoemon.text import printable
+
+if TYPE_CHECKING:
+    from qoemon.windows import Update
+
+
+class Output:
+    def __init__(
+        self, files: Sequence[str], as_json: bool, html: Path | None, show_identities: bool
+    ) -> None:
+        from qoemon.export.ids import CallIds
+        from qoemon.export.report import Report
+        from qoemon.export.summary import Summary
+
+        if html:
+            check_report_place(html, files)
+        self._files, self._as_json, self._html = files, as_json, html
+        self._report = Report(show_identities) if html else None
+        self._summary, self._calls = Summary(), CallIds()
+        self._scored, self._unscored = 0, Counter[str]()
+
+    def add(self, update: "Update") -> None:
+        import numpy as np
+
+        from qoemon.export.records import json_lines
+
+        if not (windows := update.windows):
+            return
+        unscored = np.isnan(windows["mos"])
+        self._scored += len(windows) - int(unscored.sum())
+        self._unscored.update(windows["reason"][unscored].tolist())
+        if self._report:
+            self._report.add(windows)
+        if self._as_json:
+            sys.stdout.buffer.write(json_lines(windows, call=self._calls.of_all(windows)))
+            sys.stdout.buffer.flush()
+        else:
+            self._summary.add(windows)
+
+    def finish(self, counters: Counters, warnings: Sequence[str]) -> None:
+        from qoemon.export.summary import summary_table
+
+        for warning in warnings:
+            _say(f"warning: {warning}")
+        if self._summary:
+            click.echo(summary_table(self._summary))
+        if not self._scored and not self._unscored:
+            _say(f"no calls were found in {', '.join(map(name_of, self._files))}")
+        faults = counters.rejects + counters.drops
+        findings = diagnose(faults, bool(counters.inputs), self._scored, self._unscored).values()
+        for text in findings:
+            _say(text)
+        if self._report and self._html:
+            notices = [*map(self._unnamed, warnings), *findings]
+            write_report(self._html, self._report.html(notices))
+
+    def _unnamed(self, warning: str) -> str:
+        """A file is often named after the caller."""
+        for number, file in sorted(enumerate(self._files, 1), key=lambda each: -len(each[1])):
+            if warning.startswith(name := name_of(file)):
+                stand_in = f"File {number}" if len(self._files) > 1 else "The capture"
+                return stand_in + warning.removeprefix(name)
+            warning = warning.replace(f" {name}", " the file")
+        return warning
+
+
+def check_report_place(html: Path, inputs: Sequence[str]) -> None:
+    """Refuses now what could only fail, or do harm, after long work."""
+    if str(html) == "-" or os.path.isdir(html) or not os.path.isdir(html.parent):  # noqa: PTH112
+        raise UserError(f"--html: {html} is not a file in a folder that exists")
+    for file in inputs:
+        with contextlib.suppress(OSError):
+            if os.path.samestat(html.stat(), os.stat(0 if file == "-" else file)):  # noqa: PTH116
+                raise UserError(f"--html: {html} is the input itself")
+
+
+def write_report(html: Path, text: str) -> None:
+    try:
+        html.write_text(text, encoding="utf-8")
+    except OSError as error:
+        raise UserError(f"cannot write {html}: {error.strerror}") from error
+
+
+def name_of(file: str) -> str:
+    return "standard input" if file == "-" else file
+
+
+def _say(text: str) -> None:
+    click.echo(f"qoemon: {printable(text)}", err=True)
