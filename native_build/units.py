@@ -18,6 +18,8 @@ _C_TYPES = {
     "ByteBuffer": "cython.uchar[::1]",
     "IntView": "cython.longlong[:]",
     "FloatView": "cython.double[:]",
+    "IntTable": "cython.longlong[:, ::1]",
+    "Float32Table": "cython.float[:, ::1]",
     "FloatTable": "cython.double[:, :]",
 }
 _C_MATH = {"inf": "INFINITY as inf", "nan": "NAN as nan"}
@@ -48,7 +50,7 @@ def cython_source(root, paths):
                 body.append(node)
     if twice := [name for name, count in Counter(_defined(body)).items() if count > 1]:
         raise SystemExit(f"{paths[0].parent} defines {', '.join(twice)} twice")
-    module = _Translator(_numbers(body)).visit(ast.Module(body, []))
+    module = _Translator(_numbers(root, body)).visit(ast.Module(body, []))
     return "import cython\n" + ast.unparse(ast.fix_missing_locations(module))
 
 
@@ -66,13 +68,20 @@ def _defined(body):
             yield from (name.id for name in names if isinstance(name.ctx, ast.Store))
 
 
-def _numbers(body):
-    """The constants that follow from literals alone."""
+def _numbers(root, body):
+    """The constants and `IntEnum` members that follow from literals alone, imported ones too."""
     found = {"__builtins__": {"range": range}}
     for node in body:
         if isinstance(node, ast.Assign):
             with contextlib.suppress(NameError):
                 exec(ast.unparse(node), found)
+        elif isinstance(node, ast.ClassDef) and "IntEnum" in map(ast.unparse, node.bases):
+            found |= {f"{node.name}.{k}": v for k, v in _numbers(root, node.body).items()}
+        elif isinstance(node, ast.ImportFrom):
+            path = root / f"{node.module.replace('.', '/')}.py"
+            theirs = _numbers(root, ast.parse(path.read_text()).body) if path.exists() else {}
+            names = {alias.name for alias in node.names}
+            found |= {k: v for k, v in theirs.items() if k.partition(".")[0] in names}
     return {name: value for name, value in found.items() if type(value) in (int, float)}
 
 
@@ -92,12 +101,14 @@ class _Translator(ast.NodeTransformer):
         return _C_TYPES.get(text.removeprefix("Final[").removesuffix("]"), text)
 
     def visit_Name(self, node):
-        if isinstance(node.ctx, ast.Load) and node.id in self._numbers:
-            value = self._numbers[node.id]
+        if isinstance(node.ctx, ast.Load) and ast.unparse(node) in self._numbers:
+            value = self._numbers[ast.unparse(node)]
             # Cython takes a larger literal for a Python object.
             wide = type(value) is int and 2**31 <= abs(value) < 2**63
             return _expression(f"cython.cast(cython.longlong, {value})" if wide else repr(value))
-        return node
+        return self.generic_visit(node)
+
+    visit_Attribute = visit_Name
 
     def visit_Constant(self, node):
         if type(node.value) is int and 2**31 <= node.value < 2**63:
@@ -161,5 +172,5 @@ class _Translator(ast.NodeTransformer):
                 defaults.append(f"    self.{name} = {ast.unparse(self.visit(field.value))}")
         lines += ["def __cinit__(self):", *defaults] if defaults else []
         node.body = [*ast.parse("\n".join(lines)).body, *methods]
-        node.decorator_list = [_expression("cython.final"), _expression("cython.cclass")]
+        node.decorator_list = [_expression(f"cython.{k}") for k in ("no_gc", "final", "cclass")]
         return node

@@ -4,7 +4,9 @@ Such a module is plain Python, with these differences (see native_build/units.py
 
 - A value annotated `int` has 64 bits and wraps. A view is indexed from 0, with bounds checked.
 - A class with no base and no decorator has only its annotated fields, which start at 0 or None.
-  `Annotated[list[float], 8]` is a field of eight numbers.
+  `Annotated[list[float], 8]` is a field of eight numbers. The garbage collector does not see its
+  instances, so whoever makes a cycle of them breaks it.
+- Constants and `IntEnum` members are plain numbers within functions.
 - A name that starts with `_`, or is annotated `Final[int]` or `Final[float]`, is not importable.
 - If a package's `__init__` imports from here, the package is one module, entered by `__init__`.
 """
@@ -20,8 +22,10 @@ if TYPE_CHECKING:
     ByteBuffer = NDArray[np.uint8]
     IntView = NDArray[np.int64]
     FloatView = NDArray[np.float64]
+    # Tables have two dimensions.
+    IntTable = NDArray[np.int64]
     FloatTable = NDArray[np.float64]
-    """Two dimensions."""
+    Float32Table = NDArray[np.float32]
 else:
     raise ImportError("qoemon is not compiled: install it with pip, or run `make build`")
 
