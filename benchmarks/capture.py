@@ -1,71 +1,46 @@
-"""Live capture of full-size RTP on a veth, beside tcpdump writing the same packets to nowhere."""
+"""Live capture of an SFU's full-size packets on a veth, beside tcpdump writing them to nowhere."""
 
-import ctypes
-import multiprocessing
 import socket
-import time
+from functools import partial
 
 import numpy as np
 
-from benchmarks.meter import cpu_seconds, peak_megabytes
-from benchmarks.traffic import FRAME, PACKETS_A_SECOND, second_of_calls
-from qoemon.text import table
+from benchmarks import live, loads
+from benchmarks.meter import cpu_seconds
+from benchmarks.rows import Row
+from benchmarks.senders import send_rows
 from tests.support import netns
-from tests.support.daemon import running
 
-SECONDS, WARM_UP_SECONDS = 40, 10
-_BURST = 500
-_LIBC = ctypes.CDLL(None, use_errno=True)
+_ROOMS, _WARM_UP_SECONDS, _SNAP = 20, 8, 160
+_SECONDS = _WARM_UP_SECONDS + live.MEASURED_SECONDS + 1
 
 
-def send(host, calls, sent):
-    """With sendmmsg, since a call for each packet could not keep up."""
-    rng, filler = np.random.default_rng(1), np.zeros(1500, np.uint8)
-    vectors, messages = np.zeros((_BURST, 4), np.uint64), np.zeros((_BURST, 8), np.uint64)
-    vectors[:, 1], vectors[:, 2] = FRAME.itemsize, filler.ctypes.data
-    messages[:, 2], messages[:, 3] = vectors.ctypes.data + 32 * np.arange(_BURST), 2
-    with host.entered(), socket.socket(socket.AF_PACKET, socket.SOCK_RAW) as sock:
-        sock.bind((netns.INTERFACE, 0))
-        began = time.monotonic() + 0.2
-        for second in range(SECONDS):
-            offset, frames, sizes = second_of_calls(calls, second, rng)
-            for start in range(0, len(frames), _BURST):
-                rows = np.arange(start, min(start + _BURST, len(frames)))
-                vectors[: len(rows), 0] = frames.ctypes.data + FRAME.itemsize * rows
-                vectors[: len(rows), 3] = sizes[rows] - FRAME.itemsize
-                time.sleep(max(0, began + second + offset[start] - time.monotonic()))
-                pointer = ctypes.c_void_p(messages.ctypes.data)
-                sent.value += _LIBC.sendmmsg(sock.fileno(), pointer, len(rows), 0)
-
-
-def under_load(host, calls, pid):
-    """Packets a second, and the process's share of a core, after the warm-up; and all packets."""
-    sent = multiprocessing.Value("q", lock=False)
-    sender = multiprocessing.Process(target=send, args=(host, calls, sent))
-    sender.start()
-    time.sleep(WARM_UP_SECONDS)
-    before = np.array([time.monotonic(), sent.value, cpu_seconds(pid)])
-    sender.join()
-    seconds, count, cpu = [time.monotonic(), sent.value, cpu_seconds(pid)] - before
-    figures = (f"{count / seconds:,.0f}", f"{cpu / seconds:.1%}", f"{1e6 * cpu / count:.2f}")
-    return (*figures, f"{peak_megabytes(pid):.0f}"), sent.value
-
-
-def main():
-    rows = [("", "calls", "packets/s", "of a core", "µs a packet", "MB", "dropped", "scored")]
+def rows(scale):
+    rooms = loads.scaled(_ROOMS, scale)
+    capture, _ = loads.captured(loads.meetings(rooms, _SECONDS, churn=False))
+    frames, size = capture.frames(_SNAP)
+    columns = capture.time.copy(), frames, np.arange(len(size)) * _SNAP, size.clip(0, _SNAP), size
+    settings = {"capture": "r1", "gateway_addresses": "10.0.0.1"}
+    tcpdump = ("tcpdump", "-i", "r1", "-s", "142", "-B", "49152", "-w", "/dev/null", "udp")
     with netns.network() as net:
-        host = net.host("sender")
-        for rate in (20_000, 200_000):
-            calls = round(1.002 * rate / PACKETS_A_SECOND) + 1
-            with net.router.entered(), running("--capture", "r1") as daemon:
-                figures, sent = under_load(host, calls, daemon.process.pid)
-                scored = daemon.total("qoemon_streams", state="scored")
-                time.sleep(0.5)
-                dropped = sent - daemon.total("qoemon_input_total", source="capture")
-            rows.append(("qoemon", str(calls), *figures, f"{dropped:.0f}", f"{scored:.0f}"))
-        tcpdump = ("tcpdump", "-i", "r1", "-s", "142", "-B", "49152", "-w", "/dev/null", "udp")
-        with net.router.started(*tcpdump) as peer:
-            rows.append(
-                ("tcpdump", str(calls), *under_load(host, calls, peer.process.pid)[0], "", "")
-            )
-    print(table(rows))
+        with net.host("sender").entered():
+            sock = socket.socket(socket.AF_PACKET, socket.SOCK_RAW)
+            sock.bind((netns.INTERFACE, 0))
+        with (
+            sock,
+            net.router.entered(),
+            live.daemon(**settings) as new,
+            live.daemon(old=True, **settings) as released,
+            net.router.started(*tcpdump) as peer,
+        ):
+            load = partial(send_rows, [sock], *columns)
+            ours, old = live.watch([new, released], load, warm_up=_WARM_UP_SECONDS)
+            dumping = cpu_seconds(peer.process.pid) / _SECONDS
+    yield Row(
+        f"Live capture, {round(len(capture) / _SECONDS, -3):,.0f} packets a second",
+        str(ours),
+        f"0.1.0: {old}; tcpdump: {dumping:.0%}",
+        "all scored",
+        live.did_the_work(ours, rooms * loads.STREAMS_A_ROOM),
+    )
+    yield live.pause_row(ours, old)

@@ -1,13 +1,75 @@
-"""What a running process has used."""
+"""What a process has used, and the two versions of qoemon that are compared."""
 
+import functools
+import io
 import os
 import re
+import subprocess
+import tarfile
+import tempfile
 from pathlib import Path
+from typing import NamedTuple
+
+from benchmarks.rows import ROOT
+from tests.support.daemon import QOEMON
+
+_RELEASE_COMMIT = "df47361"
+
+
+@functools.cache
+def released():
+    """What to put before a Python command so that it imports qoemon 0.1.0."""
+    folder = ROOT / "build" / "qoemon-0.1.0"
+    if not folder.exists():
+        line = ["git", "-C", ROOT, "archive", _RELEASE_COMMIT, "qoemon", "models"]
+        with tarfile.open(fileobj=io.BytesIO(subprocess.check_output(line))) as archive:
+            archive.extractall(folder)
+        subprocess.run([QOEMON[0], "-m", "compileall", "-q", folder], check=True)
+    return "env", f"PYTHONPATH={folder}", "PYTHONSAFEPATH=1"
+
+
+class Cost(NamedTuple):
+    seconds: float
+    megabytes: float
+    output: str
+
+    def __str__(self):
+        return f"{self.seconds:.2f} s, {self.megabytes:,.0f} MB"
+
+
+def cost(*command, runs=1):
+    """CPU time and peak memory of the cheapest run."""
+    return min(_cost(command) for _ in range(runs))
+
+
+def _cost(command):
+    # A child's peak memory counts from its parent's, so GNU time, which is small, stands between.
+    with tempfile.TemporaryFile("w+") as output:
+        line = ["time", "-f", "%U %S %M", *map(str, command)]
+        done = subprocess.run(line, stdout=output, stderr=subprocess.PIPE, text=True)
+        assert done.returncode == 0, done.stderr
+        user, system, kilobytes = map(float, done.stderr.split()[-3:])
+        output.seek(0)
+        return Cost(user + system, kilobytes / 1000, output.read())
+
+
+def scored_streams(analysis):
+    """The lines of `qoemon analyze`'s table that have a score."""
+    return len(re.findall(r"(?m)^[0-9a-f]{10}\s+\d+\s+\d\.\d\d", analysis.output))
+
+
+def all_scored(scored, streams):
+    """Too many is as wrong as too few."""
+    return abs(scored - streams) <= 0.01 * streams
 
 
 def cpu_seconds(pid):
     fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
     return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+
+
+def main_thread_seconds(pid):
+    return int(Path(f"/proc/{pid}/schedstat").read_text().split()[0]) / 1e9
 
 
 def peak_megabytes(pid):

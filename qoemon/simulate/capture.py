@@ -11,10 +11,11 @@ from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from qoemon.wire.columns import Bytes, Flags, Floats, Ints, Rows
-from qoemon.wire.datagrams import IPV4_MAPPED, Datagrams, Flow
+from qoemon.wire.datagrams import IPV4_MAPPED, Datagrams, Flow, host_number
 
 HEAD_BYTES = 32
 """Of a datagram that is not kept whole. The rest of it is noise."""
+CLIENTS = host_number("100.64.0.0")
 WHOLE = 1500
 """As a snap length."""
 _NOISE = np.frombuffer(np.random.default_rng(0).bytes(2**16 + WHOLE), np.uint8)
@@ -86,6 +87,11 @@ class Capture:
 
     def between(self, start: float, end: float) -> Self:
         return self.select(slice(*np.searchsorted(self.time, (start, end))))
+
+    def moved(self, hosts: int) -> Self:
+        """With every client that many addresses further on."""
+        clients = (self.flows >> 24 == CLIENTS >> 24 & 0xFF) * hosts
+        return replace(self, flows=self.flows + clients)
 
     def batches(self, rows: int = _ROWS_AT_ONCE) -> Iterator[Self]:
         return (self.select(slice(at, at + rows)) for at in range(0, len(self), rows))

@@ -21,11 +21,12 @@ def busy_rooms(
     seconds: float = 30.0,
     sfus: Sequence[Habits] = SFUS,
     hurt: bool = True,
+    churn: bool = True,
     start: float = T0,
     seed: int = 0,
     **settings: Any,
 ) -> Iterator[Room]:
-    """Half send simulcast, some come late or leave early, and if `hurt` a tenth of links lose 2%.
+    """Half send simulcast. `hurt`: a tenth of links lose 2%. `churn`: some come late or go early.
 
     The rooms take the SFUs' habits in turn. `settings` are further fields of each `Room`.
     """
@@ -35,9 +36,9 @@ def busy_rooms(
         for place in range(people):
             lossy = hurt & (rng.random(2) < _LOSSY_SHARE)
             up, down = ([Trouble(loss_ratio=_LOSS_RATIO)] * int(each) for each in lossy)
-            late, early = (rng.random(2) < _CHURN_SHARE / 2) & (place > 1)
+            late, early = (rng.random(2) < _CHURN_SHARE / 2) & (churn and place > 1)
             member = Person(
-                f"person {seed}.{number}.{place}",
+                f"person {seed:04}.{number}.{place}",
                 Camera(rng.uniform(400_000, 900_000), layers=3 if place % 2 else 1),
                 uplink=up,
                 downlink=down,

@@ -8,7 +8,7 @@ from itertools import chain
 import numpy as np
 
 from qoemon.simulate import control, forwarding, rtp
-from qoemon.simulate.capture import Capture
+from qoemon.simulate.capture import CLIENTS, Capture
 from qoemon.simulate.links import Link
 from qoemon.simulate.media import Encoder, Packets, speech
 from qoemon.simulate.scenario import Person, Room, Span
@@ -17,7 +17,6 @@ from qoemon.simulate.truth import Leg, Stream
 from qoemon.wire.columns import Floats, Ints, changes
 from qoemon.wire.datagrams import Flow, host_number
 
-_CLIENTS = host_number("100.64.0.0")
 _BROWSER_KEEPS_SECONDS, _BROWSER_RESENDS = 1.0, 10
 _BROWSER_PROBES = np.array([0.01, 0.02, 0.06, 0.1])
 _MOST_PASSES = 4
@@ -84,7 +83,7 @@ class Meeting:
         for start, end in up.outages:
             if end - start > room.sfu.gives_up_seconds:
                 span = span[0], min(span[1], start + room.sfu.gives_up_seconds)
-        host = host_number(person.host) if person.host else _CLIENTS + int(rng.integers(2**22))
+        host = host_number(person.host) if person.host else CLIENTS + int(rng.integers(2**22))
         flows = [
             Flow(host, port, host_number(room.host), room.sfu.port or gateway_port)
             for port, gateway_port in rng.integers(32_768, 61_000, (2, 2)).tolist()
