@@ -15,12 +15,13 @@ from qoemon.sources.packet_filter import SnapLength
 from qoemon.sources.ring import BLOCK_SECONDS, Ring
 from qoemon.tracking.origin import Origin
 from qoemon.wire.datagrams import Datagrams, host_number
-from qoemon.wire.link import Frames, unwrap
+from qoemon.wire.dissect import Dissector
+from qoemon.wire.frames import Frames
 
 CAPTURE = Origin("capture")
 EVERY_INTERFACE = "any"
 _ETH_P_ALL = 3
-_ADDRESS_SECONDS = 10.0
+_ADDRESS_SECONDS, _PORT_SECONDS = 10.0, 0.5
 _NOTHING = Datagrams.of([], [], [], [])
 
 
@@ -32,6 +33,7 @@ class Capture:
         self._keeps_payloads = keeps_payloads
         self._inlet = inlet
         self._heard_until = 0.0
+        self._dissector = Dissector(sees_every_fragment=True)
 
     async def run(self, listening: Callable[[], None]) -> None:
         inlet = self._inlet
@@ -39,7 +41,8 @@ class Capture:
             snap = SnapLength(sock, self._keeps_payloads)
             ring = stack.enter_context(Ring(sock))
             self._bind(sock)
-            self._heard_until = hosts_due = inlet.clock.now()
+            self._heard_until = hosts_due = ports_due = inlet.clock.now()
+            ports: list[int] = []
             listening()
             while True:
                 self._check(sock)
@@ -50,9 +53,12 @@ class Capture:
                 if drops := ring.take_drops():
                     inlet.counters.drops["ring_overflow"] += drops
                     inlet.tracker.missed(self.name, self._heard_until, now)
-                frames = ring.take()
+                frames, size = ring.take()
                 datagrams = self._datagrams(frames)
-                snap.follow(datagrams, now)
+                if now >= ports_due:
+                    ports, ports_due = self._dissector.media_ports(), now + _PORT_SECONDS
+                    inlet.counters.rejects.update(self._dissector.take_unread()[0])
+                snap.follow(size, ports, now)
                 inlet.counters.inputs[self.name] += len(datagrams)
                 inlet.tracker.add_datagrams(datagrams, CAPTURE)
                 behind = len(frames) and inlet.clock.now() - self._heard_until > 2 * BLOCK_SECONDS
@@ -64,7 +70,7 @@ class Capture:
             return _NOTHING
         time = self._inlet.arrival_times(frames.time, self._heard_until)
         self._heard_until = time.item(-1)
-        return unwrap(replace(frames, time=time)).udp
+        return self._dissector.datagrams(replace(frames, time=time))
 
     def _open(self) -> socket.socket:
         names = [name for _, name in socket.if_nameindex()]

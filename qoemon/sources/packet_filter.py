@@ -1,21 +1,30 @@
-"""The classic BPF program that lets only likely media through to the capture ring."""
+"""The classic BPF program that tells the kernel how much of each packet to put in the ring."""
 
 import ctypes
 import math
 import socket
 import struct
+from collections.abc import Sequence
+from typing import NamedTuple
 
-from qoemon.wire.datagrams import Datagrams
+from qoemon.wire.demux import SIP_STARTS
 
 _SO_ATTACH_FILTER = 26
-_LOAD_WORD, _LOAD_HALF, _LOAD_BYTE, _LOAD_HALF_AT_X = 0x20, 0x28, 0x30, 0x48
-_SET_X, _SET_X_TO_IPV4_HEADER_SIZE = 0x01, 0xB1
+_LOAD_WORD, _LOAD_HALF, _LOAD_BYTE, _LOAD_LENGTH = 0x20, 0x28, 0x30, 0x80
+_LOAD_WORD_AT_X, _LOAD_HALF_AT_X, _LOAD_BYTE_AT_X = 0x40, 0x48, 0x50
+_SET_X, _SET_X_TO_IPV4_HEADER_SIZE, _COPY_TO_X = 0x01, 0xB1, 0x07
+_AND, _SHIFT_RIGHT, _ADD_X, _SUBTRACT_X = 0x54, 0x74, 0x0C, 0x1C
 _IF_EQUAL, _IF_AT_LEAST, _IF_ANY_BIT, _RETURN = 0x15, 0x35, 0x45, 0x06
 _PROTOCOL, _PACKET_TYPE, _HARDWARE_TYPE = (2**32 - 0x1000 + field for field in (0, 4, 28))
 _LOOPBACK, _OUTGOING = 772, 4
+_TAGS_AND_LABELS = (0x8100, 0x88A8, 0x9100, 0x8926, 0x8864, 0x8847, 0x8848)
+_TUNNELS_AND_EXTENSIONS = (0, 4, 41, 43, 44, 47, 51, 60, 97, 137, 143)
+_ESP, _LARGEST_UNSPLIT = 50, 1500
 
-WHOLE = 65535
+WHOLE = 65535 + 40
 HEADERS_ONLY = 128
+TUNNELLED_HEADERS = 320
+MOST_TCP_PORTS = 64
 MOST_WHOLE_BYTES_PER_SECOND = 40e6
 """Above this, whole packets would soon fill the ring."""
 _BURST_BYTES = 4e6
@@ -25,50 +34,102 @@ _CALM_SECONDS = 10.0
 _Line = tuple[int, int] | tuple[int, int, str | None, str | None] | str
 
 
-def _program(rtp_bytes: int) -> list[_Line]:
-    """Offsets count from the IP header."""
+class Snap(NamedTuple):
+    rtp_bytes: int = HEADERS_ONLY
+    wrapped_bytes: int = WHOLE
+    """Of tunnels, TCP, fragments and offloaded datagrams, in which anything may be anywhere."""
+    tcp_ports: Sequence[int] = ()
+    """Of connections that carry media, which are kept whole all the same."""
+
+
+def _program(snap: Snap) -> list[_Line]:
+    """Offsets count from the IP header. A load past the packet's end drops it."""
     return [
         # Loopback shows each packet as it leaves and as it arrives.
         (_LOAD_WORD, _HARDWARE_TYPE),
-        (_IF_EQUAL, _LOOPBACK, None, "ip"),
+        (_IF_EQUAL, _LOOPBACK, None, "link"),
         (_LOAD_WORD, _PACKET_TYPE),
         (_IF_EQUAL, _OUTGOING, "drop", None),
-        "ip",
+        "link",
         (_LOAD_WORD, _PROTOCOL),
+        (_IF_EQUAL, 0x0800, "ipv4", None),
         (_IF_EQUAL, 0x86DD, "ipv6", None),
-        (_IF_EQUAL, 0x0800, None, "drop"),
-        (_LOAD_BYTE, 9),
-        (_IF_EQUAL, socket.IPPROTO_UDP, None, "drop"),
-        (_LOAD_HALF, 6),
-        (_IF_ANY_BIT, 0x1FFF, "drop", None),  # a fragment other than the first
-        (_SET_X_TO_IPV4_HEADER_SIZE, 0),
-        (_IF_AT_LEAST, 0, "udp", "udp"),
+        *_if_any(_TAGS_AND_LABELS, "wrapped"),
+        (_RETURN, 0),
         "ipv6",
-        (_LOAD_BYTE, 6),
-        (_IF_EQUAL, socket.IPPROTO_FRAGMENT, "whole", None),
-        (_IF_EQUAL, socket.IPPROTO_UDP, None, "drop"),
         (_SET_X, 40),
-        "udp",
-        (_LOAD_HALF_AT_X, 8),  # the payload's first two bytes
-        (_IF_EQUAL, 0x0016, "whole", None),  # TURN's Send and Data indications
-        (_IF_EQUAL, 0x0017, "whole", None),
-        (_IF_AT_LEAST, 0xC000, "drop", None),
-        (_IF_AT_LEAST, 0x4000, None, "drop"),
-        (_IF_AT_LEAST, 0x8000, None, "whole"),  # TURN's channels, SIP and HEP
-        (_IF_ANY_BIT, 0x20, "rtp", None),  # RTCP's second byte begins with the bits 110
-        (_IF_ANY_BIT, 0x40, None, "rtp"),
-        (_IF_ANY_BIT, 0x80, "whole", "rtp"),
-        *("rtp", (_RETURN, rtp_bytes)),
+        (_LOAD_BYTE, 6),
+        (_IF_AT_LEAST, 0, "ip", "ip"),
+        "ipv4",
+        (_LOAD_HALF, 6),
+        (_IF_ANY_BIT, 0x3FFF, "wrapped", None),  # a fragment
+        (_SET_X_TO_IPV4_HEADER_SIZE, 0),
+        (_LOAD_BYTE, 9),
+        "ip",
+        (_IF_EQUAL, socket.IPPROTO_UDP, "udp", None),
+        (_IF_EQUAL, socket.IPPROTO_TCP, "tcp", None),
+        *_if_any(_TUNNELS_AND_EXTENSIONS, "wrapped"),
+        (_IF_EQUAL, _ESP, "headers", "drop"),
+        *_udp(),
+        *_tcp(snap.tcp_ports),
+        *("headers", (_RETURN, HEADERS_ONLY)),
+        *("rtp", (_RETURN, snap.rtp_bytes)),
+        *("wrapped", (_RETURN, snap.wrapped_bytes)),
         *("whole", (_RETURN, WHOLE)),
         *("drop", (_RETURN, 0)),
     ]
 
 
-def attach_filter(sock: socket.socket, rtp_bytes: int) -> None:
-    """Keeps `rtp_bytes` of each RTP packet, and the whole of the other kinds that are read."""
+def _udp() -> list[_Line]:
+    return [
+        "udp",
+        (_LOAD_HALF_AT_X, 8),  # the payload's first two bytes
+        (_IF_AT_LEAST, 0xFF00, "whole", None),  # Teams' channels
+        (_IF_AT_LEAST, 0xC000, "wrapped", None),
+        (_IF_AT_LEAST, 0x8000, "media", None),
+        (_IF_AT_LEAST, 0x4000, "whole", None),  # TURN's channels, SIP and HEP
+        *_if_any((0x0016, 0x0017), "whole"),  # TURN's indications
+        *_if_any((0x0400, 0x17FE), "headers"),  # WireGuard and DTLS, to be counted
+        (_IF_AT_LEAST, 0, "wrapped", "wrapped"),  # STUN and tunnels
+        "media",
+        (_IF_EQUAL, 0x8800, "wrapped", None),  # VXLAN with a group policy
+        (_AND, 0xE0),
+        (_IF_EQUAL, 0xC0, "whole", None),  # RTCP
+        (_LOAD_LENGTH, 0),
+        (_IF_AT_LEAST, _LARGEST_UNSPLIT + 1, "wrapped", "rtp"),
+    ]
+
+
+def _tcp(ports: Sequence[int]) -> list[_Line]:
+    return [
+        "tcp",
+        (_LOAD_HALF_AT_X, 0),
+        *_if_any(ports, "whole"),
+        (_LOAD_HALF_AT_X, 2),
+        *_if_any(ports, "whole"),
+        (_LOAD_BYTE_AT_X, 12),
+        (_AND, 0xF0),
+        (_SHIFT_RIGHT, 2),
+        (_ADD_X, 0),
+        (_COPY_TO_X, 0),
+        (_LOAD_LENGTH, 0),
+        (_SUBTRACT_X, 0),
+        (_IF_AT_LEAST, 4, None, "headers"),
+        (_LOAD_WORD_AT_X, 0),
+        *_if_any(SIP_STARTS, "whole"),
+        (_SHIFT_RIGHT, 8),
+        (_IF_EQUAL, 0x170303, "headers", "wrapped"),  # TLS
+    ]
+
+
+def _if_any(values: Sequence[int], label: str) -> list[_Line]:
+    return [(_IF_EQUAL, value, label, None) for value in values]
+
+
+def attach_filter(sock: socket.socket, snap: Snap) -> None:
     places: dict[str | None, int] = {}
     instructions: list[tuple[int, int, str | None, str | None]] = []
-    for line in _program(rtp_bytes):
+    for line in _program(snap):
         if isinstance(line, str):
             places[line] = len(instructions)
         else:
@@ -83,24 +144,27 @@ def attach_filter(sock: socket.socket, rtp_bytes: int) -> None:
 
 
 class SnapLength:
-    """Keeps whole packets, for their pictures, unless they come too fast for the ring."""
+    """Keeps whole packets, for their pictures and what they wrap, unless they come too fast."""
 
     def __init__(self, sock: socket.socket, keeps_payloads: bool) -> None:
         self._socket = sock
-        self._keeps_payloads = self._whole = keeps_payloads
+        self._calm = self._snap = Snap(WHOLE if keeps_payloads else HEADERS_ONLY)
         self._surplus_bytes = 0.0
         self._time = self._busy_at = -math.inf
-        attach_filter(sock, WHOLE if keeps_payloads else HEADERS_ONLY)
+        attach_filter(sock, self._snap)
 
-    def follow(self, datagrams: Datagrams, now: float) -> None:
+    def follow(self, arrived_bytes: int, tcp_ports: Sequence[int], now: float) -> None:
+        """Takes how many bytes would have come since the last call, had they been whole."""
         # A leaky bucket, which leaks at half the rate once it has overflowed.
-        rate = MOST_WHOLE_BYTES_PER_SECOND * (1 if self._whole else 0.5)
-        arrived = int(datagrams.size.sum()) if len(datagrams) else 0
-        surplus = max(self._surplus_bytes + arrived - rate * min(now - self._time, 1), 0)
+        was_busy = self._time - self._busy_at <= _CALM_SECONDS
+        rate = MOST_WHOLE_BYTES_PER_SECOND * (0.5 if was_busy else 1)
+        surplus = max(self._surplus_bytes + arrived_bytes - rate * min(now - self._time, 1), 0)
         self._surplus_bytes, self._time = min(surplus, _BURST_BYTES), now
         if surplus > _BURST_BYTES:
             self._busy_at = now
-        whole = self._keeps_payloads and now - self._busy_at > _CALM_SECONDS
-        if whole != self._whole:
-            self._whole = whole
-            attach_filter(self._socket, WHOLE if whole else HEADERS_ONLY)
+        snap = self._calm
+        if now - self._busy_at <= _CALM_SECONDS:
+            snap = Snap(HEADERS_ONLY, TUNNELLED_HEADERS, sorted(tcp_ports[:MOST_TCP_PORTS]))
+        if snap != self._snap:
+            self._snap = snap
+            attach_filter(self._socket, snap)

@@ -1,20 +1,18 @@
-"""Linux's TPACKET_V3 ring: blocks of captured packets, shared with the kernel.
-
-block:   | version | private | status | packets | offset of the first packet | bytes used | ...
-packet:  | offset of the next | seconds | nanoseconds | captured | length | status | MAC | IP | ...
-"""
+"""Linux's TPACKET_V3 ring: blocks of captured packets, shared with the kernel."""
 
 import mmap
 import socket
 import struct
 import threading
 from collections import deque
+from itertools import accumulate
 from typing import Self
 
 import numpy as np
 
-from qoemon.wire.columns import NO_BYTES, read
-from qoemon.wire.link import RAW_IP, Frames
+from qoemon.wire.columns import NO_BYTES, Bytes
+from qoemon.wire.frames import Frames
+from qoemon.wire.records import Walk
 
 BLOCK_BYTES, BLOCKS = 1 << 19, 96
 MOST_COPIED_BLOCKS = 128
@@ -28,7 +26,6 @@ _FRAME_BYTES = 2048
 _BLOCK = struct.Struct("=8xIIII")
 _STATUS = struct.Struct("=I")
 _READY = 1
-_NO_FRAMES = Frames(NO_BYTES, np.zeros(0), *np.zeros((3, 0), np.int64))
 
 
 class Ring:
@@ -42,7 +39,8 @@ class Ring:
         self._socket = sock
         self._memory = mmap.mmap(sock.fileno(), BLOCK_BYTES * BLOCKS)
         self._next = 0
-        self._copies: deque[bytes] = deque()
+        self._copies: deque[tuple[Bytes, list[int]]] = deque()
+        """Runs of blocks, each with where its blocks start."""
         self._copying = threading.Lock()
         self._closing = threading.Event()
         self._thread = threading.Thread(target=self._keep_relieving, name="ring")
@@ -60,39 +58,37 @@ class Ring:
         """Packets that found the ring full since the last call."""
         return int(struct.unpack("3I", self._socket.getsockopt(_SOL_PACKET, _STATISTICS, 12))[1])
 
-    def take(self) -> Frames:
-        """The oldest of the packets that wait, with wall-clock times."""
-        self._copy_out(_MOST_BLOCKS_AT_ONCE)
-        count = min(len(self._copies), _MOST_BLOCKS_AT_ONCE)
-        return _frames([self._copies.popleft() for _ in range(count)]) if count else _NO_FRAMES
+    def take(self) -> tuple[Frames, int]:
+        """The oldest of the packets that wait, with wall-clock times; and their whole size."""
+        with self._copying:
+            if not self._copies:
+                self._copy_out(_MOST_BLOCKS_AT_ONCE)
+            data, starts = self._copies.popleft() if self._copies else (NO_BYTES, [])
+        walk = Walk(data)
+        size = sum(walk.ring_block(start) for start in starts)
+        return walk.frames(), size
 
     def _keep_relieving(self) -> None:
         while not self._closing.wait(_RELIEF_SECONDS):
-            self._copy_out(MOST_COPIED_BLOCKS)
+            with self._copying:
+                room = MOST_COPIED_BLOCKS - sum(len(starts) for _, starts in self._copies)
+                while copied := self._copy_out(min(room, _MOST_BLOCKS_AT_ONCE)):
+                    room -= copied
 
-    def _copy_out(self, most_copies: int) -> None:
-        with self._copying:
-            while len(self._copies) < most_copies:
-                block = self._next * BLOCK_BYTES
-                status, _, _, size = _BLOCK.unpack_from(self._memory, block)
-                if not status & _READY:
-                    break
-                self._copies.append(self._memory[block : block + size])
-                _STATUS.pack_into(self._memory, block + 8, 0)
-                self._next = (self._next + 1) % BLOCKS
-
-
-def _frames(blocks: list[bytes]) -> Frames:
-    joined = b"".join(blocks)
-    words, offsets, start = memoryview(joined).cast("I"), [], 0
-    for block in blocks:
-        _, count, first, size = _BLOCK.unpack_from(block)
-        position = start + first
-        for _ in range(count):
-            offsets.append(position)
-            position += words[position >> 2]
-        start += size
-    data, at = np.frombuffer(joined, np.uint8), np.array(offsets, np.int64)
-    seconds, nanoseconds, captured = (read(data, at + field, 4, "=") for field in (4, 8, 12))
-    ip = at + read(data, at + 26, 2, "=")
-    return Frames(data, seconds + nanoseconds * 1e-9, ip, captured, np.full(len(at), RAW_IP))
+    def _copy_out(self, most_blocks: int) -> int:
+        """The one copy that a packet costs, after which the kernel has its block back."""
+        blocks = []
+        for index in range(self._next, self._next + min(most_blocks, BLOCKS)):
+            start = index % BLOCKS * BLOCK_BYTES
+            status, _, _, size = _BLOCK.unpack_from(self._memory, start)
+            if not status & _READY:
+                break
+            blocks.append((start, size))
+        if blocks:
+            views = [np.frombuffer(self._memory, np.uint8, size, start) for start, size in blocks]
+            starts = [0, *accumulate(map(len, views[:-1]))]
+            self._copies.append((np.concatenate(views), starts))
+        for start, _ in blocks:
+            _STATUS.pack_into(self._memory, start + 8, 0)
+        self._next = (self._next + len(blocks)) % BLOCKS
+        return len(blocks)

@@ -7,6 +7,8 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from qoemon.wire.pieces import gather as gather
+
 Bytes = NDArray[np.uint8]
 Ints = NDArray[np.int64]
 Floats = NDArray[np.float64]
@@ -51,14 +53,6 @@ def group(keys: Ints) -> tuple[Ints, Ints]:
     bits = len(keys).bit_length()
     order = np.sort((keys >> bits << bits) | np.arange(len(keys))) & ((1 << bits) - 1)
     return order, np.flatnonzero(changes(keys[order]))
-
-
-def gather(data: Bytes, offsets: Ints, sizes: Ints) -> tuple[Bytes, Ints]:
-    """Copies pieces of a buffer end to end. Returns the copy and each piece's new offset."""
-    view = data.data
-    spans = zip(offsets.tolist(), (offsets + sizes).tolist(), strict=True)
-    copy = b"".join([view[start:end] for start, end in spans])
-    return np.frombuffer(copy, np.uint8), np.cumsum(sizes) - sizes
 
 
 @dataclass(slots=True)

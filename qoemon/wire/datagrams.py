@@ -2,7 +2,7 @@
 
 import ipaddress
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -59,6 +59,12 @@ class Datagrams(Columns):
     destination_high: Ints
     destination_low: Ints
     destination_port: Ints
+    outgoing: Ints = field(default_factory=lambda: np.zeros(0, np.int64))
+    """1 if the capturing host sent or forwarded the packet, 0 if it received it, -1 if unknown."""
+
+    def __post_init__(self) -> None:
+        if len(self.outgoing) != len(self.time):
+            self.outgoing = np.full(len(self.time), -1)
 
     @classmethod
     def of(
@@ -120,6 +126,7 @@ class Datagrams(Columns):
             *(self.data, self.time, self.offset, self.size, self.captured),
             *(self.destination_high, self.destination_low, self.destination_port),
             *(self.source_high, self.source_low, self.source_port),
+            self.outgoing,
         )
 
 

@@ -1,84 +1,97 @@
 """Tells apart what shares a UDP port (RFC 7983), after taking off TURN's wrapping (RFC 8656).
 
-ChannelData:  |01| channel | length | data
-Indication:   | 0x0016 or 0x0017 | length | magic cookie | transaction, 12 bytes | attributes
+ChannelData:  | channel | length | data
+  of Teams:   | 0xFF10  | length | session, 8 bytes | data
+Indication:   | type | length | magic cookie | transaction, 12 bytes | attributes
 """
 
-import struct
 from dataclasses import replace
 from enum import IntEnum
 
 import numpy as np
 
-from qoemon.wire.columns import Ints, read
+from qoemon.native import ByteView, IntView, be16, be32, u8
+from qoemon.wire.columns import Ints
 from qoemon.wire.datagrams import Datagrams
-from qoemon.wire.hep import MAGIC
 
-_STUN_COOKIE = 0x2112A442
-_SEND, _DATA = 0x0016, 0x0017
+_OTHER, _RTP, _RTCP, _HEP, _SIP, _HANDSHAKE, _STUN = range(7)
+_STUN_COOKIE, _MS_TURN_COOKIE = 0x2112A442, 0x72C64BC6
+_BINDING, _CLASS_BITS = 0x0001, 0x0110
+_SEND, _DATA, _MS_SEND, _MS_DATA = 0x0016, 0x0017, 0x0004, 0x0115
 _DATA_ATTRIBUTE = 0x0013
-HEP_START = int.from_bytes(MAGIC)
-SIP_STARTS = [int.from_bytes(start) for start in (b"INVI", b"SIP/", b"ACK ", b"UPDA", b"PRAC")]
+_HEP3, _ZRTP = 0x48455033, 0x1000
+_INVI, _SIP_2, _ACK, _UPDA, _PRAC = 0x494E5649, 0x5349502F, 0x41434B20, 0x55504441, 0x50524143
+SIP_STARTS = (_INVI, _SIP_2, _ACK, _UPDA, _PRAC)
+"""The first four bytes of the messages that can carry SDP."""
 
 
 class Content(IntEnum):
-    OTHER = 0
-    RTP = 1
-    RTCP = 2
-    HEP = 3
-    SIP = 4
-    HANDSHAKE = 5
-    """STUN, ZRTP or DTLS: expected beside media, and of no use here."""
+    OTHER = _OTHER
+    RTP = _RTP
+    RTCP = _RTCP
+    HEP = _HEP
+    SIP = _SIP
+    HANDSHAKE = _HANDSHAKE
+    """ZRTP, DTLS or TURN's own messages: expected beside media, and of no use here."""
+    STUN = _STUN
+    """A Binding request, response or indication."""
 
 
 def demultiplex(datagrams: Datagrams) -> tuple[Datagrams, Ints]:
     """The datagrams as their senders wrote them, and each one's `Content`."""
-    content = np.zeros(len(datagrams), np.int64)
-    word = read(datagrams.data, datagrams.offset, 4)
-    if len(rows := np.flatnonzero(word >> 30 != 2)):
-        content[rows] = _signalling(datagrams, rows, word[rows])
-        datagrams = _without_turn(datagrams, rows[content[rows] != Content.HEP], word)
-        word[rows] = read(datagrams.data, datagrams.offset[rows], 4)
-    media = word >> 30 == 2
-    content[media] = Content.RTP
-    # RTCP's packet types 192 to 223 are payload types that RTP must not use (RFC 5761 §4).
-    content[media & (word >> 21 & 7 == 6)] = Content.RTCP
-    content[datagrams.captured < 4] = Content.OTHER
+    content, turn = np.empty(len(datagrams), np.int64), None
+    data: ByteView = np.ascontiguousarray(datagrams.data)
+    kinds: IntView = content
+    offsets: IntView = datagrams.offset
+    sizes: IntView = datagrams.size
+    captured: IntView = datagrams.captured
+    for row in range(len(kinds)):
+        at, held = offsets[row], captured[row]
+        kinds[row] = _content(data, at, held)
+        if kinds[row] not in (_OTHER, _HANDSHAKE) or held < 8:
+            continue
+        if not (skipped := _turn_header(data, at, held, sizes[row])):
+            continue
+        if turn is None:
+            turn = np.array([offsets, sizes, captured])
+            offsets, sizes, captured = turn
+        in_channel = u8(data, at) >= 0x40
+        size = be16(data, at + 2) + 4 - skipped if in_channel else be16(data, at + skipped - 2)
+        offsets[row], sizes[row], captured[row] = at + skipped, size, min(size, held - skipped)
+        kinds[row] = _content(data, at + skipped, captured[row])
+    if turn is not None:
+        datagrams = replace(datagrams, offset=turn[0], size=turn[1], captured=turn[2])
     return datagrams, content
 
 
-def _signalling(datagrams: Datagrams, rows: Ints, word: Ints) -> Ints:
-    first = word >> 24
-    stun = (first <= 3) & (read(datagrams.data, datagrams.offset[rows] + 4, 4) == _STUN_COOKIE)
-    zrtp, dtls = word >> 16 == 0x1000, (first >= 20) & (first < 26) & (word >> 16 & 255 == 0xFE)
-    return np.select(
-        [word == HEP_START, np.isin(word, SIP_STARTS), stun | zrtp | dtls],
-        [Content.HEP, Content.SIP, Content.HANDSHAKE],
-        Content.OTHER,
-    )
+def _content(data: ByteView, at: int, captured: int) -> int:
+    if captured < 4:
+        return _OTHER
+    first, second = u8(data, at), u8(data, at + 1)
+    if first >> 6 == 2:
+        # RTCP's packet types 192 to 223 are payload types that RTP must not use (RFC 5761 §4).
+        return _RTCP if second >> 5 == 6 else _RTP
+    word = be32(data, at)
+    if word == _HEP3:
+        return _HEP
+    if word in (_INVI, _SIP_2, _ACK, _UPDA, _PRAC):
+        return _SIP
+    if first <= 3 and captured >= 8 and be32(data, at + 4) == _STUN_COOKIE:
+        return _STUN if word >> 16 & ~_CLASS_BITS == _BINDING else _HANDSHAKE
+    ms_turn = first <= 3 and captured >= 28 and be32(data, at + 24) == _MS_TURN_COOKIE
+    dtls = 20 <= first < 26 and second == 0xFE
+    return _HANDSHAKE if ms_turn or dtls or word >> 16 == _ZRTP else _OTHER
 
 
-def _without_turn(datagrams: Datagrams, rows: Ints, words: Ints) -> Datagrams:
-    kind, length = words[rows] >> 16, words[rows] & 0xFFFF
-    spare = datagrams.size[rows] - 4 - length
-    channel = (kind >> 14 == 1) & (spare >= 0) & (spare < 4)
-    indication = ((kind == _SEND) | (kind == _DATA)) & (spare == 16)
-    if not (channel | indication).any():
-        return datagrams
-    skipped, size = np.zeros(len(datagrams), np.int64), datagrams.size.copy()
-    skipped[rows[channel]], size[rows[channel]] = 4, length[channel]
-    rows = rows[indication]
-    for row, message in zip(rows, datagrams.select(rows).payloads(), strict=True):
-        skipped[row], size[row] = _data_attribute(message)
-    captured = np.clip(datagrams.captured - skipped, 0, size)
-    return replace(datagrams, offset=datagrams.offset + skipped, size=size, captured=captured)
-
-
-def _data_attribute(message: bytes) -> tuple[int, int]:
-    position = 20
-    while position + 4 <= len(message):
-        kind, length = struct.unpack_from(">HH", message, position)
-        if kind == _DATA_ATTRIBUTE:
-            return position + 4, length
-        position += 4 + (length + 3) // 4 * 4
-    return 0, 0
+def _turn_header(data: ByteView, at: int, captured: int, size: int) -> int:
+    """How many bytes come before what TURN carries, or 0 if this is not TURN."""
+    kind, spare = be16(data, at), size - 4 - be16(data, at + 2)
+    if kind >= 0x4000 and 0 <= spare < 4:
+        return 12 if kind >= 0xFF00 and captured >= 12 and size - spare >= 12 else 4
+    if kind in (_SEND, _DATA, _MS_SEND, _MS_DATA) and spare == 16:
+        position = 20
+        while position + 4 <= captured:
+            if be16(data, at + position) == _DATA_ATTRIBUTE:
+                return position + 4 if position + 4 + be16(data, at + position + 2) <= size else 0
+            position += 4 + (be16(data, at + position + 2) + 3 & ~3)
+    return 0

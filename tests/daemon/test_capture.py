@@ -7,14 +7,13 @@ import struct
 import threading
 import time
 
-import numpy as np
 import pytest
 
 from qoemon.sources import packet_filter, ring
-from qoemon.sources.packet_filter import HEADERS_ONLY, WHOLE, attach_filter
-from qoemon.wire.link import unwrap
+from qoemon.sources.packet_filter import HEADERS_ONLY, WHOLE, Snap, attach_filter
+from qoemon.wire.dissect import Dissector
 from tests.support import needs, netns, packets
-from tests.support.calls import T0, audio, batch, in_order, video
+from tests.support.calls import T0, audio, in_order, video
 from tests.support.daemon import running, wait_for
 
 
@@ -116,20 +115,22 @@ def test_the_kernel_filter_keeps_what_is_read_and_cuts_only_rtp():
         struct.pack(">HH", 0x4000, 400) + filler: 432,
         b"\0\x17" + filler: 430,
         b"INVITE" + filler: 434,
+        b"\0\1" + filler: 430,
+        b"\x17\xfe" + filler: HEADERS_ONLY,
+        packets.rtp(1, 2, 3, 10 * filler): 4040,
     }
-    dropped = [b"\0\1" + filler, b"\x16\xfe" + filler, b"\xc3\0" + filler]
     with (
         netns.network() as net,
         net.host("alone").entered(),
         socket.socket(socket.AF_PACKET, socket.SOCK_DGRAM) as tap,
         socket.socket(type=socket.SOCK_DGRAM) as sock,
     ):
-        attach_filter(tap, HEADERS_ONLY)
+        attach_filter(tap, Snap())
         tap.bind(("lo", 3))
         tap.settimeout(5)
-        for payload in [*dropped, *kept]:
+        for payload in kept:
             sock.sendto(payload, ("127.0.0.1", 6000))
-        got = [tap.recv(1000) for _ in kept]
+        got = [tap.recv(10_000) for _ in kept]
     assert [(packet[28:32], len(packet)) for packet in got] == [(p[:4], n) for p, n in kept.items()]
 
 
@@ -145,14 +146,14 @@ def test_a_busy_reader_loses_nothing_until_the_copies_fill_too(monkeypatch, ring
         socket.socket(type=socket.SOCK_DGRAM) as sock,
         ring.Ring(tap) as shared,
     ):
-        attach_filter(tap, WHOLE)
+        attach_filter(tap, Snap(WHOLE))
         tap.bind(("lo", 3))
         for payload in sent:
             sock.sendto(payload, ("127.0.0.1", 6000))
             time.sleep(3 * ring.BLOCK_SECONDS)  # so that each has a block to itself
         drops, taken = shared.take_drops(), []
-        while len(frames := shared.take()):
-            taken += unwrap(frames).udp.payloads()
+        while len(frames := shared.take()[0]):
+            taken += Dissector().datagrams(frames).payloads()
     assert (drops > 0) == overflows
     assert taken == sent[: len(sent) - drops]
 
@@ -171,9 +172,8 @@ def test_without_cap_net_raw_the_log_and_the_api_say_so_and_readiness_fails():
 
 def test_payloads_are_cut_only_while_they_come_too_fast(monkeypatch):
     attached = []
-    monkeypatch.setattr(packet_filter, "attach_filter", lambda _, size: attached.append(size))
-    snap, megabyte = packet_filter.SnapLength(None, keeps_payloads=True), batch(video(1).rtp()[:1])
-    megabyte.size = np.array([1_000_000])
+    monkeypatch.setattr(packet_filter, "attach_filter", lambda _, snap: attached.append(snap[0]))
+    snap = packet_filter.SnapLength(None, keeps_payloads=True)
     now = 0.0
     for megabytes_a_second, seconds, sizes in (
         (35, 20, 1),
@@ -182,5 +182,5 @@ def test_payloads_are_cut_only_while_they_come_too_fast(monkeypatch):
         (15, 11, 3),
     ):
         for _ in range(round(megabytes_a_second * seconds)):
-            snap.follow(megabyte, now := now + 1 / megabytes_a_second)
+            snap.follow(1_000_000, [], now := now + 1 / megabytes_a_second)
         assert attached == [WHOLE, HEADERS_ONLY, WHOLE][:sizes]

@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 
+from qoemon.sources.file import CaptureFile
+from qoemon.wire.datagrams import Datagrams
 from qoemon.wire.demux import Content, demultiplex
-from qoemon.wire.link import unwrap
-from qoemon.wire.pcap import capture_format
 from qoemon.wire.rtp import parse_rtp
 from qoemon.wire.video_payload import sniff_codec
 from tests.support import needs
@@ -33,9 +33,9 @@ AUDIO_OR_ENCRYPTED = [
 
 def sniffed(name, length):
     """For each SSRC, the codec found in each run of its packets."""
-    content = needs.shared(f"captures/{name}").read_bytes()
-    reader = capture_format(content)
-    datagrams, kinds = demultiplex(unwrap(reader.records(content[reader.header_size :]).frames).udp)
+    with needs.shared(f"captures/{name}").open("rb") as file:
+        batches = [batch.datagrams for batch in CaptureFile(file, name)]
+    datagrams, kinds = demultiplex(Datagrams.join(batches, "offset"))
     packets = parse_rtp(datagrams.select(kinds == Content.RTP))
     for ssrc in np.unique(packets.ssrc):
         track = packets.select(packets.ssrc == ssrc)

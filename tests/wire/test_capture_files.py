@@ -97,7 +97,7 @@ def test_what_is_no_capture_is_named(content):
 
 def test_an_unknown_link_type_is_a_warning():
     content = packets.pcap(SENT)
-    assert "20 frames" in read(content[:20] + struct.pack("<I", 127) + content[24:])[1][0]
+    assert "20 packets" in read(content[:20] + struct.pack("<I", 127) + content[24:])[1][0]
 
 
 def test_icmp_errors_and_later_fragments_are_passed_over():
@@ -121,8 +121,11 @@ def test_ipv6_extension_headers_and_ipv4_options():
 
 def test_hep_over_tcp_split_anywhere():
     frames = [packets.hep(SENT[0].source, SENT[0].destination, b"x" * n) for n in (5, 90, 30)]
-    stream, tcp = b"".join(frames), struct.pack(">HHIIH6x", 4000, 9060, 0, 0, 0x5018)
+    stream = b"".join(frames)
     for step in (7, 50, 1000):
-        pieces = [stream[at : at + step] for at in range(0, len(stream), step)]
-        segments = [(T0, packets.ip("192.0.2.1", "192.0.2.2", 6, tcp + piece)) for piece in pieces]
+        tcp = [
+            struct.pack(">HHIIH6x", 4000, 9060, at, 0, 0x5018) + stream[at : at + step]
+            for at in range(0, len(stream), step)
+        ]
+        segments = [(T0, packets.ip("192.0.2.1", "192.0.2.2", 6, segment)) for segment in tcp]
         assert [row[2] for row in read(packets.pcap_of_ip(segments))[0]] == frames

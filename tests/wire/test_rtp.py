@@ -58,7 +58,7 @@ def test_what_shares_a_port_is_told_apart():
         packets.rtp(1, 1, 1, payload_type=96, marker=True): Content.RTP,
         packets.receiver_report(1): Content.RTCP,
         packets.pli(1, 2): Content.RTCP,
-        stun: Content.HANDSHAKE,
+        stun: Content.STUN,
         b"\x16\xfe\xfd\0\0\0": Content.HANDSHAKE,
         b"HEP3\0\6": Content.HEP,
         b"INVITE sip:a SIP/2.0": Content.SIP,

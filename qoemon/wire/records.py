@@ -1,0 +1,162 @@
+"""Walks the records of a pcap or pcapng buffer, or of a block of Linux's capture ring.
+
+pcap record:   | seconds | fraction | captured length | original length | frame
+pcapng block:  | type | total length | body | total length |
+  its packet:  | interface | time, high | time, low | captured | original | frame | options
+ring block:    | version | private | status | packets | offset of the first | bytes used | ...
+  its packet:  | offset of the next | seconds | nanoseconds | captured | length | status | MAC | IP
+"""
+
+import sys
+from typing import Final
+
+import numpy as np
+
+from qoemon.native import ByteView, FloatTable, FloatView, IntView, be16, be32, mixed, u8
+from qoemon.wire.columns import Bytes, Floats, Ints
+from qoemon.wire.frames import BY_ETHER_TYPE, Frames
+
+LARGEST_RECORD = 1 << 20
+SECTION, INTERFACE = 0x0A0D0D0A, 1
+_OLD_PACKET, _PACKET = 2, 6
+_FLAGS_OPTION, _INBOUND, _OUTBOUND = 2, 1, 2
+_RING_PROTOCOL, _RING_PACKET_TYPE, _SENT = 50, 58, 4  # in the sockaddr_ll after the header
+_LATEST_TIME = 2.0**33
+_NUMBERS = 5
+_NO_LINK_HEADER: Final[int] = BY_ETHER_TYPE
+
+
+class Walk:
+    """Gathers the frames of one buffer."""
+
+    position: int
+    damaged: bool
+    """What is at `position` cannot be a record."""
+    _buffer: object
+    _data: ByteView
+    _count: int
+    _times: FloatView
+    _numbers: IntView
+    """A row of `Frames` for each frame."""
+
+    def __init__(self, buffer: Bytes) -> None:
+        self._buffer = self._data = buffer
+        self._times, self._numbers = np.empty(0), np.empty(0, np.int64)
+        self._grow(len(buffer) // 128 + 16)
+
+    def frames(self) -> Frames:
+        times: Floats = np.asarray(self._times)[: self._count]
+        numbers: Ints = np.asarray(self._numbers)[: _NUMBERS * self._count]
+        return Frames(np.asarray(self._buffer), times, *numbers.reshape(-1, _NUMBERS).T)
+
+    def pcap(self, big: bool, ticks_per_second: float, link_type: int, header_size: int) -> None:
+        """Goes to the first record that is not whole."""
+        data, at = self._data, self.position
+        size: int = len(data)
+        while at + header_size <= size:
+            captured = _word(data, at + 8, big)
+            self.damaged = captured > LARGEST_RECORD
+            if self.damaged or at + header_size + captured > size:
+                break
+            time = _word(data, at, big) + _word(data, at + 4, big) / ticks_per_second
+            lane = _lane(data, at + header_size, captured, link_type)
+            self._add(time, at + header_size, captured, link_type, -1, lane)
+            at += header_size + captured
+        self.position = at
+
+    def pcapng(self, big: bool, interfaces: FloatTable) -> bool:
+        """Goes to the first block that is not whole. True if it stops sooner, at a description.
+
+        An interface is a link type, its ticks in a second, and seconds to add.
+        """
+        data, at = self._data, self.position
+        size: int = len(data)
+        last: int = len(interfaces) - 1
+        while at + 12 <= size:
+            kind, length = _word(data, at, big), _word(data, at + 4, big)
+            if kind == SECTION:
+                return True
+            self.damaged = length < 12 or length > LARGEST_RECORD
+            if self.damaged or at + length > size:
+                break
+            if kind == INTERFACE:
+                return True
+            if kind in (_PACKET, _OLD_PACKET) and length >= 32:
+                index = _word(data, at + 8, big) if kind == _PACKET else _half(data, at + 8, big)
+                index = min(index, last)
+                ticks = _word(data, at + 12, big) * 4294967296.0 + _word(data, at + 16, big)
+                time = ticks / interfaces[index, 1] + interfaces[index, 2]
+                captured = min(_word(data, at + 20, big), length - 32)
+                options = at + 28 + (captured + 3 & ~3)
+                outgoing = self._outgoing(options, at + length - 4, big)
+                link_type = int(interfaces[index, 0])
+                lane = _lane(data, at + 28, captured, link_type) + index
+                self._add(time, at + 28, captured, link_type, outgoing, lane)
+            self.position = at = at + length
+        return False
+
+    def ring_block(self, start: int) -> int:
+        """Returns the size of its packets before the filter cut them."""
+        data, size = self._data, 0
+        big: bool = sys.byteorder == "big"
+        at = start + _word(data, start + 16, big)
+        for _ in range(_word(data, start + 12, big)):
+            self._add(
+                _word(data, at + 4, big) + _word(data, at + 8, big) * 1e-9,
+                at + _half(data, at + 26, big),
+                _word(data, at + 12, big),
+                _NO_LINK_HEADER + be16(data, at + _RING_PROTOCOL),
+                u8(data, at + _RING_PACKET_TYPE) == _SENT,
+                0,
+            )
+            size += _word(data, at + 16, big)
+            at += _word(data, at, big)
+        return size
+
+    def _outgoing(self, at: int, end: int, big: bool) -> int:
+        while at + 8 <= end:
+            if _half(self._data, at, big) == _FLAGS_OPTION:
+                direction = _word(self._data, at + 4, big) & 3
+                return 1 if direction == _OUTBOUND else 0 if direction == _INBOUND else -1
+            at += 4 + (_half(self._data, at + 2, big) + 3 & ~3)
+        return -1
+
+    def _add(
+        self, time: float, offset: int, captured: int, link_type: int, outgoing: int, lane: int
+    ) -> int:
+        row = self._count
+        if 0 <= time < _LATEST_TIME:
+            if row == len(self._times):
+                self._grow(2 * row)
+            self._times[row] = time
+            self._numbers[_NUMBERS * row] = offset
+            self._numbers[_NUMBERS * row + 1] = captured
+            self._numbers[_NUMBERS * row + 2] = link_type
+            self._numbers[_NUMBERS * row + 3] = outgoing
+            self._numbers[_NUMBERS * row + 4] = lane
+            self._count = row + 1
+        return row
+
+    def _grow(self, rows: int) -> None:
+        times, numbers = np.empty(rows), np.empty(_NUMBERS * rows, np.int64)
+        times[: len(self._times)], numbers[: len(self._numbers)] = self._times, self._numbers
+        self._times, self._numbers = times, numbers
+
+
+def _lane(data: ByteView, at: int, captured: int, link_type: int) -> int:
+    """Hashes what the usual link headers say of the interface, and IPv4's hosts and UDP's ports."""
+    ip = at + (14 if link_type == 1 else 16 if link_type == 113 else 20 if link_type == 276 else 0)
+    if ip + 24 > at + captured:
+        return 0
+    link = be32(data, at + 4) << 32 | be32(data, at + 8) ^ u8(data, at + 1) if ip > at else 0
+    return mixed(mixed(link, be32(data, ip + 12) << 32 | be32(data, ip + 16)), be32(data, ip + 20))
+
+
+def _half(data: ByteView, at: int, big: bool) -> int:
+    return be16(data, at) if big else u8(data, at + 1) << 8 | u8(data, at)
+
+
+def _word(data: ByteView, at: int, big: bool) -> int:
+    if big:
+        return be32(data, at)
+    return u8(data, at + 3) << 24 | u8(data, at + 2) << 16 | u8(data, at + 1) << 8 | u8(data, at)
