@@ -17,7 +17,7 @@ def rows(scale):
     capture = loads.copied_reports(found, copies)
     capture = capture.between(0, capture.time[0] + live.SECONDS)
     streams = copies * _ROOMS * loads.STREAMS_A_ROOM
-    columns = capture.time.copy(), capture.data, capture.rows["offset"], capture.rows["size"]
+    columns = capture.time.copy(), capture.data, capture.rows["body"], capture.rows["size"]
     with live.daemon() as new, live.daemon(old=True) as released:
         load = partial(send_datagrams, [new.rtp, released.rtp], *columns)
         ours, old = live.watch([new, released], load)

@@ -26,7 +26,10 @@ def send_rows(sockets, times, data, offset, kept, size):
         due = np.searchsorted(times, T0 + time.monotonic() - began)
         rows = slice(done, min(due, done + _MOST_AT_ONCE))
         count = rows.stop - done
-        vectors[:count, 0], vectors[:count, 1] = data.ctypes.data + offset[rows], kept[rows]
+        vectors[:count, 0], vectors[:count, 1] = (
+            data.ctypes.data + offset[rows].astype(np.int64),
+            kept[rows],
+        )
         vectors[:count, 3] = size[rows] - kept[rows]
         for sock in sockets:
             _LIBC.sendmmsg(sock.fileno(), pointer, int(count), 0)

@@ -17,7 +17,7 @@ def webinar(viewers):
     """Beyond those simulated, the viewers are copies at other addresses."""
     crowd = [Person(f"viewer {n}", None, None) for n in range(min(viewers, _SIMULATED_VIEWERS))]
     capture = Meeting(Room([Person("host", _THIN, watches=False), *crowd], 6)).capture()
-    host = capture.flows[capture.rows["flow"][capture.rows["whole"].argmin()], 0]
+    host = capture.flows[capture.rows["flow"][capture.rows["head_bytes"].argmax()], 0]
     watching = capture.select((capture.flows[:, ::2] != host).all(1)[capture.rows["flow"]])
     copies = [watching.moved(n) for n in range(1, viewers // len(crowd))]
     return Capture.join([capture, *copies]), 1 + len(crowd) * (1 + len(copies))

@@ -14,7 +14,6 @@ from qoemon.wire.columns import Bytes, Flags, Floats, Ints, Rows
 from qoemon.wire.datagrams import IPV4_MAPPED, Datagrams, Flow, host_number
 
 HEAD_BYTES = 32
-"""Of a datagram that is not kept whole. The rest of it is noise."""
 CLIENTS = host_number("100.64.0.0")
 WHOLE = 1500
 """As a snap length."""
@@ -23,8 +22,12 @@ _IP_AND_UDP_BYTES, _ETHERNET = 28, np.frombuffer(bytes(12) + b"\x08\0", np.uint8
 _ROWS_AT_ONCE = 2**14
 _RING_BLOCK_HEAD, _RING_PACKET_HEAD = 48, 80
 _ROW = np.dtype(
-    [("time", "f8"), ("offset", "i8"), ("flow", "i4"), ("size", "i2"), ("whole", "?")], align=True
+    [
+        *(("time", "f8"), ("flow", "i4"), ("size", "i2"), ("head_bytes", "i2")),
+        *(("head", "u4"), ("body", "u4")),
+    ]
 )
+"""Where a datagram's head and body are in `data`. After a head of `HEAD_BYTES` comes noise."""
 
 
 def noise(places: Ints, width: int) -> Bytes:
@@ -49,15 +52,21 @@ class Capture:
     """[flow, source host and port and destination host and port]"""
 
     @classmethod
-    def of(
-        cls, flow: Flow, time: Floats, size: Ints, data: Bytes, back: Flags | bool = False
-    ) -> Self:
-        """`data` is a head for each row, or all the datagrams end to end. Not yet in order."""
-        rows = np.empty(len(time), _ROW)
-        rows["time"], rows["flow"], rows["size"], rows["whole"] = time, back, size, data.ndim == 1
-        kept = size if data.ndim == 1 else np.full(len(time), HEAD_BYTES)
-        rows["offset"] = np.cumsum(kept) - kept
+    def of(cls, flow: Flow, time: Floats, size: Ints, data: Bytes, back: bool = False) -> Self:
+        """`data` is a table of heads, or whole datagrams end to end. It needs `join` before use."""
+        rows = np.zeros(len(time), _ROW)
+        rows["time"], rows["flow"], rows["size"] = time, back, size
+        if data.ndim == 1:
+            rows["body"] = np.cumsum(size) - size
+        else:
+            rows["head"], rows["head_bytes"] = HEAD_BYTES * np.arange(len(time)), HEAD_BYTES
         return cls(rows, data.ravel(), np.array([flow, flow.reversed()]) & 0xFFFFFFFF)
+
+    def set_bodies(self, rows: Flags, head_bytes: int, data: Bytes, offsets: Ints | int) -> None:
+        """These datagrams go on, after that much of their head, with the bytes at these offsets."""
+        self.rows["head_bytes"][rows] = head_bytes
+        self.rows["body"][rows] = len(self.data) + offsets
+        self.data = np.concatenate([self.data, data])
 
     @classmethod
     def join(cls, captures: Iterable[Self]) -> Self:
@@ -65,7 +74,8 @@ class Capture:
         byte_count = flow_count = 0
         for capture in captures:
             rows.append(capture.rows.view("V24").copy().view(_ROW))
-            rows[-1]["offset"] += byte_count
+            rows[-1]["head"] += byte_count
+            rows[-1]["body"] += byte_count
             rows[-1]["flow"] += flow_count
             data.append(capture.data)
             flows.append(capture.flows)
@@ -146,12 +156,14 @@ class Capture:
             yield struct.pack("=6I24x", 2, _RING_BLOCK_HEAD, 1, *sizes) + body
 
     def _payloads(self, snap: int) -> Bytes:
-        offset, size = self.rows["offset"], self.rows["size"].astype(np.int64)
+        head, size = self.rows["head"].astype(np.int64), self.rows["size"].astype(np.int64)
         width = max(HEAD_BYTES, min(snap, size.max(initial=0)))
-        payloads = noise(offset // HEAD_BYTES + size, width)
-        payloads[:, :HEAD_BYTES] = sliding_window_view(self.data, HEAD_BYTES)[offset]
-        whole = np.flatnonzero(self.rows["whole"])
-        payloads[whole] = sliding_window_view(self.data, width)[offset[whole]]
+        payloads = noise(head // HEAD_BYTES + size, width)
+        payloads[:, :HEAD_BYTES] = sliding_window_view(self.data, HEAD_BYTES)[head]
+        for length in np.flatnonzero(np.bincount(self.rows["head_bytes"])[:HEAD_BYTES]).tolist():
+            rows = np.flatnonzero(self.rows["head_bytes"] == length)
+            bodies = sliding_window_view(self.data, width - length)
+            payloads[rows, length:] = bodies[self.rows["body"][rows]]
         return payloads[:, :snap] if snap < width else payloads
 
     def _ip_packets(self, snap: int) -> tuple[Bytes, Ints]:

@@ -82,7 +82,7 @@ class Numbering:
     def track(self, source: Track, row: int, packets: Packets, until: float) -> Track:
         ssrc, rtx_ssrc, sequence = self.rng.integers(2**16, 2**32 - 1, 3).tolist()
         sequences = {"from one": 1, "random": sequence, "kept": source.first_sequence + row}
-        track = Track(source.kind, packets, ssrc, source.payload_type, payloads=source.payloads)
+        track = Track(source.kind, packets, ssrc, source.payload_type, content=source.content)
         track.first_sequence = sequences[self.sfu.sequences]
         kept = self.sfu.timestamps == "kept"
         track.timestamp_offset = (

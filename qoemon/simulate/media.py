@@ -55,6 +55,13 @@ def cut(counts: Ints) -> tuple[Ints, Ints, Flags]:
     return frame, part, part == counts[frame] - 1
 
 
+def packetise(frame_bytes: Ints, most: int = _MOST_PAYLOAD_BYTES) -> tuple[Ints, Ints, Flags, Ints]:
+    """As `cut`, and each packet's size. Like libwebrtc, it makes a frame's packets about equal."""
+    counts = -(-frame_bytes // most)
+    frame, part, marker = cut(counts)
+    return frame, part, marker, (frame_bytes[frame] + part) // counts[frame]
+
+
 class Encoder:
     """A camera's frames, at the bit rates that its uplink seems to allow."""
 
@@ -71,6 +78,10 @@ class Encoder:
         self._share = np.minimum(allowed / self.full_rates[0], 1)
         self._heights = camera.height >> steps_down
         self._weights = rng.lognormal(-(_SIZE_SPREAD**2) / 2, _SIZE_SPREAD, (3, len(taken)))
+        payloads = [payload for frame in camera.clip or () for payload in frame]
+        self.data = np.frombuffer(b"".join(payloads), np.uint8)
+        self._clip_sizes = np.array([len(payload) for payload in payloads], np.int64)
+        self._clip_counts = np.array([len(frame) for frame in camera.clip or ()], np.int64)
         self.keys = changes(self.best)
         if camera.keyframe_seconds < inf:
             self.keys[:: round(camera.keyframe_seconds * camera.frame_rate)] = True
@@ -83,26 +94,30 @@ class Encoder:
         self.keys[frames] = True
         return is_new
 
-    def place_in_clip(self, frame: Ints) -> Ints:
+    def offsets(self, packets: Packets) -> Ints:
+        """Where in `data` the clip has these packets' payloads."""
+        starts = np.cumsum(self._clip_sizes) - self._clip_sizes
+        return starts[self._clip_rows(packets.frame, packets.part)]
+
+    def _clip_frames(self, frames: Ints) -> Ints:
+        """A keyframe starts the loop again."""
         keys = np.flatnonzero(self.keys)
-        since_key = frame - keys[np.searchsorted(keys, frame, "right") - 1]
-        return since_key % len(self.camera.clip or ())
+        return (frames - keys[np.searchsorted(keys, frames, "right") - 1]) % len(self._clip_counts)
+
+    def _clip_rows(self, frames: Ints, parts: Ints) -> Ints:
+        return (np.cumsum(self._clip_counts) - self._clip_counts)[self._clip_frames(frames)] + parts
 
     def packets(self, layer: int) -> Packets:
         frames = np.flatnonzero(self.best >= layer)
         keys, share = self.keys[frames], self._share[frames]
         if self.camera.clip:
-            payloads = [self.camera.clip[place] for place in self.place_in_clip(frames).tolist()]
-            keys = self.place_in_clip(frames) == 0
-            row, part, marker = cut(np.array([len(each) for each in payloads]))
-            size = np.array([len(payload) for each in payloads for payload in each])
+            keys = self._clip_frames(frames) == 0
+            row, part, marker = cut(self._clip_counts[self._clip_frames(frames)])
+            size = self._clip_sizes[self._clip_rows(frames[row], part)]
         else:
             usual = self.full_rates[layer] * share / 8 / self.camera.frame_rate
             weight = self._weights[layer, frames] * np.where(keys, _KEYFRAME_WEIGHT, 1)
-            total = (usual * weight).astype(np.int64) + 10
-            counts = -(-total // _MOST_PAYLOAD_BYTES)
-            row, part, marker = cut(counts)
-            size = (total[row] + part) // counts[row]
+            row, part, marker, size = packetise((usual * weight).astype(np.int64) + 10)
         taken = self.taken[frames][row]
         time = np.maximum.accumulate(taken + 0.004 + 0.0001 * layer + part * _PACING_SECONDS)
         height = self._heights[layer] >> (share < 0.2)[row]

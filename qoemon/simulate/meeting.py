@@ -2,7 +2,6 @@
 
 import zlib
 from collections.abc import Iterator
-from functools import partial
 from itertools import chain
 
 import numpy as np
@@ -10,7 +9,7 @@ import numpy as np
 from qoemon.simulate import control, forwarding, rtp
 from qoemon.simulate.capture import CLIENTS, Capture
 from qoemon.simulate.links import Link
-from qoemon.simulate.media import Encoder, Packets, speech
+from qoemon.simulate.media import Encoder, speech
 from qoemon.simulate.scenario import Person, Room, Span
 from qoemon.simulate.tracks import Track, Trips
 from qoemon.simulate.truth import Leg, Stream
@@ -128,7 +127,7 @@ class Meeting:
                 track.rtx_ssrc = next(numbers)
                 track.layer = layer if encoder.camera.layers > 1 else None
                 if encoder.camera.clip:
-                    track.payload_type, track.payloads = _H264, partial(_payloads, encoder)
+                    track.payload_type, track.content = _H264, encoder
                 videos.append(track)
             leg.probes = leg.span[0] + _BROWSER_PROBES
         leg.streams = [Stream(self.room, person, None, leg.span, videos, audio)]
@@ -181,8 +180,3 @@ def _deliver(leg: Leg, keeps_seconds: float, most_resends: int) -> None:
         track.deliver(leg.link)
         if track.rtx_ssrc:
             track.repair(leg.link, leg.back, keeps_seconds, most_resends)
-
-
-def _payloads(encoder: Encoder, packets: Packets) -> list[bytes]:
-    places = zip(encoder.place_in_clip(packets.frame).tolist(), packets.part.tolist(), strict=True)
-    return [(encoder.camera.clip or ())[frame][part] for frame, part in places]

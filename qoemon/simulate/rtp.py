@@ -9,10 +9,11 @@ from qoemon.simulate.links import NEVER
 from qoemon.simulate.media import SILENCE
 from qoemon.simulate.tracks import Track, Trips
 from qoemon.simulate.truth import Leg
-from qoemon.wire.columns import Bytes, Floats, Ints
+from qoemon.wire.columns import Bytes, Ints
 
 TAG_BYTES = 10
 _PADDING_BYTES, _PADDED = 255, 0x20
+_PADDING = np.array([0] * (_PADDING_BYTES - 1) + [_PADDING_BYTES], np.uint8)
 _PROBE_SSRC, _PROBE_TYPE, _PROBE_BYTES = 1234, 127, 1000
 # Each element's first byte: its id, and its length less one.
 _AUDIO_LEVEL, _SEND_TIME, _TRANSPORT_CC, _MID = 0x10, 0x22, 0x31, 0x40
@@ -105,10 +106,9 @@ def media_of(leg: Leg) -> Capture:
         heads, header_bytes = headers(sending, elements)
         size = header_bytes + sending.size + TAG_BYTES * leg.room.encrypted
         seen = np.flatnonzero(time < NEVER)
-        if leg.room.encrypted:
-            parts.append(_captured(leg, time[seen], size[seen], heads[seen]))
-        else:
-            parts += _plain(leg, sending, time, size, heads, header_bytes)
+        parts.append(Capture.of(leg.flow, leg.room.start + time[seen], size[seen], heads[seen]))
+        if not leg.room.encrypted:
+            _make_clear(parts[-1], sending, rows[seen], header_bytes)
     return Capture.join(parts)
 
 
@@ -128,32 +128,14 @@ def headers(sending: Sending, elements: list[Ints | int]) -> tuple[Bytes, int]:
     return heads, fixed.shape[1]
 
 
-def _plain(
-    leg: Leg, sending: Sending, time: Floats, size: Ints, heads: Bytes, header_bytes: int
-) -> list[Capture]:
+def _make_clear(capture: Capture, sending: Sending, rows: Ints, header_bytes: int) -> None:
     """What only clear RTP shows: a repair's first number, padding's length, and real video."""
-    track, rows = sending.track, sending.trips.row
+    track, heads = sending.track, capture.data.reshape(-1, HEAD_BYTES)
+    before_payload = header_bytes
     if sending.ssrc == track.rtx_ssrc:
-        heads[:, header_bytes : header_bytes + 2] = words(track.first_sequence + rows)[:, 2:]
-    padded, seen = heads[:, 0] & _PADDED > 0, time < NEVER
-    whole = seen & (padded | (rows >= 0) & bool(track.payloads))
-    clear = iter(
-        track.payloads(track.packets.select(rows[whole & ~padded])) if track.payloads else ()
-    )
-    kept = header_bytes + 2 * (sending.ssrc == track.rtx_ssrc)
-    padding = bytes(_PADDING_BYTES - 1) + bytes([_PADDING_BYTES])
-    data = b"".join(
-        head[:header_bytes].tobytes() + padding
-        if is_padding
-        else head[:kept].tobytes() + next(clear)
-        for head, is_padding in zip(heads[whole], padded[whole], strict=True)
-    )
-    rest = seen & ~whole
-    return [
-        _captured(leg, time[whole], size[whole], np.frombuffer(data, np.uint8)),
-        _captured(leg, time[rest], size[rest], heads[rest]),
-    ]
-
-
-def _captured(leg: Leg, time: Floats, size: Ints, data: Bytes) -> Capture:
-    return Capture.of(leg.flow, leg.room.start + time, size, data)
+        before_payload += 2
+        heads[:, header_bytes:before_payload] = words(track.first_sequence + rows)[:, 2:]
+        capture.set_bodies(rows < 0, header_bytes, _PADDING, 0)
+    if track.content:
+        offsets = track.content.offsets(track.packets.select(rows[rows >= 0]))
+        capture.set_bodies(rows >= 0, before_payload, track.content.data, offsets)

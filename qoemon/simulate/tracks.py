@@ -1,6 +1,5 @@
 """One track over one link: what is sent, what is asked for again, and what comes in the end."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -9,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from qoemon.simulate.links import NEVER, Link
-from qoemon.simulate.media import Packets
+from qoemon.simulate.media import Encoder, Packets
 from qoemon.wire.columns import Flags, Floats, Ints
 from qoemon.wire.sdp import VIDEO_CLOCK_RATE, Kind
 
@@ -55,7 +54,8 @@ class Track:
     clock_rate: int = 0
     layer: int | None = None
     """Of an uplink's simulcast."""
-    payloads: Callable[[Packets], list[bytes]] | None = None
+    content: Encoder | None = None
+    """Set if its payloads are real."""
     arrival: Floats = field(init=False)
     """Of each packet's first sending."""
     got: Floats = field(init=False)

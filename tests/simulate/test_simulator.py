@@ -146,3 +146,11 @@ def test_how_much_of_a_mute_is_passed_on(sfu, seconds):
     people = [Person("Ann", microphone=Microphone(muted=[(2, 6)])), Person("Ben")]
     levels = Meeting(Room(people, 8, sfu=sfu)).stream("Ann", "Ben").audio.packets.detail
     assert (levels == 127).sum() / 50 == pytest.approx(seconds, abs=0.05)
+
+
+def test_a_real_clip_reaches_the_viewer_and_starts_again_at_each_keyframe():
+    clip = [[b"key", b"frame" * 200], [b"second"], [b"third"]]
+    people = [Person("Ann", Camera(clip=clip), None), Person("Ben", None, None, joins=0.7)]
+    meeting = Meeting(Room(people, 2, encrypted=False))
+    got = [p.payload for p in rtp_of(meeting) if p.ssrc in meeting.stream("Ann", "Ben").ssrcs]
+    assert got[:8] == 2 * [payload for frame in clip for payload in frame]

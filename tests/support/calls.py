@@ -1,4 +1,4 @@
-"""Simulated calls, and their replay through the engine faster than life."""
+"""Single tracks that a test can edit packet by packet. For rooms and links, see qoemon.simulate."""
 
 import math
 import random
@@ -9,14 +9,14 @@ import numpy as np
 from qoemon.counters import Counters
 from qoemon.engine import Engine
 from qoemon.scoring.narx import Narx
+from qoemon.simulate import T0
+from qoemon.simulate.media import packetise
 from qoemon.tracking.origin import Origin
 from qoemon.tracking.tracker import TrackerOptions
 from qoemon.wire.datagrams import Datagrams, Flow, host_number
 from tests.support import packets
 from tests.support.packets import Datagram
 
-T0 = 1_800_000_000.0
-"""The start of a window."""
 CAPTURE, MIRROR = Origin("capture"), Origin("udp", addressed=False)
 SENDER, RECEIVER = "192.0.2.1", "192.0.2.2"
 
@@ -136,19 +136,16 @@ class Track:
 
 
 def video(seconds=30, bitrate=700_000, frame_rate=25, keyframe_seconds=10, start=0.0, **fields):
-    rng, sent = random.Random(1), []
+    rng, frames = random.Random(1), range(round(seconds * frame_rate))
     first_sequence, base = fields.pop("sequence", 1000), fields.pop("timestamp", 1_234_567)
     frames_a_keyframe = round(keyframe_seconds * frame_rate)
     usual = bitrate / 8 / frame_rate * frames_a_keyframe / (frames_a_keyframe + 7)
-    for frame in range(round(seconds * frame_rate)):
-        size = usual * (8 if frame % frames_a_keyframe == 0 else rng.uniform(0.8, 1.2))
-        count = math.ceil(size / 1200)
-        for part in range(count):
-            time = T0 + start + frame / frame_rate + 0.001 + part * 1e-5
-            timestamp = base + round(frame * 90_000 / frame_rate)
-            packet = Packet(time, first_sequence + len(sent), timestamp, int(size / count), False)
-            sent.append(packet)
-        sent[-1].marker = True
+    weights = [8 if frame % frames_a_keyframe == 0 else rng.uniform(0.8, 1.2) for frame in frames]
+    frame, part, marker, size = packetise((usual * np.array(weights)).astype(int), 1200)
+    times = T0 + start + frame / frame_rate + 0.001 + part * 1e-5
+    timestamps = base + np.rint(frame * 90_000 / frame_rate).astype(int)
+    columns = times, first_sequence + np.arange(len(frame)), timestamps, size, marker
+    sent = list(map(Packet, *(column.tolist() for column in columns)))
     defaults = {"ssrc": 0x1111, "clock_rate": 90_000, "payload_type": 96, "port": 5000}
     return Track(sent=sent, **defaults | fields)
 
