@@ -14,7 +14,7 @@ from qoemon.native import ByteView, IntView, be16, be32, u8
 from qoemon.wire.columns import Ints
 from qoemon.wire.datagrams import Datagrams
 
-_OTHER, _RTP, _RTCP, _HEP, _SIP, _HANDSHAKE, _STUN = range(7)
+_OTHER, _RTP, _RTCP, _HEP, _SIP, _HANDSHAKE, _STUN, _DTLS_ALERT = range(8)
 _STUN_COOKIE, _MS_TURN_COOKIE = 0x2112A442, 0x72C64BC6
 _BINDING, _CLASS_BITS = 0x0001, 0x0110
 _SEND, _DATA, _MS_SEND, _MS_DATA = 0x0016, 0x0017, 0x0004, 0x0115
@@ -35,6 +35,8 @@ class Content(IntEnum):
     """ZRTP, DTLS or TURN's own messages: expected beside media, and of no use here."""
     STUN = _STUN
     """A Binding request, response or indication."""
+    DTLS_ALERT = _DTLS_ALERT
+    """As a rule close_notify, when a client hangs up."""
 
 
 def demultiplex(datagrams: Datagrams) -> tuple[Datagrams, Ints]:
@@ -80,6 +82,8 @@ def _content(data: ByteView, at: int, captured: int) -> int:
         return _STUN if word >> 16 & ~_CLASS_BITS == _BINDING else _HANDSHAKE
     ms_turn = first <= 3 and captured >= 28 and be32(data, at + 24) == _MS_TURN_COOKIE
     dtls = 20 <= first < 26 and second == 0xFE
+    if dtls and first == 21:
+        return _DTLS_ALERT
     return _HANDSHAKE if ms_turn or dtls or word >> 16 == _ZRTP else _OTHER
 
 

@@ -60,6 +60,7 @@ def test_what_shares_a_port_is_told_apart():
         packets.pli(1, 2): Content.RTCP,
         stun: Content.STUN,
         b"\x16\xfe\xfd\0\0\0": Content.HANDSHAKE,
+        b"\x15\xfe\xfd\0\1\0": Content.DTLS_ALERT,
         b"HEP3\0\6": Content.HEP,
         b"INVITE sip:a SIP/2.0": Content.SIP,
         b"\xc0quic": Content.OTHER,
