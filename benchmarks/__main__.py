@@ -8,7 +8,7 @@ import click
 from benchmarks import rows
 from qoemon.text import table
 
-NAMES = ("idle", "analyze", "shapes", "capture", "reports", "hep", "janus")
+NAMES = ("idle", "analyze", "shapes", "tunnels", "capture", "reports", "hep", "janus", "scoring")
 
 
 @click.command()

@@ -1,7 +1,7 @@
 """Simulated datagrams, kept small, and the forms in which qoemon's sources meet them."""
 
 import struct
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
@@ -28,6 +28,7 @@ _ROW = np.dtype(
     ]
 )
 """Where a datagram's head and body are in `data`. After a head of `HEAD_BYTES` comes noise."""
+Framing = Callable[["Capture", int], tuple[Bytes, Ints]]
 
 
 def noise(places: Ints, width: int) -> Bytes:
@@ -122,14 +123,14 @@ class Capture:
         packets, length = self._ip_packets(snap - len(_ETHERNET))
         return np.hstack([np.tile(_ETHERNET, (len(self), 1)), packets]), length + len(_ETHERNET)
 
-    def write_pcap(self, path: Path, snap: int = 128) -> Path:
+    def write_pcap(self, path: Path, snap: int = 128, framed: Framing = frames) -> Path:
         with path.open("wb") as file:
             file.write(struct.pack("<IHHiIII", 0xA1B2C3D4, 2, 4, 0, 0, snap, 1))
             for batch in self.batches():
-                frames, length = batch.frames(snap)
+                table, length = framed(batch, snap)
                 stamp = np.divmod(np.rint(batch.time * 1e6).astype(np.int64), 10**6)
                 head = words(*stamp, np.minimum(length, snap), length, order="<")
-                file.write(_cut(np.hstack([head, frames]), 16 + length).data)
+                file.write(_cut(np.hstack([head, table]), 16 + length).data)
         return path
 
     def ring_blocks(self, snap: int = 128, block_bytes: int = 2**19) -> Iterator[bytes]:

@@ -1,0 +1,65 @@
+"""`qoemon analyze` of the same calls in plain UDP, in VXLAN and over TCP."""
+
+import tempfile
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks import loads
+from benchmarks.meter import all_scored, cost, scored_streams
+from benchmarks.rows import Row
+from qoemon.simulate import Capture
+from qoemon.simulate.capture import words
+from tests.support.daemon import QOEMON
+
+_ROOMS, _SECONDS, _SNAP = 10, 30, 200
+_ETHERNET, _IP, _UDP, _TCP, _VXLAN = 14, 20, 8, 20, 8
+
+
+def in_vxlan(batch, snap):
+    added = _ETHERNET + _IP + _UDP + _VXLAN
+    inner, length = batch.frames(snap - added)
+    ip = 0x4500_0000 | length + added - _ETHERNET, 0, 0x4011_0000, 0x0A01_0001, 0x0A01_0002
+    udp = 50_000 << 16 | 4789, length + _UDP + _VXLAN << 16
+    outer = words(*ip, *udp, 0x0800_0000, 42 << 8)
+    return np.hstack([inner[:, :_ETHERNET], outer, inner]), length + added
+
+
+class OverTcp:
+    """ICE-TCP, with a segment for each packet."""
+
+    def __init__(self, capture):
+        self._flows = np.unique(capture.flows, axis=0, return_inverse=True)[1]
+        self._sent = np.zeros(len(capture.flows), np.int64)
+
+    def __call__(self, batch, snap):
+        added = _TCP + 2 - _UDP
+        frames, length = batch.frames(snap - added)
+        flow, size = self._flows[batch.rows["flow"]], batch.rows["size"].astype(np.int64)
+        order = np.argsort(flow, kind="stable")
+        before, sequence = np.cumsum(size[order] + 2) - size[order] - 2, np.empty_like(size)
+        sequence[order] = before - before[np.searchsorted(flow[order], flow[order])]
+        sequence += self._sent[flow]
+        np.add.at(self._sent, flow, size + 2)
+        ip = words(0x4500_0000 | length + added - _ETHERNET, 0x4000, 0x4006_0000)
+        addresses_and_ports = frames[:, _ETHERNET + 12 : _ETHERNET + _IP + 4]
+        tcp = words(sequence, 1, 0x5018_FFFF, 0, size << 16)[:, :-2]
+        payload = frames[:, _ETHERNET + _IP + _UDP :]
+        parts = frames[:, :_ETHERNET], ip, addresses_and_ports, tcp, payload
+        return np.hstack(parts), length + added
+
+
+def rows(scale):
+    # With no loss, since TCP has none.
+    found = loads.meetings(loads.scaled(_ROOMS, scale), _SECONDS, hurt=False)
+    capture, starts = loads.captured(found)
+    with tempfile.TemporaryDirectory() as folder:
+        plain, *others = (
+            cost(*QOEMON, "analyze", capture.write_pcap(Path(folder, "calls.pcap"), _SNAP, framed))
+            for framed in (Capture.frames, in_vxlan, OverTcp(capture))
+        )
+    for name, ours in zip(("in VXLAN", "over TCP"), others, strict=True):
+        scored = scored_streams(ours)
+        held = ours.seconds <= 2 * plain.seconds and all_scored(scored, len(starts))
+        work = f"`analyze`, {len(capture):,} packets {name}"
+        yield Row(work, f"{ours}, {scored:,} scored", f"in UDP: {plain}", "twice that", held)
