@@ -64,7 +64,7 @@ class Removal(NamedTuple):
 
 class Narx:
     def __init__(self, path: Path | None = None) -> None:
-        path = path or SHIPPED_MODELS / "narx.onnx"
+        path = path or SHIPPED_MODELS / "narx-next.onnx"
         self._session, metadata = open_model(path, "narx")
         try:
             self.features = tuple(str(name) for name in json.loads(metadata["features"]))

@@ -4,6 +4,9 @@ import numpy as np
 
 from qoemon.wire.columns import Floats
 
+BEST_MOS = 4.5
+"""What people give a flawless call, and the top of the E-model."""
+
 _OUTAGE_SECONDS, _OUTAGE_CEILINGS = (0.0, 1.0, 2.5, 5.0), (5.0, 3.7, 2.3, 1.0)
 _SHARE_OF_ENDED_OUTAGE = 0.2
 # ITU-R BT.1359's thresholds of notice, and G.1070's slopes beyond them.
@@ -25,12 +28,3 @@ def share_lost_to_sync(sync_seconds: Floats) -> Floats:
     )
     share: Floats = np.clip(np.nan_to_num(noticed) * _SHARE_LOST_A_SECOND, 0, _MOST_LOST_TO_SYNC)
     return share
-
-
-def share_lost_to_freezes(frozen_ratio: Floats) -> Floats:
-    return frozen_ratio / (frozen_ratio + 0.35)
-
-
-def share_lost_to_enlargement(times: Floats) -> Floats:
-    """`times` is the height shown, over the height coded."""
-    return np.clip(0.25 * np.log2(np.fmax(times, 1)) - 0.1, 0, 0.5)

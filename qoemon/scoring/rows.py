@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from qoemon.wire.columns import Ints
+from qoemon.wire.columns import Flags, Floats, Ints
 
 
 def with_room(table: NDArray[Any], rows: Ints) -> NDArray[Any]:
@@ -23,10 +23,10 @@ class Recalled:
     def __init__(self) -> None:
         self._values = np.zeros(0)
 
-    def get(self, rows: Ints, known: NDArray[np.bool_], default: float = 0.0) -> NDArray[Any]:
+    def get(self, rows: Ints, known: Flags, default: float = 0.0) -> Floats:
         self._values = with_room(self._values, rows)
         return np.where(known, self._values[rows], default)
 
-    def put(self, rows: Ints, values: NDArray[Any]) -> None:
+    def put(self, rows: Ints, values: Floats | Flags) -> None:
         self._values = with_room(self._values, rows)
         self._values[rows] = values

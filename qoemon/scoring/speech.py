@@ -30,6 +30,9 @@ class Codec(NamedTuple):
 
 
 _G711 = Codec(_NARROW_BAND, 0.0, 25.1)
+_IN_A_VIDEO_CALL = Codec(_FULL_BAND, 2.58, 15.0)
+"""The NARX knows no audio codec, and the score must not jump when the camera is turned off. This
+Bpl is that of browsers' recordings (García and others, 2020)."""
 _CODECS = {
     "pcmu": _G711,
     "pcma": _G711,
@@ -65,6 +68,7 @@ def speech_mos(
     for name in _CODECS.keys() & set(codec.tolist()):
         rows = codec == name
         band[rows], impairment[rows], robustness[rows] = _CODECS[name]
+    band[with_video], impairment[with_video], robustness[with_video] = _IN_A_VIDEO_CALL
     is_full = band == _FULL_BAND
     top = np.where(is_full, _FULL_BAND, _WIDE_BAND)
     percent = 100 * concealed_ratio

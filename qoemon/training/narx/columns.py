@@ -1,5 +1,6 @@
 """Experience columns for rated sets that have no packets, and for tests."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -44,6 +45,8 @@ _UNKNOWN = (
     "delay_seconds",
     "sync_seconds",
 )
+UNSEEN_SIZE = dict.fromkeys(("video.width", "video.height", "video.quantiser"), np.nan)
+UNSEEN_FREEZES = dict.fromkeys(("video.frozen_seconds", "video.shown_frame_rate"), np.nan)
 
 
 def experience(count: int, given: dict[str, Any]) -> Columns:
@@ -64,3 +67,17 @@ def experience(count: int, given: dict[str, Any]) -> Columns:
 def _column(count: int, value: Any) -> NDArray[Any]:
     kinds: dict[str, type] = {"U": object, "O": object, "b": bool}
     return np.full(count, value, kinds.get(np.asarray(value).dtype.kind, float))
+
+
+def sized(height: Any, shown_height: Any = np.nan) -> dict[str, Any]:
+    """A 16:9 picture."""
+    return {
+        "video.width": height * 16 / 9,
+        "video.height": height,
+        "video.shown_width": shown_height * 16 / 9,
+        "video.shown_height": shown_height,
+    }
+
+
+def joined(parts: Sequence[Columns]) -> Columns:
+    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
