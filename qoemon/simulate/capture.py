@@ -20,7 +20,7 @@ WHOLE = 1500
 _NOISE = np.frombuffer(np.random.default_rng(0).bytes(2**16 + WHOLE), np.uint8)
 _IP_AND_UDP_BYTES, _ETHERNET = 28, np.frombuffer(bytes(12) + b"\x08\0", np.uint8)
 _ROWS_AT_ONCE = 2**14
-_RING_BLOCK_HEAD, _RING_PACKET_HEAD = 48, 80
+_RING_BLOCK_BYTES, _RING_BLOCK_HEAD, _RING_PACKET_HEAD = 500_000, 48, 80
 _ROW = np.dtype(
     [
         *(("time", "f8"), ("flow", "i4"), ("size", "i2"), ("head_bytes", "i2")),
@@ -120,8 +120,15 @@ class Capture:
 
     def frames(self, snap: int) -> tuple[Bytes, Ints]:
         """A row of at most `snap` bytes for each Ethernet frame, and each frame's whole length."""
-        packets, length = self._ip_packets(snap - len(_ETHERNET))
-        return np.hstack([np.tile(_ETHERNET, (len(self), 1)), packets]), length + len(_ETHERNET)
+        length = self.rows["size"].astype(np.int64) + _IP_AND_UDP_BYTES
+        source, source_port, destination, port = self.flows.T[:, self.rows["flow"]]
+        ip = 0x4500_0000 | length, 0x4000, 0x4011_0000, source, destination
+        heads = (
+            np.tile(_ETHERNET, (len(self), 1)),
+            words(*ip, source_port << 16 | port, length - 20 << 16),
+        )
+        payloads = self._payloads(snap - len(_ETHERNET) - _IP_AND_UDP_BYTES)
+        return np.hstack([*heads, payloads]), length + len(_ETHERNET)
 
     def write_pcap(self, path: Path, snap: int = 128, framed: Framing = frames) -> Path:
         with path.open("wb") as file:
@@ -133,25 +140,17 @@ class Capture:
                 file.write(_cut(np.hstack([head, table]), 16 + length).data)
         return path
 
-    def ring_blocks(self, snap: int = 128, block_bytes: int = 2**19) -> Iterator[bytes]:
+    def ring_blocks(self, snap: int = 142, framed: Framing = frames) -> Iterator[bytes]:
         """As Linux fills a TPACKET_V3 ring for a socket that is given IP packets."""
-        for batch in self.batches(
-            (block_bytes - _RING_BLOCK_HEAD) // (_RING_PACKET_HEAD + snap + 8)
-        ):
-            packets, length = batch._ip_packets(snap)
-            captured = np.minimum(length, snap)
+        for batch in self.batches(_RING_BLOCK_BYTES // (_RING_PACKET_HEAD + snap)):
+            table, length = framed(batch, snap)
+            packets = table[:, len(_ETHERNET) :]
+            captured, length = (each - len(_ETHERNET) for each in (length.clip(0, snap), length))
             step = _RING_PACKET_HEAD + captured + 7 & ~7
-            stamp = np.divmod(np.rint(batch.time * 1e6).astype(np.int64), 10**6)
-            fields = (
-                step,
-                stamp[0],
-                stamp[1] * 1000,
-                captured,
-                length,
-                1,
-                _RING_PACKET_HEAD * 0x10001,
-            )
-            head = words(*fields, *[0] * 5, 0x0008_0011, 2, 0x0600_0001, *[0] * 5, order="<")
+            seconds, micros = np.divmod(np.rint(batch.time * 1e6).astype(np.int64), 10**6)
+            fields = step, seconds, 1000 * micros, captured, length, 1, _RING_PACKET_HEAD * 0x10001
+            link_address = 0x0008_0011, 2, 0x0600_0001  # IPv4, on an Ethernet, for this host
+            head = words(*fields, *[0] * 5, *link_address, *[0] * 5, order="<")
             body = _cut(np.hstack([head, packets, packets[:, :8]]), step).tobytes()
             sizes = len(batch), _RING_BLOCK_HEAD, _RING_BLOCK_HEAD + len(body)
             yield struct.pack("=6I24x", 2, _RING_BLOCK_HEAD, 1, *sizes) + body
@@ -166,13 +165,6 @@ class Capture:
             bodies = sliding_window_view(self.data, width - length)
             payloads[rows, length:] = bodies[self.rows["body"][rows]]
         return payloads[:, :snap] if snap < width else payloads
-
-    def _ip_packets(self, snap: int) -> tuple[Bytes, Ints]:
-        length = self.rows["size"].astype(np.int64) + _IP_AND_UDP_BYTES
-        source, source_port, destination, port = self.flows.T[:, self.rows["flow"]]
-        ip = 0x4500_0000 | length, 0x4000, 0x4011_0000, source, destination
-        head = words(*ip, source_port << 16 | port, length - 20 << 16)
-        return np.hstack([head, self._payloads(snap - _IP_AND_UDP_BYTES)]), length
 
 
 def _cut(table: Bytes, lengths: Ints) -> Bytes:

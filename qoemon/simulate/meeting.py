@@ -8,8 +8,9 @@ import numpy as np
 
 from qoemon.simulate import control, forwarding, rtp
 from qoemon.simulate.capture import CLIENTS, Capture
-from qoemon.simulate.links import Link
+from qoemon.simulate.links import Link, during
 from qoemon.simulate.media import Encoder, speech
+from qoemon.simulate.playout import GIVE_UP_SECONDS
 from qoemon.simulate.scenario import Person, Room, Span
 from qoemon.simulate.tracks import Track, Trips
 from qoemon.simulate.truth import Leg, Stream
@@ -153,11 +154,16 @@ class Meeting:
         wanted: dict[str, list[Floats]] = {name: [np.zeros(0)] for name in self._encoders}
         troubled = {leg.person.name for leg in self.uplinks if leg.link.troubles}
         for leg in self.downlinks:
-            for stream in leg.streams:
-                if stream.videos and (leg.link.troubles or stream.sender.name in troubled):
-                    requests = _requests(stream.shown.asks, leg.back)
-                    stream.videos[0].keyframe_requests = requests
-                    wanted[stream.sender.name].append(requests.arrival)
+            for stream in (each for each in leg.streams if each.videos):
+                hurt = leg.link.troubles or stream.sender.name in troubled
+                requests = _requests(stream.shown.asks if hurt else np.zeros(0), leg.back)
+                wanted[stream.sender.name].append(requests.arrival)
+                # It also asks at the start, and once after a video has stopped, to no effect.
+                stops = [start + GIVE_UP_SECONDS for start, _ in stream.unwatched]
+                idle = np.array([stream.span[0] + 0.1, *stops])
+                idle = idle[during([stream.span], idle)]
+                both = Trips.join([requests, _requests(idle, leg.back)])
+                stream.videos[0].keyframe_requests = both.select(np.argsort(both.sent))
         changed = False
         for leg in self.uplinks:
             if leg.streams[0].videos:

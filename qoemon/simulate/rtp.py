@@ -35,17 +35,17 @@ class Sending(NamedTuple):
 def sendings(leg: Leg) -> list[Sending]:
     found = []
     videos = [track for track in leg.tracks if track.rtx_ssrc]
-    style = "padding" if leg.is_uplink else leg.room.sfu.probes
+    own_ssrc = not leg.is_uplink and leg.room.sfu.probes == "own ssrc"
     probes = Trips(np.full(len(leg.probes), -1), leg.probes, leg.link.cross(leg.probes))
     rtx_sequences: dict[int, int] = {}
     for track in leg.tracks:
         found.append(media(track))
         if track.rtx_ssrc:
-            extra = probes if track is videos[0] and style != "own ssrc" else Trips()
+            extra = probes if track is videos[0] and not own_ssrc else Trips()
             first = rtx_sequences.get(track.ssrc, track.first_sequence * 7 % 2**15 or 1)
-            found.append(_repairs(track, extra, style == "copies", first))
+            found.append(_repairs(track, extra, first, leg))
             rtx_sequences[track.ssrc] = first + len(found[-1].size)
-    if videos and style == "own ssrc":
+    if videos and own_ssrc:
         count = np.arange(len(leg.probes))
         sizes = np.full(len(count), _PROBE_BYTES)
         found.append(Sending(videos[0], probes, _PROBE_SSRC, _PROBE_TYPE, count, 20 * count, sizes))
@@ -60,17 +60,20 @@ def media(track: Track) -> Sending:
     return Sending(track, trips, track.ssrc, track.payload_type, *numbers)
 
 
-def _repairs(track: Track, probes: Trips, copies: bool, first_sequence: int) -> Sending:
+def _repairs(track: Track, probes: Trips, first_sequence: int, leg: Leg) -> Sending:
     packets = track.packets
     probes = probes.select(probes.sent < track.span[1])
-    if copies:
+    if not leg.is_uplink and leg.room.sfu.probes == "copies":
         order = np.argsort(packets.time, kind="stable")
         sent = np.searchsorted(packets.time[order], probes.sent)
         probes = probes._replace(row=order[sent - 1]).select(sent > 0)
     trips = Trips.join([track.resent, probes])
     order = np.argsort(trips.sent, kind="stable")
     trips = trips.select(order)
-    ticks = np.where(trips.row < 0, 0, track.ticks(packets.taken[trips.row]))
+    latest = packets.taken[np.searchsorted(packets.taken, trips.sent).clip(1) - 1]
+    ticks = track.ticks(np.where(trips.row < 0, latest, packets.taken[trips.row]))
+    if not leg.is_uplink:  # Only a browser gives padding the last frame's timestamp.
+        ticks[trips.row < 0] = 0
     size = np.where(trips.row < 0, _PADDING_BYTES, packets.size[trips.row] + 2)
     numbers = first_sequence + np.arange(len(order)), ticks, size
     return Sending(track, trips, track.rtx_ssrc or 0, track.payload_type + 1, *numbers)

@@ -34,11 +34,15 @@ class Stream:
     def ssrcs(self) -> set[int]:
         return {track.ssrc for track in self.tracks}
 
+    @property
+    def unwatched(self) -> list[Span]:
+        """When no picture is meant to come."""
+        assert self.sender.camera and self.receiver
+        return [*self.sender.camera.off, *self.receiver.hides]
+
     @cached_property
     def shown(self) -> playout.Shown:
-        assert self.sender.camera and self.receiver
-        unwatched = [*self.sender.camera.off, *self.receiver.hides]
-        return playout.show(self.videos[0], self.span[1], unwatched)
+        return playout.show(self.videos[0], self.span[1], self.unwatched)
 
     @cached_property
     def heard(self) -> playout.Heard:
