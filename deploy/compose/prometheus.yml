@@ -13,3 +13,5 @@ scrape_configs:
   - job_name: qoemon
     static_configs:
       - targets: ["qoemon:9977"]
+        labels:
+          qoemon_page: http://127.0.0.1:9977  # where the links in alerts lead

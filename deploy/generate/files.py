@@ -11,8 +11,8 @@ from deploy.generate.rules import rule_groups
 from deploy.generate.stream_dashboard import stream_dashboard
 from deploy.generate.thresholds import Thresholds
 
-_DEPLOY = Path(__file__).parents[1]
-_NOTE = "Written by `python -m deploy.generate`. The numbers are in deploy/generate/thresholds.py."
+DEPLOY = Path(__file__).parents[1]
+_NOTE = "Written by `python -m deploy.generate`. docs/alerts.md says how to set the numbers."
 
 
 class _Dumper(yaml.SafeDumper):
@@ -30,7 +30,7 @@ def _json(document: object) -> str:
     return json.dumps(document, indent=1) + "\n"
 
 
-def generated_files(thresholds: Thresholds) -> dict[Path, str]:
+def generated_files(thresholds: Thresholds, folder: Path = DEPLOY) -> dict[Path, str]:
     rules = {"groups": rule_groups(thresholds)}
     resource = {
         "apiVersion": "monitoring.coreos.com/v1",
@@ -39,8 +39,8 @@ def generated_files(thresholds: Thresholds) -> dict[Path, str]:
         "spec": rules,
     }
     return {
-        _DEPLOY / "prometheus/rules.yml": _yaml(rules),
-        _DEPLOY / "kubernetes/sidecar/prometheus-rule.yaml": _yaml(resource),
-        _DEPLOY / "grafana/dashboards/fleet.json": _json(fleet_dashboard(thresholds)),
-        _DEPLOY / "grafana/dashboards/stream.json": _json(stream_dashboard(thresholds)),
+        folder / "prometheus/rules.yml": _yaml(rules),
+        folder / "kubernetes/sidecar/prometheus-rule.yaml": _yaml(resource),
+        folder / "grafana/dashboards/fleet.json": _json(fleet_dashboard(thresholds)),
+        folder / "grafana/dashboards/stream.json": _json(stream_dashboard(thresholds)),
     }

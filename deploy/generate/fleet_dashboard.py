@@ -13,7 +13,7 @@ from deploy.generate.panels import (
 )
 from deploy.generate.stream_dashboard import STREAM_UID, mos_field
 from deploy.generate.thresholds import Thresholds
-from qoemon.tracking.windows import WINDOW_SECONDS
+from qoemon.windows import WINDOW_SECONDS
 
 _GATEWAYS = 'instance=~"$instance"'
 _CHOSEN = f'{_GATEWAYS}, direction=~"$direction"'

@@ -5,7 +5,7 @@ receivers:
 
 route:
   receiver: notify
-  # One message for a gateway's bad streams, and not one for each.
+  # One message for a gateway's bad calls, and not one for each.
   group_by: [alertname, instance]
   group_wait: 30s
   group_interval: 5m
@@ -18,8 +18,11 @@ inhibit_rules:
     target_matchers: ['alertname="QoemonStreamMosDropped"']
     equal: [instance, stream]
   - source_matchers: ['alertname="QoemonPoorShareHigh"']
-    target_matchers: ['alertname=~"QoemonStreamMos.+"']
-    equal: [instance, direction]
+    target_matchers: ['alertname=~"QoemonCallHurt|QoemonStreamMos.+"']
+    equal: [instance]
+  - source_matchers: ['alertname="QoemonGatewayFault"']
+    target_matchers: ['alertname=~"QoemonCallHurt|QoemonStreamMos.+|QoemonPoorShareHigh"']
+    equal: [instance]
   - source_matchers: ['alertname="QoemonSourceDown"']
     target_matchers: ['alertname="QoemonInputSilent"']
     equal: [instance, source]

@@ -9,7 +9,7 @@ import socket
 import subprocess
 import threading
 import urllib.parse
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import pytest
 
@@ -77,7 +77,7 @@ def stack(tmp_path_factory):
     from deploy.generate.thresholds import Thresholds
 
     folder, notified, hep_port = tmp_path_factory.mktemp("stack"), [], free_port()
-    hurried = replace(Thresholds(), stream_span_seconds=10, stream_for_seconds=2)
+    hurried = Thresholds(stream_span_seconds=10, stream_for_seconds=2)
     (folder / "rules.yml").write_text(json.dumps({"groups": rule_groups(hurried)}))
     with contextlib.ExitStack() as started:
         config = yaml.safe_load((DEPLOY / "prometheus/alertmanager.yml").read_text())
