@@ -101,8 +101,7 @@ class Capture:
 
     def moved(self, hosts: int) -> Self:
         """With every client that many addresses further on."""
-        clients = (self.flows >> 24 == CLIENTS >> 24 & 0xFF) * hosts
-        return replace(self, flows=self.flows + clients)
+        return replace(self, flows=self.flows + _is_client(self.flows) * hosts)
 
     def batches(self, rows: int = _ROWS_AT_ONCE) -> Iterator[Self]:
         return (self.select(slice(at, at + rows)) for at in range(0, len(self), rows))
@@ -149,7 +148,8 @@ class Capture:
             step = _RING_PACKET_HEAD + captured + 7 & ~7
             seconds, micros = np.divmod(np.rint(batch.time * 1e6).astype(np.int64), 10**6)
             fields = step, seconds, 1000 * micros, captured, length, 1, _RING_PACKET_HEAD * 0x10001
-            link_address = 0x0008_0011, 2, 0x0600_0001  # IPv4, on an Ethernet, for this host
+            outgoing = ~_is_client(batch.flows[batch.rows["flow"], 0])
+            link_address = 0x0008_0011, 2, 0x0600_0001 | outgoing << 18  # IPv4, on an Ethernet
             head = words(*fields, *[0] * 5, *link_address, *[0] * 5, order="<")
             body = _cut(np.hstack([head, packets, packets[:, :8]]), step).tobytes()
             sizes = len(batch), _RING_BLOCK_HEAD, _RING_BLOCK_HEAD + len(body)
@@ -165,6 +165,10 @@ class Capture:
             bodies = sliding_window_view(self.data, width - length)
             payloads[rows, length:] = bodies[self.rows["body"][rows]]
         return payloads[:, :snap] if snap < width else payloads
+
+
+def _is_client(hosts: Ints) -> Flags:
+    return np.equal(hosts >> 24, CLIENTS >> 24 & 0xFF)
 
 
 def _cut(table: Bytes, lengths: Ints) -> Bytes:
