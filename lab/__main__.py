@@ -1,5 +1,4 @@
 import contextlib
-import io
 from pathlib import Path
 
 import click
@@ -27,8 +26,10 @@ def record_command(folder: Path, names: tuple[str, ...], seed: int) -> None:
     for scenario in scenarios(seed):
         if not names or scenario.name in names:
             click.echo(f"{scenario.name}: {scenario.media}, {scenario.browsers}")
-            with contextlib.redirect_stdout(io.StringIO()):
-                record(scenario, folder / scenario.name)
+            place = folder / scenario.name
+            place.mkdir(parents=True, exist_ok=True)
+            with (place / "programs.log").open("w") as log, contextlib.redirect_stdout(log):
+                record(scenario, place)
 
 
 @main.command()

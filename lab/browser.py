@@ -64,7 +64,8 @@ class Browser:
         if body:
             self._results.put(json.loads(body))
         try:
-            return self._orders.get(timeout=20).encode()
+            # Firefox drops a connection that is idle for long when it thinks the network changed.
+            return self._orders.get(timeout=1).encode()
         except queue.Empty:
             return b""
 

@@ -110,7 +110,6 @@ def _uplink_ssrcs(lines: list[dict[str, Any]]) -> dict[str, int]:
 
 
 def record(scenario: Scenario, folder: Path) -> None:
-    folder.mkdir(parents=True, exist_ok=True)
     with meeting(scenario.media) as room, _watched(room.gateway, folder):
         people = {name: room.join(name, kind) for name, kind in scenario.browsers.items()}
         paths = _connect(people)
