@@ -23,6 +23,7 @@ from pydantic_settings import BaseSettings, EnvSettingsSource, NoDecode, Setting
 from qoemon.address import Address
 from qoemon.errors import UserError
 from qoemon.formats import parse_payload_type
+from qoemon.state import checked_history, is_relative_file, usual_history
 from qoemon.text_files import read_text
 
 LARGEST_FILE_MIB = 1
@@ -98,6 +99,12 @@ class Settings(BaseSettings):
     max_streams: int = Field(20_000, ge=1, le=1_000_000)
     max_stream_series: int = Field(500, ge=0)
     show_identities: bool = False
+    operator_token: Annotated[SecretStr, AfterValidator(_checked_token)] | None = None
+    history: Annotated[str, AfterValidator(checked_history)] = Field(
+        default_factory=usual_history, repr=False
+    )
+    history_days: float = Field(7, gt=0, le=36_500)
+    history_max_megabytes: float = Field(1000, ge=1, le=1e9)
     log_level: Literal["debug", "info", "warning", "error"] = "info"
 
     @field_validator("janus_events")
@@ -154,7 +161,9 @@ def _read_file(file: Path) -> dict[str, Any]:
             near = difflib.get_close_matches(key.lower(), Settings.model_fields, n=1)
             hint = f"; did you mean {near[0]}?" if near else ""
             raise UserError(f"{file}: {key}: no such setting{hint}")
-        if key in _PATH_KEYS:
+        if key in _PATH_KEYS or (
+            key == "history" and isinstance(value, str) and is_relative_file(value)
+        ):
             values[key] = _beside(file, value)
     return values
 

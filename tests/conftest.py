@@ -4,6 +4,9 @@ import pytest
 
 import qoemon  # noqa: F401  Turns onnxruntime's telemetry off before any test can load it.
 
+# No daemon that a test starts may write to the real state folder.
+os.environ["QOEMON_HISTORY"] = "off"
+
 # These wait on real programs for minutes, so they start first and the quick tests fill in.
 SLOW_FILES = (
     "test_install.py",

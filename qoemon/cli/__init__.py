@@ -37,7 +37,7 @@ root = LazyGroup(
     "Scores how each video call looks and sounds, every 5 s.",
     {
         name: name.replace("-", "_")
-        for name in ("run", "analyze", "picture", "demo", "check-config", "whois")
+        for name in ("run", "analyze", "calls", "picture", "demo", "check-config", "whois")
     },
 )
 root.add_command(_model_group("train", "Rebuild a model from rated data."))

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import click
 
+from qoemon.state import OFF
 from qoemon.text import printable
 
 
@@ -14,5 +15,5 @@ def command(file: Path) -> None:
     from qoemon.config import load_settings
     from qoemon.daemon.service import Daemon
 
-    Daemon(load_settings(file))
+    Daemon(load_settings(file).model_copy(update={"history": OFF}))
     click.echo(f"{printable(str(file))} is valid")

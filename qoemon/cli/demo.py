@@ -6,7 +6,8 @@ from typing import Any
 
 import click
 
-from qoemon.cli.options import config_option, listen_option, settings_from
+from qoemon.cli.options import config_option, history_option, listen_option, settings_from
+from qoemon.state import demo_history
 
 _SECONDS = click.FloatRange(0, min_open=True)
 
@@ -14,6 +15,7 @@ _SECONDS = click.FloatRange(0, min_open=True)
 @click.command("demo")
 @config_option
 @listen_option
+@history_option
 @click.option("--seconds", type=_SECONDS, help="Stop after this long.  [default: at Ctrl-C]")
 @click.option(
     "--bad-seconds", type=_SECONDS, default=18, show_default=True, help="How long each loss lasts."
@@ -27,6 +29,8 @@ def command(config: Path | None, seconds: float | None, bad_seconds: float, **op
         probe.bind(("127.0.0.1", 0))
         mirror = f"127.0.0.1:{probe.getsockname()[1]}"
     settings = settings_from(config, options | {"rtp": [mirror]})
+    if "history" not in settings.model_fields_set:
+        settings = settings.model_copy(update={"history": demo_history()})
     daemon = Daemon(settings)
 
     async def calls() -> None:

@@ -20,6 +20,11 @@ config_option = click.option(
     metavar="FILE",
     help="Settings in TOML.",
 )
+history_option = click.option(
+    "--history",
+    metavar="PATH_OR_URL",
+    help="A SQLite file, a postgresql:// URL, or off.  [default: in the state folder]",
+)
 listen_option = click.option(
     "--listen", metavar="HOST:PORT", help="Where HTTP is served.  [default: 127.0.0.1:9977]"
 )

@@ -5,12 +5,13 @@ from typing import Any
 
 import click
 
-from qoemon.cli.options import config_option, listen_option, settings_from
+from qoemon.cli.options import config_option, history_option, listen_option, settings_from
 
 
 @click.command("run")
 @config_option
 @listen_option
+@history_option
 @click.option(
     "--rtp",
     multiple=True,

@@ -1,12 +1,13 @@
 """Makes the daemon's parts from its settings."""
 
-from secrets import token_bytes
-
 from pydantic import SecretStr
 
 from qoemon.address import Address
+from qoemon.clock import Clock
 from qoemon.config import Settings
 from qoemon.formats import declared_formats
+from qoemon.history.keeper import Keeper
+from qoemon.history.retention import Limits
 from qoemon.pictures.live import LivePictures
 from qoemon.sources.base import Inlet, Source
 from qoemon.sources.capture import Capture
@@ -21,13 +22,19 @@ from qoemon.tracking.tracker import TrackerOptions
 from qoemon.wire.datagrams import host_number
 
 
-def tracker_options(settings: Settings) -> TrackerOptions:
+def make_keeper(settings: Settings, clock: Clock) -> Keeper:
+    limits = Limits(settings.history_days * 86_400, settings.history_max_megabytes * 1e6)
+    keeps_names = settings.show_identities or settings.operator_token is not None
+    return Keeper(settings.history, limits, keeps_names, clock.now)
+
+
+def tracker_options(settings: Settings, id_key: bytes) -> TrackerOptions:
     return TrackerOptions(
         max_streams=settings.max_streams,
         gateway_hosts=frozenset(host_number(str(host)) for host in settings.gateway_addresses),
         payload_types=declared_formats(settings.payload_types, settings.sdp_files),
         hep_key=settings.hep_key.get_secret_value().encode() if settings.hep_key else None,
-        id_key=token_bytes(16),
+        id_key=id_key,
     )
 
 

@@ -16,7 +16,7 @@ from qoemon.bridge import Bridge
 from qoemon.clock import Clock
 from qoemon.config import Settings
 from qoemon.counters import Counters
-from qoemon.daemon.assembly import make_sources, tracker_options
+from qoemon.daemon.assembly import make_keeper, make_sources, tracker_options
 from qoemon.daemon.supervisor import Supervisor
 from qoemon.daemon.watchman import Watchman
 from qoemon.engine import Engine
@@ -26,6 +26,7 @@ from qoemon.export.api import make_app
 from qoemon.export.board import Board
 from qoemon.export.fleet import Fleet
 from qoemon.export.status import Status
+from qoemon.history.api import add_routes
 from qoemon.http import serving
 from qoemon.notices import Notices
 from qoemon.pictures.live import LivePictures
@@ -48,32 +49,39 @@ class Daemon:
         counters, budget = Counters(), settings.picture_budget_cores
         self._pictures = LivePictures(budget, settings.picture_model, counters) if budget else None
         narx = Narx(settings.narx_model)
-        self._engine = Engine(narx, tracker_options(settings), counters, self._pictures)
-        self.inlet = Inlet(self._engine.tracker, Clock(), counters, Notices())
+        self.history = make_keeper(settings, clock := Clock())
+        options = tracker_options(settings, self.history.id_key)
+        self._engine = Engine(narx, options, counters, self._pictures)
+        self.inlet = Inlet(self._engine.tracker, clock, counters, Notices())
         sources = make_sources(settings, self.inlet, self._pictures)
         if not sources:
             raise UserError("nothing to listen to: set rtp, capture, hep, janus_events or whep")
         self.supervisors = [Supervisor(source, self.inlet) for source in sources]
         names = [source.name for source in sources]
         counters.start_at_zero(names)
+        token = settings.operator_token.get_secret_value() if settings.operator_token else None
         self.status = Status(
             Board(settings.max_stream_series),
             Fleet(names),
             counters,
             self.inlet.notices,
-            settings.show_identities,
+            settings.show_identities and token is None,
             budget,
             lambda: self._pictures.cpu_seconds if self._pictures else 0.0,
             self._sources_up,
             self._health_problem,
+            self.history.call_ids,
+            token,
         )
 
     async def run(self, meanwhile: Callable[[], Coroutine[Any, Any, object]]) -> None:
         """Serves until `meanwhile`, which starts once the sources have, returns."""
-        listen = self._settings.listen
+        listen, app = self._settings.listen, make_app(self.status)
+        add_routes(app, self.history, self.status)
         try:
             async with (
-                serving(make_app(self.status), listen, "HTTP", self.inlet.counters),
+                self.history.running(self.status),
+                serving(app, listen, "HTTP", self.inlet.counters),
                 whois.answering(self.status.board, listen.port),
                 asyncio.TaskGroup() as group,
             ):
@@ -108,7 +116,8 @@ class Daemon:
             if skipped := late > _INPUT_LAG_SECONDS and not skipped:
                 continue
             for update in self._engine.advance(due - _INPUT_LAG_SECONDS):
-                self.status.apply(bridge.update(*update))
+                self.status.apply(bridged := bridge.update(*update))
+                self.history.apply(bridged)
                 await asyncio.sleep(0.001)  # long enough for the sources' timers to fall due
             watchman.tick()
 

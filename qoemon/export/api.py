@@ -2,6 +2,7 @@
 
 import asyncio
 import gzip
+import hmac
 from collections.abc import Callable, Mapping
 
 import msgspec
@@ -43,13 +44,13 @@ def make_app(status: Status) -> web.Application:
         query = request.query
         wanted = (query.get("q", ""), _grade(query), limit_of(query, DEFAULT_STREAMS, MOST_STREAMS))
         return await respond_json(
-            request, await worst_streams(status, *wanted, status.show_identities)
+            request, await worst_streams(status, *wanted, may_see_names(request, status))
         )
 
     async def stream(request: web.Request) -> web.Response:
         if (row := status.board.row_of(request.match_info["id"])) is None:
             raise web.HTTPNotFound(text="no live stream has this id\n")
-        (record,) = stream_records(status, np.array([row]), status.show_identities)
+        (record,) = stream_records(status, np.array([row]), may_see_names(request, status))
         return await respond_json(request, record)
 
     app = web.Application()
@@ -61,6 +62,18 @@ def make_app(status: Status) -> web.Application:
     app.router.add_get("/api/streams", streams)
     app.router.add_get("/api/streams/{id}", stream)
     return app
+
+
+def may_see_names(request: web.Request, status: Status) -> bool:
+    scheme, _, given = request.headers.get("Authorization", "").partition(" ")
+    # Any other scheme is some proxy's.
+    if status.operator_token is None or scheme.lower() != "bearer":
+        return status.show_identities
+    token = given.strip().encode(errors="replace")
+    if not hmac.compare_digest(token, status.operator_token.encode()):
+        challenge = {"WWW-Authenticate": "Bearer"}
+        raise web.HTTPUnauthorized(text="this is not the operator_token\n", headers=challenge)
+    return True
 
 
 def _verdict(problem: str | None) -> web.Response:

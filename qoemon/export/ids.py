@@ -11,17 +11,17 @@ LONGEST_CALL_SECONDS = 86_400
 _RESUMING_SECONDS = 60
 
 
-def _digest(*texts: str) -> str:
-    return hashlib.blake2b("\0".join(texts).encode(), digest_size=4).hexdigest()
+def digest(*texts: str, size: int = 4) -> str:
+    return hashlib.blake2b("\0".join(texts).encode(), digest_size=size).hexdigest()
 
 
 def place_of(call: Call) -> str:
-    return _digest(call.key)
+    return digest(call.key, size=5)
 
 
 def call_id(began: float, place: str = "") -> str:
     """Ids sort by time."""
-    return f"{min(max(int(began), 0), 2**32 - 1):08x}{place}"
+    return f"{int(min(max(began, 0), 2**32 - 1)):08x}{place}"
 
 
 def began_and_place(call: str) -> tuple[int, str]:
@@ -30,7 +30,7 @@ def began_and_place(call: str) -> tuple[int, str]:
 
 def participant_id(call: Call | None, person: Participant) -> str:
     """Differs from room to room, so that nobody can be followed through them."""
-    return _digest(call.key if call else "", person.key)
+    return digest(call.key if call else "", person.key)
 
 
 def culprit_id(stream: Stream, blame: str | None) -> str | None:

@@ -41,6 +41,9 @@ OWN = {
         Own("Streams that the cap leaves without series", lambda s: s.board.over_cap),
     "picture_cpu_seconds_total": Own("CPU time of the decoders", lambda s: s.picture_cpu_seconds()),
     "picture_budget_cores": Own("What they may use", lambda s: s.picture_budget_cores),
+    "history_up": Own("1 while history is being saved", lambda s: s.history.up),
+    "history_errors_total": Own("Tries at saving it that failed", lambda s: s.history.errors),
+    "history_queued_bytes": Own("What waits to be saved", lambda s: s.history.queued_bytes),
     "build_info": Own("Always 1", lambda _: {_VERSION: 1}, "version"),
 }
 # fmt: on

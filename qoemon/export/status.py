@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from qoemon.counters import Counters
 from qoemon.export.board import Board
@@ -9,6 +10,12 @@ from qoemon.export.fleet import Fleet
 from qoemon.export.ids import CallIds
 from qoemon.notices import Notices
 from qoemon.windows import Update
+
+
+class HistoryHealth(NamedTuple):
+    up: bool = True
+    errors: int = 0
+    queued_bytes: int = 0
 
 
 @dataclass(slots=True)
@@ -23,6 +30,8 @@ class Status:
     sources_up: Callable[[], dict[str, bool]] = dict
     health_problem: Callable[[], str | None] = lambda: None
     calls: CallIds = field(default_factory=CallIds)
+    operator_token: str | None = field(default=None, repr=False)
+    history: HistoryHealth = field(default_factory=HistoryHealth)
 
     def apply(self, update: Update) -> None:
         self.board.apply(update)

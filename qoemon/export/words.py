@@ -1,21 +1,21 @@
 """Columns of words as small numbers, which numpy can count and pack."""
 
-from collections.abc import Hashable
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+Word = str | tuple[str, ...] | None
 _MOST_WORDS = 2**16
 
 
-class Vocabulary(dict[Hashable, int]):
+class Vocabulary(dict[Word, int]):
     """Code 0 is None. So is any word past the most that a code can tell apart."""
 
     def __init__(self) -> None:
         super().__init__({None: 0})
 
-    def __missing__(self, word: Hashable) -> int:
+    def __missing__(self, word: Word) -> int:
         return self.setdefault(word, len(self)) if len(self) < _MOST_WORDS else 0
 
     def codes(self, words: NDArray[Any]) -> NDArray[np.uint16]:

@@ -1,0 +1,127 @@
+"""Opens a store. All that differs between SQLite and PostgreSQL is here."""
+
+import contextlib
+import os
+import sqlite3
+import threading
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import sqlalchemy as sql
+from sqlalchemy.dialects import postgresql, sqlite
+
+from qoemon.errors import UserError
+from qoemon.history.schema import calls, secret_of
+from qoemon.state import OFF, is_url
+
+FAULTS = (sql.exc.SQLAlchemyError, sqlite3.Error, OSError, UserError)
+_WAIT_SECONDS = 5
+_MIGRATION_LOCK = int.from_bytes(b"qoemon")
+
+
+def explain(fault: BaseException) -> str:
+    """In one line, with no statement, value or password in it."""
+    fault = getattr(fault, "orig", None) or fault
+    text = fault.strerror if isinstance(fault, OSError) and fault.strerror else str(fault)
+    return text.strip().partition("\n")[0].rpartition("failed: ")[2].rstrip(".")
+
+
+class Database:
+    def __init__(self, place: str, may_write: bool = True) -> None:
+        self.shared, self._may_write = is_url(place), may_write
+        self._engine = _postgresql(place) if self.shared else _sqlite(place, may_write)
+        self.in_memory = place == OFF
+        # A store in memory is one connection.
+        self._turn = threading.Lock() if self.in_memory else contextlib.nullcontext()
+        try:
+            with self.writing() if may_write else self.reading() as connection:
+                if self.shared and may_write:
+                    connection.execute(sql.select(sql.func.pg_advisory_xact_lock(_MIGRATION_LOCK)))
+                self.secret = secret_of(connection, may_write)
+        except BaseException:
+            self._engine.dispose()
+            raise
+
+    def writing(self) -> contextlib.AbstractContextManager[sql.Connection]:
+        return self._transaction("BEGIN IMMEDIATE", "SET LOCAL statement_timeout = '60s'")
+
+    def reading(self) -> contextlib.AbstractContextManager[sql.Connection]:
+        """Of one moment, so that no window is met both settled and in the journal."""
+        return self._transaction("BEGIN", "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
+
+    @contextlib.contextmanager
+    def _transaction(self, on_sqlite: str, on_postgresql: str) -> Iterator[sql.Connection]:
+        with self._turn, self._engine.begin() as connection:
+            connection.exec_driver_sql(on_postgresql if self.shared else on_sqlite)
+            yield connection
+
+    def upsert(self, table: sql.Table, values: dict[str, Any]) -> sql.Insert:
+        insert = postgresql.insert(table) if self.shared else sqlite.insert(table)
+        return insert.values(values).on_conflict_do_update(
+            index_elements=list(table.primary_key), set_=values
+        )
+
+    def used_bytes(self, connection: sql.Connection) -> int:
+        if self.shared:
+            # PostgreSQL's own figure does not fall when rows go.
+            total = sql.func.sum(calls.c.story_bytes + calls.c.window_bytes)
+            return int(connection.scalar(sql.select(total)) or 0)
+        pages, free, size = (
+            connection.exec_driver_sql(f"PRAGMA {name}").scalar_one()
+            for name in ("page_count", "freelist_count", "page_size")
+        )
+        return int((pages - free) * size)
+
+    def release(self) -> None:
+        self._engine.dispose()
+
+    def close(self) -> None:
+        with self._turn:
+            self.release()
+        if self._may_write and not self.shared:
+            # Left in WAL mode, the file could not be read where nothing may be written.
+            with contextlib.suppress(*FAULTS), self._engine.connect() as connection:
+                connection.exec_driver_sql("PRAGMA busy_timeout = 0")
+                connection.exec_driver_sql("PRAGMA journal_mode = DELETE")
+            self.release()
+
+
+def _postgresql(url: str) -> sql.Engine:
+    import psycopg
+
+    def connect() -> psycopg.Connection[Any]:
+        patience = {"connect_timeout": _WAIT_SECONDS, "tcp_user_timeout": 4000 * _WAIT_SECONDS}
+        return psycopg.connect(url, **patience)  # type: ignore[arg-type]
+
+    return sql.create_engine(
+        "postgresql+psycopg://", creator=connect, pool_pre_ping=True, hide_parameters=True
+    )
+
+
+def _sqlite(place: str, may_write: bool) -> sql.Engine:
+    path = Path(place).absolute()
+    if place != OFF and may_write:
+        path.parent.mkdir(0o700, parents=True, exist_ok=True)
+        # SQLite gives its other files this one's mode.
+        if not path.exists():
+            os.close(os.open(path, os.O_CREAT, 0o600))
+        elif path.is_file() and not path.stat().st_size:
+            path.chmod(0o600)
+    elif place != OFF:
+        path.stat()
+    uri = "file::memory:" if place == OFF else f"{path.as_uri()}?mode={'rw' if may_write else 'ro'}"
+
+    def connect() -> sqlite3.Connection:
+        connection = sqlite3.connect(
+            uri, _WAIT_SECONDS, isolation_level=None, check_same_thread=False, uri=True
+        )
+        if may_write:
+            connection.executescript(
+                "PRAGMA auto_vacuum = FULL; PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;"
+                "PRAGMA journal_size_limit = 4000000; PRAGMA temp_store = MEMORY"
+            )
+        return connection
+
+    pool = sql.StaticPool if place == OFF else sql.QueuePool
+    return sql.create_engine("sqlite://", creator=connect, poolclass=pool, hide_parameters=True)

@@ -1,0 +1,128 @@
+"""The daemon's history. A thread writes it, and nothing that befalls the store stops scoring."""
+
+import asyncio
+import contextlib
+import hashlib
+import hmac
+import math
+import secrets
+import socket
+import threading
+import time
+from collections.abc import AsyncIterator, Callable
+
+from qoemon.export.ids import CallIds
+from qoemon.export.status import HistoryHealth, Status
+from qoemon.history.database import FAULTS, Database
+from qoemon.history.reading import Reader
+from qoemon.history.recorder import Recorder
+from qoemon.history.retention import Limits
+from qoemon.history.scribe import Scribe
+from qoemon.windows import Update
+
+RESUME_SECONDS = 600
+"""A call stays one through a restart that takes no longer."""
+_WRITE_EVERY_SECONDS, _STUCK_SECONDS = 0.5, 20
+_OPEN_SECONDS, _CLOSE_SECONDS = 5, 3
+_MOST_SEATS = 64
+
+
+class Keeper:
+    def __init__(
+        self, place: str, limits: Limits, keeps_names: bool, now: Callable[[], float] = time.time
+    ) -> None:
+        self.now = now
+        self._seat = socket.socket(socket.AF_UNIX)
+        database = _opened_soon(place)
+        self.id_key = self._own_key(database) if database else secrets.token_bytes(16)
+        """For the engine's ids. It is the last run's, if the store answers at the start."""
+        gateway = hashlib.blake2b(self.id_key, digest_size=8).hexdigest()
+        self.scribe, self.call_ids = Scribe(place, gateway, keeps_names, limits), CallIds()
+        if database:
+            self.scribe.adopt(database)
+            with contextlib.suppress(*FAULTS):
+                left = Reader(database, now(), False).interrupted(gateway, now() - RESUME_SECONDS)
+                self.call_ids = CallIds(left, now())
+        self._recorder = Recorder(self.call_ids)
+        self._gaps, self._busy_since = 0, math.inf
+        self._stop = threading.Event()
+
+    def _own_key(self, database: Database) -> bytes:
+        """Daemons that share a store differ by host, and on one host by the first free seat."""
+        host = socket.gethostname() if database.shared else ""
+        for seat in range(_MOST_SEATS):
+            key = hmac.digest(database.secret, f"{host}/{seat}".encode(), "sha256")
+            with contextlib.suppress(OSError):
+                self._seat.bind(f"\0qoemon-history-{key[16:].hex()}")
+                break
+        return key[:16]
+
+    @contextlib.asynccontextmanager
+    async def running(self, status: Status) -> AsyncIterator[None]:
+        async def keep_ticking() -> None:
+            while True:
+                await asyncio.sleep(1)
+                self.tick(status)
+
+        (thread := threading.Thread(target=self._run, name="history", daemon=True)).start()
+        ticker = asyncio.create_task(keep_ticking())
+        try:
+            yield
+        finally:
+            ticker.cancel()
+            self._stop.set()
+            await asyncio.to_thread(thread.join, _CLOSE_SECONDS)
+
+    def _run(self) -> None:
+        busy = False
+        while not self._stop.wait(0 if busy else _WRITE_EVERY_SECONDS):
+            self._busy_since = time.monotonic()
+            busy = self.scribe.step(self.now())
+            self._busy_since = math.inf
+        self.close()
+
+    def close(self) -> None:
+        while self.scribe.queued_bytes and (
+            self.scribe.step(self.now()) or not self.scribe.problem
+        ):
+            pass
+        if self.scribe.store:
+            self.scribe.store.database.close()
+        self._seat.close()
+
+    def apply(self, update: Update) -> None:
+        if self._gaps != (gaps := self.scribe.gaps):
+            self._gaps = gaps
+            self._recorder.tell_all_again()
+        if news := self._recorder.take(update, self.now()):
+            self.scribe.offer(news)
+
+    def tick(self, status: Status) -> None:
+        self.apply(Update([]))
+        scribe, stuck = self.scribe, time.monotonic() - self._busy_since > _STUCK_SECONDS
+        problem = "it does not answer" if stuck else scribe.problem
+        text = f"History is not being saved ({problem}). Calls are still scored."
+        status.notices.set("history", text if problem else None)
+        status.history = HistoryHealth(not problem, scribe.errors, scribe.queued_bytes)
+        status.counters.drops["history_queue_full"] = scribe.dropped
+        status.counters.drops["history_too_much"] = (
+            scribe.refused + self._recorder.connections.refused
+        )
+
+    def readers(self, named: bool) -> list[Reader]:
+        """The one with the latest news is first."""
+        stores = filter(None, (self.scribe.stand_in, self.scribe.store))
+        return [Reader(store.database, self.now(), named) for store in stores]
+
+
+def _opened_soon(place: str) -> Database | None:
+    """If it fails, the scribe will meet the fault again, and tell of it."""
+    opened: list[Database] = []
+
+    def open_it() -> None:
+        with contextlib.suppress(*FAULTS):
+            opened.append(Database(place))
+
+    (opener := threading.Thread(target=open_it, daemon=True)).start()
+    opener.join(_OPEN_SECONDS)
+    return opened[0] if opened else None

@@ -1,0 +1,59 @@
+"""What the recorder tells the store. Names here are as given: the store hides them."""
+
+from msgspec import Struct
+
+from qoemon.people import Identity
+
+SHARDS = 12
+"""Calls are settled a shard at a time, so that the work is spread over the minute."""
+YOUNG_SECONDS = 20
+"""For this long a stream's windows follow it, if it proves to be somebody else's."""
+
+Facts = dict[str, str | float]
+
+
+def shard_of(call: str) -> int:
+    return int(call[-4:], 16) % SHARDS
+
+
+class Member(Struct, frozen=True, array_like=True, gc=False):
+    """A stream, as part of a call."""
+
+    stream: str
+    sender: tuple[str, str] | None
+    """A participant's id and name."""
+    receiver: tuple[str, str] | None
+    identity: Identity
+    direction: str
+    source: str
+    screen: bool
+    codecs: tuple[str | None, ...]
+    """Of video and audio, as are `ssrcs`."""
+    ssrcs: tuple[int | None, ...]
+
+
+class CallNews(Struct, array_like=True, gc=False):
+    time: float
+    place: tuple[str | None, str | None, str | None] | None = None
+    """Its room, Call-ID and server."""
+    members: list[Member] = []
+    moved_out: list[str] = []
+    connections: list[tuple[str, Facts]] = []
+    """By a person's name."""
+    closed: bool = False
+
+
+class Entry(Struct, array_like=True, gc=False):
+    """A row of the journal."""
+
+    shard: int
+    start: float
+    end: float
+    windows: bytes
+
+
+class News(Struct, array_like=True, gc=False):
+    calls: dict[str, CallNews] = {}
+    entries: list[Entry] = []
+    poor: list[str] = []
+    """A call for each window in which it was poor."""

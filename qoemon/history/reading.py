@@ -1,0 +1,176 @@
+"""Finds calls, and tells each with the windows that are still in the journal."""
+
+import math
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from typing import Self
+
+import sqlalchemy as sql
+
+from qoemon.export.ids import LONGEST_CALL_SECONDS, began_and_place, call_id
+from qoemon.export.records import Record, records
+from qoemon.history import blobs
+from qoemon.history.database import Database
+from qoemon.history.names import CALL_ID, PERSON, ROOM, Namer, id_term, words
+from qoemon.history.news import shard_of
+from qoemon.history.packed import Legend, Packed
+from qoemon.history.query import Query
+from qoemon.history.schema import blocks, calls, journal, legends, terms
+from qoemon.history.story import COLUMNS_READ, Story, moments
+from qoemon.history.telling import Teller
+from qoemon.history.writing import in_steps, places_by_call, read_stories
+
+SETTLED_SECONDS = 180
+"""`calls.heard` of a call that goes on is no further behind than this."""
+_COMMON_FROM = 20_000
+_MOST_WORDS = 8
+_ID = re.compile(r"[\w-]{1,40}", re.ASCII)
+_Condition = sql.ColumnElement[bool]
+
+
+class Reader:
+    def __init__(self, database: Database, now: float, named: bool) -> None:
+        self._database, self._teller = database, Teller(now, named)
+        self._namer = Namer(database.secret, False)
+
+    def knowing(self, query: Query) -> Self:
+        """Names in the query then show in place of their hashes."""
+        typed = filter(None, (query.room, query.participant, query.words))
+        self._teller = self._teller._replace(typed={self._namer.tag(text): text for text in typed})
+        return self
+
+    def find(self, query: Query, limit: int | None = None) -> Iterator[Record]:
+        """The limit is the most that the caller will take."""
+        teller = self.knowing(query)._teller
+        order = (calls.c.id,) if query.recent_first else (calls.c.poor_seconds, calls.c.id)
+        with self._database.reading() as connection:
+            search = sql.select(calls.c.id).where(*self._conditions(connection, query))
+            search = search.order_by(*(each.desc() for each in order))
+            # The rows tell times roughly, so some that they let through are dropped below.
+            ids = connection.scalars(search.limit(limit and limit + 1000)).all()
+        for step in in_steps(ids, min(limit or 200, 200)):
+            with self._database.reading() as connection:
+                told = _stories(connection, step)
+            found = (teller.summary(call, told[call]) for call in step if call in told)
+            yield from (summary for summary in found if _fits(summary, query))
+
+    def call(self, call: str) -> Record | None:
+        """By its id, or the latest call of a stream."""
+        if not _ID.fullmatch(call := call.strip().lower()):
+            return None
+        with self._database.reading() as connection:
+            latest = sql.select(sql.func.max(terms.c.call)).where(terms.c.term == id_term(call))
+            call = connection.scalar(latest) or call
+            story = _stories(connection, [call]).get(call)
+        return self._teller.whole(call, story) if story else None
+
+    def windows(self, call: str, stream: str, since: float = -math.inf) -> list[Record] | None:
+        if not _ID.fullmatch(call):
+            return None
+        with self._database.reading() as connection:
+            story = read_stories(connection, [call], lock=False).get(call)
+            if story is None or stream not in story.streams:
+                return None
+            own = (blocks.c.call == call, blocks.c.part == story.streams[stream].group)
+            query = sql.select(blocks.c.windows, legends.c.legend).where(*own)
+            query = query.where(blocks.c.legend == legends.c.id, blocks.c.latest > since)
+            parts = [
+                _only(blobs.load_block(data, call, blobs.load(legend, Legend)), stream)
+                for data, legend in connection.execute(query)
+            ]
+            parts += [_only(part, stream) for part in _unsettled(connection, [call])]
+        if not parts:
+            return []
+        packed = Packed.join(parts)
+        return records(packed.select(packed.ends > since).windows(), with_identity=False)
+
+    def interrupted(self, gateway: str, since: float) -> dict[str, int]:
+        """By place, when the calls began that a gateway did not see end."""
+        query = sql.select(calls.c.id).where(calls.c.heard > since - SETTLED_SECONDS)
+        query = query.where(calls.c.gateway == gateway, ~calls.c.closed)
+        with self._database.reading() as connection:
+            found = map(began_and_place, sorted(connection.scalars(query)))
+            return {place: began for began, place in found}
+
+    def _conditions(self, connection: sql.Connection, query: Query) -> Iterator[_Condition]:
+        def has(*ways: _Condition) -> _Condition:
+            """A rare term leads to its calls. A common one is soon met by going through calls."""
+            holders = sql.select(terms.c.call).where(sql.or_(*ways))
+            if connection.scalar(holders.offset(_COMMON_FROM).limit(1)) is None:
+                return calls.c.id.in_(holders)
+            return holders.where(terms.c.call == calls.c.id).exists()
+
+        def whole(text: str, *kinds: bytes) -> _Condition:
+            return terms.c.term.in_([kind + self._namer.tag(text) for kind in kinds])
+
+        def begun(word: bytes) -> Iterator[_Condition]:
+            for kind in (ROOM, PERSON, CALL_ID):
+                yield terms.c.term.between(kind.upper() + word, kind.upper() + word + b"\xff")
+
+        if query.room:
+            yield has(whole(query.room, ROOM))
+        if query.participant:
+            one_word = [PERSON.upper() + each for each in words(query.participant)]
+            partly = [terms.c.term == one_word[0]] if len(one_word) == 1 else []
+            yield has(whole(query.participant, PERSON), *partly)
+        if text := query.words.strip():
+            by_id = calls.c.id == text.lower() if _ID.fullmatch(text) else sql.false()
+            ways = [by_id, has(terms.c.term == id_term(_decimal(text.lower())))]
+            if self._teller.named:
+                ways.append(has(whole(text, ROOM, PERSON, CALL_ID)))
+                each = [
+                    has(whole(word.decode(errors="replace"), ROOM, PERSON), *begun(word))
+                    for word in words(text)[:_MOST_WORDS]
+                ]
+                ways += [sql.and_(*each)] if each else []
+            # Mostly one way has any calls, and the database plans best for it alone.
+            one = sql.select(calls.c.id).limit(1)
+            yield sql.or_(sql.false(), *(way for way in ways if connection.scalar(one.where(way))))
+        since = max(query.since or 0, self._teller.now) if query.live else query.since
+        if since is not None:
+            yield calls.c.heard >= since - SETTLED_SECONDS
+            yield calls.c.id >= call_id(since - SETTLED_SECONDS - LONGEST_CALL_SECONDS)
+            yield ~calls.c.closed if query.live else ~calls.c.closed | (calls.c.heard >= since)
+        if query.until is not None:
+            yield calls.c.id < call_id(query.until + SETTLED_SECONDS)
+
+
+def _decimal(text: str) -> str:
+    return str(int(text, 16)) if re.fullmatch(r"0x[0-9a-f]{1,8}", text) else text
+
+
+def _fits(summary: Record, query: Query) -> bool:
+    in_time = (query.since is None or summary["end"] >= query.since) and (
+        query.until is None or summary["start"] <= query.until
+    )
+    return in_time and (summary["live"] or not query.live)
+
+
+def _only(packed: Packed, stream: str) -> Packed:
+    return packed.select(packed.streams == stream)
+
+
+def _unsettled(connection: sql.Connection, ids: Sequence[str]) -> Iterator[Packed]:
+    until: dict[tuple[int, str], float] = defaultdict(float)
+    query = sql.select(calls.c.id, calls.c.gateway, calls.c.closed, calls.c.heard)
+    for call, gateway, closed, heard in connection.execute(query.where(calls.c.id.in_(ids))):
+        key = (shard_of(call), gateway)
+        until[key] = max(until[key], heard if closed else math.inf)
+    wanted = set(ids)
+    for (shard, gateway), latest in until.items():
+        own = (journal.c.shard == shard, journal.c.gateway == gateway, journal.c.earliest <= latest)
+        for entry in connection.scalars(sql.select(journal.c.windows).where(*own)).all():
+            packed = blobs.load_entry(entry)
+            if places := [n for n, call in enumerate(packed.calls.tolist()) if call in wanted]:
+                yield packed.select(places)
+
+
+def _stories(connection: sql.Connection, ids: Sequence[str]) -> dict[str, Story]:
+    told = read_stories(connection, ids, lock=False)
+    if parts := [part.only(COLUMNS_READ) for part in _unsettled(connection, list(told))]:
+        packed = Packed.join(parts)
+        windows = list(moments(packed.windows()))
+        for call, places in places_by_call(packed).items():
+            told[call].add(map(windows.__getitem__, places))
+    return told

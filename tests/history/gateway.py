@@ -1,0 +1,69 @@
+"""A daemon's history, fed with made-up windows on a clock that the test turns."""
+
+from qoemon.counters import Counters
+from qoemon.export.api import make_app
+from qoemon.export.board import Board
+from qoemon.export.fleet import Fleet
+from qoemon.export.status import Status
+from qoemon.history.api import add_routes
+from qoemon.history.keeper import Keeper
+from qoemon.history.query import Query
+from qoemon.history.retention import Limits
+from qoemon.notices import Notices
+from qoemon.windows import Update
+from tests.support.made_up import CLEAN, T0, room, windows
+
+WEEK = Limits(7 * 86_400, 1e9)
+
+
+class Gateway:
+    def __init__(self, place="off", now=T0, names=True, limits=WEEK):
+        self.now = now
+        self.keeper = Keeper(str(place), limits, names, lambda: self.now)
+        self.status = Status(Board(500), Fleet(["capture"]), Counters(), Notices())
+        self.status.calls = self.keeper.call_ids
+
+    def app(self):
+        add_routes(app := make_app(self.status), self.keeper, self.status)
+        return app
+
+    def apply(self, update):
+        self.status.apply(update)
+        self.keeper.apply(update)
+        while self.keeper.scribe.step(self.now):
+            pass
+        self.keeper.tick(self.status)
+
+    def wait(self, seconds):
+        for _ in range(seconds // 5):
+            self.now += 5
+            self.apply(Update([]))
+
+    def play(self, streams, seconds, hurt=(), mos=1.7, blame=None, **columns):
+        """`streams` is a room, and `hurt` those of its keys that get the score and the blame."""
+        scores = [mos if key in hurt else CLEAN for key in streams]
+        blames = [blame if key in hurt else None for key in streams]
+        for _ in range(seconds // 5):
+            self.now += 5
+            shown = windows(streams.values(), self.now, scores, blame=blames, **columns)
+            self.apply(Update([], shown))
+
+    def end(self, streams):
+        self.apply(Update(list(streams.values())))
+
+    def meeting(self, name="Red Room", people=("Ann Lee", "Bob", "Cy")):
+        """Of 3 minutes. The first person's uplink is bad for 40 s, and the second's downlink 20."""
+        streams = room(name, people, self.now)
+        self.play(streams, 60)
+        self.play(streams, 40, [key for key in streams if key[0] == people[0]], blame="sender")
+        self.play(streams, 30)
+        self.play(streams, 20, [key for key in streams if key[1] == people[1]], 2.1, "receiver")
+        self.play(streams, 30)
+        self.end(streams)
+        return streams
+
+    def reader(self, named=True):
+        return self.keeper.readers(named)[0]
+
+    def find(self, named=True, **query):
+        return list(self.reader(named).find(Query(**query)))

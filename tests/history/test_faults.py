@@ -1,0 +1,175 @@
+"""Nothing that befalls the store stops scoring, and what could not be written is written later."""
+
+import contextlib
+import gzip
+import random
+import sqlite3
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+
+from qoemon.export.prometheus import metrics_text
+from qoemon.history import schema, scribe
+from qoemon.history.database import Database
+from qoemon.history.query import Query
+from qoemon.history.reading import Reader
+from tests.deploy.base_image import output
+from tests.support import needs
+from tests.support.made_up import T0, room, stream
+
+PAIR = ["Ann", "Bob"]
+SCHEMA_1 = Path(__file__).with_name("schema-1.db.gz")
+ENDLESS_CALL = """
+import sys
+from tests.history.gateway import Gateway, room
+gateway = Gateway(sys.argv[1], float(sys.argv[2]))
+streams = room(sys.argv[2], [str(number) for number in range(6)], gateway.now)
+while True:
+    gateway.play(streams, 5)
+    print(gateway.now, flush=True)
+"""
+
+
+def windows_kept(reader, call):
+    return [each["time"] for each in reader.windows(call["call"], stream(0).id)]
+
+
+def rides_out(gateway, fault, cause):
+    streams = room("red", PAIR)
+    gateway.play(streams, 30)
+    with fault():
+        gateway.play(streams, 120, streams)
+        assert cause in gateway.status.notices.current["history"]
+        assert "hunter2" not in gateway.status.notices.current["history"]
+        metrics = metrics_text(gateway.status).decode()
+        assert "qoemon_history_up 0.0" in metrics
+        assert "qoemon_history_errors_total 0.0" not in metrics
+        (call,) = gateway.find(participant="ann", live=True)
+        assert call["poor_seconds"] > 60
+    gateway.play(streams, 10)
+    assert (gateway.status.notices.current, gateway.status.history.queued_bytes) == ({}, 0)
+    (call,) = gateway.find()
+    assert call["poor_seconds"] == 120
+    assert windows_kept(gateway.reader(), call) == [T0 + 5 * n for n in range(1, 33)]
+
+
+@pytest.fixture
+def small_disk(tmp_path):
+    needs.root()
+    output("mount", "-t", "tmpfs", "-o", "size=4m", "tmpfs", tmp_path)
+    yield tmp_path
+    output("umount", "--lazy", tmp_path)
+
+
+def test_a_full_disk(start, small_disk):
+    @contextlib.contextmanager
+    def full():
+        with pytest.raises(OSError, match="No space"):
+            (small_disk / "filler").write_bytes(bytes(5 << 20))
+        yield
+        (small_disk / "filler").unlink()
+
+    rides_out(start(small_disk / "history.db"), full, "disk")
+
+
+def test_a_database_that_is_down(start, postgres):
+    @contextlib.contextmanager
+    def down():
+        postgres.stop()
+        try:
+            yield
+        finally:
+            postgres.start()
+
+    rides_out(start(postgres.new_database()), down, "refused")
+
+
+def test_a_folder_that_is_read_only_at_first(start, small_disk):
+    output("mount", "-o", "remount,ro", small_disk)
+    gateway = start(place := small_disk / "qoemon/history.db")
+    gateway.meeting()
+    assert "Read-only file system" in gateway.status.notices.current["history"]
+    before = gateway.find()
+    output("mount", "-o", "remount,rw", small_disk)
+    gateway.wait(10)
+    gateway.keeper.close()
+    output("mount", "-o", "remount,ro", small_disk)
+    assert list(Reader(Database(str(place), False), gateway.now, True).find(Query())) == before
+
+
+def test_the_queue_is_bounded_and_calls_begun_after_it_filled_are_kept_from_then_on(
+    start, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(scribe, "MOST_QUEUED_BYTES", 5000)
+    (obstacle := tmp_path / "state").touch()
+    gateway = start(obstacle / "history.db")
+    gateway.play(room("first", PAIR), 120)
+    gateway.play(later := room("later", PAIR, gateway.now, 10), 60)
+    assert gateway.status.history.queued_bytes < 7000
+    assert gateway.status.counters.drops["history_queue_full"] > 10
+    obstacle.unlink()
+    gateway.play(later, 20)
+    assert gateway.keeper.scribe.stand_in is None
+    assert [(call["room"], call["live"]) for call in gateway.find()] == [
+        ("later", True),
+        ("first", False),
+    ]
+
+
+def test_a_file_that_is_no_store_is_left_as_it_is(start, tmp_path):
+    (place := tmp_path / "notes.txt").write_text(notes := "my notes\n" * 100)
+    gateway = start(place)
+    gateway.meeting()
+    assert "not a database" in gateway.status.notices.current["history"]
+    assert place.read_text() == notes
+
+
+def test_after_kill_9_it_opens_with_every_window_written(place):
+    rng = random.Random(0)
+    for began in range(int(T0), int(T0) + 300_000, 100_000):
+        line = [sys.executable, "-c", ENDLESS_CALL, place, str(began)]
+        with subprocess.Popen(line, stdout=subprocess.PIPE, cwd=needs.ROOT) as process:
+            written = [process.stdout.readline() for _ in range(rng.randrange(20, 40))]
+            time.sleep(rng.uniform(0, 0.02))
+            process.kill()
+            last = float([*written, *process.stdout][-1])
+        reader = Reader(Database(place, may_write=False), last, True)
+        (call,) = reader.find(Query(room=str(began)))
+        assert last <= call["end"] <= last + 5
+        assert windows_kept(reader, call) == list(range(began + 5, int(call["end"]) + 1, 5))
+
+
+@pytest.fixture
+def schema_1(tmp_path):
+    """Holds `Gateway.meeting()`, with its last minute still in the journal."""
+    (place := tmp_path / "history.db").write_bytes(gzip.decompress(SCHEMA_1.read_bytes()))
+    return place
+
+
+def test_a_store_of_schema_1_opens_whole(start, schema_1):
+    gateway = start(schema_1, T0 + 200)
+    for _ in ("as found", "settled"):
+        (call,) = gateway.find(participant="ann lee", room="red room")
+        assert (call["poor_seconds"], call["end"]) == (60, T0 + 180)
+        assert "Ann Lee's uplink" in call["verdict"]
+        kept = gateway.reader().windows(call["call"], stream(0).id)
+        assert [each["mos"] for each in kept] == [4.3] * 12 + [1.7] * 8 + [4.3] * 16
+        gateway.wait(240)
+
+
+def test_a_migration_runs_once_and_an_older_qoemon_then_keeps_off(start, schema_1, monkeypatch):
+    def step(connection):
+        connection.exec_driver_sql("ALTER TABLE qoemon_calls ADD COLUMN note TEXT")
+
+    with monkeypatch.context() as patch:
+        patch.setattr(schema, "MIGRATIONS", [*schema.MIGRATIONS, step])
+        for _ in range(2):
+            Database(str(schema_1)).close()
+    with contextlib.closing(sqlite3.connect(schema_1)) as connection:
+        assert connection.execute("SELECT note FROM qoemon_calls").fetchall() == [(None,)]
+    gateway = start(schema_1)
+    gateway.wait(5)
+    assert "a newer qoemon wrote it" in gateway.status.notices.current["history"]
