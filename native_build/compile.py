@@ -20,7 +20,7 @@ ROOT = Path(__file__).resolve().parent.parent
 _SUFFIX = sysconfig.get_config_var("EXT_SUFFIX")
 _DIRECTIVES = "infer_types=True,wraparound=False,initializedcheck=False,auto_pickle=False"
 _FLAGS = ["-shared", "-fPIC", "-O2", "-g0", "-fwrapv", "-fno-strict-aliasing", "-DNDEBUG", "-w"]
-_FLAGS += ["-DCYTHON_ATOMICS=0", "-DCYTHON_CLINE_IN_TRACEBACK=0"]
+_FLAGS += ["-DCYTHON_CLINE_IN_TRACEBACK=0"]
 # hatch loads this file by its path, so its neighbour cannot be imported by name.
 units = SimpleNamespace(**runpy.run_path(str(ROOT / "native_build/units.py")))
 

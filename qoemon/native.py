@@ -13,6 +13,9 @@ Such a module is plain Python, with these differences (see native_build/units.py
 
 from typing import TYPE_CHECKING
 
+import cython  # type: ignore[import-untyped]
+from cython.cimports.libc.string import memcpy  # type: ignore[import-untyped]
+
 if TYPE_CHECKING:
     import numpy as np
     from numpy.typing import NDArray
@@ -42,6 +45,15 @@ def be16(data: ByteView, at: int) -> int:
 
 def be32(data: ByteView, at: int) -> int:
     return be16(data, at) << 16 | be16(data, at + 2)
+
+
+def copy_bytes(target: ByteBuffer, place: int, source: ByteView, at: int, count: int) -> int:
+    """Assigning a slice would go through Python objects. Returns where the copy ends."""
+    if count > 0:
+        if place + count > len(target) or at + count > len(source):
+            raise IndexError("a copy is out of bounds")
+        memcpy(cython.address(target[place]), cython.address(source[at]), count)
+    return place + count
 
 
 def mixed(key: int, value: int) -> int:

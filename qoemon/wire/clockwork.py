@@ -15,7 +15,7 @@ DISORDER_SECONDS = 2.0
 """How much earlier than a frame before it a frame may be, and still be put in its place."""
 _DISORDER_BYTES, _FRAME_OVERHEAD_BYTES = 16 << 20, 64
 _LONGEST_EXCURSION, _MOST_WILD_JUMPS = 4096, 3
-_OTHER_CLOCK_SECONDS = 10.0
+_OTHER_CLOCK_SECONDS, _ROUNDING_SECONDS = 10.0, 1e-5
 _LANES, _LANE_DISORDER_SECONDS = 4096, 0.05
 _STAYS, _RETURNS, _TOO_SOON_TO_TELL = range(3)
 
@@ -50,6 +50,7 @@ class Clockwork:
                 if not self._follow_jump(times, row, is_last):
                     return row
                 time = times[row] + self._shift
+                time = self._now if abs(time - self._now) < _ROUNDING_SECONDS else time
             slot = lanes[row] >> 32 & _LANES - 1
             stepped = time < self._lane_times[slot] - _LANE_DISORDER_SECONDS
             if stepped and self._lanes[slot] == lanes[row]:

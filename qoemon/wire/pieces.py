@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from qoemon.native import ByteBuffer, ByteView, IntView
+from qoemon.native import ByteBuffer, ByteView, IntView, copy_bytes
 
 
 def gather(
@@ -17,7 +17,5 @@ def gather(
     counts: IntView = sizes
     place: int = 0
     for row in range(len(starts)):
-        if count := counts[row]:
-            target[place : place + count] = source[starts[row] : starts[row] + count]
-            place += count
+        place = copy_bytes(target, place, source, starts[row], counts[row])
     return copy, places

@@ -28,6 +28,7 @@ from tests.gateways.events import Monitor, medium, meeting
 from tests.picture.senders import Packet, batch
 from tests.support import packets
 from tests.support.calls import T0, audio, in_order, video
+from tests.wire import wrapping
 
 _NARX = Narx()
 _ENDS = (("192.0.2.1", 25_001), ("192.0.2.2", 5001))
@@ -123,6 +124,26 @@ def capture(data):
             check(score)
 
 
+def frames(data):
+    """IP packets in a row: tunnels, fragments, offload and TCP, with the state between them."""
+    rows, _ = wrapping.read(enumerate(filter(None, data.split(_NEXT_PACKET))), link="raw")
+    assert all(len(payload) <= size for _, payload, size in rows)
+
+
+def _frame_runs():
+    sent = wrapping.media(random.Random(1), 8, (20, 20))
+    inner = wrapping.plain(sent[0])
+    runs = [[wrap(inner)] for wrap in wrapping.TUNNELS.values()]
+    runs += [[wrapping.plain(b"".join(sent[:4])), wrapping.plain(b"".join(sent[4:]))[:50]]]
+    for ends in ((), (("::1", 1), ("::2", 2))):
+        runs += [[*wrapping.fragments(wrapping.plain(sent[0], *ends), 16, 1)][::-1]]
+    for frame in (*wrapping.FRAMINGS.values(), lambda payload: packets.hep(*_ENDS, payload)):
+        stream = b"".join(map(frame, sent))
+        places = (0, 180, 240, 210, 270)
+        runs += [[wrapping.segment(at, stream[at : at + (30 if at else 180)]) for at in places]] * 4
+    return [_NEXT_PACKET.join(run) for run in runs]
+
+
 def _captures():
     picture = video(4, 40_000, frame_rate=10).losing(0.1)
     sound = audio(4, packet_rate=10, hosts=("2001:db8::1", "2001:db8::2"))
@@ -160,5 +181,6 @@ TARGETS = {
     "sip": (parse_sip, [_SIP]),
     "video": (video_payload, _video_runs()),
     "janus": (janus, _janus_bodies()),
+    "frames": (frames, _frame_runs()),
     "capture": (capture, _captures()),
 }

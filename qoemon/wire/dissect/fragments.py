@@ -4,7 +4,7 @@ from typing import Annotated
 
 import numpy as np
 
-from qoemon.native import ByteBuffer, mixed
+from qoemon.native import ByteBuffer, copy_bytes, mixed
 from qoemon.wire.dissect.packet import Packet
 
 _SLOTS = 512
@@ -60,8 +60,7 @@ class Fragments:
         if not more:
             partial.size = offset + size
         kept = max(min(packet.end - at, _KEPT_BYTES - offset), 0)
-        if kept:
-            partial.data[offset : offset + kept] = packet.data[at : at + kept]
+        copy_bytes(partial.data, offset, packet.data, at, kept)
         if kept < size:
             partial.captured = min(partial.captured, offset + kept)
         if partial.arrived != partial.size:

@@ -47,7 +47,8 @@ def guess_framing(packet: Packet, at: int) -> int:
         return COUNTED
     first = packet.byte(at)
     framing = TURN if first >> 6 == 1 else INTERLEAVED if first == 0x24 else COUNTED
-    if packet.byte(_media_start(framing, at)) >> 6 != 2:
+    start = _media_start(framing, at)
+    if packet.byte(start) >> 6 != 2 and packet.word(start + 4) != STUN_COOKIE:
         return UNKNOWN
     return framing if 16 <= message_size(framing, packet, at) <= _LARGEST_GUESS else UNKNOWN
 
@@ -57,6 +58,10 @@ def ssrc_of(framing: int, packet: Packet, at: int) -> int:
     start = _media_start(framing, at)
     is_rtp = packet.byte(start) >> 6 == 2 and packet.byte(start + 1) >> 5 != 6
     return packet.word(start + 8) if is_rtp else 0
+
+
+def is_dtls(framing: int, packet: Packet, at: int) -> bool:
+    return packet.half(_media_start(framing, at)) in (0x16FE, 0x17FE)
 
 
 def is_sure(framing: int, packet: Packet, at: int, known_ssrc: int) -> bool:

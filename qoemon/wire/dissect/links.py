@@ -36,6 +36,7 @@ class Links:
     _at: int
     _ip_end: int
     """Where the innermost IP packet ends, by its header."""
+    _fragmented: bool
 
     def __init__(self, sees_every_fragment: bool) -> None:
         self.tcp, self._offload = Tcp(), Offload()
@@ -142,13 +143,13 @@ class Links:
     def _bound(self, packet: Packet, at: int, length: int) -> int:
         # TCP's offload can leave the length at 0. A short frame is padded past it.
         self._ip_end = at + length if length else packet.end
-        packet.end = min(packet.end, self._ip_end)
+        packet.end, self._fragmented = min(packet.end, self._ip_end), False
         return packet.end
 
     def _fragment(
         self, packet: Packet, protocol: int, at: int, identity: int, offset: int, more: bool
     ) -> int:
-        size = self._ip_end - at
+        size, self._fragmented = self._ip_end - at, True
         whole = self._fragments.add(packet, identity << 8 | protocol, at, size, offset, more)
         if whole > 0:
             self._ip_end, at = whole, 0
@@ -206,7 +207,10 @@ class Links:
             if (reason := _encryption(packet, at, size)) >= 0:
                 packet.unread(reason, 1, size)
                 return _NOTHING
-        self._offload.emit(packet, at, size)
+        if self._fragmented:
+            packet.emit(at, size)
+        else:
+            self._offload.emit(packet, at, size)
         return _NOTHING
 
     def _udp_tunnel(self, packet: Packet, at: int, size: int) -> int:
@@ -214,6 +218,10 @@ class Links:
         port = packet.destination_port
         if packet.word(at + 4) == STUN_COOKIE:
             return _NOTHING
+        if port == _GRE_PORT and first & 0x4F == 0:
+            return self._next(_PROTOCOL + _GRE, at)
+        if port == _MPLS_PORT and first < 0x40:
+            return self._next(_MPLS, at)
         if first & 0x7F == 0x08 and _is_ethernet(packet, at + 8):  # VXLAN
             return self._next(_ETHERNET, at + 8)
         if first & 0xFC == 0x0C and 1 <= third <= 3:  # VXLAN-GPE
@@ -226,10 +234,6 @@ class Links:
             return self._gtp(packet, at)
         if first == 0x45 and third == size:  # foo-over-UDP
             return self._next(_IPV4, at)
-        if port == _GRE_PORT and first & 0x4F == 0:
-            return self._next(_PROTOCOL + _GRE, at)
-        if port == _MPLS_PORT and first < 0x40:
-            return self._next(_MPLS, at)
         if _has_port(packet, _L2TP_PORT) and first & 0xB6 == 0 and second == 2:
             return self._next(_PPP, at + 6 + (2 if first & 0x40 else 0) + (4 if first & 8 else 0))
         return _NOTHING

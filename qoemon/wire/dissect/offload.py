@@ -10,8 +10,8 @@ import numpy as np
 from qoemon.native import ByteBuffer, mixed
 from qoemon.wire.dissect.packet import Packet
 
-_LARGEST_UNSPLIT, _USUAL_SEGMENT, _SMALLEST_FULL_SEGMENT = 1472, 1200, 900
-_SMALLEST_SEGMENT, _MOST_SEGMENTS = 32, 128
+_LARGEST_UNSPLIT, _USUAL_SEGMENT, _SMALLEST_FULL_SEGMENT = 1472, 1200, 1000
+_SMALLEST_SEGMENT, _SMALLEST_SENT_SEGMENT, _MOST_SEGMENTS = 32, 300, 128
 _SENDERS = 1 << 16
 _MEMORY_SECONDS = 60.0
 # To search every small datagram would cost more than all the rest, so offload has to show first.
@@ -24,6 +24,7 @@ class Sender:
     key: int
     sequence: int
     offloads_until: float
+    sends_large: bool
     segment: int
     """The largest size that its segments were seen to have."""
     cut_size: int
@@ -89,8 +90,9 @@ class Offload:
     def _second_segment(self, packet: Packet, flow: int, at: int, size: int) -> int:
         """The offset of a packet that follows on from one of this flow's, or 0."""
         first: int = at + max(_SMALLEST_SEGMENT, size // _MOST_SEGMENTS)
+        with_csrcs = packet.byte(at) & 0xCF
         for start in range(first, min(at + size, packet.end) - 11):
-            if packet.data[start] & 0xCF == 0x80:
+            if packet.data[start] & 0xCF in (0x80, with_csrcs):
                 key = mixed(flow, packet.word(start + 8))
                 known: Sender | None = self._senders[key >> 32 & _SENDERS - 1]
                 if known is not None and known.key == key:
@@ -114,15 +116,23 @@ class Offload:
         """The datagram before this one held the packets between, if it had room for them."""
         count, size = sequence - sender.sequence & 0xFFFF, sender.cut_size
         fewest = (size - 1) // _LARGEST_UNSPLIT + 1
-        if count == 1 and size > _LARGEST_UNSPLIT:  # a large packet, on a link that takes them
-            sender.offloads_until = 0
-        elif max(fewest, 2) <= count <= size // _SMALLEST_FULL_SEGMENT + 1:
+        most = (size - 1) // max(sender.segment, _SMALLEST_FULL_SEGMENT) + 1
+        if packet.outgoing == 1:  # where a gap is seldom a loss
+            most = max(most, size // _SMALLEST_SENT_SEGMENT) if fewest > 1 else most
+        if count == 1 and fewest > 1:  # a large packet, on a link that takes them
+            sender.offloads_until, sender.sends_large = 0, True
+        elif count == 1:
+            sender.segment = max(sender.segment, size)
+        elif max(fewest, 2) <= count <= most and not sender.sends_large:
             self._saw_offload(sender, packet.time, size // count)
-            self._emit_hidden(packet, sender, ssrc, sender.cut_count, count)
+        if packet.time < sender.offloads_until and count <= _MOST_SEGMENTS:
+            self._emit_hidden(packet, sender, ssrc, sender.cut_count, min(count, most))
         sender.cut_size = 0
 
     def _emit_hidden(self, packet: Packet, sender: Sender, ssrc: int, first: int, stop: int) -> int:
         """Writes headers for segments that were not captured. The last is taken to end a frame."""
+        if first >= stop:
+            return stop
         data, end, borrowed = packet.data, packet.end, packet.borrowed
         packet.borrow(self._header, 12)
         for index in range(first, stop):
@@ -145,7 +155,7 @@ class Offload:
         if sender is None:
             sender = self._senders[key >> 32 & _SENDERS - 1] = Sender()
         if sender.key != key:
-            sender.key = key
+            sender.key, sender.sends_large = key, False
             sender.offloads_until = sender.segment = sender.cut_size = 0
         return sender
 

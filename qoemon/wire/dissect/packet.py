@@ -5,7 +5,17 @@ from typing import Annotated
 
 import numpy as np
 
-from qoemon.native import ByteBuffer, ByteView, FloatView, IntView, be16, be32, mixed, u8
+from qoemon.native import (
+    ByteBuffer,
+    ByteView,
+    FloatView,
+    IntView,
+    be16,
+    be32,
+    copy_bytes,
+    mixed,
+    u8,
+)
 from qoemon.wire.columns import NO_BYTES, Bytes
 from qoemon.wire.datagrams import Datagrams
 from qoemon.wire.unread import UNREAD
@@ -78,7 +88,7 @@ class Packet:
         if captured <= 0:
             return 0
         if self.borrowed:
-            at = self._copy(at, captured)
+            at = -1 - self._copy(self.data, at, captured)
         if self._rows == self._room:
             self._make_room(2 * self._room)
         row, room = self._rows, self._room
@@ -117,7 +127,11 @@ class Packet:
     def end_batch(self) -> Datagrams:
         data = np.asarray(self._buffer)
         if self._copied:
-            data = np.concatenate([data, np.asarray(self._copies)[: self._copied]])
+            # A batch has one buffer. Copies are marked by an offset under 0.
+            for row in range(self._rows):
+                at, count = self._columns[row], self._columns[row + 2 * self._room]
+                self._columns[row] = -1 - at if at < 0 else self._copy(self._batch, at, count)
+            data = np.asarray(self._copies)[: self._copied]
         columns = np.asarray(self._columns).reshape(_COLUMNS, -1)[:, : self._rows]
         return Datagrams(data, np.asarray(self._times)[: self._rows], *columns)
 
@@ -128,19 +142,15 @@ class Packet:
             columns[:, : self._room] = np.asarray(self._columns).reshape(_COLUMNS, -1)
         self._times, self._columns, self._room = times, columns.reshape(-1), room
 
-    def _copy(self, at: int, count: int) -> int:
-        """Returns the offset that the bytes will have in the batch."""
+    def _copy(self, data: ByteView, at: int, count: int) -> int:
         place = self._copied
-        self._copies = with_room(self._copies, place + count)
-        self._copies[place : place + count] = self.data[at : at + count]
-        self._copied += count
-        return len(self._batch) + place
+        if place + count > len(self._copies):
+            self._copies = enlarged(self._copies, max(place + count, len(self._batch)))
+        self._copied = copy_bytes(self._copies, place, data, at, count)
+        return place
 
 
-def with_room(buffer: ByteBuffer, size: int) -> ByteBuffer:
-    """The buffer, or a larger copy of it."""
-    if size <= len(buffer):
-        return buffer
+def enlarged(buffer: ByteBuffer, size: int) -> ByteBuffer:
     larger = np.empty(max(size, 2 * len(buffer)), np.uint8)
     larger[: len(buffer)] = buffer
     return larger

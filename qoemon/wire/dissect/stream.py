@@ -1,20 +1,21 @@
 """One direction of a TCP connection: its bytes, in order, cut into messages."""
 
-from qoemon.native import ByteBuffer
+from qoemon.native import ByteBuffer, copy_bytes
 from qoemon.wire.columns import NO_BYTES
 from qoemon.wire.dissect.framing import (
     HEADER_BYTES,
     HEP,
     UNKNOWN,
     guess_framing,
+    is_dtls,
     is_sure,
     message_size,
     prefix_size,
     ssrc_of,
 )
-from qoemon.wire.dissect.packet import TCP_CUT, Packet, with_room
+from qoemon.wire.dissect.packet import TCP_CUT, Packet, enlarged
 
-_KEPT_MEDIA_BYTES = 2048
+_KEPT_PLAIN_BYTES, _KEPT_ENCRYPTED_BYTES = 2048, 256
 """Of a larger message that spans segments, the rest counts as not captured."""
 PROOF = 4
 """Messages in a row that show a stream to be what it seemed."""
@@ -26,6 +27,14 @@ class Budget:
     left: int
 
 
+class Early:
+    """A segment that came before its turn."""
+
+    sequence: int
+    size: int
+    captured: bytes
+
+
 class Stream:
     framing: int
     trust: int
@@ -35,12 +44,13 @@ class Stream:
     port: int
     in_step: bool
     """It is known where the next message begins."""
-    early: list[tuple[int, int, bytes]]
-    """Segments that came before their turn: sequence number, size, and what was captured."""
+    early: list[Early]
+    """In order of sequence."""
     early_bytes: int
     early_since: float
     _budget: Budget
     _ssrc: int
+    _kept_media_bytes: int = _KEPT_PLAIN_BYTES
     _cut_at: int
     """The snap length, since it hid a message. Such a stream would seem to lose packets."""
     # The message that the last segment began and did not end:
@@ -80,7 +90,7 @@ class Stream:
                 self.lose_step()
                 at += 1
             elif length < 0 or at + length > stop:
-                self._kept = self._size = 0
+                self._kept, self._size = 0, max(length, 0)
                 at = self._continue(packet, at, stop)
             else:
                 self._emit(packet, at, length, at + length == stop)
@@ -130,16 +140,15 @@ class Stream:
         return size
 
     def _keep(self, packet: Packet, at: int, stop: int) -> int:
-        most = self._size if self.framing == HEP else _KEPT_MEDIA_BYTES
+        most = self._size if self.framing == HEP else self._kept_media_bytes
         count = min(min(stop, packet.end) - at, max(most, HEADER_BYTES) - self._kept)
         if count > 0 and self._kept == self._arrived:
             held: int = len(self._begun)
             if self._kept + count > held and (self._budget.left > 0 or not held):
-                self._begun = with_room(self._begun, max(self._kept + count, 64))
+                self._begun = enlarged(self._begun, max(self._kept + count, 64))
                 self._budget.left -= len(self._begun) - held
             count = min(count, len(self._begun) - self._kept)
-            self._begun[self._kept : self._kept + count] = packet.data[at : at + count]
-            self._kept += count
+            self._kept = copy_bytes(self._begun, self._kept, packet.data, at, count)
         self._arrived += stop - at
         return stop
 
@@ -148,6 +157,8 @@ class Stream:
         self.trust += 1
         if self.trust > 1 or ends_segment or is_sure(self.framing, packet, at, 0):
             packet.emit(at + prefix, size - prefix)
+        if is_dtls(self.framing, packet, at):
+            self._kept_media_bytes = _KEPT_ENCRYPTED_BYTES
         self._ssrc = ssrc or self._ssrc
         return size
 

@@ -12,7 +12,7 @@ import numpy as np
 from qoemon.wire.demux import SIP_STARTS
 from qoemon.wire.dissect.framing import UNKNOWN, guess_framing, is_sure
 from qoemon.wire.dissect.packet import TOO_MUCH_TCP, Packet
-from qoemon.wire.dissect.stream import PROOF, Budget, Stream
+from qoemon.wire.dissect.stream import PROOF, Budget, Early, Stream
 from qoemon.wire.dissect.tls import Tls
 
 _MOST_NEW, _MOST_PROVEN = 4096, 32768
@@ -116,10 +116,14 @@ class Tcp:
             return
         if not stream.early:
             stream.early_since = packet.time
-        kept = np.asarray(packet.data)[at : packet.end].tobytes()
-        stream.early.append((sequence, size, kept))
-        stream.early_bytes += len(kept) + _SEGMENT_OVERHEAD_BYTES
-        self._budget.left -= len(kept) + _SEGMENT_OVERHEAD_BYTES
+        early = Early()
+        early.sequence, early.size = sequence, size
+        early.captured = np.asarray(packet.data)[at : packet.end].tobytes()
+        place: int = len(stream.early)
+        while place and _distance(stream.early[place - 1].sequence, sequence) < 0:
+            place -= 1
+        stream.early.insert(place, early)
+        self._charge(stream, len(early.captured) + _SEGMENT_OVERHEAD_BYTES)
         self._hole_at = packet.time
         full = len(stream.early) >= _MOST_EARLY_SEGMENTS or self._budget.left < 0
         if full or stream.trust < PROOF or packet.time - stream.early_since > _HOLE_SECONDS:
@@ -139,22 +143,24 @@ class Tcp:
         """Reads the early segments whose turn has come, if the next bytes are given up."""
         data, end, borrowed = packet.data, packet.end, packet.borrowed
         base = stream.expected
-        waiting = sorted([(_distance(base, each[0]), each) for each in stream.early])
-        stream.early = []
-        for distance, (sequence, size, kept) in waiting:
-            if distance <= given_up and _distance(stream.expected, sequence) > 0:
+        while stream.early:
+            early: Early = stream.early[0]
+            if (ahead := _distance(stream.expected, early.sequence)) > 0:
+                if _distance(base, early.sequence) > given_up:
+                    break
                 stream.lose_step()
-                stream.expected = sequence
-            if (ahead := _distance(stream.expected, sequence)) > 0:
-                stream.early.append((sequence, size, kept))
-                continue
-            stream.early_bytes -= len(kept) + _SEGMENT_OVERHEAD_BYTES
-            self._budget.left += len(kept) + _SEGMENT_OVERHEAD_BYTES
+                stream.expected, ahead = early.sequence, 0
+            del stream.early[0]
+            self._charge(stream, -len(early.captured) - _SEGMENT_OVERHEAD_BYTES)
             stream.early_since = packet.time
-            if size + ahead > 0:
-                packet.borrow(kept, len(kept))
-                stream.take(packet, -ahead, size + ahead)
+            if early.size + ahead > 0:
+                packet.borrow(early.captured, len(early.captured))
+                stream.take(packet, -ahead, early.size + ahead)
         packet.data, packet.end, packet.borrowed = data, end, borrowed
+
+    def _charge(self, stream: Stream, size: int) -> None:
+        stream.early_bytes += size
+        self._budget.left -= size
 
     def _prove(self, packet: Packet, key: int, size: int) -> None:
         if len(self._streams) - len(self._new) < _MOST_PROVEN:
