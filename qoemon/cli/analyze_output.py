@@ -24,13 +24,15 @@ class Output:
         self, files: Sequence[str], as_json: bool, html: Path | None, show_identities: bool
     ) -> None:
         from qoemon.export.ids import CallIds
-        from qoemon.export.report import Report
         from qoemon.export.summary import Summary
 
+        self._replay = None
         if html:
+            from qoemon.history.archive import Replay
+
             check_report_place(html, files)
+            self._replay = Replay(show_identities)
         self._files, self._as_json, self._html = files, as_json, html
-        self._report = Report(show_identities) if html else None
         self._summary, self._calls = Summary(), CallIds()
         self._scored, self._unscored = 0, Counter[str]()
 
@@ -39,13 +41,13 @@ class Output:
 
         from qoemon.export.records import json_lines
 
+        if self._replay:
+            self._replay.apply(update)
         if not (windows := update.windows):
             return
         unscored = np.isnan(windows["mos"])
         self._scored += len(windows) - int(unscored.sum())
         self._unscored.update(windows["reason"][unscored].tolist())
-        if self._report:
-            self._report.add(windows)
         if self._as_json:
             sys.stdout.buffer.write(json_lines(windows, call=self._calls.of_all(windows)))
             sys.stdout.buffer.flush()
@@ -65,9 +67,11 @@ class Output:
         findings = diagnose(faults, bool(counters.inputs), self._scored, self._unscored).values()
         for text in findings:
             _say(text)
-        if self._report and self._html:
+        if self._replay and self._html:
+            from qoemon.export.report import report_html
+
             notices = [*map(self._unnamed, warnings), *findings]
-            write_report(self._html, self._report.html(notices))
+            write_report(self._html, report_html(self._replay.archive(), notices))
 
     def _unnamed(self, warning: str) -> str:
         """A file is often named after the caller."""

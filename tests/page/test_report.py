@@ -2,28 +2,18 @@
 
 import base64
 import json
-import random
 import re
 import zlib
 
 import pytest
 
-from qoemon.bridge import Bridge
-from qoemon.export.report import MOST_BYTES, Report
-from tests.page.scores import CLEAN, score, stream_id
-from tests.page.test_status_page import HOSTILE_CNAME
+from qoemon.export import report
+from qoemon.history.archive import Replay
+from tests.blame.gateway import DEAD, FROZEN, Gateway
+from tests.page.test_status_page import HOSTILE
 from tests.support import calls, packets
-from tests.support.calls import T0
 from tests.support.daemon import qoemon
-
-RIGHT = "\ue014"
-
-
-def capture_of(folder, name="call.pcap", **fields):
-    tracks = (calls.video(60, **fields), calls.audio(60, **fields))
-    traffic = calls.traffic("both", *(track.losing(0.08, 30, 45) for track in tracks))
-    (folder / name).write_bytes(packets.pcap(traffic))
-    return folder / name
+from tests.support.made_up import T0
 
 
 def report_of(capture, *options):
@@ -34,104 +24,81 @@ def report_of(capture, *options):
 
 
 def data_of(html):
-    """With every stream's windows inflated."""
+    """With every block inflated."""
     data = json.loads(re.search(r'application/json">(.*?)</script>', html)[1])
-    for stream in data["streams"]:
-        blocks = (zlib.decompress(base64.b64decode(block)) for block in stream.pop("blocks"))
-        stream["windows"] = [window for block in blocks for window in json.loads(block)]
-    return data
+    blocks = data.pop("blocks").items()
+    return data | {name: json.loads(zlib.decompress(base64.b64decode(b))) for name, b in blocks}
 
 
-def opened(page, folder, scores):
-    report = Report(show_identities=False)
-    for update in Bridge().in_order(scores):
-        report.add(update.windows)
-    (path := folder / "report.html").write_text(report.html([]))
+def opened(page, folder, gateway, happenings):
+    replay = Replay(named=True)
+    for changes in happenings:
+        for update in gateway.updates(*changes):
+            replay.apply(update)
+    (path := folder / "report.html").write_text(report.report_html(replay.archive(), []))
     page.open(path.as_uri())
-    return path
 
 
-def test_it_holds_every_window_and_no_identity(tmp_path):
-    capture = capture_of(tmp_path, "alice.pcap")
-    capture.write_bytes(capture.read_bytes()[:-5])
+def test_it_tells_a_capture_with_every_window_and_no_identity(page, tmp_path):
+    tracks = (calls.video(60), calls.audio(60))
+    traffic = calls.traffic("both", *(track.losing(0.08, 30, 45) for track in tracks))
+    (capture := tmp_path / "alice.pcap").write_bytes(packets.pcap(traffic)[:-5])
     out, printed = report_of(capture, "--json")
     lines = [json.loads(line) for line in printed.splitlines()]
-    identity = [line.pop("identity") for line in lines][-1]
-    assert all(line.pop("call") for line in lines)
     data = data_of(out.read_text())
-    assert [stream["windows"] for stream in data["streams"]] == [lines]
-    assert "cut short" in data["notices"][0]
-    assert identity["cname"] == "sender@example.org"
+    windows = data[f"call/{lines[-1]['call']}/{lines[-1]['stream']}"]
+    assert [w["mos"] for w in windows] == pytest.approx([w["mos"] for w in lines], abs=0.02)
+    assert lines[-1]["identity"]["cname"] == "sender@example.org"
     for secret in ("alice", "example.org", calls.SENDER, calls.RECEIVER):
         assert secret not in out.read_text() + json.dumps(data)
 
-
-def test_a_stream_opens_at_its_worst_window_and_any_other_can_be_chosen(page, tmp_path):
-    out, table = report_of(capture_of(tmp_path))
     page.open(out.as_uri())
-    assert page.text("#rows .id") in table
-    assert "video loss" in page.text("#rows .why")
-    page.click("#rows tr")
-    assert page.shows(".verdict", "Video loss")
-    assert float(page.text(".verdict .badge")) < 2
-    assert len(page.texts("#detail dt [title]")) == 9
-
-    chart = page.driver.find_element("css selector", "#detail-chart svg")
-    second_window = -0.34 * chart.size["width"]
-    from selenium.webdriver import ActionChains
-
-    ActionChains(page.driver).move_to_element_with_offset(chart, second_window, 0).perform()
-    assert page.shows("#detail dl", "Video packets lost\n0%")
-    assert float(page.text(".verdict .badge")) > 3.8
-    before = page.text("#detail h3")
-    page.type("#detail-chart", RIGHT)
-    assert page.text("#detail h3") != before
+    assert "cut short" in page.text("#notices")
+    assert "loss" in page.text("#verdict")
+    page.click("#streams a")
+    page.shows("#causes", "loss")
+    assert float(page.text("#causes .badge")) < 2.5
+    assert len(page.texts("#window dt [title]")) >= 9
 
 
-@pytest.mark.parametrize(
-    ("cname", "shown"),
-    [
-        (HOSTILE_CNAME, HOSTILE_CNAME),
-        ("<!--<script>$data\u202e\n", r"<!--<script>$data\u{202e}\u{a}"),
-    ],
-)
-def test_a_hostile_cname_stays_text(page, tmp_path, cname, shown):
-    out, _ = report_of(capture_of(tmp_path, cname=cname), "--show-identities")
-    page.open(out.as_uri())
-    page.click("#rows tr")
-    assert page.shows("#detail-identity", shown)
-    assert calls.SENDER in page.text("#detail-identity")
-    assert len(page.texts("script")) == 2
+def test_calls_rank_by_time_poor_and_names_stay_text(page, tmp_path):
+    """The first room has the lower mean, and the second was poor for 40 s."""
+    fair = ("a b ab ba", {"mos": 3.0})
+    gateway = Gateway("ab", "cd", began=T0, names={"c": HOSTILE})
+    opened(page, tmp_path, gateway, [[fair]] * 20 + [[fair, ("c cd", FROZEN)]] * 8)
+    assert page.texts("#calls .badge") == ["40 s poor", "fair"]
+    assert HOSTILE[:-1] in page.text("#calls .verdict")
+    assert len(page.run("return [...document.scripts]")) == 2
+    page.type("#q", gateway.streams["ab"].id)
+    page.shows("#count", "1 call.")
+    assert page.texts("#calls .title") == ["Room room-0"]
 
 
 def test_a_capture_with_no_calls(page, tmp_path):
     other = packets.Datagram(T0, (calls.SENDER, 5353), (calls.RECEIVER, 5353), b"\0" * 40)
     (tmp_path / "quiet.pcap").write_bytes(packets.pcap([other]))
     page.open(report_of(tmp_path / "quiet.pcap")[0].as_uri())
-    assert page.text("#count") == "No calls were found in this capture."
+    assert page.text("#count") == "No calls were found."
     assert "neither RTP nor RTCP" in page.text("#notices")
 
 
-def test_ten_thousand_streams_leave_out_the_best_and_say_so(page, tmp_path):
-    scores = (score(n, T0 + 5 * w, CLEAN - n / 5000) for w in range(2) for n in range(10_000))
-    path = opened(page, tmp_path, scores)
-    assert path.stat().st_size < 1.01 * MOST_BYTES
-    assert "of the capture's 10,000 streams" in page.text("#notices")
-    assert page.texts("#rows .id") == [stream_id(9_999 - n) for n in range(100)]
-    page.type("#filter", stream_id(7_777))
-    assert page.shows("#count", "1 of ")
+def test_past_its_size_it_leaves_out_the_best_and_says_so(page, tmp_path, monkeypatch):
+    monkeypatch.setattr(report, "MOST_BYTES", 8000)
+    opened(page, tmp_path, Gateway(*"abcdefghijklmnopqrstuvwxyz", began=T0), [[("q", DEAD)]] * 3)
+    assert "of 26 calls" in page.text("#notices")
+    page.click("#calls a")
+    page.shows("#verdict", "Person q")
+    page.click("#incidents a")
+    page.shows("#causes", "Outage")
 
 
-def test_one_bad_window_in_a_day_long_call_can_be_found(page, tmp_path):
-    rng, bad = random.Random(0), 12_345
-    scores = [score(1, T0 + 5 * w, 1.1 if w == bad else rng.uniform(4, 4.3)) for w in range(17_280)]
-    path = opened(page, tmp_path, scores)
-    assert path.stat().st_size < 2_000_000
-    sparkline = data_of(path.read_text())["streams"][0]["history"]["mos"]
-    assert len(sparkline) <= 60
-    assert min(sparkline) == 1.1
-    page.click("#rows tr")
-    assert page.shows(".verdict .badge", "1.1")
+def test_one_bad_window_in_a_long_call_shows(page, tmp_path):
+    happenings = [[("a", DEAD)] if window == 1000 else [] for window in range(1500)]
+    opened(page, tmp_path, Gateway("a", began=T0), happenings)
+    sending = page.strip(0, "sending")
+    assert "poor" in [page.grade_at(1000 / 1500 + step / 2000, sending) for step in range(4)]
+    page.click("#streams a")
+    page.shows("#causes", "Outage")
 
 
 @pytest.mark.parametrize("out", ["call.pcap", "link", "missing/report.html", ".", "-"])

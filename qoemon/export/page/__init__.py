@@ -6,35 +6,40 @@ import json
 from pathlib import Path
 from string import Template
 
+from qoemon.blame import DETAILS
+
 LIVE_HEADERS = {"X-Frame-Options": "SAMEORIGIN", "Cache-Control": "no-cache"}
 
 _FOLDER = Path(__file__).parent
-_VIEW = ("dom.js", "words.js", "format.js", "chart.js", "list.js", "detail.js", "view.js")
+_STYLES = ("uplot/uPlot.min.css", "style.css")
+_VIEW = (
+    "uplot/uPlot.iife.min.js",
+    *("dom.js", "words.js", "format.js", "place.js", "chart.js"),
+    *("calls.js", "timeline.js", "call.js", "window.js", "stream.js", "view.js"),
+)
 
 
 def live_page() -> str:
-    return _page("live.js", "'self'", None)
+    return _page("live.js", "'self'", {})
 
 
-def report_page(data: object) -> str:
+def report_page(data: dict[str, object]) -> str:
     return _page("report.js", "'none'", data)
 
 
-def embedded(data: object) -> str:
-    """JSON that cannot end the script element that holds it."""
-    return json.dumps(data, separators=(",", ":")).replace("<", "\\u003c")
-
-
-def _page(main: str, connect: str, data: object) -> str:
-    style, script = _read("style.css"), "\n".join(map(_read, (*_VIEW, main)))
+def _page(main: str, connect: str, data: dict[str, object]) -> str:
+    style = "\n".join(map(_read, _STYLES))
+    script = "\n".join([f"/* {_read('uplot/LICENSE')} */", *map(_read, (*_VIEW, main))])
     # Only these two texts may run, and they may not turn any string into markup.
     policy = (
         f"default-src 'none'; style-src {_digest(style)}; script-src {_digest(script)};"
         f" connect-src {connect}; img-src data:; base-uri 'none'; form-action 'none';"
         " require-trusted-types-for 'script'"
     )
-    parts = {"policy": policy, "style": style, "script": script, "data": embedded(data)}
-    return Template(_read("index.html")).substitute(parts)
+    # With no "<" in it, the JSON cannot end the script element that holds it.
+    text = json.dumps(data | {"blame_details": DETAILS}, separators=(",", ":"))
+    parts = {"policy": policy, "style": style, "script": script}
+    return Template(_read("index.html")).substitute(parts, data=text.replace("<", "\\u003c"))
 
 
 def _read(name: str) -> str:

@@ -1,94 +1,113 @@
-// A history is columns of one length: time, mos, frame_mos, and perhaps the two loss ratios.
+// What the two charts share: a uPlot over time that follows its box, the theme and the pointer.
 
-const scale = ([low, high], [from, to]) => (value) =>
-  from + ((value - low) / (high - low || 1)) * (to - from);
+const colour = (name) => getComputedStyle(document.documentElement).getPropertyValue(`--${name}`);
+const canvasFont = (weight = 400) => `${weight} ${11 * uPlot.pxRatio}px system-ui, sans-serif`;
 
-/** A line that breaks where a value is unknown or windows are missing. A lone value is a dot. */
-function line(history, column, x, y) {
-  const step = history.step ?? WINDOW_SECONDS;
-  const values = history[column];
-  const parts = history.time.map((time, i) => {
-    if (values[i] == null) return "";
-    const point = `${x(time).toFixed(1)} ${y(values[i]).toFixed(1)}`;
-    const continues = values[i - 1] != null && time - history.time[i - 1] <= step;
-    return continues ? `L${point}` : `M${point}h0`;
-  });
-  return svg("path", { class: `line ${column}`, d: parts.join("") });
-}
+const axis = (options) => ({
+  stroke: () => colour("minor"),
+  font: "11px system-ui, sans-serif",
+  grid: { stroke: () => colour("rule"), width: 1 },
+  ticks: { show: false },
+  ...options,
+});
 
-const band = (name, left, right, top, bottom) =>
-  svg("rect", { class: name, x: left, width: right - left, y: top, height: bottom - top });
+const timeAxis = (options) => axis({
+  size: 24,
+  space: 72,
+  incrs: [5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 21600, 86400, 604800],
+  values: (_, times, __, ___, step) => times.map(step < 60 ? clock : minuteClock),
+  ...options,
+});
 
-/** Always from 1 to 5, so that rows can be compared at a glance. */
-function sparkline(history, span) {
-  const [width, height] = [150, 32];
-  const x = scale(span, [2, width - 2]);
-  const y = scale([1, 5], [height - 2, 2]);
-  return svg(
-    "svg",
-    { viewBox: `0 0 ${width} ${height}`, preserveAspectRatio: "none", "aria-hidden": true },
-    band("poor-band", 0, width, y(POOR_BELOW), height),
-    line(history, "frame_mos", x, y),
-    line(history, "mos", x, y),
-  );
-}
+class Chart {
+  plot;
+  #box;
+  #span;
+  #zoom = null;
 
-/** Scores above and loss below. `choose` gets the index of the window that is pointed at. */
-function historyChart(history, width, chosen, choose) {
-  const [left, right, height] = [34, width - 4, 212];
-  const span = [history.time[0], history.time.at(-1)];
-  const losses = [...history.video_loss_ratio, ...history.audio_loss_ratio];
-  const mostLoss = Math.ceil(100 * losses.reduce((a, b) => Math.max(a, b ?? 0), 0.01)) / 100;
-  const x = scale(span, [left + 4, right - 4]);
-  const y = scale([1, 5], [126, 8]);
-  const lossY = scale([0, mostLoss], [190, 148]);
-
-  const label = (text, at, level, anchor) =>
-    svg("text", { x: at, y: level, "text-anchor": anchor }, text);
-  const gridLine = (text, level) => [
-    svg("line", { class: "grid", x1: left, x2: right, y1: level, y2: level }),
-    label(text, left - 6, level + 4, "end"),
-  ];
-  const cursor = svg("line", { class: "cursor", y1: 8, y2: 190 });
-  const moveCursor = (index) => {
-    for (const end of ["x1", "x2"]) cursor.setAttribute(end, x(history.time[index]));
-  };
-  moveCursor(chosen);
-
-  function point(event) {
-    const at = event.clientX - event.currentTarget.getBoundingClientRect().left;
-    const distance = (i) => Math.abs(x(history.time[i]) - at);
-    const nearest = history.time.reduce((best, _, i) => (distance(i) < distance(best) ? i : best), 0);
-    moveCursor(nearest);
-    choose(nearest);
+  /** `picked` gets a time and a height from 0 to 1, on a click or a tap. */
+  constructor(box, options, picked) {
+    this.#box = box;
+    this.plot = new uPlot({
+      width: 0,
+      height: 0,
+      legend: { show: false },
+      ...options,
+      cursor: { y: false, points: { show: false }, drag: { dist: 8, setScale: false }, bind: { dblclick: () => null } },
+      hooks: { ...options.hooks, setSelect: [() => this.#zoomIn()] },
+    }, options.series.map(() => []), box);
+    const { over } = this.plot;
+    over.addEventListener("click", (event) => {
+      const { left, top, height } = over.getBoundingClientRect();
+      picked(this.plot.posToVal(event.clientX - left, "x"), (event.clientY - top) / height);
+    });
+    over.addEventListener("dblclick", () => this.zoomOut());
+    new ResizeObserver(() => this.#span && this.#fit(this.plot.height)).observe(box);
+    matchMedia("(prefers-color-scheme: dark)").addEventListener("change", () => this.redraw());
   }
 
-  return svg(
-    "svg",
-    { width, height, pointermove: point, pointerdown: point },
-    band("poor-band", left, right, y(POOR_BELOW), y(1)),
-    [1, 2, 3, 4, 5].map((mos) => gridLine(String(mos), y(mos))),
-    [0, mostLoss].map((loss) => gridLine(percent(loss), lossY(loss))),
-    label(clock(span[0]), left, height - 5, "start"),
-    label(clock(span[1]), right, height - 5, "end"),
-    cursor,
-    ["audio_loss_ratio", "video_loss_ratio"].map((column) => line(history, column, x, lossY)),
-    ["frame_mos", "mos"].map((column) => line(history, column, x, y)),
-  );
+  show(data, span, height) {
+    this.#span = span;
+    this.plot.batch(() => {
+      this.#fit(height);
+      this.plot.setData(data, false);
+      this.#rescale();
+    });
+  }
+
+  redraw() {
+    if (this.#span) this.plot.redraw(false);
+  }
+
+  zoomOut() {
+    this.#zoom = null;
+    if (this.#span) this.#rescale();
+  }
+
+  /** In the canvas's own pixels, and kept within the plot. */
+  x(time) {
+    const { left, width } = this.plot.bbox;
+    return Math.round(Math.min(left + width, Math.max(left, this.plot.valToPos(time, "x", true))));
+  }
+
+  #fit(height) {
+    const width = this.#box.clientWidth;
+    if (width && (width !== this.plot.width || height !== this.plot.height)) {
+      this.plot.setSize({ width, height });
+    }
+  }
+
+  #rescale() {
+    const [min, max] = this.#zoom ?? this.#span;
+    this.plot.setScale("x", { min, max });
+  }
+
+  #zoomIn() {
+    const { left, width } = this.plot.select;
+    if (!width) return;
+    this.#zoom = [left, left + width].map((at) => this.plot.posToVal(at, "x"));
+    this.plot.setSelect({ left: 0, width: 0 }, false);
+    this.#rescale();
+  }
 }
 
-/** The legend, with the values of one window. */
-function chartLegend(history, index) {
-  const series = [
-    ["mos", "MOS", scoreText],
-    ["frame_mos", "picture", scoreText],
-    ["video_loss_ratio", "video loss", percent],
-    ["audio_loss_ratio", "audio loss", percent],
-  ];
-  return [
-    html("b", {}, clock(history.time[index])),
-    series.map(([column, name, format]) =>
-      html("span", { class: `key ${column}` },
-        `${name} `, html("b", {}, format(history[column][index]) ?? "–"))),
-  ];
+/** Writes the text in the middle of a span of the canvas, if it fits. */
+function caption(context, text, left, right, level, tint) {
+  context.font = canvasFont(500);
+  if (context.measureText(text).width + 6 > right - left) return false;
+  Object.assign(context, { fillStyle: colour(tint), textAlign: "center", textBaseline: "middle" });
+  context.fillText(text, (left + right) / 2, level);
+  return true;
 }
+
+/** Stretches of equal values, as [value, first index, index after the last]. */
+function runsOf(values) {
+  const runs = [];
+  values.forEach((value, index) => {
+    if (index && value === values[index - 1]) runs.at(-1)[2] = index + 1;
+    else runs.push([value, index, index + 1]);
+  });
+  return runs;
+}
+
+const key = (name, ...text) => html("span", { class: `key key-${name}` }, text);

@@ -3,6 +3,8 @@
 const WINDOW_SECONDS = 5;
 const POOR_BELOW = 2.5;
 const GOOD_FROM = 3.5;
+const DULL_PICTURE_BELOW = 3;
+const DAMAGED_PICTURE_FROM = 1;
 
 const ifKnown = (format) => (value) => (value == null ? null : format(value));
 const whole = (number) => Math.round(number).toLocaleString("en");
@@ -11,34 +13,43 @@ const percent = ifKnown((ratio) =>
   ratio > 0 && ratio < 0.001 ? "<0.1%" : `${+(100 * ratio).toFixed(1)}%`);
 const bitrate = ifKnown((bits) =>
   bits < 1e6 ? `${whole(bits / 1e3)} kb/s` : `${(bits / 1e6).toFixed(1)} Mb/s`);
-const milliseconds = ifKnown((s) => `${s < 0.01 ? (1e3 * s).toFixed(1) : whole(1e3 * s)} ms`);
+const milliseconds = ifKnown((s) => `${Math.abs(s) < 0.01 ? (1e3 * s).toFixed(1) : whole(1e3 * s)} ms`);
+const seconds = ifKnown((s) => `${+s.toFixed(1)} s`);
 const frameRate = ifKnown((rate) => `${+rate.toFixed(1)} fps`);
+const ssrcText = ifKnown((ssrc) => `0x${ssrc.toString(16).padStart(8, "0")}`);
 
 /** Rounded down, so that the digits never claim a better grade than the colour does. */
 const scoreText = ifKnown((mos) => (Math.floor(mos * 10 + 1e-9) / 10).toFixed(1));
 
-const clock = (time) => new Date(1e3 * time).toLocaleTimeString("en-GB");
-const dateAndClock = (time) =>
-  new Date(1e3 * time).toLocaleString("en-GB", { dateStyle: "medium", timeStyle: "long" });
+const dateFormat = (options) => {
+  const format = new Intl.DateTimeFormat("en-GB", options);
+  return (time) => format.format(1e3 * time);
+};
+const clock = dateFormat({ timeStyle: "medium" });
+const minuteClock = dateFormat({ timeStyle: "short" });
+const date = dateFormat({ dateStyle: "medium" });
+const dateAndClock = dateFormat({ dateStyle: "medium", timeStyle: "long" });
+const period = (start, end) => `${clock(start)}–${clock(end)}`;
 
-function duration(seconds) {
-  if (seconds < 120) return `${whole(seconds)} s`;
-  return seconds < 7200 ? `${whole(seconds / 60)} min` : `${(seconds / 3600).toFixed(1)} h`;
+function duration(total) {
+  const [h, min, s] = [total / 3600, (total / 60) % 60, total % 60].map(Math.floor);
+  if (h) return min ? `${h} h ${min} min` : `${h} h`;
+  if (min) return s && min < 10 ? `${min} min ${s} s` : `${min} min`;
+  return `${s} s`;
 }
 
 function featureText(name, value) {
+  if (value == null) return null;
   if (name.endsWith("_ratio")) return percent(value);
   if (name.endsWith("_bytes")) return `${whole(value)} bytes`;
-  return name.endsWith("_bitrate") ? bitrate(value) : frameRate(value);
+  if (name.endsWith("_seconds")) return milliseconds(value);
+  if (name.endsWith("_bitrate")) return bitrate(value);
+  return name.endsWith("frame_rate") ? frameRate(value) : String(+value.toFixed(2));
 }
 
-const lossRatio = (track) =>
-  track?.packets_expected && track.packets_lost != null
-    ? track.packets_lost / track.packets_expected
-    : null;
-
-const joined = (...parts) => parts.filter(Boolean).join(" · ");
-const plural = (count, noun) => `${whole(count)} ${noun}${count === 1 ? "" : "s"}`;
+const joined = (...parts) => present(parts).flatMap((part, place) => (place ? [" · ", part] : [part]));
+const plural = (count, noun, many = `${noun}s`) => `${whole(count)} ${count === 1 ? noun : many}`;
+const minor = (...children) => html("span", { class: "minor" }, children);
 
 function gradeOf(mos) {
   if (mos == null) return "unscored";
@@ -48,6 +59,27 @@ function gradeOf(mos) {
 
 const scoreBadge = (mos, title) =>
   html("span", { class: `badge ${gradeOf(mos)}`, title }, scoreText(mos) ?? "–");
+
+/** Of a call, a person or a stream: how long it was poor, or else its worst grade. */
+function timeBadge({ poor_seconds: poor, lowest_mos: lowest }) {
+  const grade = poor ? "poor" : gradeOf(lowest);
+  return html("span", { class: `badge time ${grade}` },
+    poor ? `${duration(poor)} poor` : GRADE_NAMES[grade]);
+}
+
+const blameTag = (blame) => blame && html("span", { class: `blame ${blame}` }, BLAMES[blame]);
+
+function pictureCause({ frame_mos: looks, picture_loss: lost }) {
+  if (lost >= DAMAGED_PICTURE_FROM) return "damaged picture";
+  if (looks == null || looks >= DULL_PICTURE_BELOW) return null;
+  return lost == null ? "damaged picture" : "camera";
+}
+
+/** The lower score of a window. A picture that the camera made poor is no fault of the call. */
+function delivered(record) {
+  const scores = present([record.mos, pictureCause(record) === "damaged picture" && record.frame_mos]);
+  return scores.length ? Math.min(...scores) : null;
+}
 
 function marksOf(record) {
   const has = {
@@ -59,9 +91,3 @@ function marksOf(record) {
 }
 
 const markTag = (name) => html("span", { class: "mark", title: MARKS[name] }, name);
-
-/** The causes that cost at least this much, dearest first. */
-const costsOf = (record, least) =>
-  Object.entries(record.costs ?? {})
-    .filter(([, cost]) => cost >= least)
-    .sort((a, b) => b[1] - a[1]);

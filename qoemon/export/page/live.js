@@ -1,49 +1,108 @@
 // The daemon as the view's source. Paths are relative, so that a proxy may add a prefix.
 
-const HISTORY_SECONDS = 300;
 const PATIENCE_SECONDS = 10;
+const BY_A_PROXY = "Something else answers in qoemon's place, such as a proxy's login page. Reload to sign in.";
 
-async function ask(path) {
-  const signal = AbortSignal.timeout(1e3 * PATIENCE_SECONDS);
-  const response = await fetch(path, { signal, cache: "no-store" }).catch(() => null);
-  if (!response) throw new Error("qoemon does not answer");
-  if (response.status === 404 && path.includes("streams/")) return null;
-  if (!response.ok) throw new Error(`qoemon answers with status ${response.status}`);
-  return response.json();
+async function request(path, query = {}) {
+  const token = sessionStorage.getItem("token");
+  const response = await fetch(`${path}?${new URLSearchParams(query)}`, {
+    headers: token ? { Authorization: `Bearer ${token}` } : {},
+    signal: AbortSignal.timeout(1e3 * PATIENCE_SECONDS),
+    cache: "no-store",
+    redirect: "manual",
+  }).catch(() => null);
+  if (!response || [502, 504].includes(response.status)) throw new Trouble("qoemon does not answer.");
+  const type = response.headers.get("Content-Type") ?? "";
+  if (response.type === "opaqueredirect" || (type.includes("html") && response.status < 500)) {
+    throw new Trouble(BY_A_PROXY);
+  }
+  if (response.status === 401 && token) {
+    signIn(null, "That token was refused. Try again");
+    return request(path, query);
+  }
+  if (response.ok || response.status === 404) return response;
+  const said = type.startsWith("text/plain") && (await response.text()).slice(0, 300).trim();
+  throw new Trouble(`qoemon answers with status ${response.status}${said ? `: ${said}` : "."}`);
 }
 
-const view = new View({
-  list: (q, grade, limit) => ask(`api/streams?${new URLSearchParams({ q, grade, limit })}`),
-  async stream(id) {
-    const record = /^[\w-]+$/.test(id) ? await ask(`api/streams/${id}`) : null;
-    return record && { record, history: record.history };
+async function ask(path, query) {
+  const response = await request(path, query);
+  if (response.status === 404 && path.startsWith("api/calls/")) return null;
+  return response.json().catch(() => Promise.reject(new Trouble(BY_A_PROXY)));
+}
+
+function signIn(token, label = token ? "Hide names" : "Show names") {
+  if (token) sessionStorage.setItem("token", token);
+  else sessionStorage.removeItem("token");
+  draw(byId("names"), label);
+  kept = {};
+}
+
+const idPath = (id) => encodeURIComponent(id).replaceAll(".", "_");
+let kept = {}; // the open stream's windows, so that a refresh asks only for newer ones
+let hasToken = false; // whether the daemon has one
+
+const source = {
+  calls: (question) => ask("api/calls", question),
+  streams: (q, grade) => ask("api/streams", { q, grade, limit: q || grade ? 200 : 0 }),
+  call: (id) => ask(`api/calls/${idPath(id)}`),
+  async windows({ call }, stream) {
+    const path = `api/calls/${idPath(call)}/streams/${idPath(stream)}`;
+    const earlier = kept.path === path ? kept.windows : [];
+    const since = earlier.at(-1)?.time ?? 0;
+    const answer = await ask(path, since ? { since } : {});
+    kept = { path, windows: [...earlier, ...(answer?.windows ?? []).filter(({ time }) => time > since)] };
+    return kept.windows;
   },
-  status: (list) => [
-    Object.entries(list.sources).map(([name, up]) =>
-      html("span", { class: `source ${up ? "good" : "poor"}` }, up ? name : `${name} is down`)),
-    html("span", {}, `Updated ${clock(list.time)}`),
-  ],
-  // The axis grows with the oldest stream shown, so that a first minute is not a mere stub.
-  span({ time, streams }) {
-    const oldest = Math.min(...streams.map((record) => record.history.time[0]));
-    return [Math.max(Math.min(oldest, time - 60), time - HISTORY_SECONDS - WINDOW_SECONDS), time];
+  status({ time, identities, token, sources }) {
+    hasToken = token;
+    byId("names").hidden = !token || (identities && !sessionStorage.getItem("token"));
+    return [
+      Object.entries(sources).map(([name, up]) =>
+        html("span", { class: `source ${up ? "good" : "poor"}` }, up ? name : `${name} is down`)),
+      html("span", {}, `Updated ${clock(time)}`),
+    ];
   },
-  whenEmpty: "No calls right now. A call shows here a few seconds after its first packets.",
-  whenHidden: (id) => ["Whose is it? On qoemon's host, run ", html("code", {}, `qoemon whois ${id}`)],
+  usualPeriod: "1h",
+  whenEmpty: "No calls in this time. A call shows here a few seconds after its first packets.",
+  whenMissing: "qoemon does not have this call. It may be too old, or on another gateway. If qoemon has just restarted and the call goes on, it will show here.",
+  get whenHidden() {
+    if (hasToken) return "Names are hidden until you give the operator token.";
+    return ["Names are hidden. On qoemon's host, ", html("code", {}, "qoemon calls --participant NAME"), " finds a person."];
+  },
+};
+const view = new View(source);
+
+signIn(sessionStorage.getItem("token"));
+byId("names").addEventListener("click", () => {
+  if (!sessionStorage.getItem("token")) return byId("sign-in").showModal();
+  signIn(null);
+  view.refresh();
+});
+byId("cancel").addEventListener("click", () => byId("sign-in").close());
+byId("sign-in").addEventListener("submit", (event) => {
+  event.preventDefault();
+  // A header can hold nothing else, and fetch() would fail as if qoemon were down.
+  signIn(byId("token").value.trim().replace(/[^ -~]/g, "?"));
+  byId("token").value = "";
+  byId("sign-in").close();
+  view.refresh();
 });
 
-let paused = false;
-byId("pause").hidden = false;
-byId("pause").addEventListener("click", (event) => {
-  paused = !paused;
-  event.target.textContent = paused ? "Resume" : "Pause";
-  event.target.classList.toggle("fair", paused);
-  if (!paused) view.refresh();
+byId("csv").hidden = false;
+byId("csv").addEventListener("click", async () => {
+  const question = { ...questionOf(currentPlace(), source.usualPeriod), format: "csv" };
+  const response = await request("api/calls", question).catch(() => view.refresh());
+  if (!response) return;
+  const href = URL.createObjectURL(await response.blob());
+  html("a", { href, download: "calls.csv" }).click();
+  URL.revokeObjectURL(href);
 });
-document.addEventListener("visibilitychange", () => paused || document.hidden || view.refresh());
+
+document.addEventListener("visibilitychange", () => document.hidden || view.refresh());
 
 // Each wait starts after the last answer, so a slow daemon is never asked twice at once.
 for (;;) {
   await new Promise((resolve) => setTimeout(resolve, 1e3 * WINDOW_SECONDS));
-  if (!paused && !document.hidden) await view.refresh();
+  if (!document.hidden) await view.refresh().catch(reportError);
 }

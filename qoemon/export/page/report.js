@@ -1,65 +1,41 @@
 // The data inside a report as the view's source.
 
-const report = JSON.parse(byId("data").textContent);
-
-const searchable = new Map(report.streams.map((record) => {
-  const words = [
-    record.stream, record.source, record.direction, record.reason, record.model,
-    record.picture_status, record.video?.codec, record.audio?.codec,
-    ...Object.values(record.identity ?? {}),
-  ];
-  return [record, words.join(" ").toLowerCase()];
-}));
+const LISTED_CALLS = 100;
 
 function inflate(block) {
+  if (!block) return null;
   const bytes = Uint8Array.from(atob(block), (character) => character.charCodeAt(0));
   const stream = new Blob([bytes]).stream().pipeThrough(new DecompressionStream("deflate"));
   return new Response(stream).json();
 }
 
-const historyOf = (windows) => ({
-  time: windows.map((window) => window.time),
-  mos: windows.map((window) => window.mos),
-  frame_mos: windows.map((window) => window.frame_mos),
-  video_loss_ratio: windows.map((window) => lossRatio(window.video)),
-  audio_loss_ratio: windows.map((window) => lossRatio(window.audio)),
-});
+const { notices, version } = EMBEDDED;
+const blocks = new Map(Object.entries(EMBEDDED.blocks));
+const reported = await inflate(blocks.get("calls"));
 
 document.title = "qoemon report";
-fill(byId("mos-heading"), "Mean MOS");
-fill(byId("trend-heading"), "Whole stream");
+for (const option of byId("when").querySelectorAll("[value=live], [value$=h]")) option.remove();
+if (reported.length === 1 && !location.hash) adjustPlace({ call: reported[0].call });
 
 new View({
-  async list(query, grade, limit) {
-    const words = query.toLowerCase().split(/\s+/);
-    const found = report.streams.filter((r) => words.every((w) => searchable.get(r).includes(w)));
-    const ofGrade = (name) => found.filter((record) => record.grade === name);
-    const matching = grade ? ofGrade(grade) : found;
-    return {
-      total: report.streams.length,
-      matching: matching.length,
-      grades: Object.fromEntries(Object.keys(GRADE_NAMES).map((g) => [g, ofGrade(g).length])),
-      notices: report.notices,
-      streams: matching.slice(0, limit),
-    };
+  async calls({ q, sort, since = -Infinity, until = Infinity }) {
+    const words = q.toLowerCase().split(/\s+/);
+    const found = reported.filter((call) =>
+      call.end >= since && call.start <= until && words.every((word) => call.words.includes(word)));
+    if (sort === "recent") found.sort((a, b) => b.start - a.start);
+    const { identities } = EMBEDDED;
+    return { calls: found.slice(0, LISTED_CALLS), more: found.length > LISTED_CALLS, identities, notices };
   },
-  async stream(id) {
-    const record = report.streams.find((each) => each.stream === id);
-    if (!record) return null;
-    const windows = (await Promise.all(record.blocks.map(inflate))).flat();
-    windows.sort((a, b) => a.time - b.time); // a capture's clock may have stepped back
-    return { record, windows, history: historyOf(windows) };
+  streams: async () => null,
+  async call(id) {
+    const found = reported.find(({ words }) => ` ${words} `.includes(` ${id} `));
+    const call = await inflate(blocks.get(`call/${found?.call}`));
+    return call && { ...call, live: false, identities: EMBEDDED.identities, notices };
   },
-  status: () => joined(
-    report.start != null && `Capture of ${dateAndClock(report.start)}`,
-    report.start != null && duration(report.end - report.start),
-    `version ${report.version}`,
-  ),
-  span: (_, { history }) => [history.time[0], history.time.at(-1)],
-  whenEmpty: "No calls were found in this capture.",
-  whenHidden: () => [
-    "Names and addresses are left out. ",
-    html("code", {}, "qoemon analyze"),
-    " on the same capture prints them beside this id.",
-  ],
+  windows: ({ call }, stream) => inflate(blocks.get(`call/${call}/${stream}`)),
+  status: () => `Report, version ${version}`,
+  usualPeriod: "any",
+  whenEmpty: "No calls were found.",
+  whenMissing: "It is not in this report.",
+  whenHidden: "Names and addresses are left out of this report.",
 });

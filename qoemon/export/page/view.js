@@ -1,155 +1,123 @@
-// Ties the list and the detail to a source of data: the daemon, or a report's own.
+// Ties the search, a call and a stream to a source of data: the daemon, or a report's own.
 //
 // A source has:
-//   list(query, grade, limit)  resolves to the shape of /api/streams
-//   stream(id)                 resolves to {record, history, windows?}, or null if there is none
-//   status(list), span(list, record), whenEmpty, whenHidden(id)
+//   calls(question)       resolves to the shape of /api/calls
+//   streams(q, grade)     of /api/streams, or null
+//   call(id)              of /api/calls/CALL, or null; a stream's id gives its call
+//   windows(call, stream) to a stream's windows, or null
+//   status(answer), usualPeriod, whenEmpty, whenHidden, whenMissing
 
-const LISTED_STREAMS = 100;
+/** The reason for having no current figures, as a sentence for the operator. */
+class Trouble extends Error {}
 
 class View {
   #source;
-  #state; // q, grade and stream: kept in the address, so that a link shows the same
-  #shown = null; // the stream in the detail
-  #chosenTime = null; // the window under the chart's cursor
+  #search;
+  #call;
+  #stream = new StreamView();
+  #shown = { call: "", stream: "" };
+  #known = null; // the call that is shown
+  #openers = {}; // what had the focus when the call or the stream was opened
   #requests = 0;
 
   constructor(source) {
     this.#source = source;
-    byId("filter").addEventListener("input", (event) => this.#set({ q: event.target.value }));
-    byId("detail-chart").addEventListener("keydown", (event) => this.#step(event));
-    addEventListener("keydown", (event) => {
-      if (event.key === "Escape" && this.#state.stream) this.#set({ stream: "" });
+    this.#search = new SearchView(source, () => this.refresh());
+    this.#call = new CallView(source);
+    addEventListener("hashchange", () => this.refresh());
+    addEventListener("keydown", (event) => this.#press(event));
+    // A drag over a row's text selects it, and opens nothing.
+    addEventListener("click", (event) => {
+      const row = event.target.closest(".rows > a");
+      if (row && event.detail && isSelected(row)) event.preventDefault();
     });
-    addEventListener("hashchange", () => this.#readAddress());
-    addEventListener("resize", () => this.#shown && this.#drawChart());
-    this.#readAddress();
-  }
-
-  #readAddress() {
-    const address = new URLSearchParams(location.hash.slice(1));
-    const [q, grade, stream] = ["q", "grade", "stream"].map((key) => address.get(key) ?? "");
-    this.#state = { q, grade: Object.hasOwn(GRADE_NAMES, grade) ? grade : "", stream };
-    byId("filter").value = q;
     this.refresh();
   }
 
-  #set(changes) {
-    Object.assign(this.#state, changes);
-    const address = new URLSearchParams(Object.entries(this.#state).filter(([, value]) => value));
-    history.replaceState(null, "", `#${address}`);
-    this.refresh();
+  #press({ key, target }) {
+    const { call, stream } = this.#shown;
+    if (target.closest("dialog") || (target.matches("input") && target.value)) return;
+    if (key === "Escape" && (call || stream)) location.hash = stream ? linkToCall() : linkToSearch();
   }
 
   async refresh() {
     const request = ++this.#requests;
-    const { q, grade, stream } = this.#state;
-    const answers = await Promise.all([
-      this.#source.list(q, grade, LISTED_STREAMS),
-      stream ? this.#source.stream(stream) : null,
-    ]).catch((error) => error);
+    const place = currentPlace();
+    this.#search.showControls(place);
+    let show;
+    try {
+      show = await (place.call || place.stream ? this.#loadCall(place) : this.#loadSearch(place));
+    } catch (error) {
+      if (!(error instanceof Trouble)) throw error;
+      show = error;
+    }
     if (request !== this.#requests) return; // overtaken by a later one
-    const failed = answers instanceof Error;
+    const failed = show instanceof Trouble;
     document.body.classList.toggle("stale", failed);
-    if (failed) {
-      this.#drawNotices([`These figures are not current: ${answers.message}.`]);
-      return;
-    }
-    this.#drawList(answers[0]);
-    this.#drawDetail(answers[1]);
+    draw(byId("trouble"), failed && html("p", { class: "notice" }, show.message, " What is shown is not current."));
+    if (!failed) show();
   }
 
-  #drawNotices(texts) {
-    // A screen reader would read them out again at every refresh.
-    if (byId("notices").textContent === texts.join("")) return;
-    fill(byId("notices"), texts.map((text) => html("p", { class: "notice" }, text)));
+  async #loadSearch(place) {
+    const [list, streams] = await Promise.all([
+      this.#source.calls(questionOf(place, this.#source.usualPeriod)),
+      this.#source.streams(place.q, Object.hasOwn(GRADE_NAMES, place.grade) ? place.grade : ""),
+    ]);
+    return () => this.#arrive(place, list, () => this.#search.show(place, list, streams));
   }
 
-  #drawList(list) {
-    const { grade, stream } = this.#state;
-    const open = (id) => this.#set({ stream: id });
-    fill(byId("status"), this.#source.status(list));
-    this.#drawNotices(list.notices);
-    refill(byId("grades"), gradeButtons(list.grades, grade, (next) => this.#set({ grade: next })));
-    refill(byId("rows"), list.streams.map((record) =>
-      streamRow(record, this.#source.span(list, record), record.stream === stream, open)));
-    fill(byId("count"), countText(list, this.#source.whenEmpty));
-  }
-
-  #drawDetail(found) {
-    const id = this.#state.stream;
-    const earlier = this.#shown?.record.stream === id ? this.#shown : null;
-    this.#shown = found ?? earlier;
-    if (!earlier) this.#chosenTime = null;
-    byId("detail").hidden = !id;
-    byId("detail").classList.toggle("ended", !found);
-    refill(byId("detail-head"), id && this.#heading(id, found));
-    if (!this.#shown) {
-      for (const part of ["chart", "window", "identity"]) fill(byId(`detail-${part}`));
-      return;
-    }
-    this.#drawChart();
-    // Left alone while it is the same, so that its text can be selected and copied.
-    const identity = identityView(this.#shown.record, this.#source.whenHidden(id));
-    if (!identity.isEqualNode(byId("detail-identity").firstChild)) {
-      fill(byId("detail-identity"), identity);
-    }
-  }
-
-  #heading(id, found) {
-    const record = this.#shown?.record;
-    const direction = record?.direction !== "unknown" && record?.direction;
-    const gone = record ? "This stream has ended." : "No such stream. It may have ended.";
-    const showCall = () => {
-      byId("filter").value = record.call;
-      this.#set({ q: record.call, grade: "" });
-    };
-    return [
-      html("h2", { class: "id" }, wireText(id)),
-      html("span", { class: "minor" }, found ? joined(direction, `by ${record.source}`) : gone),
-      found?.record.call && html("button", { "data-key": "call", click: showCall }, "Same call"),
-      html("button", { "data-key": "close", click: () => this.#set({ stream: "" }) }, "Close"),
-    ];
-  }
-
-  /** Until one is chosen: the worst window where all are at hand, and else the latest. */
-  #chosenIndex() {
-    const { history, windows } = this.#shown;
-    const chosen = history.time.indexOf(this.#chosenTime);
-    if (chosen >= 0) return chosen;
-    if (!windows) return history.time.length - 1;
-    const lowest = (i) => Math.min(history.mos[i] ?? Infinity, history.frame_mos[i] ?? Infinity);
-    return history.time.reduce((worst, _, i) => (lowest(i) < lowest(worst) ? i : worst), 0);
-  }
-
-  #drawChart() {
-    const { record, history, windows } = this.#shown;
-    const legend = html("div", { class: "legend" });
-    const show = (index) => {
-      const window = windows?.[index] ?? record;
-      const title = `${windows ? "Window" : "Latest window,"} ending ${clock(window.time)}`;
-      fill(legend, chartLegend(history, index));
-      fill(byId("detail-window"), windowView(window, title));
-    };
-    const chart = historyChart(history, byId("detail-chart").clientWidth, this.#chosenIndex(),
-      (index) => {
-        this.#chosenTime = history.time[index];
-        show(index);
+  async #loadCall(place) {
+    const call = (place.call && (await this.#source.call(place.call))) || (await this.#followed(place));
+    const windows = call && place.stream ? await this.#source.windows(call, place.stream) : null;
+    return () => {
+      if (call && call.call !== place.call) adjustPlace({ call: call.call });
+      const now = currentPlace(); // a window may have been chosen meanwhile
+      this.#known = call ?? (this.#known?.call === place.call ? this.#known : null);
+      this.#arrive(now, call, () => {
+        this.#call.show(now, call);
+        if (now.stream) this.#stream.show(now, call, windows);
       });
-    chart.addEventListener("pointerleave", () => {
-      if (windows) return;
-      this.#chosenTime = null;
-      this.#drawChart();
-    });
-    fill(byId("detail-chart"), chart, legend);
-    show(this.#chosenIndex());
+    };
   }
 
-  #step(event) {
-    const step = { ArrowLeft: -1, ArrowRight: 1 }[event.key];
-    if (!step || !this.#shown) return;
-    event.preventDefault();
-    this.#chosenTime = this.#shown.history.time[this.#chosenIndex() + step] ?? this.#chosenTime;
-    this.#drawChart();
+  /** A stream's id outlives a restart, even where no history keeps its call's. */
+  async #followed(place) {
+    const earlier = this.#known?.call === place.call && this.#known.streams.toSorted((a, b) => b.end - a.end)[0];
+    const stream = place.stream || earlier?.stream;
+    return stream ? this.#source.call(stream) : null;
+  }
+
+  #arrive(place, answer, fill) {
+    const [before, focused] = [this.#shown, document.activeElement];
+    const open = Boolean(place.call || place.stream);
+    if (open && !byId("search").hidden) this.#openers.call = focused;
+    if (place.stream !== before.stream && byId("call").contains(focused)) this.#openers.stream = focused;
+    this.#shown = place;
+    byId("search").hidden = open;
+    byId("call").hidden = !open;
+    byId("stream").hidden = !place.stream;
+    if (answer) draw(byId("status"), this.#source.status(answer));
+    if (answer?.notices) draw(byId("notices"), answer.notices.map((text) => html("p", { class: "notice" }, text)));
+    fill();
+    this.#moveFocus(before, place);
+  }
+
+  /** Into what has opened, or back to what opened that which has closed. */
+  #moveFocus(before, { call, stream, person }) {
+    const heading = (id) => byId(id).querySelector("h2");
+    const focus = (...choices) => choices.find((node) => node?.checkVisibility() && node !== document.body)?.focus();
+    if (stream && stream !== before.stream) {
+      if (!byId("call").checkVisibility()) scrollTo(0, 0);
+      heading("stream").focus({ preventScroll: true });
+    } else if (call && call !== before.call) {
+      scrollTo(0, 0);
+      heading("call").focus({ preventScroll: true });
+    } else if (!call && before.call) {
+      focus(byId("calls").querySelector(`[data-key="${CSS.escape(before.call)}"]`), this.#openers.call, byId("q"));
+    } else if (!stream && before.stream) {
+      focus(this.#openers.stream, heading("call"));
+    } else if (person && person !== before.person) {
+      focus(byId("streams").querySelector("a"));
+    }
   }
 }

@@ -1,12 +1,13 @@
 // What qoemon's fixed phrases mean.
 
 const GRADE_NAMES = { poor: "poor", fair: "fair", good: "good", unscored: "no score" };
-const GRADE_RANGES = {
-  poor: "Either score is below 2.5",
-  fair: "The lower score is from 2.5 to 3.5",
-  good: "Neither score is below 3.5",
-  unscored: "Neither score is known",
+const BLAMES = {
+  sender: "Sender",
+  receiver: "Receiver",
+  gateway: "Gateway",
+  unknown: "Unknown",
 };
+const BLAME_DETAILS = EMBEDDED.blame_details;
 
 const REASONS = {
   "no impairment": "Nothing costs this stream much.",
@@ -16,6 +17,10 @@ const REASONS = {
   "low frame rate": "Few frames are sent, so motion is jerky.",
   "audio codec": "The audio codec limits how good speech can sound.",
   "delay": "The delay is long enough that people talk over each other.",
+  "outage": "Media is sent, and none reaches the viewer.",
+  "freezes": "The picture stands still against the sender's will.",
+  "low resolution": "The picture is small.",
+  "lip sync": "The picture and the sound are out of step.",
 
   "no media": "Nothing is being sent: the participant is muted or on hold, or has just left.",
   "too few packets": "Too little was sent to judge, as at a call's start or in silence.",
@@ -40,7 +45,13 @@ const PICTURE_STATUSES = {
   "payload is encrypted or of an unknown codec": "The video is encrypted, or in an unknown codec.",
   "the capture holds headers only": "The packets were cut short when they were captured.",
   "no RTP is seen": "The stream is known from reports alone.",
+  "end-to-end encrypted": "The video is encrypted end to end. The MOS still holds.",
   "picture scores are off": "Picture scores are turned off.",
+};
+
+const PICTURE_CAUSES = {
+  "damaged picture": "Coding, scaling or loss has spoilt the decoded picture.",
+  "camera": "The picture left the camera dim or soft. That is not the network.",
 };
 
 const MARKS = {
@@ -62,10 +73,7 @@ const FEATURES = {
 };
 
 const IDENTITY_FIELDS = {
-  name: "Name",
-  room: "Room",
   cname: "CNAME",
-  call_id: "Call-ID",
-  sender: "Sender",
-  receiver: "Receiver",
+  sender: "From",
+  receiver: "To",
 };

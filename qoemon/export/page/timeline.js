@@ -1,0 +1,204 @@
+// One timeline for a call: what each person sent and received, with its incidents marked.
+
+const SIDES = ["sending", "receiving"];
+const SIDE_VERBS = { sending: "sends", receiving: "gets" };
+const MOST_LANES = 50;
+// Heights in CSS pixels. style.css sets the names beside them to match.
+const AXIS_HEIGHT = 24;
+const INCIDENTS_HEIGHT = 44;
+const PERSON_HEIGHT = 48;
+const PILL_HEIGHT = 20;
+const STRIP_HEIGHT = 18;
+/** The worse the grade the thicker its bar, so that it can be told without colour. */
+const BAR_HEIGHTS = { unscored: 2, good: 7, fair: 12, poor: 16 };
+
+const nameIn = (call, id) => call.participants.find((person) => person.id === id)?.name;
+
+function faultText(call, { blame, culprit }) {
+  const name = spelled(nameIn(call, culprit) ?? BLAMES[blame] ?? "");
+  return { sender: `${name} sending`, receiver: `${name} receiving`, gateway: "Gateway" }[blame] ?? "Unknown";
+}
+
+const covers = ({ start, end }, time) => start <= time && time < end;
+
+/** How far down each incident's mark lies: in the middle, or in two rows if some overlap. */
+function levelsOf(incidents) {
+  const ends = [-Infinity, -Infinity];
+  const lower = incidents.map(({ start, end }) => {
+    const row = Number(start < ends[0] && ends[1] < ends[0]);
+    ends[row] = Math.max(ends[row], end);
+    return row;
+  });
+  const top = (INCIDENTS_HEIGHT - PILL_HEIGHT * (lower.includes(1) ? 2 : 1)) / 2;
+  return incidents.map((incident, index) => [incident, top + PILL_HEIGHT * lower[index]]);
+}
+
+class Timeline {
+  #call;
+  #levels = [];
+  #strips = []; // {person, side, scores}, from the top
+  #cursor = null; // {strip, step}
+  #chart;
+
+  constructor() {
+    this.#chart = new Chart(byId("lanes"), {
+      padding: [0, 20, 0, 4],
+      series: [{}, { show: false }],
+      scales: { y: { range: [0, 1] } },
+      axes: [timeAxis({ side: 0, size: AXIS_HEIGHT }), { show: false }],
+      hooks: { draw: [() => this.#paint()], setCursor: [(plot) => this.#hover(plot)] },
+    }, (time, down) => {
+      const level = down * (this.#chart.plot.height - AXIS_HEIGHT);
+      if (level < INCIDENTS_HEIGHT) return this.#openIncident(time, level);
+      this.#point(time, level);
+      this.#open();
+    });
+    byId("timeline").addEventListener("keydown", (event) => this.#press(event));
+    draw(byId("timeline-key"), Object.entries(GRADE_NAMES).map(([grade, name]) =>
+      key(grade, grade === "unscored" ? "no score: muted, or too little to judge" : name)),
+    key("fault", "at fault"), html("span", {}, "blank: not in the call"));
+  }
+
+  show(call, place) {
+    if (call.call !== this.#call?.call) {
+      this.#cursor = null;
+      this.#chart.zoomOut();
+    }
+    [this.#call, this.#levels] = [call, levelsOf(call.incidents)];
+    const { start, step } = call.timeline;
+    // Where nobody is known by name or address, the call as a whole has the one lane.
+    const anyone = { id: null, name: "All streams", start, end: call.end };
+    const lanes = { null: { sending: call.timeline.call, receiving: call.timeline.call }, ...call.timeline.lanes };
+    const people = call.participants.length ? peopleShown(call, place.person, MOST_LANES) : [anyone];
+    this.#strips = people.flatMap((person) =>
+      SIDES.map((side) => ({ person, side, scores: lanes[person.id]?.[side] ?? [] })));
+    draw(byId("lane-names"), html("div", { class: "minor" }, "Incidents"), people.map((person) =>
+      html("div", { class: "lane", "data-key": person.id },
+        html("b", { title: spelled(person.name) }, wireText(person.name)),
+        SIDES.map((side) => minor(SIDE_VERBS[side])))));
+    const span = [start, Math.max(call.end, start + 6 * step)];
+    this.#chart.show([span, [0, 0]], span, AXIS_HEIGHT + INCIDENTS_HEIGHT + people.length * PERSON_HEIGHT);
+    this.#describe();
+  }
+
+  #top(strip) {
+    const level = INCIDENTS_HEIGHT + (strip >> 1) * PERSON_HEIGHT + 6 + (strip & 1) * STRIP_HEIGHT;
+    return this.#chart.plot.bbox.top + level * uPlot.pxRatio;
+  }
+
+  #timeOf(step) {
+    return this.#call.timeline.start + step * this.#call.timeline.step;
+  }
+
+  /** A moment of a long call must not shrink to nothing. */
+  #box(start, end, top, height) {
+    const [left, right] = [this.#chart.x(start), this.#chart.x(end)];
+    const { min, max } = this.#chart.plot.scales.x;
+    const width = end <= min || start >= max ? 0 : Math.max(right - left, 3 * uPlot.pxRatio);
+    return [left, top, width, height * uPlot.pxRatio];
+  }
+
+  #paint() {
+    if (!this.#call) return;
+    const { ctx } = this.#chart.plot;
+    const runs = this.#strips.map(({ person, scores }) => runsOf(scores.map((score, step) =>
+      score != null || covers(person, this.#timeOf(step)) ? gradeOf(score) : null)));
+    for (const [grade, height] of Object.entries(BAR_HEIGHTS)) {
+      ctx.fillStyle = colour(`${grade}-bar`);
+      runs.forEach((ofStrip, strip) => {
+        const top = this.#top(strip) + ((STRIP_HEIGHT - height) / 2) * uPlot.pxRatio;
+        for (const [, first, after] of ofStrip.filter(([its]) => its === grade)) {
+          ctx.fillRect(...this.#box(this.#timeOf(first), this.#timeOf(after), Math.round(top), height));
+        }
+      });
+    }
+    for (const [incident, level] of this.#levels) this.#paintIncident(incident, level);
+    if (!this.#cursor) return;
+    const { strip, step } = this.#cursor;
+    Object.assign(ctx, { strokeStyle: colour("accent"), lineWidth: 2 * uPlot.pxRatio });
+    ctx.strokeRect(...this.#box(this.#timeOf(step), this.#timeOf(step + 1), this.#top(strip), STRIP_HEIGHT));
+  }
+
+  #paintIncident(incident, level) {
+    const { ctx, bbox } = this.#chart.plot;
+    const { start, end, blame, culprit } = incident;
+    const pill = this.#box(start, end, bbox.top + level * uPlot.pxRatio, PILL_HEIGHT);
+    const [left, top, width, height] = pill;
+    if (!width) return;
+    Object.assign(ctx, { fillStyle: colour("text"), strokeStyle: colour("card"), lineWidth: 1.5 * uPlot.pxRatio });
+    ctx.beginPath();
+    ctx.roundRect(...pill, 4 * uPlot.pxRatio);
+    ctx.fill();
+    ctx.stroke();
+    [faultText(this.#call, incident), spelled(nameIn(this.#call, culprit) ?? "?"), "!"].some((text) =>
+      caption(ctx, text, left, left + width, top + height / 2, "card"));
+    const side = blame === "sender" ? "sending" : "receiving";
+    const strip = this.#strips.findIndex((each) => each.person.id === culprit && each.side === side);
+    ctx.strokeStyle = colour("text");
+    const room = 1.5 * uPlot.pxRatio; // or the outline would hide a short dip
+    if (strip >= 0) ctx.strokeRect(left - room, this.#top(strip), width + 2 * room, STRIP_HEIGHT * uPlot.pxRatio);
+  }
+
+  #hover({ cursor }) {
+    if (cursor.left >= 0 && cursor.top >= INCIDENTS_HEIGHT && byId("lanes").matches(":hover")) {
+      this.#point(this.#chart.plot.posToVal(cursor.left, "x"), cursor.top);
+    }
+  }
+
+  #point(time, level) {
+    const { start, step } = this.#call.timeline;
+    this.#move(Math.floor((2 * (level - INCIDENTS_HEIGHT)) / PERSON_HEIGHT), Math.floor((time - start) / step));
+  }
+
+  #move(strip, step) {
+    const within = (value, count) => Math.max(0, Math.min(count - 1, value));
+    const { start, step: seconds } = this.#call.timeline;
+    const moved = {
+      strip: within(strip, this.#strips.length),
+      step: within(step, Math.ceil((this.#call.end - start) / seconds)),
+    };
+    if (moved.strip === this.#cursor?.strip && moved.step === this.#cursor.step) return;
+    this.#cursor = moved;
+    this.#describe();
+    this.#chart.redraw();
+  }
+
+  #press(event) {
+    const move = { ArrowLeft: [0, -1], ArrowRight: [0, 1], ArrowUp: [-1, 0], ArrowDown: [1, 0] }[event.key];
+    if (event.key === "Enter") this.#open();
+    if (!move) return;
+    event.preventDefault();
+    const { strip, step } = this.#cursor ?? { strip: -move[0], step: -move[1] };
+    this.#move(strip + move[0], step + move[1] * (event.shiftKey ? 12 : 1));
+  }
+
+  #describe() {
+    const strip = this.#strips[this.#cursor?.strip];
+    if (!strip) return draw(byId("pointed"), minor("Pick a moment to see its causes."));
+    const [score, time] = [strip.scores[this.#cursor.step], this.#timeOf(this.#cursor.step)];
+    const absent = covers(strip.person, time) ? "no score" : "not in the call";
+    draw(byId("pointed"), joined(clock(time), html("b", {}, wireText(strip.person.name), ` ${SIDE_VERBS[strip.side]}`),
+      score == null ? absent : `${scoreText(score)}, ${gradeOf(score)}`));
+  }
+
+  /** Of the streams behind a strip: one that an incident then hurt, or else the worst. */
+  #open() {
+    const strip = this.#strips[this.#cursor?.strip];
+    if (!strip) return;
+    const [start, end] = [0, 1].map((next) => this.#timeOf(this.#cursor.step + next));
+    const during = (each) => each.start < end && start < each.end;
+    const hurt = new Set(this.#call.incidents.filter(during).flatMap((incident) => incident.streams));
+    const role = strip.side === "sending" ? "sender" : "receiver";
+    const rank = (each) => (each.lowest_mos ?? 6) - 10 * hurt.has(each.stream) - 20 * during(each) -
+      40 * (role === "sender" && each.receiver == null);
+    const [best] = this.#call.streams.filter((each) => each[role] === strip.person.id)
+      .sort((a, b) => rank(a) - rank(b));
+    if (best) location.hash = linkTo({ stream: best.stream, at: `${start}-${end}` });
+  }
+
+  #openIncident(time, level) {
+    const then = this.#levels.filter(([each]) => covers(each, time));
+    const [incident] = then.findLast(([, top]) => top <= level) ?? then[0] ?? [];
+    if (incident) location.hash = linkToIncident(this.#call, incident);
+  }
+}

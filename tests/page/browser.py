@@ -1,0 +1,131 @@
+"""The page in a browser, as a person would use it."""
+
+import contextlib
+import os
+
+from tests.support import needs
+from tests.support.daemon import wait_for
+
+TAB, ENTER, ESCAPE, LEFT, RIGHT, DOWN = "\ue004", "\ue007", "\ue00c", "\ue012", "\ue014", "\ue015"
+
+_FLAGS = (
+    "--headless",
+    "--disable-gpu",
+    "--disable-dev-shm-usage",
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--no-proxy-server",
+    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+    "--window-size=1400,900",
+)
+_SPOT = """const [selector, across, down] = arguments;
+    const node = document.querySelector(selector);
+    node.scrollIntoView({ block: "center" });
+    const box = node.getBoundingClientRect();
+    return { x: box.left + across * box.width, y: box.top + (down ?? box.height / 2) };"""
+_GRADE = """const [across, down] = arguments;
+    const canvas = document.querySelector("#lanes canvas");
+    const over = document.querySelector("#lanes .u-over");
+    const spot = [over.offsetLeft + across * over.offsetWidth, over.offsetTop + down];
+    const [r, g, b] = canvas.getContext("2d").getImageData(...spot, 1, 1).data;
+    const hex = "#" + [r, g, b].map((n) => n.toString(16).padStart(2, "0")).join("");
+    const style = getComputedStyle(document.documentElement);
+    const grades = ["poor", "fair", "good"];
+    return grades.find((name) => style.getPropertyValue(`--${name}-bar`) === hex);"""
+
+
+def chromium():
+    needs.module("selenium")
+    webdriver = needs.module("selenium.webdriver")
+    options = webdriver.ChromeOptions()
+    options.binary_location = needs.program("chromium")
+    options.set_capability("goog:loggingPrefs", {"browser": "ALL"})
+    for flag in (*_FLAGS, *["--no-sandbox"] * (os.geteuid() == 0)):
+        options.add_argument(flag)
+    service = webdriver.ChromeService(needs.program("chromedriver"))
+    return webdriver.Chrome(options, service)
+
+
+class Page:
+    def __init__(self, driver):
+        self.driver, self.run = driver, driver.execute_script
+
+    def open(self, url):
+        self.driver.get("about:blank")
+        self.driver.get(str(url))
+        wait_for(lambda: self.text("#count, #call-head").strip(), what="the page")
+
+    def refresh(self):
+        """Without waiting for its 5 s: the page refreshes when it comes back into view."""
+        asked = "return performance.getEntriesByType('resource').length"
+        self.run("performance.clearResourceTimings()")
+        self.run("document.dispatchEvent(new Event('visibilitychange'))")
+        wait_for(lambda: self.run(asked))
+
+    def texts(self, selector):
+        """Of what is shown. Read in one step, since the page may redraw at any time."""
+        script = """return [...document.querySelectorAll(arguments[0])]
+            .filter((e) => e.checkVisibility()).map((e) => e.innerText)"""
+        return self.run(script, selector)
+
+    def text(self, selector):
+        return " ".join(self.texts(selector))
+
+    def shows(self, selector, text):
+        wait_for(lambda: text in self.text(selector), what=f"{text!r} in {selector}")
+
+    def in_sight(self, selector):
+        script = """const box = document.querySelector(arguments[0]).getBoundingClientRect();
+            return box.height > 0 && box.top < innerHeight && box.bottom > 0"""
+        return self.run(script, selector)
+
+    def focus_is(self, selector):
+        return self.run("return document.activeElement.matches(arguments[0])", selector)
+
+    def click(self, selector):
+        self.point(selector, 0.5)
+
+    def point(self, selector, across, down=None):
+        """Clicks at a share of the element's width, and so many pixels down."""
+        spot = self.run(_SPOT, selector, across, down) | {"button": "left", "clickCount": 1}
+        for kind in ("mouseMoved", "mousePressed", "mouseReleased"):
+            self.driver.execute_cdp_cmd("Input.dispatchMouseEvent", spot | {"type": kind})
+
+    def tap(self, selector, across, down=None):
+        spot = self.run(_SPOT, selector, across, down)
+        for kind, points in (("touchStart", [spot]), ("touchEnd", [])):
+            touch = {"type": kind, "touchPoints": points}
+            self.driver.execute_cdp_cmd("Input.dispatchTouchEvent", touch)
+
+    def type(self, selector, keys):
+        self.driver.find_element("css selector", selector).send_keys(keys)
+
+    def press(self, keys):
+        from selenium.webdriver import ActionChains
+
+        ActionChains(self.driver).send_keys(keys).perform()
+
+    def strip(self, person, side):
+        """How far down the timeline a strip lies, going by its label."""
+        script = """const label = document.querySelectorAll(".lane .minor")[arguments[0]];
+            const box = label.getBoundingClientRect();
+            const over = document.querySelector("#lanes .u-over").getBoundingClientRect();
+            return box.top + box.height / 2 - over.top"""
+        return self.run(script, 2 * person + (side == "receiving"))
+
+    def grade_at(self, across, down):
+        """By the colour of the timeline's pixel."""
+        return self.run(_GRADE, across, down)
+
+    @contextlib.contextmanager
+    def sized(self, width):
+        size = {"width": width, "height": 800, "deviceScaleFactor": 1, "mobile": width < 600}
+        self.driver.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", size)
+        try:
+            yield
+        finally:
+            self.driver.execute_cdp_cmd("Emulation.clearDeviceMetricsOverride", {})
+
+    def errors(self):
+        """Since the last call. Breaches of the security policy are among them."""
+        return [e["message"] for e in self.driver.get_log("browser") if e["level"] == "SEVERE"]
