@@ -2,7 +2,11 @@
 
 import difflib
 import ipaddress
+import logging
+import os
+import re
 import tomllib
+from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar
 
@@ -17,17 +21,24 @@ from pydantic import (
     ValidationError,
     ValidationInfo,
     field_validator,
+    model_validator,
 )
-from pydantic_settings import BaseSettings, EnvSettingsSource, NoDecode, SettingsConfigDict
+from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from qoemon.address import Address
 from qoemon.errors import UserError
 from qoemon.formats import parse_payload_type
 from qoemon.state import checked_history, is_relative_file, usual_history
+from qoemon.text import printable
 from qoemon.text_files import read_text
 
 LARGEST_FILE_MIB = 1
 _PATH_KEYS = ("narx_model", "picture_model", "sdp_files")
+_PREFIX = "QOEMON_"
+_OTHER_SOURCES = ("capture", "hep", "whep", "janus_events", "client_stats")
+# Kubernetes sets these for each Service whose name begins with qoemon.
+_SERVICE_VARIABLE = re.compile(r"_SERVICE_(HOST|PORT)|_PORT_\d+_(TCP|UDP|SCTP)|_PORT=\w+://")
+log = logging.getLogger("qoemon")
 
 
 def _as_list(value: Any) -> Any:
@@ -42,8 +53,12 @@ def _checked_payload_type(text: str) -> str:
     return text
 
 
+def _without_line_end(secret: Any) -> Any:
+    """A secret that was read from a file, or made with `echo`, ends in one."""
+    return secret.rstrip("\r\n") if isinstance(secret, str) else secret
+
+
 def _checked_token(token: SecretStr) -> SecretStr:
-    """Without the line break that a token read from a file ends in."""
     text = token.get_secret_value().strip()
     if not (text and text.isascii() and text.isprintable()):
         raise ValueError("a token is one line of ASCII")
@@ -65,12 +80,16 @@ def _is_loopback(host: str | None) -> bool:
 Item = TypeVar("Item")
 Several = Annotated[list[Item], NoDecode, BeforeValidator(_as_list)]
 Listener = Annotated[Address, PlainValidator(lambda value: Address.parse(str(value)))]
-Secret = Annotated[SecretStr, Field(min_length=1)]
+Secret = Annotated[SecretStr, Field(min_length=1), BeforeValidator(_without_line_end)]
 
 
 class Settings(BaseSettings):
     model_config = SettingsConfigDict(
-        env_prefix="QOEMON_", extra="forbid", frozen=True, enable_decoding=False
+        env_prefix=_PREFIX,
+        extra="forbid",
+        frozen=True,
+        enable_decoding=False,
+        env_ignore_empty=True,
     )
 
     listen: Listener = Address("127.0.0.1", 9977)
@@ -107,6 +126,12 @@ class Settings(BaseSettings):
     history_max_megabytes: float = Field(1000, ge=1, le=1e9)
     log_level: Literal["debug", "info", "warning", "error"] = "info"
 
+    @model_validator(mode="before")
+    @classmethod
+    def _mirror_only_by_itself(cls, values: dict[str, Any]) -> dict[str, Any]:
+        """The gateway that another source watches may want the mirror's usual port."""
+        return {"rtp": []} | values if any(map(values.get, _OTHER_SOURCES)) else values
+
     @field_validator("janus_events")
     @classmethod
     def _guard_events(cls, address: Address | None, info: ValidationInfo) -> Address | None:
@@ -135,9 +160,9 @@ class Settings(BaseSettings):
 
 def load_settings(file: Path | None, **overrides: Any) -> Settings:
     from_file = _read_file(file) if file else {}
-    from_environment = EnvSettingsSource(Settings)()
+    from_environment = _read_environment()
     try:
-        return Settings(**from_file | from_environment | overrides)
+        settings = Settings(**from_file | from_environment | overrides)
     except ValidationError as error:
         fault = error.errors()[0]
         key = str(fault["loc"][0]) if fault["loc"] else ""
@@ -149,6 +174,41 @@ def load_settings(file: Path | None, **overrides: Any) -> Settings:
             place = f"{file}: {key}" if key else "settings"
         cause = fault["msg"].removeprefix("Value error, ")
         raise UserError(f"{place}: {cause}") from error
+    is_open = settings.hep and not settings.hep_key and not _is_loopback(settings.hep.host)
+    if is_open and "QOEMON_HEP_KEY" in os.environ:  # as when a secret was not filled in
+        raise UserError(
+            "QOEMON_HEP_KEY is empty: give the key, or unset it to take HEP from anyone"
+        )
+    return settings
+
+
+def _read_environment() -> dict[str, Any]:
+    """An empty variable is an empty list, or turns a listener off, or else is as if not set."""
+    values: dict[str, Any] = {}
+    for name, text in os.environ.items():
+        key = name.lower().removeprefix(_PREFIX.lower())
+        if key in (name.lower(), "config"):
+            continue
+        if (field := Settings.model_fields.get(key)) is None:
+            if not _SERVICE_VARIABLE.search(f"{name}={text[:8]}"):
+                hint = _nearest(key, lambda near: _PREFIX + near.upper())
+                log.warning("%s is ignored: no such setting%s", printable(name), hint)
+        elif text.strip():
+            values[key] = text if _is_secret(key) else text.strip()
+        elif isinstance(field.default, list):
+            values[key] = []
+        elif field.default is None and not _is_secret(key):
+            values[key] = None
+    return values
+
+
+def _is_secret(key: str) -> bool:
+    return key.endswith(("_key", "_secret", "_token"))
+
+
+def _nearest(key: str, spelt: Callable[[str], str] = str) -> str:
+    near = difflib.get_close_matches(key.lower(), Settings.model_fields, n=1)
+    return f"; did you mean {spelt(near[0])}?" if near else ""
 
 
 def _read_file(file: Path) -> dict[str, Any]:
@@ -158,9 +218,7 @@ def _read_file(file: Path) -> dict[str, Any]:
         raise UserError(f"{file} is not valid TOML: {error}") from error
     for key, value in values.items():
         if key not in Settings.model_fields:
-            near = difflib.get_close_matches(key.lower(), Settings.model_fields, n=1)
-            hint = f"; did you mean {near[0]}?" if near else ""
-            raise UserError(f"{file}: {key}: no such setting{hint}")
+            raise UserError(f"{file}: {key}: no such setting{_nearest(key)}")
         if key in _PATH_KEYS or (
             key == "history" and isinstance(value, str) and is_relative_file(value)
         ):

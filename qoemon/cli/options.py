@@ -34,12 +34,12 @@ def settings_from(config: Path | None, options: dict[str, Any]) -> "Settings":
     """The settings, with the options that were given laid over them. Starts logging."""
     from qoemon.config import load_settings
 
-    settings = load_settings(config, **{k: v for k, v in options.items() if v not in (None, ())})
     # The libraries' own logs name peers' addresses.
     logging.getLogger().addHandler(logging.NullHandler())
     handler = logging.StreamHandler()
     handler.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(message)s"))
     logging.getLogger("qoemon").addHandler(handler)
+    settings = load_settings(config, **{k: v for k, v in options.items() if v not in (None, ())})
     logging.getLogger("qoemon").setLevel(settings.log_level.upper())
     return settings
 

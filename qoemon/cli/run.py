@@ -16,7 +16,7 @@ from qoemon.cli.options import config_option, history_option, listen_option, set
     "--rtp",
     multiple=True,
     metavar="HOST:PORT",
-    help="A mirror port for RTP and RTCP.  [default: 127.0.0.1:5004]",
+    help="A mirror port for RTP and RTCP.  [default, with no other source: 127.0.0.1:5004]",
 )
 @click.option("--capture", multiple=True, metavar="IFACE", help="An interface to capture on.")
 @click.option("--hep", metavar="HOST:PORT", help="Where HEP3 comes, by UDP and TCP.")

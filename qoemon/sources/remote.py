@@ -2,7 +2,7 @@
 
 import contextlib
 import os
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Mapping
 from typing import NamedTuple
 
 import aiohttp
@@ -16,10 +16,13 @@ FAREWELL_SECONDS = 3.0
 class RemoteFault(Exception):
     """The message is for the operator, so it holds no URL, secret or text of the server's."""
 
+    retry_seconds: float | None = None
+    """How long the server asked to be left alone."""
+
 
 class Answer(NamedTuple):
     status: int
-    location: str | None
+    headers: Mapping[str, str]
     body: bytes
 
 
@@ -31,7 +34,7 @@ class Remote:
     async def request(
         self, method: str, url: URL, headers: dict[str, str], body: str | None = None
     ) -> Answer:
-        """Follows no redirect, since qoemon contacts only the servers that it was given."""
+        """Follows no redirect, since secrets are only for the servers that qoemon was given."""
         try:
             async with self._session.request(
                 method, url, headers=headers, data=body, allow_redirects=False
@@ -41,7 +44,7 @@ class Remote:
                     content += chunk
                     if len(content) > self._largest_answer:
                         raise RemoteFault("its answer is too large")
-                return Answer(response.status, response.headers.get("Location"), bytes(content))
+                return Answer(response.status, response.headers, bytes(content))
         except TimeoutError:
             raise RemoteFault("it does not answer in time") from None
         except aiohttp.ClientSSLError:

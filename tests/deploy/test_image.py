@@ -129,7 +129,7 @@ def test_decoders_score_pictures_and_hold_no_capability(image, host):
 
 
 def test_without_net_raw_it_stays_up_says_so_and_scores_its_other_input(image, host):
-    with image.serving(host, "run", "--capture", "lo", net_raw=False):
+    with image.serving(host, "run", "--capture", "lo", "--rtp", "127.0.0.1:5004", net_raw=False):
         assert "lacks the capability CAP_NET_RAW" in fetch(f"{URL}/api/streams")[1]
         assert [fetch(f"{URL}/-/{probe}")[0] for probe in ("alive", "ready")] == [200, 503]
         traffic = calls.traffic("packets", calls.video(60))

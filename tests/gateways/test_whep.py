@@ -1,14 +1,16 @@
 """WHEP against servers that misbehave."""
 
+import email.utils
 import itertools
 import logging
 import time
 
 import pytest
 from aiohttp import web
+from aiortc import RTCConfiguration, RTCPeerConnection, RTCSessionDescription, VideoStreamTrack
 from yarl import URL
 
-from qoemon.sources.remote import RemoteFault, remote
+from qoemon.sources.remote import Answer, RemoteFault, remote
 from qoemon.sources.whep import source
 from qoemon.sources.whep.signalling import LARGEST_ANSWER, Signalling
 from tests.gateways.servers import answering, inlet_of, listening, until
@@ -38,7 +40,7 @@ async def offer_and_delete(url, token="t0ken"):
         signalling = Signalling(server, URL(url), token)
         answer = await signalling.offer("v=0")
         await signalling.delete()
-        return answer
+        return answer.sdp
 
 
 async def test_a_redirect_and_a_resource_on_the_same_server_are_followed():
@@ -56,15 +58,25 @@ async def test_a_password_in_the_url_takes_the_tokens_place():
     assert [request[2] for request in server.requests] == ["Basic bWU6cHc="] * 2
 
 
-async def test_another_server_is_never_contacted():
-    other = Server((201, None, ""))
-    async with answering(other.handle) as elsewhere:
-        async with answering(Server((201, elsewhere, "answer")).handle) as url:
-            assert await offer_and_delete(url) == "answer"
-        async with answering(Server((307, elsewhere, "")).handle) as url:
-            with pytest.raises(RemoteFault, match="redirects to another server"):
-                await offer_and_delete(url)
-    assert other.requests == []
+@pytest.mark.parametrize("user", ["", "me:pw@"])
+async def test_a_redirect_to_another_server_is_followed_without_the_secret(user):
+    other = Server((201, "/1", "answer"))
+    async with (
+        answering(other.handle) as elsewhere,
+        answering(Server((307, f"{elsewhere}/b", "")).handle) as url,
+    ):
+        assert await offer_and_delete(url.replace("//", f"//{user}")) == "answer"
+    assert other.requests == [("POST", "/b", None), ("DELETE", "/1", None)]
+
+
+async def test_a_redirect_never_leaves_tls():
+    class Redirecting:
+        async def request(self, method, url, headers, body):
+            assert url.scheme == "https"
+            return Answer(307, {"Location": str(url.with_scheme("http"))}, b"")
+
+    with pytest.raises(RemoteFault, match="not as secure"):
+        await Signalling(Redirecting(), URL("https://whep.invalid/"), "t0ken").offer("v=0")
 
 
 @pytest.mark.parametrize(
@@ -73,7 +85,8 @@ async def test_another_server_is_never_contacted():
         ((401, None, ""), "wants a valid whep_token"),
         ((500, None, ""), "HTTP status 500"),
         ((307, "/again", ""), "redirects too often"),
-        ((307, "http://[", ""), "redirects to another server"),
+        ((307, "http://[", ""), "URL that is not valid"),
+        ((406, "/1", "<html>"), "HTTP status 406"),
         ((201, None, "x" * (LARGEST_ANSWER + 1)), "too large"),
     ],
 )
@@ -113,3 +126,43 @@ async def test_a_bad_answer_is_deleted_and_tried_again(host, monkeypatch, caplog
     notice = "WHEP stream 2 is not being watched: its answer is not SDP that fits the offer."
     assert [r.getMessage() for r in caplog.records if r.name == "qoemon"] == [notice]
     assert all(codec in server.offers[0] for codec in ("H264", "VP8", "VP9", "AV1", "H265"))
+
+
+@pytest.mark.parametrize("as_date", [False, True])
+async def test_a_stream_that_is_not_live_is_tried_when_the_server_says(host, monkeypatch, as_date):
+    monkeypatch.setattr(source, "FIRST_RETRY_SECONDS", 0.01)
+    times = []
+
+    async def not_live(_request):
+        times.append(time.monotonic())
+        when = email.utils.formatdate(time.time() + 2, usegmt=True) if as_date else "1"
+        return web.Response(status=409, headers={"Retry-After": when})
+
+    inlet = inlet_of(Replay.start())
+    async with answering(not_live) as url, listening(source.Whep(1, url, None, True, inlet)):
+        await until(lambda: len(times) >= 2)
+    assert times[1] - times[0] >= 0.9
+    assert "nobody is publishing" in inlet.notices.current["whep 1"]
+
+
+async def test_a_counter_offer_is_answered_and_its_media_comes(host):
+    peer, requests = RTCPeerConnection(RTCConfiguration(iceServers=[])), []
+    peer.addTransceiver(VideoStreamTrack(), "sendonly")
+
+    async def countering(request):
+        requests.append((request.method, request.path))
+        if request.method == "POST":
+            await peer.setLocalDescription(await peer.createOffer())
+            sdp = peer.localDescription.sdp
+            return web.Response(status=406, headers={"Location": "/1"}, text=sdp)
+        if request.method == "PATCH":
+            await peer.setRemoteDescription(RTCSessionDescription(await request.text(), "answer"))
+        return web.Response(status=204)
+
+    inlet = inlet_of(Replay.start())
+    try:
+        async with answering(countering) as url, listening(source.Whep(1, url, None, True, inlet)):
+            await until(lambda: inlet.counters.inputs["whep"] > 10)
+    finally:
+        await peer.close()
+    assert requests == [("POST", "/"), ("PATCH", "/1"), ("DELETE", "/1")]

@@ -17,3 +17,10 @@ spec:
       containers:
         - name: gateway
           image: your-registry/gateway
+          resources:
+            requests:
+              cpu: "4"
+              memory: 4Gi
+            limits:
+              cpu: "4"
+              memory: 4Gi

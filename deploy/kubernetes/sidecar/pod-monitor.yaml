@@ -16,3 +16,7 @@ spec:
         - targetLabel: instance
           sourceLabels: [__meta_kubernetes_namespace, __meta_kubernetes_pod_name]
           separator: /
+        # Where alerts link to. Put your ingress's URL here, if the page has one.
+        - targetLabel: qoemon_page
+          sourceLabels: [__address__]
+          replacement: http://$1

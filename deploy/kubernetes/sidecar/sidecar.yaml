@@ -17,7 +17,7 @@ spec:
             - name: QOEMON_LISTEN
               value: 0.0.0.0:9977
             - name: QOEMON_CAPTURE
-              value: eth0
+              value: any  # on the host's network there may be no eth0
           ports:
             - name: qoemon
               containerPort: 9977
@@ -31,13 +31,14 @@ spec:
             periodSeconds: 20
             timeoutSeconds: 10
             failureThreshold: 6
+          # Requests below limits would make a Guaranteed pod Burstable.
           resources:
             requests:
-              cpu: 250m
-              memory: 512Mi
+              cpu: "1"
+              memory: 1Gi
             limits:
-              cpu: 1500m  # the daemon's one core, and the decoders' budget
-              memory: 2Gi
+              cpu: "1"
+              memory: 1Gi
           securityContext:
             runAsNonRoot: true
             runAsUser: 65532

@@ -16,6 +16,7 @@ from qoemon.sources.whep.viewer import Viewer
 from qoemon.tracking.origin import Origin, Owner
 
 FIRST_RETRY_SECONDS, LONGEST_RETRY_SECONDS = 1.0, 30.0
+LONGEST_ASKED_WAIT_SECONDS = 600.0
 SILENT_SECONDS = 15.0
 _BATCH_SECONDS = 0.1
 _STALL_SECONDS = 1.0
@@ -42,15 +43,19 @@ class Whep:
             # A server that is down is a notice: restarting qoemon would not mend it.
             listening()
             while True:
-                began = clock.now()
+                began, asked = clock.now(), None
                 try:
                     await self._attend(signalling)
                 except RemoteFault as fault:
                     self._say(f"WHEP stream {self._number} is not being watched: {fault}.")
+                    asked = fault.retry_seconds
                 self._inlet.counters.restarts[self.name] += 1
                 if clock.now() - began > LONGEST_RETRY_SECONDS:
                     delay = FIRST_RETRY_SECONDS
-                await asyncio.sleep(delay * random.uniform(0.8, 1.0))
+                wait = delay * random.uniform(0.8, 1.0)
+                if asked is not None:
+                    wait = min(max(asked, FIRST_RETRY_SECONDS), LONGEST_ASKED_WAIT_SECONDS)
+                await asyncio.sleep(wait)
                 delay = min(2 * delay, LONGEST_RETRY_SECONDS)
 
     async def _attend(self, signalling: Signalling) -> None:
@@ -58,8 +63,11 @@ class Whep:
         key, name = f"{self._number}/{next(self._attempts)}", f"{self._url.host}{self._url.path}"
         origin = Origin(self.name, addressed=False, owner=Owner(key, "downlink", name=name))
         try:
-            answer = await signalling.offer(await viewer.offer())
-            await viewer.accept(answer)
+            answer, is_offer = await signalling.offer(await viewer.offer())
+            if is_offer:
+                await signalling.answer(await viewer.answer(answer))
+            else:
+                await viewer.accept(answer)
             inlet.tracker.add_sdp(answer, inlet.clock.now())
             await self._watch(viewer, origin)
         finally:

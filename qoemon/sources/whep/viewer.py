@@ -7,6 +7,7 @@ import contextlib
 import math
 import re
 import socket
+from functools import partial
 from typing import Any
 
 from aiortc import (
@@ -44,6 +45,13 @@ def _offer_more_codecs() -> None:
 _offer_more_codecs()
 
 
+def _connection() -> RTCPeerConnection:
+    # Without the empty list, aiortc would ask a public STUN server.
+    return RTCPeerConnection(
+        RTCConfiguration(iceServers=[], bundlePolicy=RTCBundlePolicy.MAX_BUNDLE)
+    )
+
+
 class Viewer:
     def __init__(self, clock: Clock) -> None:
         self.media_at = -math.inf
@@ -52,20 +60,11 @@ class Viewer:
         self._clock = clock
         self._times: list[float] = []
         self._packets: list[bytes] = []
+        self._video: Any = None
         self._video_ssrc: int | None = None
         self._sockets: list[socket.socket] = []
         self._drops = 0
-        # Without the empty list, aiortc would ask a public STUN server.
-        configuration = RTCConfiguration(iceServers=[], bundlePolicy=RTCBundlePolicy.MAX_BUNDLE)
-        self._connection = RTCPeerConnection(configuration)
-        receivers: list[Any] = [
-            self._connection.addTransceiver(kind, "recvonly").receiver
-            for kind in ("video", "audio")
-        ]
-        self._video, audio = receivers
-        self._video._handle_encoded_frames = self._skip_video
-        audio._handle_encoded_frames = self._skip_audio
-        self._tap(self._video.transport)
+        self._connection = _connection()
 
     @property
     def is_closed(self) -> bool:
@@ -76,21 +75,54 @@ class Viewer:
         return self._connection.connectionState == "connected"
 
     async def offer(self) -> str:
-        await self._connection.setLocalDescription(await self._connection.createOffer())
-        protocols = self._video.transport.transport._connection._protocols
-        self._sockets = [each.transport.get_extra_info("socket") for each in protocols]
+        for kind in ("video", "audio"):
+            self._connection.addTransceiver(kind, "recvonly")
+        return await self._describe(await self._connection.createOffer())
+
+    async def accept(self, answer: str) -> None:
+        await self._take_description(answer, "answer", "its answer is not SDP that fits the offer")
+
+    async def answer(self, offer: str) -> str:
+        """Takes the server's offer in place of ours, which aiortc cannot roll back."""
+        await self._connection.close()
+        self._connection = _connection()
+        await self._take_description(offer, "offer", "its counter-offer cannot be answered")
+        for transceiver in self._connection.getTransceivers():
+            transceiver.direction = "recvonly"
+        return await self._describe(await self._connection.createAnswer())
+
+    async def _take_description(self, sdp: str, kind: str, fault: str) -> None:
+        description = RTCSessionDescription(_MDNS_CANDIDATE.sub("", sdp), kind)
+        try:
+            await self._connection.setRemoteDescription(description)
+        except Exception:  # aiortc's parser fails in many ways, assertions among them
+            raise RemoteFault(fault) from None
+        if not self._connection.getTransceivers():
+            raise RemoteFault(fault)
+
+    async def _describe(self, description: RTCSessionDescription) -> str:
+        receivers: list[Any] = [each.receiver for each in self._connection.getTransceivers()]
+        for receiver, transceiver in zip(
+            receivers, self._connection.getTransceivers(), strict=True
+        ):
+            is_video = transceiver.kind == "video"
+            receiver._handle_encoded_frames = (
+                partial(self._skip_video, receiver) if is_video else self._skip_audio
+            )
+        transports = {receiver.transport for receiver in receivers}
+        for transport in transports:
+            self._tap(transport)
+        await self._connection.setLocalDescription(description)
+        self._sockets = [
+            protocol.transport.get_extra_info("socket")
+            for transport in transports
+            for protocol in transport.transport._connection._protocols
+        ]
         if not self._sockets:
             raise RemoteFault("WebRTC needs an interface other than loopback, and there is none")
         for sock in self._sockets:
             enlarge_buffer(sock)
         return self._connection.localDescription.sdp
-
-    async def accept(self, answer: str) -> None:
-        description = RTCSessionDescription(_MDNS_CANDIDATE.sub("", answer), "answer")
-        try:
-            await self._connection.setRemoteDescription(description)
-        except Exception:  # aiortc's parser fails in many ways, assertions among them
-            raise RemoteFault("its answer is not SDP that fits the offer") from None
 
     def take(self) -> Datagrams:
         """The RTP and RTCP that came since the last call."""
@@ -132,8 +164,10 @@ class Viewer:
         self._times.append(now := self._clock.now())
         return now
 
-    async def _skip_video(self, _codec: object, ssrc: int, _frames: object, pli_flag: bool) -> None:
-        self._video_ssrc = ssrc
+    async def _skip_video(
+        self, receiver: Any, _codec: object, ssrc: int, _frames: object, pli_flag: bool
+    ) -> None:
+        self._video, self._video_ssrc = receiver, ssrc
         if pli_flag:
             self.damaged_at = self._clock.now()
 
