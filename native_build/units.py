@@ -6,6 +6,7 @@ are joined here, and Python's annotations are translated.
 
 import ast
 import contextlib
+import re
 from collections import Counter
 from graphlib import TopologicalSorter
 
@@ -22,7 +23,8 @@ _C_TYPES = {
     "Float32Table": "cython.float[:, ::1]",
     "FloatTable": "cython.double[:, :]",
 }
-_C_MATH = {"inf": "INFINITY as inf", "nan": "NAN as nan"}
+_ITEM_TYPES = re.compile(r"(?<![\w.])(int|float)\b")
+_C_MATH = {"inf": "INFINITY", "nan": "NAN"}
 _CLOSURES = (ast.Yield, ast.YieldFrom, ast.Lambda, ast.GeneratorExp)
 
 
@@ -50,7 +52,8 @@ def cython_source(root, paths):
                 body.append(node)
     if twice := [name for name, count in Counter(_defined(body)).items() if count > 1]:
         raise SystemExit(f"{paths[0].parent} defines {', '.join(twice)} twice")
-    module = _Translator(_numbers(root, body)).visit(ast.Module(body, []))
+    classes = [node.name for node in body if _is_plain_class(node)]
+    module = _Translator(_numbers(root, body), classes).visit(ast.Module(body, []))
     return "import cython\n" + ast.unparse(ast.fix_missing_locations(module))
 
 
@@ -85,13 +88,17 @@ def _numbers(root, body):
     return {name: value for name, value in found.items() if type(value) in (int, float)}
 
 
+def _is_plain_class(node):
+    return isinstance(node, ast.ClassDef) and not (node.bases or node.decorator_list)
+
+
 def _expression(text):
     return ast.parse(text, mode="eval").body
 
 
 class _Translator(ast.NodeTransformer):
-    def __init__(self, numbers):
-        self._numbers = numbers
+    def __init__(self, numbers, classes):
+        self._numbers, self._classes = numbers, {*classes, "list", "dict", "set", "str", "bytes"}
 
     def _type(self, annotation):
         text = ast.unparse(annotation).replace("'", "")
@@ -101,6 +108,8 @@ class _Translator(ast.NodeTransformer):
         return _C_TYPES.get(text.removeprefix("Final[").removesuffix("]"), text)
 
     def visit_Name(self, node):
+        if ast.unparse(node) in _C_MATH:  # C has these in single precision
+            return _expression(f"cython.cast(cython.double, {_C_MATH[node.id]})")
         if isinstance(node.ctx, ast.Load) and ast.unparse(node) in self._numbers:
             value = self._numbers[ast.unparse(node)]
             # Cython takes a larger literal for a Python object.
@@ -151,20 +160,23 @@ class _Translator(ast.NodeTransformer):
         special = node.name.startswith("__") or node.args.vararg or node.args.kwonlyargs
         self.generic_visit(node)
         if not (closure or special or node.decorator_list or node.col_offset > 4):
-            shared = node.name in ("u8", "be16", "be32", "mixed")
+            shared = node.name in ("u8", "be16", "be32", "mixed", "signed")
             kinds = ["cfunc", "inline"] if shared or node.name.startswith("_") else ["ccall"]
             node.decorator_list = [_expression(f"cython.{kind}") for kind in kinds]
             node.returns = _expression(self._type(node.returns))
         return node
 
     def visit_ClassDef(self, node):
-        if node.bases or node.decorator_list:
+        if not _is_plain_class(node):
             return node
         fields = [each for each in node.body if isinstance(each, ast.AnnAssign)]
         methods = [self.visit(each) for each in node.body if isinstance(each, ast.FunctionDef)]
         lines, defaults = [], []
         for field in fields:
             name, c_type = field.target.id, self._type(field.annotation).removesuffix(" | None")
+            known = c_type.partition("[")[0] in self._classes or c_type.startswith("cython.")
+            # In a declaration Cython reads an item's `int` as C's, and `float` too.
+            c_type = _ITEM_TYPES.sub(lambda m: _C_TYPES[m[0]], c_type) if known else "object"
             hidden = name.startswith("_") or (c_type.startswith("cython.") and "[" in c_type)
             visibility = "private" if hidden else "public"
             lines.append(f"{name} = cython.declare({c_type}, visibility={visibility!r})")

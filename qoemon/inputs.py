@@ -56,29 +56,33 @@ class Reading(IntEnum):
     """Decoded by a receiver, or sent by a sender."""
     FREEZES = 7
     FROZEN_SECONDS = 8
-    """Freezes and pauses, which a browser adds when they end."""
+    """It rises while the picture stands still against the sender's will, outages included."""
     QP_SUM = 9
     SAMPLES = 10
     CONCEALED_SAMPLES = 11
-    SILENT_CONCEALED_SAMPLES = 12
+    """Not those of a sender's own silence."""
+    OUTAGE_SECONDS = 12
+    """Media was sent on this leg, and none got through."""
     BUFFER_SECONDS = 13
     BUFFER_EMITTED = 14
     CPU_LIMITED_SECONDS = 15
     BANDWIDTH_LIMITED_SECONDS = 16
     HEARD = 17
     """Any count that rises while the far end of the transport is heard, media or none."""
+    SILENCE_SECONDS = 18
+    """Sound and picture stopped at once: an outage, unless the gateway knows better."""
     # Momentary.
-    JITTER_SECONDS = 18
-    RTT_SECONDS = 19
-    WIDTH = 20
-    HEIGHT = 21
-    SHOWN_WIDTH = 22
-    SHOWN_HEIGHT = 23
-    SYNC_SECONDS = 24
+    JITTER_SECONDS = 19
+    RTT_SECONDS = 20
+    WIDTH = 21
+    HEIGHT = 22
+    SHOWN_WIDTH = 23
+    SHOWN_HEIGHT = 24
+    SYNC_SECONDS = 25
     """Of a video: how much later it plays than its audio."""
-    LINK_QUALITY = 25
+    LINK_QUALITY = 26
     """The share of what is sent that the receiver reports getting, 0 to 1."""
-    MUTED = 26
+    MUTED = 27
     """1 while the track is muted, held or paused on purpose."""
 
 

@@ -60,3 +60,8 @@ def mixed(key: int, value: int) -> int:
     """A 64-bit hash of both."""
     product = (key ^ value) * _GOLDEN_RATIO
     return (product ^ (product >> 29 & 0x7FFFFFFFF)) * _GOLDEN_RATIO
+
+
+def signed(value: int, bits: int) -> int:
+    """Its low bits, as a signed number: the distance between two counts that wrap."""
+    return value << (64 - bits) >> (64 - bits)

@@ -26,6 +26,8 @@ From `experience/`, with KIND as `video` and as `audio`:
     video.width, video.height, video.shown_width, video.shown_height
     video.quantiser          mean QP as a share of its codec's range
     audio.concealed_ratio
+    seen.stalled_seconds, seen.loss_ratio, seen.rtt_seconds
+                             as the gateway's side saw them, whatever a browser says
     features.NAME            the nine; NaN unless video.usable
 From `pictures/`:
     frame_mos, picture_loss  the picture as it looks, and how much of that coding and loss cost

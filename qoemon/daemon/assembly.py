@@ -5,6 +5,7 @@ from pydantic import SecretStr
 from qoemon.address import Address
 from qoemon.clock import Clock
 from qoemon.config import Settings
+from qoemon.engine import Options
 from qoemon.formats import declared_formats
 from qoemon.history.keeper import Keeper
 from qoemon.history.retention import Limits
@@ -18,7 +19,6 @@ from qoemon.sources.janus.calls import Calls
 from qoemon.sources.janus.endpoint import EventEndpoint
 from qoemon.sources.janus.forwards import Forwards
 from qoemon.sources.udp import MirrorPort
-from qoemon.tracking.tracker import TrackerOptions
 from qoemon.wire.datagrams import host_number
 
 
@@ -28,8 +28,8 @@ def make_keeper(settings: Settings, clock: Clock) -> Keeper:
     return Keeper(settings.history, limits, keeps_names, clock.now)
 
 
-def tracker_options(settings: Settings, id_key: bytes) -> TrackerOptions:
-    return TrackerOptions(
+def engine_options(settings: Settings, id_key: bytes) -> Options:
+    return Options(
         max_streams=settings.max_streams,
         gateway_hosts=frozenset(host_number(str(host)) for host in settings.gateway_addresses),
         payload_types=declared_formats(settings.payload_types, settings.sdp_files),

@@ -12,14 +12,14 @@ from typing import Any
 import uvloop
 
 from qoemon.allocator import tune_for_batches
-from qoemon.bridge import Bridge
 from qoemon.clock import Clock
 from qoemon.config import Settings
 from qoemon.counters import Counters
-from qoemon.daemon.assembly import make_keeper, make_sources, tracker_options
+from qoemon.daemon.assembly import engine_options, make_keeper, make_sources
 from qoemon.daemon.supervisor import Supervisor
 from qoemon.daemon.watchman import Watchman
 from qoemon.engine import Engine
+from qoemon.engine.queue import STEP_SECONDS
 from qoemon.errors import UserError
 from qoemon.export import whois
 from qoemon.export.api import make_app
@@ -28,17 +28,18 @@ from qoemon.export.fleet import Fleet
 from qoemon.export.status import Status
 from qoemon.history.api import add_routes
 from qoemon.http import serving
+from qoemon.inputs import Stalled
 from qoemon.notices import Notices
 from qoemon.pictures.live import LivePictures
-from qoemon.scoring.narx import Narx
+from qoemon.scoring.scorer import Scorer
 from qoemon.sources.base import Inlet
-from qoemon.tracking.windows import GRACE_SECONDS
 
 DEAF_SECONDS = 30.0
 """A source that has been down this long makes the daemon unhealthy, and not only unready."""
 _INPUT_LAG_SECONDS = 0.2
 """Sources hand over in batches, so the engine's time runs this far behind."""
-_TICK_PHASE_SECONDS = GRACE_SECONDS + _INPUT_LAG_SECONDS + 0.01
+_BUSY_SECONDS = 0.01
+"""The engine works this long at a stretch, and then the sources and the scrape port may."""
 _STALL_SECONDS = 2.0
 log = logging.getLogger("qoemon")
 
@@ -48,11 +49,11 @@ class Daemon:
         self._settings = settings
         counters, budget = Counters(), settings.picture_budget_cores
         self._pictures = LivePictures(budget, settings.picture_model, counters) if budget else None
-        narx = Narx(settings.narx_model)
+        scorer = Scorer(settings.narx_model)
         self.history = make_keeper(settings, clock := Clock())
-        options = tracker_options(settings, self.history.id_key)
-        self._engine = Engine(narx, options, counters, self._pictures)
-        self.inlet = Inlet(self._engine.tracker, clock, counters, Notices())
+        options = engine_options(settings, self.history.id_key)
+        self._engine = Engine(scorer, options, counters, self._pictures)
+        self.inlet = Inlet(self._engine.take, clock, counters, Notices(), self._engine.watched)
         sources = make_sources(settings, self.inlet, self._pictures)
         if not sources:
             raise UserError("nothing to listen to: set rtp, capture, hep, janus_events or whep")
@@ -103,23 +104,32 @@ class Daemon:
 
     async def _keep_scoring(self) -> None:
         clock, watchman = self.inlet.clock, Watchman(self.status)
-        skipped, bridge = False, Bridge()
+        skipped, watched_at = False, -math.inf
         while True:
-            # Once a second, and just after each window can close. Timers may wake a little early.
-            due = math.ceil(clock.now() + 0.1 - _TICK_PHASE_SECONDS) + _TICK_PHASE_SECONDS
+            # Just after each of the engine's steps can be taken. Timers may wake a little early.
+            step = (
+                math.ceil((clock.now() - _INPUT_LAG_SECONDS + 0.01) / STEP_SECONDS) * STEP_SECONDS
+            )
+            due = step + _INPUT_LAG_SECONDS
             await asyncio.sleep(due - clock.now())
             late = clock.now() - due
             if late > _STALL_SECONDS:
                 log.warning("qoemon did not run for %.0f s", late)
-                self._engine.tracker.stalled(until=clock.now() + 1)
+                self._engine.take(Stalled(step, until=clock.now() + 1))
             # After a hold-up the sources go first, or windows would close without their packets.
             if skipped := late > _INPUT_LAG_SECONDS and not skipped:
                 continue
-            for update in self._engine.advance(due - _INPUT_LAG_SECONDS):
-                self.status.apply(bridged := bridge.update(*update))
-                self.history.apply(bridged)
-                await asyncio.sleep(0.001)  # long enough for the sources' timers to fall due
-            watchman.tick()
+            rested_at = clock.now()
+            for update in self._engine.advance(step):
+                if update.windows or update.ended or update.connections:
+                    self.status.apply(update)
+                    self.history.apply(update)
+                if clock.now() > rested_at + _BUSY_SECONDS:
+                    await asyncio.sleep(0.001)  # long enough for the sources' timers to fall due
+                    rested_at = clock.now()
+            if step >= watched_at + 1:
+                watched_at = step
+                watchman.tick()
 
     def _sources_up(self) -> dict[str, bool]:
         up: dict[str, bool] = {}

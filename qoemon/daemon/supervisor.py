@@ -5,6 +5,7 @@ import logging
 import time
 
 from qoemon.errors import UserError
+from qoemon.inputs import Missed
 from qoemon.sources.base import Inlet, Source, Unavailable
 
 _FIRST_RETRY_SECONDS, _LONGEST_RETRY_SECONDS = 0.25, 5.0
@@ -48,7 +49,7 @@ class Supervisor:
             # What came while it was down is gone, and its gaps are not the calls'.
             now = self._inlet.clock.now()
             down_seconds = time.monotonic() - self.down_since
-            self._inlet.tracker.missed(self.source.name, now - down_seconds, now)
+            self._inlet.take(Missed(now - down_seconds, self.source.name, now))
         self.down_since = None
         self._inlet.notices.set(self._notice_key, None)
         self.tried.set()

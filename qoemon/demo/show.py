@@ -11,7 +11,7 @@ from qoemon.export.board import Board
 from qoemon.export.records import records
 from qoemon.scoring.grades import GOOD_FROM
 from qoemon.text import figure
-from qoemon.tracking.windows import WINDOW_SECONDS
+from qoemon.windows import WINDOW_SECONDS
 
 BAD_LOSS_RATIO = 0.08
 _FIRST_GOOD_SECONDS, _GOOD_SECONDS = 12.0, 35.0

@@ -1,24 +1,27 @@
 """What a source is, and what it is given."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from typing import Protocol
 
 import numpy as np
 
 from qoemon.clock import Clock
 from qoemon.counters import Counters
+from qoemon.inputs import Input
 from qoemon.notices import Notices
-from qoemon.tracking.tracker import Tracker
+from qoemon.pictures.feed import Watched
 from qoemon.wire.columns import Floats
 
 
 @dataclass(frozen=True, slots=True)
 class Inlet:
-    tracker: Tracker
+    take: Callable[[Input], None]
     clock: Clock
     counters: Counters
     notices: Notices
+    watched: Mapping[str, Watched] = field(default_factory=dict)
+    """By a `Described.stream` or an `Origin.viewer`."""
 
     def arrival_times(self, stamps: Floats, earliest: float) -> Floats:
         """The kernel's wall-clock stamps on the engine's clock, never stepping back."""
@@ -37,7 +40,7 @@ class Source(Protocol):
         """A fixed word: the `source` label."""
 
     async def run(self, listening: Callable[[], None]) -> None:
-        """Feeds the tracker until cancelled, and calls `listening` once it can hear.
+        """Feeds the engine until cancelled, and calls `listening` once it can hear.
 
         A `UserError` before the first `listening` stops the daemon. After any other failure
         `run` is called again.

@@ -10,10 +10,10 @@ from dataclasses import replace
 import ifaddr
 
 from qoemon.errors import UserError
+from qoemon.inputs import GatewayHosts, Missed, Origin, Traffic
 from qoemon.sources.base import Inlet, Unavailable
 from qoemon.sources.packet_filter import SnapLength
 from qoemon.sources.ring import BLOCK_SECONDS, Ring
-from qoemon.tracking.origin import Origin
 from qoemon.wire.datagrams import Datagrams, host_number
 from qoemon.wire.dissect import Dissector
 from qoemon.wire.frames import Frames
@@ -48,11 +48,11 @@ class Capture:
                 self._check(sock)
                 now = inlet.clock.now()
                 if now >= hosts_due:
-                    inlet.tracker.add_gateway_hosts(_local_hosts())
+                    inlet.take(GatewayHosts(now, frozenset(_local_hosts())))
                     hosts_due = now + _ADDRESS_SECONDS
                 if drops := ring.take_drops():
                     inlet.counters.drops["ring_overflow"] += drops
-                    inlet.tracker.missed(self.name, self._heard_until, now)
+                    inlet.take(Missed(self._heard_until, self.name, now))
                 frames, size = ring.take()
                 datagrams = self._datagrams(frames)
                 if now >= ports_due:
@@ -60,7 +60,7 @@ class Capture:
                     inlet.counters.rejects.update(self._dissector.take_unread()[0])
                 snap.follow(size, ports, now)
                 inlet.counters.inputs[self.name] += len(datagrams)
-                inlet.tracker.add_datagrams(datagrams, CAPTURE)
+                inlet.take(Traffic(CAPTURE, datagrams))
                 behind = len(frames) and inlet.clock.now() - self._heard_until > 2 * BLOCK_SECONDS
                 await asyncio.sleep(0 if behind else BLOCK_SECONDS)
 

@@ -6,9 +6,11 @@ import socket
 from collections.abc import Callable
 
 from qoemon.address import Address
+from qoemon.dialects.hep import HEP
+from qoemon.inputs import Traffic
 from qoemon.sources.base import Inlet
 from qoemon.sources.receiver import batches
-from qoemon.tracking.hep_intake import HEP
+from qoemon.wire.datagrams import Datagrams, Flow
 from qoemon.wire.hep import split_frames
 
 MOST_CONNECTIONS = 256
@@ -34,8 +36,7 @@ class HepPort:
             try:
                 listening()
                 async for datagrams in batches(udp, self.name, self._inlet):
-                    for frame, time in datagrams.timed_payloads():
-                        self._inlet.tracker.add_hep(frame, time)
+                    self._inlet.take(Traffic(HEP, datagrams))
             finally:
                 server.close()
                 for connection in self._connections:
@@ -60,8 +61,8 @@ class HepPort:
             while received := await reader.read(1 << 16):
                 frames, rest = split_frames(begun + received)
                 inlet.counters.inputs[self.name] += len(frames)
-                for frame in frames:
-                    inlet.tracker.add_hep(frame, inlet.clock.now())
+                times = [inlet.clock.now()] * len(frames)
+                inlet.take(Traffic(HEP, Datagrams.of(times, frames, [Flow()], [0] * len(frames))))
                 if rest is None:  # TCP has no way back to the start of a frame
                     inlet.counters.rejects["hep_malformed"] += 1
                     return

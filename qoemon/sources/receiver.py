@@ -6,6 +6,7 @@ import socket
 import struct
 from collections.abc import AsyncIterator
 
+from qoemon.inputs import Missed
 from qoemon.sources.base import Inlet
 from qoemon.sources.messages import MOST_AT_ONCE, MessageReader
 from qoemon.wire.datagrams import Datagrams
@@ -55,7 +56,7 @@ async def batches(sock: socket.socket, source: str, inlet: Inlet) -> AsyncIterat
         now = inlet.clock.now()
         if (drops := kernel_drops(sock)) != drops_known:
             inlet.counters.drops["socket_overflow"] += (drops - drops_known) % 2**32
-            inlet.tracker.missed(source, datagrams.time.item(0), now)
+            inlet.take(Missed(datagrams.time.item(0), source, now))
         drops_known, emptied_at = drops, now if empty else emptied_at
         inlet.counters.inputs[source] += len(datagrams)
         yield datagrams

@@ -4,9 +4,9 @@ import socket
 from collections.abc import Callable
 
 from qoemon.address import Address
+from qoemon.inputs import Origin, Traffic
 from qoemon.sources.base import Inlet
 from qoemon.sources.receiver import batches
-from qoemon.tracking.origin import Origin
 
 MIRROR = Origin("udp", addressed=False)
 
@@ -22,4 +22,4 @@ class MirrorPort:
         with self._address.bind(socket.SOCK_DGRAM, "RTP") as sock:
             listening()
             async for datagrams in batches(sock, self.name, self._inlet):
-                self._inlet.tracker.add_datagrams(datagrams, MIRROR)
+                self._inlet.take(Traffic(MIRROR, datagrams))

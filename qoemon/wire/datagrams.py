@@ -105,9 +105,9 @@ class Datagrams(Columns):
 
     def flow(self, row: int) -> Flow:
         return Flow(
-            _host(self.source_high.item(row), self.source_low.item(row)),
+            host_of_halves(self.source_high.item(row), self.source_low.item(row)),
             self.source_port.item(row),
-            _host(self.destination_high.item(row), self.destination_low.item(row)),
+            host_of_halves(self.destination_high.item(row), self.destination_low.item(row)),
             self.destination_port.item(row),
         )
 
@@ -130,5 +130,5 @@ class Datagrams(Columns):
         )
 
 
-def _host(high: int, low: int) -> int:
+def host_of_halves(high: int, low: int) -> int:
     return (high & _LOW_64) << 64 | low & _LOW_64

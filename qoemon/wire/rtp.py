@@ -7,29 +7,43 @@
 |  if X: profile                |  extension length in words    |
 """
 
-from dataclasses import dataclass, replace
-from typing import Self
+from dataclasses import dataclass
+from enum import IntEnum
 
 import numpy as np
 
-from qoemon.wire.columns import Columns, Flags, Ints, gather, read
+from qoemon.native import ByteView, IntTable, IntView, be16, be32, u8
+from qoemon.wire.columns import Bytes, Columns, Flags, Floats, Ints
 from qoemon.wire.datagrams import Datagrams
+from qoemon.wire.demux import Content
 
-# SRTP hides the count of padding, but WebRTC's probes have one of two lengths, plus the tag.
-_FILLER_SIZES = [padding + tag for padding in (224, 255) for tag in (0, 4, 10, 16)]
+# SRTP hides the count of padding, but probes have 224 or 255 bytes of it, and then the tag.
+_SMALLEST_FILLER, _LARGEST_FILLER = 224, 255 + 32
+
+
+class Rtp(IntEnum):
+    """The columns of a table of headers. See `RtpPackets`."""
+
+    SSRC = 0
+    """-1 if the header does not fit the packet."""
+    SEQUENCE = 1
+    TIMESTAMP = 2
+    MARKER_AND_TYPE = 3
+    FILLER = 4
+    """1 if it seems to be all padding, which senders use to probe for bandwidth."""
+    OFFSET = 5
+    SIZE = 6
+    CAPTURED = 7
 
 
 @dataclass(slots=True)
 class RtpPackets(Columns):
-    datagram: Ints
-    """The row of the batch of datagrams that held the packet."""
-    ssrc: Ints
     sequence: Ints
     timestamp: Ints
     payload_type: Ints
     marker: Flags
-    filler: Flags
-    """It seems to be all padding, which senders use to probe for bandwidth."""
+    keyframe: Flags
+    """It shows its frame to be a keyframe."""
     payload_offset: Ints
     """Where the payload starts in `data`."""
     payload_size: Ints
@@ -41,44 +55,63 @@ class RtpPackets(Columns):
         start = self.payload_offset[row]
         return self.data[start : start + self.payload_captured[row]].tobytes()
 
-    def copy(self) -> Self:
-        """The same rows in a buffer of their own."""
-        data, offset = gather(self.data, self.payload_offset, self.payload_captured)
-        return replace(self, data=data, payload_offset=offset)
 
-
-def parse_rtp(datagrams: Datagrams) -> RtpPackets:
-    """The packets among these datagrams whose headers fit their lengths."""
-    data, start = datagrams.data, datagrams.offset
-    words = read(data, start, 8)
-    header = 12 + (words >> 56 & 15) * 4
-
-    # A header extension is skipped by its length, whatever it holds.
-    rows = np.flatnonzero(words >> 60 & 1)
-    visible = header[rows] + 4 <= datagrams.captured[rows]
-    header[rows] += 4 + 4 * read(data, start[rows] + header[rows] + 2, 2) * visible
-
-    size = datagrams.size - header
-    valid = (size >= 0) & (datagrams.captured >= 12)
-    filler = words >> 61 & 1 == 1
-    if len(rows := np.flatnonzero(filler)):
-        whole = datagrams.captured[rows] == datagrams.size[rows]
-        padding = read(data, start[rows] + datagrams.size[rows] - 1, 1) * whole
-        filler[rows] = np.isin(size[rows], _FILLER_SIZES) | (padding == size[rows])
-        # Under SRTP the last byte is part of the tag, so a count that cannot be is not a fault.
-        size[rows] -= padding * (padding <= size[rows])
-
+def packets_of(data: Bytes, time: Floats, headers: Ints, keyframe: Flags) -> RtpPackets:
+    _, sequence, timestamp, second, _, offset, size, captured = headers.T
     return RtpPackets(
-        data=data,
-        time=datagrams.time,
-        datagram=np.arange(len(datagrams)),
-        ssrc=read(data, start + 8, 4),
-        sequence=words >> 32 & 0xFFFF,
-        timestamp=words & 0xFFFFFFFF,
-        payload_type=words >> 48 & 127,
-        marker=words >> 55 & 1 == 1,
-        filler=filler,
-        payload_offset=start + header,
-        payload_size=size,
-        payload_captured=np.maximum(np.minimum(size, datagrams.captured - header), 0),
-    ).select(valid)
+        data,
+        time,
+        sequence,
+        timestamp,
+        second & 127,
+        second > 127,
+        keyframe,
+        offset,
+        size,
+        captured,
+    )
+
+
+def parse_rtp(datagrams: Datagrams, content: IntView) -> Ints:
+    """A row for each datagram. Only those whose `content` is RTP are written."""
+    table = np.empty((len(datagrams), len(Rtp)), np.int64)
+    headers: IntTable = table
+    data: ByteView = datagrams.data
+    offset: IntView = datagrams.offset
+    size: IntView = datagrams.size
+    captured: IntView = datagrams.captured
+    for row in range(len(content)):
+        if content[row] == Content.RTP:
+            _read_header(headers, row, data, offset[row], size[row], captured[row])
+    return table
+
+
+def _read_header(
+    headers: IntTable, row: int, data: ByteView, start: int, size: int, captured: int
+) -> None:
+    headers[row, Rtp.SSRC] = -1
+    if captured < 12:
+        return
+    first = u8(data, start)
+    length = 12 + 4 * (first & 15)
+    # A header extension is skipped by its length, whatever it holds.
+    if first & 0x10:
+        length += 4 + (4 * be16(data, start + length + 2) if length + 4 <= captured else 0)
+    payload = size - length
+    if payload < 0:
+        return
+    filler = False
+    if first & 0x20:
+        padding = u8(data, start + size - 1) if captured == size else 0
+        filler = padding == payload or _SMALLEST_FILLER <= payload <= _LARGEST_FILLER
+        # Under SRTP the last byte is part of the tag, so a count that cannot be is not a fault.
+        if padding <= payload:
+            payload -= padding
+    headers[row, Rtp.SSRC] = be32(data, start + 8)
+    headers[row, Rtp.SEQUENCE] = be16(data, start + 2)
+    headers[row, Rtp.TIMESTAMP] = be32(data, start + 4)
+    headers[row, Rtp.MARKER_AND_TYPE] = u8(data, start + 1)
+    headers[row, Rtp.FILLER] = filler
+    headers[row, Rtp.OFFSET] = start + length
+    headers[row, Rtp.SIZE] = payload
+    headers[row, Rtp.CAPTURED] = max(min(payload, captured - length), 0)

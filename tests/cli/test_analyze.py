@@ -5,8 +5,8 @@ import pty
 import subprocess
 
 import pytest
-
 from qoemon.scoring.features import FEATURE_NAMES
+
 from tests.support import packets
 from tests.support.calls import T0, audio, traffic, video
 from tests.support.daemon import QOEMON, analyze, qoemon

@@ -2,8 +2,8 @@
 
 import numpy as np
 import pytest
-
 from qoemon.scoring.emodel import audio_mos
+
 from tests.support.calls import T0, audio, in_order, replay, traffic, video
 
 EVIDENCE = ["packets", "reports", "receiver-reports", "both"]

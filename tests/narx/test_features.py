@@ -2,8 +2,8 @@
 
 import numpy as np
 import pytest
-
 from qoemon.scoring.features import FEATURE_NAMES
+
 from qoemon.training.narx.runs import replay_calls
 from qoemon.training.narx.traffic import Call, audio_track, video_track
 from tests.support.calls import audio, replay, traffic, video

@@ -5,11 +5,11 @@ import json
 import numpy as np
 import onnx
 import pytest
+from qoemon.scoring.features import FEATURE_NAMES
+from qoemon.scoring.narx import Narx
 
 from qoemon.errors import UserError
 from qoemon.runtime import SHIPPED_MODELS
-from qoemon.scoring.features import FEATURE_NAMES
-from qoemon.scoring.narx import Narx
 from qoemon.training.narx.model_file import Trained, model_bytes, read_trained
 from qoemon.training.narx.network import CEILING, SCALE, ClosedLoop, Parameters, bounds
 

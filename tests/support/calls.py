@@ -7,12 +7,12 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from qoemon.counters import Counters
-from qoemon.engine import Engine
-from qoemon.scoring.narx import Narx
+from qoemon.engine import Engine, Options
+from qoemon.inputs import Origin, Traffic
+from qoemon.scoring.scorer import Scorer
 from qoemon.simulate import T0
 from qoemon.simulate.media import packetise
-from qoemon.tracking.origin import Origin
-from qoemon.tracking.tracker import TrackerOptions
+from qoemon.windows import KINDS, NO_MEDIA
 from qoemon.wire.datagrams import Datagrams, Flow, host_number
 from tests.support import packets
 from tests.support.packets import Datagram
@@ -189,6 +189,29 @@ def batch(datagrams):
     return Datagrams.of([d.time for d in datagrams], [d.payload for d in datagrams], flows, rows)
 
 
+class Fields:
+    """One row of `Windows`, by attribute: `score.mos`, `score.video.packets_lost`."""
+
+    def __init__(self, windows, place, prefix=""):
+        self._windows, self._place, self._prefix = windows, place, prefix
+
+    def __getattr__(self, name):
+        if name in ("video", "audio", "features", "costs"):
+            absent = name in KINDS and not self._windows[f"{name}.present"][self._place]
+            return None if absent else Fields(self._windows, self._place, f"{name}.")
+        value = self._windows[self._prefix + name].item(self._place)
+        return None if value != value else value
+
+
+class Score(Fields):
+    def __init__(self, windows, place):
+        super().__init__(windows, place)
+        stream = windows.streams[place]
+        self.stream, self.identity, self.call = stream.id, stream.identity, stream.call
+        self.sender, self.receiver = stream.sender, stream.receiver
+        self.upstream = stream.upstream and stream.upstream.id
+
+
 @dataclass
 class Replay:
     """An engine, with all that it has put out. Windows with no media at all are left out."""
@@ -201,16 +224,19 @@ class Replay:
     @classmethod
     def start(cls, pictures=None, **options):
         counters = Counters()
-        return cls(Engine(Narx(), TrackerOptions(**options), counters, pictures), counters)
+        return cls(Engine(Scorer(None), Options(**options), counters, pictures), counters)
 
     def take(self, updates):
-        for update in updates:
-            self.ended += update.ended
-            self.scores += [score for score in update.scores if not score.window.silent]
+        for ended, windows, _ in updates:
+            self.ended += [stream.id for stream in ended]
+            places = np.flatnonzero(windows["problem"] != NO_MEDIA).tolist() if windows else []
+            self.scores += [Score(windows, place) for place in places]
         return self
 
     def feed(self, datagrams, origin=CAPTURE):
-        return self.take(self.engine.replay(batch(datagrams), origin))
+        """Takes `Datagrams`, or a list of `Datagram`."""
+        datagrams = batch(datagrams) if isinstance(datagrams, list) else datagrams
+        return self.take(self.engine.replay(Traffic(origin, datagrams)))
 
     def finish(self):
         return self.take(self.engine.finish())
@@ -219,7 +245,7 @@ class Replay:
     def streams(self):
         found = {}
         for score in self.scores:
-            found.setdefault(score.window.stream, []).append(score)
+            found.setdefault(score.stream, []).append(score)
         return list(found.values())
 
     @property
@@ -227,7 +253,7 @@ class Replay:
         return [score.mos for score in self.scores if score.mos is not None]
 
     def lost(self, kind):
-        tracks = (getattr(score.window, kind) for score in self.scores)
+        tracks = (getattr(score, kind) for score in self.scores)
         return sum(track.packets_lost or 0 for track in tracks if track)
 
 

@@ -8,20 +8,20 @@ import random
 import struct
 
 import numpy as np
+from qoemon.scoring.narx import Narx
+from qoemon.tracking.tracker import TrackerOptions
+from qoemon.wire.rtcp_json import parse_rtcp_json
 
 from qoemon.analysis import analyze
 from qoemon.counters import Counters
 from qoemon.engine import Engine
 from qoemon.errors import UserError
 from qoemon.pictures.depacketise import depacketise
-from qoemon.scoring.narx import Narx
 from qoemon.sources.file import CaptureFile
-from qoemon.tracking.tracker import TrackerOptions
 from qoemon.wire.hep import parse_hep, split_frames
 from qoemon.wire.janus import parse_events
 from qoemon.wire.rejected import Rejected
 from qoemon.wire.rtcp import parse_rtcp
-from qoemon.wire.rtcp_json import parse_rtcp_json
 from qoemon.wire.sdp import parse_sip
 from qoemon.wire.video_payload import VIDEO_CODECS, keyframe_packets, sniff_codec
 from tests.gateways.events import Monitor, medium, meeting

@@ -2,11 +2,11 @@ import json
 import zlib
 
 import pytest
+from qoemon.wire.rtcp_json import parse_rtcp_json
 
 from qoemon.wire.datagrams import Flow, host_number
 from qoemon.wire.hep import parse_hep, split_frames
 from qoemon.wire.rejected import Rejected
-from qoemon.wire.rtcp_json import parse_rtcp_json
 from qoemon.wire.sdp import Format, parse_sdp, parse_sip
 from tests.support import packets
 

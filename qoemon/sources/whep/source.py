@@ -8,12 +8,14 @@ from collections.abc import Callable
 
 from yarl import URL
 
+from qoemon.inputs import HungUp, Missed, Negotiated, Origin, Traffic
+from qoemon.pictures.feed import UNREADABLE
+from qoemon.pictures.interface import PictureReading
 from qoemon.sources.base import Inlet
 from qoemon.sources.keyframes import KeyframeNeed
 from qoemon.sources.remote import FAREWELL_SECONDS, RemoteFault, remote
 from qoemon.sources.whep.signalling import LARGEST_ANSWER, Signalling
 from qoemon.sources.whep.viewer import Viewer
-from qoemon.tracking.origin import Origin, Owner
 
 FIRST_RETRY_SECONDS, LONGEST_RETRY_SECONDS = 1.0, 30.0
 LONGEST_ASKED_WAIT_SECONDS = 600.0
@@ -61,17 +63,17 @@ class Whep:
     async def _attend(self, signalling: Signalling) -> None:
         inlet, viewer = self._inlet, Viewer(self._inlet.clock)
         key, name = f"{self._number}/{next(self._attempts)}", f"{self._url.host}{self._url.path}"
-        origin = Origin(self.name, addressed=False, owner=Owner(key, "downlink", name=name))
+        origin = Origin(self.name, addressed=False, viewer=key, name=name)
         try:
             answer, is_offer = await signalling.offer(await viewer.offer())
             if is_offer:
                 await signalling.answer(await viewer.answer(answer))
             else:
                 await viewer.accept(answer)
-            inlet.tracker.add_sdp(answer, inlet.clock.now())
+            inlet.take(Negotiated(inlet.clock.now(), answer))
             await self._watch(viewer, origin)
         finally:
-            inlet.tracker.end_owner(origin, inlet.clock.now())
+            inlet.take(HungUp(inlet.clock.now(), origin))
             leaving = asyncio.create_task(_leave(signalling, viewer))
             try:
                 await asyncio.shield(leaving)
@@ -88,17 +90,20 @@ class Whep:
             inlet.counters.drops["socket_overflow"] += drops
             # Packets are timed as they are read, so after a stall their times are wrong.
             if drops or now - before > _STALL_SECONDS:
-                inlet.tracker.missed(self.name, before, now)
+                inlet.take(Missed(before, self.name, now))
                 began = now
             datagrams = viewer.take()
             inlet.counters.inputs[self.name] += len(datagrams)
-            inlet.tracker.add_datagrams(datagrams, origin)
+            inlet.take(Traffic(origin, datagrams))
             if viewer.is_closed:
                 raise RemoteFault("the connection ended")
             if viewer.media_at >= before:
                 self._say(None)
             if viewer.has_video:
-                pictures = inlet.tracker.pictures_of(origin) if self._wants_pictures else []
+                watched = inlet.watched.get(origin.viewer or "")
+                # Until its codec is known, it may be waiting for a first keyframe too.
+                picture = watched.picture if watched else PictureReading(UNREADABLE)
+                pictures = [picture] if self._wants_pictures else []
                 if keyframe.is_due(now, pictures, viewer.damaged_at):
                     await viewer.ask_for_keyframe()
         raise RemoteFault(

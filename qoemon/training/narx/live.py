@@ -5,13 +5,13 @@ from itertools import compress
 
 import numpy as np
 
-from qoemon.tracking.windows import Evidence
 from qoemon.training.narx.fit import FULL_MEMORY, Memory, Sums, Target, fit
 from qoemon.training.narx.inrs import Inrs
 from qoemon.training.narx.peers import PEERS, PeerScores, refit
 from qoemon.training.narx.priors import priors
 from qoemon.training.narx.rated_clips import Replay, replay_clips
 from qoemon.training.narx.runs import EVIDENCE
+from qoemon.windows import Evidence
 from qoemon.wire.columns import Flags, Floats
 
 _TEST_REPLAYS = 10

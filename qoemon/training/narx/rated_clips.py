@@ -5,10 +5,10 @@ from typing import NamedTuple
 import numpy as np
 
 from qoemon.errors import UserError
-from qoemon.tracking.windows import WINDOW_SECONDS, Evidence
 from qoemon.training.narx.fit import Target
 from qoemon.training.narx.inrs import Inrs, call_of
 from qoemon.training.narx.runs import EVIDENCE, replay_calls
+from qoemon.windows import WINDOW_SECONDS, Evidence
 from qoemon.wire.columns import Floats
 
 _TRAINING_REPLAYS = 4

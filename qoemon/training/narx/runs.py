@@ -12,8 +12,8 @@ from qoemon.scoring.per_object import usable_tracks
 from qoemon.sources.file import Batch
 from qoemon.tracking.origin import Origin
 from qoemon.tracking.tracker import Tracker, TrackerOptions
-from qoemon.tracking.windows import Evidence, StreamWindow
 from qoemon.training.narx.traffic import EPOCH, Call, call_of_ssrc, rtcp_reports, rtp_headers
+from qoemon.windows import Evidence, StreamWindow
 from qoemon.wire.columns import Floats
 
 EVIDENCE: tuple[Evidence, ...] = ("packets", "reports")

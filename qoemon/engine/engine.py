@@ -1,0 +1,148 @@
+"""Moves time on: takes each step's inputs, and closes and scores the windows that are complete."""
+
+import math
+from collections.abc import Iterator
+from operator import attrgetter
+
+import numpy as np
+
+from qoemon.blame import Blame
+from qoemon.counters import Counters
+from qoemon.engine.queue import STEP_SECONDS, Piece, Queue
+from qoemon.engine.tracker import Options, Tracker
+from qoemon.experience.columns import Experience
+from qoemon.inputs import Input, Missed, Readings, Traffic
+from qoemon.ledger import Bundle, Closed, earliest_end, waiting_calls
+from qoemon.pictures.interface import Pictures
+from qoemon.scoring.scorer import Scorer
+from qoemon.windows import GRACE_SECONDS, WINDOW_SECONDS, Update, Windows
+from qoemon.wire.demux import demultiplex
+
+BATCH_STREAMS = 2000
+"""Windows come in batches of about this many, so that a daemon can read its sockets between."""
+_PAUSE = Update([])
+_NUMBERS = ("row", "upstream", "call", "sender", "receiver")
+
+
+class Engine:
+    def __init__(
+        self,
+        scorer: Scorer | None,
+        options: Options,
+        counters: Counters,
+        pictures: Pictures | None = None,
+    ) -> None:
+        """With no scorer, windows have only what was measured."""
+        self._tracker, self._queue = Tracker(options, counters, pictures), Queue()
+        self._experience, self._scorer, self._blame = Experience(), scorer, Blame()
+        self._time = -math.inf
+        """All input from before this has been taken."""
+        self.watched = self._tracker.feed.watched
+
+    def take(self, item: Input) -> None:
+        """Queues an input. `advance` reads it when its time has come."""
+        if isinstance(item, Traffic):
+            if len(item.datagrams):
+                self._queue.add_traffic(Piece(item.origin, *demultiplex(item.datagrams)))
+        elif isinstance(item, Missed):
+            self._tracker.missed(item)
+        elif not isinstance(item, Readings) or len(item.time):
+            self._queue.add(item)
+
+    def advance(self, now: float) -> Iterator[Update]:
+        """Scores the windows that are complete by now. Input may be taken between updates.
+
+        An update with nothing in it is a pause in long work.
+        """
+        tracker = self._tracker
+        while True:
+            # Nothing happens between one input and the next, but for a tick each second.
+            first = max(self._queue.next_time(), self._time)
+            tick = (
+                math.floor(self._time - GRACE_SECONDS) + 1 + GRACE_SECONDS
+                if tracker.busy
+                else math.inf
+            )
+            step = (first // STEP_SECONDS + 1) * STEP_SECONDS if first < math.inf else first
+            time = min(step, tick)
+            if time > now or time == math.inf:
+                return
+            self._time = time
+            yield from self._step(time)
+            if time % 1 == GRACE_SECONDS:
+                yield from self._tick(time)
+
+    def replay(self, item: Input) -> Iterator[Update]:
+        """Takes a recorded input, whose own time is the clock."""
+        self.take(item)
+        times = item.datagrams.time if isinstance(item, Traffic) else item.time
+        return self.advance(np.max(times, initial=-math.inf))
+
+    def finish(self) -> Iterator[Update]:
+        """Scores what is left and ends every stream. Time may then start anywhere."""
+        self._tracker.keeps_idle = False
+        yield from self.advance(math.inf)
+        self._time, self._tracker.keeps_idle = -math.inf, True
+        self._queue.restart()
+
+    def _step(self, time: float) -> Iterator[Update]:
+        for count, item in enumerate(self._queue.others_before(time), 1):
+            self._tracker.take(item)
+            if count % 500 == 0:
+                yield _PAUSE
+        pieces = list(self._queue.traffic_before(time))
+        for take in (self._tracker.take_messages, self._tracker.take_media):
+            for piece in pieces:
+                take(piece)
+                yield _PAUSE
+
+    def _tick(self, now: float) -> Iterator[Update]:
+        tracker, streams = self._tracker, self._tracker.streams
+        yield from (_PAUSE for _ in streams.settle(now))
+        bundles = list(streams.live)
+        end = earliest_end(bundles)
+        while end + GRACE_SECONDS <= now:
+            yield from (_PAUSE for _ in streams.introduce(bundles, end))
+            due, waiting = waiting_calls(bundles, end, now)
+            yield _PAUSE
+            for batch in _batches([bundle for bundle in due if bundle.call not in waiting]):
+                yield self._update(self._windows(batch, end, now))
+            end += WINDOW_SECONDS
+        if now % WINDOW_SECONDS == GRACE_SECONDS:
+            yield from (_PAUSE for _ in tracker.expire(now))
+        yield self._update(None)
+
+    def _update(self, windows: Windows | None) -> Update:
+        connections, self._tracker.connections = tuple(self._tracker.connections), []
+        return Update(self._tracker.streams.take_ended(), windows, connections)
+
+    def _windows(self, bundles: list[Bundle], end: float, now: float) -> Windows:
+        closed = Closed(bundles, end, now, self._tracker.dropped_in(end))
+        *numbers, fresh, screen = closed.numbers
+        columns = dict(zip(_NUMBERS, numbers, strict=True))
+        columns |= {
+            "end": np.full(len(bundles), end),
+            "fresh": fresh > 0,
+            "video.screen": screen > 0,
+        }
+        for name in ("source", "direction"):
+            columns[name] = np.array(list(map(attrgetter(name), bundles)), object)
+        windows = Windows(list(map(attrgetter("stream"), bundles)), columns)
+        self._experience.add(windows, closed)
+        self._tracker.feed.add(windows, closed)
+        if self._scorer is not None:
+            self._scorer.score(windows)
+            self._blame.add(windows)
+        return windows
+
+
+def _batches(bundles: list[Bundle]) -> Iterator[list[Bundle]]:
+    """Cut only between calls."""
+    bundles.sort(key=attrgetter("call"))
+    start = 0
+    while start < len(bundles):
+        stop = start + BATCH_STREAMS
+        while stop < len(bundles) and bundles[stop].call == bundles[stop - 1].call:
+            stop += 1
+        yield bundles[start:stop]
+        start = stop

@@ -1,0 +1,151 @@
+"""Hands each kind of input to the ledger or to the rooms."""
+
+import hashlib
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from qoemon import inputs
+from qoemon.counters import Counters
+from qoemon.dialects.hep import HEP, open_frames
+from qoemon.engine.queue import Piece
+from qoemon.ledger import Intake, Registry, expired, read_all
+from qoemon.pictures.feed import PictureFeed
+from qoemon.pictures.interface import Pictures
+from qoemon.rooms.descriptions import Descriptions
+from qoemon.rooms.streams import Streams
+from qoemon.windows import GRACE_SECONDS, WINDOW_SECONDS
+from qoemon.wire.datagrams import Datagrams
+from qoemon.wire.demux import Content
+from qoemon.wire.sdp import Format, parse_sdp, parse_sip
+
+_TRACKS_PER_STREAM = 4  # audio, video, the video's retransmissions, and room for layers
+_FORGOTTEN_SECONDS = 600.0
+"""A described track that is neither read nor said to have left is kept this long."""
+_EXPIRED_AT_ONCE = 2000
+
+
+@dataclass(frozen=True, slots=True)
+class Options:
+    max_streams: int = 20_000
+    gateway_hosts: frozenset[int] = frozenset()
+    payload_types: Mapping[int, Format] = field(default_factory=dict)
+    hep_key: bytes | None = None
+    id_key: bytes = b""
+    """Without a secret one, a stream's id would confirm a guess at its addresses."""
+
+
+class Tracker:
+    def __init__(self, options: Options, counters: Counters, pictures: Pictures | None) -> None:
+        self._options, self._counters = options, counters
+        self.registry = Registry(_TRACKS_PER_STREAM * options.max_streams, counters)
+        self._descriptions = Descriptions(options.payload_types, counters)
+        self.streams = Streams(
+            self.registry, self._descriptions, options.max_streams, options.id_key, counters
+        )
+        self.feed = PictureFeed(pictures, self._descriptions.describe)
+        self.connections: list[inputs.Connection] = []
+        self.keeps_idle = True
+        self._intake = Intake(self.registry, self.feed.sniff)
+        self._missed: dict[str, list[tuple[float, float]]] = {}
+        self._add_gateways(options.gateway_hosts)
+
+    @property
+    def busy(self) -> bool:
+        return bool(self.registry.count or self.connections)
+
+    def take(self, item: inputs.Input) -> None:
+        told = self.streams.told
+        match item:
+            case inputs.Readings():
+                known = told.numbers[item.source]
+                numbers = np.array([known.get(each, 0) for each in item.track.tolist()], np.int64)
+                read_all(self.registry, numbers, item)
+            case inputs.Described():
+                self.streams.describe(item)
+            case inputs.Left(time, source, number):
+                if (track := told.track(source, number)) is not None:
+                    track.ended, track.heard_at = True, min(track.heard_at, time)
+            case inputs.Forwarded():
+                told.forward(item)
+            case inputs.Connection():
+                self.connections.append(item)
+            case inputs.Negotiated(time, sdp):
+                self._descriptions.add(parse_sdp(sdp), None, time)
+            case inputs.HungUp(time, origin):
+                for track in filter(None, self.registry.tracks):
+                    if track.origin == origin:
+                        track.heard_at, track.ended = min(track.last_heard(), time), True
+            case inputs.GatewayHosts(_, hosts):
+                self._add_gateways(hosts)
+            case inputs.Stalled(_, until):
+                self._intake.reports.untimed_until = until
+
+    def missed(self, item: inputs.Missed) -> None:
+        # A gap shows only when the packet after it arrives.
+        spans = self._missed.setdefault(item.source, [])
+        if spans and spans[-1][0] <= item.time <= spans[-1][1] + WINDOW_SECONDS:
+            spans[-1] = spans[-1][0], max(spans[-1][1], item.until + 1)
+        else:
+            spans[:] = [*spans[-7:], (item.time, item.until + 1)]
+
+    def dropped_in(self, end: float) -> set[str]:
+        """The sources of which qoemon itself missed input in the window that ends then."""
+        return {
+            source
+            for source, spans in self._missed.items()
+            if any(since - GRACE_SECONDS < end < until + WINDOW_SECONDS for since, until in spans)
+        }
+
+    def _add_gateways(self, hosts: frozenset[int]) -> None:
+        halves = np.array([(host >> 64, host % 2**64) for host in hosts], np.uint64).view(np.int64)
+        self.streams.add_gateways([self.registry.host(*each) for each in halves.tolist()])
+
+    def take_messages(self, piece: Piece) -> None:
+        """Takes SIP and HEP. A step's SDP goes before the media that it describes."""
+        counts = np.bincount(piece.content, minlength=len(Content))
+        if counts[Content.OTHER]:
+            self._counters.rejects["not_rtp_or_rtcp"] += counts.item(Content.OTHER)
+        if counts[Content.SIP]:
+            for each in piece.datagrams.select(piece.content == Content.SIP).timed_payloads():
+                self._take_sip(*each)
+        if counts[Content.HEP]:
+            self._take_hep(piece.datagrams.select(piece.content == Content.HEP))
+
+    def _take_sip(self, message: bytes, time: float) -> None:
+        call_id, sections = parse_sip(message)
+        self._descriptions.add(sections, call_id, time)
+
+    def _take_hep(self, frames: Datagrams) -> None:
+        rtcp, notes, sip = open_frames(frames, self._options.hep_key, self._counters)
+        for each in sip:
+            self._take_sip(*each)
+        self._intake.take(HEP, self._scope(HEP), rtcp, np.full(len(rtcp), Content.RTCP), notes)
+
+    def take_media(self, piece: Piece) -> None:
+        intake, origin = self._intake, piece.origin
+        intake.blind_from, intake.blind_until = self._missed.get(origin.source, [(math.inf, 0)])[-1]
+        headers = intake.take(origin, self._scope(origin), piece.datagrams, piece.content, None)
+        self.feed.feed(piece.datagrams, headers, intake.decoded, self.registry.tracks)
+
+    def _scope(self, origin: inputs.Origin) -> int:
+        """Within which an SSRC means one track. The key keeps a sender from aiming at a hash."""
+        name = f"{origin.source}/{origin.viewer}".encode()
+        return int.from_bytes(
+            hashlib.blake2b(name, digest_size=7, key=self._options.id_key).digest()
+        )
+
+    def expire(self, now: float) -> Iterator[None]:
+        self._descriptions.expire(now)
+        self.streams.retry_refused()
+        kept_seconds = _FORGOTTEN_SECONDS if self.keeps_idle else 15
+        for count, track in enumerate(expired(self.registry.tracks, now), 1):
+            if track.told and not track.ended and now - track.heard_at < kept_seconds:
+                self.streams.detach(track)
+            else:
+                self.streams.remove(track)
+            if count % _EXPIRED_AT_ONCE == 0:
+                yield
+        self.feed.tidy()

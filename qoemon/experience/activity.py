@@ -1,0 +1,52 @@
+"""Whether a track's window says enough to be scored. Mute and stillness are not bad quality."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from qoemon.experience.features import rates
+from qoemon.experience.measures import Measures
+from qoemon.windows import STILL_PICTURE, TOO_FEW_PACKETS
+from qoemon.wire.columns import Flags
+
+_FEWEST_SECONDS, _FEWEST_PACKETS = 1.5, 25
+_LEAST_OUTAGE_SECONDS, _LEAST_FROZEN_SECONDS = 0.5, 1.0
+_RESTING_FRAME_RATE, _SLOWEST_FRAME_RATE, _CAMERA_FRAME_RATE = 1.8, 7.0, 15.0
+_FULL_FRAME_RATE = 20.0
+_LOWEST_BITRATE, _LOWEST_STARVED_BITRATE = 30_000.0, 15_000.0
+_LOSSES_OF_CONGESTION = 5
+_JITTER_OF_CONGESTION_SECONDS = 0.15
+
+
+def audio_problem(audio: Measures, problem: NDArray[Any]) -> NDArray[Any]:
+    few = ~((audio.seconds >= _FEWEST_SECONDS) & (audio.expected >= _FEWEST_PACKETS))
+    few &= ~(audio.outage_seconds >= _LEAST_OUTAGE_SECONDS) & np.equal(problem, None)  # type: ignore[call-overload]
+    return np.where(few, TOO_FEW_PACKETS, problem)
+
+
+def is_camera(video: Measures) -> Flags:
+    """Whether it shows the steady flow of frames that only a fault would slow."""
+    return (video.frame_rate >= _CAMERA_FRAME_RATE) & ~(video.idle_frames > 0)
+
+
+def video_problem(
+    video: Measures, problem: NDArray[Any], screen: Flags, was_camera: Flags, limited: Flags
+) -> NDArray[Any]:
+    _, bitrate, frame_rate = rates(video)
+    rests = video.idle_frames > 0
+    slow = (frame_rate < _SLOWEST_FRAME_RATE) | (video.bitrate < _LOWEST_BITRATE)
+    slow |= (rests | screen) & (frame_rate < _FULL_FRAME_RATE)
+    stalled = video.outage_seconds >= _LEAST_OUTAGE_SECONDS
+    stalled |= video.frozen_seconds >= _LEAST_FROZEN_SECONDS
+    # An encoder also slows down under congestion, but then packets are lost or held up.
+    congested = video.placed_lost + video.unplaced_lost >= _LOSSES_OF_CONGESTION
+    congested |= (video.jitter_seconds > _JITTER_OF_CONGESTION_SECONDS) & (video.keyframes >= 0)
+    # A camera that starves keeps an even beat, where a screen rests between its changes.
+    beats = (video.frame_rate >= _RESTING_FRAME_RATE) & (bitrate >= _LOWEST_STARVED_BITRATE)
+    starved = beats & ~rests & ~screen & (was_camera | limited)
+    brief = ~(video.seconds >= _FEWEST_SECONDS)
+    still = slow & ~congested & ~starved & ~brief
+    few = brief | (~(video.expected >= _FEWEST_PACKETS) & ~starved)
+    own = np.where(still, STILL_PICTURE, np.where(few, TOO_FEW_PACKETS, None))  # type: ignore[call-overload]
+    return np.where(np.equal(problem, None) & ~stalled, own, problem)  # type: ignore[call-overload]

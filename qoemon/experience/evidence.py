@@ -1,0 +1,149 @@
+"""Weighs what packets, reports, a gateway and a browser each say of one track of each stream."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from qoemon.experience.counts import from_reports, from_statistics, reading
+from qoemon.experience.measures import Measures, ratio, zeroed
+from qoemon.experience.packets import from_packets, loss_behind_feedback
+from qoemon.inputs import Reading
+from qoemon.ledger import BY_BROWSER, BY_GATEWAY, BY_PACKETS, BY_REPORTS, Counted, Seen
+from qoemon.windows import (
+    INPUT_DROPPED,
+    NO_MEDIA,
+    NO_RECEIVER_REPORTS,
+    UNSEEN_DOWNLINK,
+    WINDOW_SECONDS,
+)
+from qoemon.wire.columns import Flags, Floats, Ints
+
+
+@dataclass(slots=True)
+class Weighed:
+    present: Flags
+    best: Measures
+    seen: Measures
+    """By the gateway's side alone."""
+    by_packets: Flags
+    by_browser: Flags
+    problem: NDArray[Any]
+    """Why nothing is known of the track's loss, if nothing is."""
+
+
+def weigh(
+    tables: dict[int, Floats], video: bool, uplink: Flags, downlink: Flags, upstream: Ints
+) -> Weighed:
+    """`upstream` has the place of each stream's upstream, or -1."""
+    count = len(uplink)
+    present, by_packets, by_browser, unseen = np.zeros((4, count), np.bool_)
+    problem, best = np.full(count, NO_MEDIA, object), Measures.of(count)
+    ssrc = np.full(count, np.nan)
+    for way, table in sorted(tables.items(), reverse=True):
+        present |= table[:, 0] > 0
+        own = table[:, Seen.SSRC if way == BY_PACKETS else Counted.SSRC]
+        ssrc = np.where((table[:, 0] > 0) & (np.isnan(ssrc) | (way == BY_REPORTS)), own, ssrc)
+    if (reports := tables.get(BY_REPORTS)) is not None:
+        best = from_reports(reports)
+        # From beside the receiver, a report's round trip is no journey at all.
+        best.rtt_seconds = np.where(uplink, np.nan, best.rtt_seconds)
+        problem[reports[:, Counted.UNREPORTED] > 0] = NO_RECEIVER_REPORTS
+        if (packets := tables.get(BY_PACKETS)) is not None:
+            # A report's share of a pause is only the spill of the packets before or after it.
+            spill = (packets[:, Seen.PAUSED] > 0) & (packets[:, Seen.DROPPED] == 0)
+            best.known = (best.known == 1) & ~(spill & (best.outage_seconds == 0))
+    if (gateway := tables.get(BY_GATEWAY)) is not None:
+        best = from_statistics(gateway, video).over(best)
+    if (packets := tables.get(BY_PACKETS)) is not None:
+        own_measures, unseen = _beyond_capture(tables, best, video, uplink, downlink)
+        by_packets, best = own_measures.known == 1, own_measures.over(best)
+        problem[packets[:, Seen.DROPPED] > 0] = INPUT_DROPPED
+    seen = best = _with_upstream(best, upstream, present, by_packets)
+    if (browser := tables.get(BY_BROWSER)) is not None:
+        told = _from_browser(browser, video, seen, upstream)
+        # The gateway knows best what reached it, and a sender's word must not blame its viewers.
+        by_browser = (told.known == 1) & ~(uplink & (seen.known == 1))
+        told.known = by_browser
+        told.frame_rate = np.where(by_packets, np.nan, told.frame_rate)
+        best = _with_upstream(told.over(seen), upstream, present, by_packets | by_browser)
+    best.ssrc = np.where(by_packets, best.ssrc, ssrc)
+    problem[best.known == 1] = None
+    problem[unseen & ~by_browser & (best.outage_seconds == 0)] = UNSEEN_DOWNLINK
+    return Weighed(present, best, seen, by_packets, by_browser, problem)
+
+
+def _beyond_capture(
+    tables: dict[int, Floats], counted: Measures, video: bool, uplink: Flags, downlink: Flags
+) -> tuple[Measures, Flags]:
+    """Adds to the packets' measures what was lost after they passed. Flags where none can tell."""
+    table, reports = tables[BY_PACKETS], tables.get(BY_REPORTS)
+    own, told = from_packets(table, video), (counted.known == 1) & (counted.expected > 0)
+    # A gateway's forward may start or stop in mid-window, while its statistics go on.
+    copied = (table[:, Seen.FORWARDED] > 0) & (BY_GATEWAY in tables)
+    own.known = (own.known == 1) & ~(copied & told & (own.seconds < counted.seconds - 1))
+    before, after = (
+        np.where(uplink, np.nan, share) * own.expected
+        for share in loss_behind_feedback(table, video, downlink)
+    )
+    guessed = ~np.isnan(after)
+    # A gateway hears from its viewer itself, but too seldom to place a loss.
+    further = np.where(downlink, np.fmax(counted.unplaced_lost - own.placed_lost, 0), 0)
+    misses = np.zeros(len(table), np.bool_)
+    if reports is not None:
+        # A NACK mends nothing unless the packet is seen to be sent again.
+        ignored = (reports[:, Counted.ASKED] > 0) & (table[:, Seen.REPEATS] + own.gaps == 0)
+        lost = np.where(ignored, reports[:, Counted.GAPS], reports[:, Counted.FURTHER_ON])
+        lost = lost * np.where(
+            counted.seconds > 1, np.fmax(own.seconds / counted.seconds.clip(1), 1), 1
+        )
+        reported = reports[:, Counted.EXPECTED] > 0
+        further, guessed = np.where(reported, lost, further), guessed & ~reported
+        misses = (reports[:, Counted.MISSES] > 0) & ~uplink
+    further = np.where(guessed, after, further * told)
+    own.unplaced_lost = np.clip(zeroed(further), 0, own.expected - own.placed_lost)
+    own.gaps = np.fmax(own.gaps + zeroed(before) * guessed, np.where(told, counted.gaps, 0))
+    own.outage_seconds = np.fmax(own.outage_seconds, np.where(uplink, 0, counted.outage_seconds))
+    if not video:
+        heard = 1 - own.unplaced_lost / np.maximum(own.expected, 100)
+        own.concealed_ratio = 1 - (1 - own.concealed_ratio) * heard
+    viewed_here = table[:, Seen.FORWARDED] > 0
+    blind = (own.known == 1) & ~told & ~guessed & ((downlink & ~viewed_here) | misses)
+    own.estimated = guessed | blind | (told & (counted.estimated == 1) & (further > 0))
+    own.repairs = np.fmax(own.repairs, counted.repairs)
+    # Where packets leave, only the receiver knows the jitter that it got.
+    keeps = uplink | np.isnan(counted.jitter_seconds)
+    own.jitter_seconds = np.where(keeps, own.jitter_seconds, counted.jitter_seconds)
+    own.rtt_seconds = np.where(np.isnan(counted.rtt_seconds), own.rtt_seconds, counted.rtt_seconds)
+    return own, blind & (own.placed_lost == 0)
+
+
+def _from_browser(table: Floats, video: bool, seen: Measures, upstream: Ints) -> Measures:
+    told = from_statistics(table, video)
+    # A browser cannot tell a sender's outage from its leaving, but the gateway's side can.
+    silence = zeroed(reading(table, Reading.SILENCE_SECONDS))
+    gateway_knows = (upstream >= 0) & (seen.known[upstream] == 1)
+    silence = np.where(gateway_knows, np.minimum(silence, zeroed(seen.outage_seconds)), silence)
+    told.outage_seconds = np.minimum(np.maximum(told.outage_seconds, silence), WINDOW_SECONDS)
+    told.known = (told.known == 1) | (told.outage_seconds > 0)
+    return told
+
+
+def _with_upstream(own: Measures, upstream: Ints, present: Flags, exact: Flags) -> Measures:
+    """A viewer cannot get what never reached the gateway."""
+    linked = present & (upstream >= 0) & (own.known[upstream] == 1)
+    if not linked.any():
+        return own
+    knows = own.known == 1
+    silent = WINDOW_SECONDS - np.where(knows, own.seconds, 0) * exact
+    outage = np.where(linked, np.minimum(own.outage_seconds[upstream], silent + 0.5), 0)
+    own.outage_seconds = np.fmax(np.where(knows, own.outage_seconds, 0), outage)
+    own.known = knows | (outage > 0)
+    # A gateway's counts of a downlink leave out, or take for repaired, what it never had.
+    lost = own.placed_lost + own.unplaced_lost - own.carried_lost
+    above = zeroed(ratio(lost, own.expected - own.carried_lost))[upstream] * own.expected
+    own.unplaced_lost = np.where(
+        linked & ~exact, np.fmax(own.unplaced_lost, above), own.unplaced_lost
+    )
+    return own

@@ -1,0 +1,238 @@
+"""Cumulative counts from RTCP, a gateway or a browser: one rule for resets, and one for repair."""
+
+from math import exp, fabs, floor, inf, isnan, nan
+from typing import Annotated
+
+from qoemon.ledger.book import LONGEST_SPAN_SECONDS, Book, Counted
+from qoemon.ledger.packets import Packets
+from qoemon.native import signed
+
+SHORTEST_SPAN_SECONDS = 0.4
+"""Reports that come sooner, such as a loopback's second copy, are left to the next one."""
+PATIENCE_SECONDS = 8.0
+_SLOWEST_RATE, _FASTEST_RATE, _SLACK_PACKETS = 50.0, 6000.0, 64.0
+_REPAIR_SECONDS = 2.5
+"""How far apart a gap and its repair may be counted."""
+_STAMPS, _FEWEST_SENT = 3, 10
+
+
+class Sender:
+    """A sender's reports. Tracks that differ only in their receiver share one."""
+
+    packet_bytes: float = nan
+    tick_rate: float
+    """Ticks a second, by the last two reports."""
+    time: float = -inf
+    sending_since: float = -inf
+    """The start of the last span, if packets flowed in it."""
+    spans: int
+    _ntp_time: int
+    _counts: Annotated[list[int], 3]
+    _marks: Annotated[list[int], _STAMPS]
+    _stamps: Annotated[list[float], _STAMPS]
+
+    def add(
+        self, time: float, stamp: float, ntp_time: int, ticks: int, packets: int, octets: int
+    ) -> None:
+        """`stamp` is when the report was seen, on the clock that also stamps the answers."""
+        if ntp_time != self._ntp_time or self.time == -inf:
+            for place in range(_STAMPS - 1, 0, -1):
+                self._marks[place] = self._marks[place - 1]
+                self._stamps[place] = self._stamps[place - 1]
+            self._marks[0], self._stamps[0] = ntp_time >> 16 & 0xFFFFFFFF, stamp
+        seconds = time - self.time
+        if seconds < SHORTEST_SPAN_SECONDS:
+            return
+        sent, sent_bytes = signed(packets - self._counts[1], 32), octets - self._counts[2]
+        sent_bytes = signed(sent_bytes, 32)
+        if seconds < inf and 0 < sent < _FASTEST_RATE * seconds and sent_bytes >= 0:
+            old = sent_bytes / sent if isnan(self.packet_bytes) else self.packet_bytes
+            self.packet_bytes = old + (sent_bytes / sent - old) * min(seconds / 3, 1.0)
+            own_seconds = (ntp_time - self._ntp_time) / 4294967296.0
+            rise = signed(ticks - self._counts[0], 32)
+            self.tick_rate = rise / (own_seconds if own_seconds > 0 else seconds)
+            self.spans += 1
+        self.sending_since = self.time if sent >= _FEWEST_SENT else -inf
+        self.time, self._ntp_time = time, ntp_time
+        self._counts[0], self._counts[1], self._counts[2] = ticks, packets, octets
+
+    def round_trip(self, stamp: float, mark: int, delay: int) -> float:
+        """From here to the receiver and back. Only differences on one clock go into it."""
+        for place in range(_STAMPS if mark else 0):
+            seconds = stamp - self._stamps[place] - delay / 65536
+            if self._marks[place] == mark and -0.1 < seconds < 10:
+                return max(seconds, 0.0)
+        return nan
+
+
+class Account:
+    """What one counter of a track's packets has said so far."""
+
+    book: Book
+    row: int
+    time: float = -inf
+    began_at: float = inf
+    """When it first counted packets."""
+    flowed_at: float = -inf
+    patience_seconds: float = PATIENCE_SECONDS
+    """How long after `time` the next reading is still awaited."""
+    rate: float
+    rate_before: float
+    """Packets a second in the last two spans that had any."""
+    jitter: float = nan
+    """In ticks from RTCP, else in seconds."""
+    rtt_seconds: float = nan
+    asks: bool
+    missed_at: float = -inf
+    open_lost: float
+    """What the last span lost, which the next may yet take back."""
+    _open_since: float
+    _open_further: float
+    _spare: float
+    """Repairs that were counted before their gaps."""
+    _spare_at: float = -inf
+    _gap_ratio: float
+    silent_seconds: float
+    _resumed: bool
+    _owed: float
+    # Of receiver reports:
+    _highest: int = -1
+    _lost: int
+    _went_back: bool
+    _nacked: int
+    _highest_nacked: int = -1
+    _gave_up: bool
+
+    def __init__(self, book: Book) -> None:
+        self.book, self.row = book, book.open()
+
+    def forget_last(self) -> None:
+        """Makes the next report a starting point, for when the time between them is unknown."""
+        self._highest = -1
+
+    def note_nack(self, sequence: int) -> None:
+        """Each packet is first asked for in order, so a lower number has been counted."""
+        self.asks = True
+        if self._highest_nacked < 0 or not -3000 < signed(sequence - self._highest_nacked, 16) <= 0:
+            self._highest_nacked, self._nacked = sequence, self._nacked + 1
+
+    def note_keyframe_request(self) -> None:
+        self.asks = self._gave_up = True
+
+    def report(
+        self, time: float, highest: int, lost: int, sending: bool, packets: Packets | None
+    ) -> None:
+        """Takes a receiver report. `sending`: packets are known to have left all the while."""
+        seconds = time - self.time
+        if self._highest >= 0 and seconds < LONGEST_SPAN_SECONDS:
+            if seconds < SHORTEST_SPAN_SECONDS:
+                return
+            # Some receivers garble the count of cycles, so the low half alone gives the distance.
+            expected = signed(highest - self._highest, 16)
+            # One step back is an old report that came late. Two are a sender that restarted.
+            self._went_back = expected < 0 and not self._went_back
+            if self._went_back:
+                return
+            # A receiver that asks for a keyframe has given up on repairs.
+            asked = 0 if self._gave_up else self._nacked
+            self.count(time, expected, signed(lost - self._lost, 24), 0, asked, sending, packets)
+        self.time, self._highest, self._lost = time, highest, lost
+        self._nacked, self._gave_up = 0, False
+
+    def count(
+        self,
+        time: float,
+        expected: float,
+        gaps: float,
+        repairs: float,
+        asked: float,
+        sending: bool,
+        packets: Packets | None,
+    ) -> bool:
+        """Books the span since `self.time`. False if its counts jumped, and so mean nothing."""
+        since, seconds = self.time, time - self.time
+        # RTCP's interval is random by half each way, so a long one is remembered for a while.
+        self.patience_seconds = max(PATIENCE_SECONDS, 1.5 * seconds, 0.9 * self.patience_seconds)
+        if not self._is_continuous(expected, gaps, seconds + self.silent_seconds):
+            self.rate = expected / seconds if 0 < expected < _FASTEST_RATE * seconds else 0
+            return False
+        if expected <= 0 and gaps <= 0:
+            self.silent_seconds = min(self.silent_seconds + seconds, LONGEST_SPAN_SECONDS)
+            self.missed_at, self.open_lost = time, 0
+            if sending and self.began_at < inf:
+                self.book.add_time(self.row, since, time, Counted.OUTAGE_SECONDS)
+                self.flowed_at = time
+            return True
+        catches_up = self.silent_seconds > 0 or seconds > PATIENCE_SECONDS
+        if catches_up and self.rate > 0 and gaps >= max(self.rate, 10.0):
+            down = min(gaps / self.rate, seconds + self.silent_seconds)
+            start = since - self.silent_seconds
+            booked = max(start, self.flowed_at)
+            self.book.add_time(self.row, booked, start + down, Counted.OUTAGE_SECONDS)
+            since = start
+        # Janus counts the gaps of an outage up to a second after the packets that end it.
+        self.silent_seconds = 0 if gaps > 0 or self._resumed or seconds > 2 else self.silent_seconds
+        self._resumed = self.silent_seconds > 0
+        self.rate_before, self.rate = self.rate, expected / (time - since)
+        self.began_at, self.flowed_at = min(self.began_at, since), time
+        self.book.add_time(self.row, since, time, Counted.SECONDS)
+        self.book.share(self.row, since, time, Counted.EXPECTED, expected, True)
+        if gaps or repairs or asked or self.open_lost:
+            self._lose(since, time, expected, gaps, repairs, asked, packets)
+        self._gap_ratio *= exp(-seconds / 5)
+        return True
+
+    def _is_continuous(self, expected: float, gaps: float, seconds: float) -> bool:
+        """False if the sequence numbers jumped, whether or not the receiver called that loss."""
+        usual = max(self.rate, _SLOWEST_RATE)
+        # A gateway hears of its viewer's gaps some seconds after it counted the packets.
+        if expected < 0 or fabs(gaps) > expected + 10 * self.rate + _SLACK_PACKETS:
+            return False
+        surge = 2 if 2 * gaps > expected else 15
+        most = surge * usual * (seconds + 1) if self.rate else _FASTEST_RATE * seconds
+        return expected < min(most, _FASTEST_RATE * seconds)
+
+    def _lose(
+        self,
+        since: float,
+        time: float,
+        expected: float,
+        gaps: float,
+        repairs: float,
+        asked: float,
+        packets: Packets | None,
+    ) -> None:
+        """Counts are before repair. A repair that was only asked for fails if two tries do."""
+        self.book.share(self.row, since, time, Counted.GAPS, max(gaps, 0.0), True)
+        if gaps > 0:
+            weight = 1 - exp((since - time) / 5)
+            self._gap_ratio += weight * min(gaps / max(expected, 1.0), 1.0) / (1 - weight / 2)
+        if asked > 0:
+            self.asks = True
+            self.book.share(self.row, since, time, Counted.ASKED, asked, False)
+        mended = repairs + asked + max(-gaps, 0.0)
+        # What was late or repaired since the last span is taken back from it.
+        back = min(mended if time - since < _REPAIR_SECONDS else -min(gaps, 0.0), self.open_lost)
+        if back > 0:
+            self.book.share(self.row, self._open_since, since, Counted.LOST, -back, True)
+            further = -min(back, self._open_further)
+            self.book.share(self.row, self._open_since, since, Counted.FURTHER_ON, further, True)
+        spare = self._spare if time - self._spare_at <= _REPAIR_SECONDS else 0.0
+        gaps, fresh = max(gaps, 0.0), mended - back
+        covered = min(gaps, spare + fresh)
+        self._spare = min(fresh, spare + fresh - covered)
+        self._spare_at = time if fresh else -inf
+        failed = covered * min(self._gap_ratio, 1.0) ** 2 if self.asks and not repairs else 0.0
+        self.open_lost, self._open_since = gaps - covered, since
+        self._owed += self.open_lost + failed
+        lost = floor(self._owed)
+        self._owed -= lost
+        explained = 0.0
+        if packets is not None and time - packets.gap_at < 10:
+            explained = min(packets.unreported, gaps)
+            packets.unreported -= int(explained)
+        self._open_further = floor(lost * (1 - explained / gaps) + 0.5) if gaps else 0
+        if self._open_further:
+            self.missed_at = time
+        self.book.share(self.row, since, time, Counted.LOST, lost, True)
+        self.book.share(self.row, since, time, Counted.FURTHER_ON, self._open_further, True)

@@ -1,0 +1,196 @@
+"""The counters of the windows that are still open: a row for each track, and a ring of slots."""
+
+from enum import IntEnum
+from math import floor, inf
+
+import numpy as np
+
+from qoemon.native import Float32Table, FloatTable, FloatView
+from qoemon.windows import WINDOW_SECONDS
+
+SLOTS = 8
+LONGEST_SPAN_SECONDS = 30.0
+"""Readings further apart only start a new count. The ring holds this much, and two windows more."""
+
+
+class Seen(IntEnum):
+    """What packets showed in a window. Column 0 of every book says which window a slot holds."""
+
+    PACKETS = 1
+    BYTES = 2
+    SECONDS = 3
+    """In which packets came, pauses left out."""
+    TICKS = 4
+    """The same on the sender's clock."""
+    JITTER_SUM = 5
+    JITTER_COUNT = 6
+    FRAMES = 7
+    PLAIN_FRAMES = 8
+    """Whole, and not keyframes."""
+    PLAIN_FRAME_BYTES = 9
+    KEYFRAMES = 10
+    IDLE_FRAMES = 11
+    """Sent after a rest of about a second, as a still screen's are."""
+    MISSING = 12
+    """Before repair."""
+    LOST = 13
+    CARRIED = 14
+    """Of `LOST`, those of an outage in windows that had closed."""
+    LATE = 15
+    """Out of order or repaired, and in time."""
+    REPEATS = 16
+    """Retransmissions that filled no gap seen here."""
+    RESENT = 17
+    """Of those, the ones that a NACK could have asked for."""
+    LOST_FRAMES = 18
+    BROKEN_SECONDS = 19
+    FROZEN_SECONDS = 20
+    SKIPPED_SECONDS = 21
+    """Of freezes too long for the viewer to catch up on their frames."""
+    FREEZES = 22
+    CONCEALED_SECONDS = 23
+    OUTAGE_SECONDS = 24
+    NACKS = 25
+    """Encrypted ones, which name no track, so the transport's first video has them all."""
+    LOST_BY_SECOND = 26
+    """And four more: frames of video, or packets of audio."""
+    # The rest are not booked, but looked up as the window closes.
+    SSRC = 31
+    CLOCK_RATE = 32
+    BUFFER_SECONDS = 33
+    RTT_SECONDS = 34
+    REPAIRS = 35
+    """1 if the receiver asks for repairs."""
+    DROPPED = 36
+    ANSWERED = 37
+    """1 if encrypted feedback shows that the receiver is there."""
+    UNHEARD = 38
+    """1 if the receiver's reports tell of no source at all."""
+    FORWARDED = 39
+    """1 if these are a gateway's copies."""
+    PAUSED = 40
+    """1 if packets were seen before the window, and are known to have stopped."""
+    # Of all video on the transport:
+    ALL_PACKETS = 41
+    ALL_MISSING = 42
+    ALL_LATE = 43
+    ALL_RESENT = 44
+    ALL_NACKS = 45
+    CUT = 46
+    """1 if payloads are captured only in part."""
+
+
+class Counted(IntEnum):
+    """What readings told of a window."""
+
+    SECONDS = 1
+    """In which packets were counted."""
+    EXPECTED = 2
+    GAPS = 3
+    """Before repair."""
+    LOST = 4
+    FURTHER_ON = 5
+    """Of `LOST`, those that no gap seen here accounts for."""
+    OUTAGE_SECONDS = 6
+    ASKED = 7
+    """Repairs that are guessed from NACKs."""
+    # Looked up as the window closes:
+    SSRC = 8
+    PACKET_BYTES = 9
+    JITTER_SECONDS = 10
+    RTT_SECONDS = 11
+    REPAIRS = 12
+    MISSES = 13
+    """1 if the receiver has lately been missing packets that passed here, or getting none."""
+    UNREPORTED = 14
+    """1 if the sender reports, and no receiver does."""
+    UNHEARD = 15
+    VANTAGE = 16
+    # Booked, but only by a gateway or a browser:
+    READ_SECONDS = 17
+    READINGS = 18
+    """And a column for each `Reading`: its rise, or its last value. NaN if it is not told."""
+
+
+class Book:
+    table: Float32Table
+    closed_until: FloatView
+    """For each row, the end of the last window that was read."""
+    _free: list[int]
+    _rows: int
+
+    def __init__(self, columns: int) -> None:
+        self.table = np.zeros((64 * SLOTS, columns), np.float32)
+        self.closed_until, self._free = np.zeros(64), []
+
+    def open(self) -> int:
+        if self._free:
+            row = self._free.pop()
+        else:
+            row, self._rows = self._rows, self._rows + 1
+            if row == len(self.closed_until):
+                self.table, self.closed_until = _doubled(self.table), _doubled(self.closed_until)
+        self.closed_until[row] = -inf
+        for slot in range(row * SLOTS, (row + 1) * SLOTS):
+            self.table[slot, 0] = 0
+        return row
+
+    def release(self, row: int) -> None:
+        self._free.append(row)
+
+    def slot(self, row: int, time: float) -> int:
+        """Where that time is booked: in its window, or else in the oldest that is open."""
+        window = int(floor(max(time, self.closed_until[row]) / WINDOW_SECONDS))
+        slot, mark = row * SLOTS + (window & (SLOTS - 1)), 1 + (window & 0xFFFFF)
+        if self.table[slot, 0] != mark:
+            for column in range(self.table.shape[1]):
+                self.table[slot, column] = 0
+            self.table[slot, 0] = mark
+        return slot
+
+    def add(self, row: int, time: float, column: int, amount: float) -> None:
+        slot = self.slot(row, time)
+        self.table[slot, column] += amount
+
+    def share(
+        self, row: int, since: float, until: float, column: int, amount: float, whole: bool
+    ) -> None:
+        """Shares an amount out by time. A `whole` one is rounded so that its parts add up."""
+        if amount == 0:
+            return
+        given = 0.0
+        start = max(since, until - LONGEST_SPAN_SECONDS)
+        while (end := end_of_window(start)) < until:
+            part = amount * (end - since) / (until - since)
+            part = floor(part + 0.5) if whole else part
+            self.add(row, start, column, part - given)
+            start, given = end, part
+        self.add(row, start, column, amount - given)
+
+    def add_time(self, row: int, since: float, until: float, column: int) -> None:
+        if until > since:
+            self.share(row, since, until, column, until - since, False)
+
+    def close(self, row: int, end: float, out: FloatTable, place: int) -> None:
+        """Adds the counters of the window that ends then to a row of `out`."""
+        slot = self.slot(row, end - 1)
+        for column in range(1, self.table.shape[1]):
+            out[place, column] += self.table[slot, column]
+
+    def value(self, row: int, end: float, column: int) -> float:
+        """Of a window that may have closed."""
+        window = int(end / WINDOW_SECONDS) - 1
+        slot = row * SLOTS + (window & (SLOTS - 1))
+        return self.table[slot, column] if self.table[slot, 0] == 1 + (window & 0xFFFFF) else 0
+
+
+def end_of_window(time: float) -> float:
+    return (floor(time / WINDOW_SECONDS) + 1) * WINDOW_SECONDS
+
+
+def _doubled(rows: "np.ndarray") -> "np.ndarray":
+    # Fresh zeros cost no memory until they are written.
+    old = np.asarray(rows)
+    new = np.zeros((2 * len(old), *old.shape[1:]), old.dtype)
+    new[: len(old)] = old
+    return new

@@ -1,0 +1,154 @@
+"""Frames, and the damage that loss does to them, from RTP headers alone."""
+
+from math import floor, inf
+from typing import Annotated
+
+from qoemon.ledger.book import Book, Seen
+from qoemon.native import mixed
+from qoemon.windows import WINDOW_SECONDS
+
+LONGEST_DAMAGE_SECONDS = 10.0
+"""A broken picture is taken to be mended by then, even if no keyframe was seen."""
+KEYFRAME_ON_REQUEST_SECONDS = 2.0
+"""Or by then, if the receiver asks for repairs: such a one asks for a keyframe if it needs one."""
+REMEMBERED_FRAMES = 16
+_KEYFRAME_SIZE_FACTOR, _SMALLEST_KEYFRAME_BYTES = 3.0, 2000.0
+_MOST_DELIMITER_BYTES = 20  # two or three, and SRTP's tag
+
+
+class Gap:
+    """Packets that are missing between two that came."""
+
+    first: int
+    count: int
+    missing: int
+    lost: int
+    """Those that did not come in time."""
+    filled: int
+    """A bit for each of the first 64 that is known to have come."""
+    time: float
+    since: float
+    """When the packet before it came."""
+    low_ticks: int
+    high_ticks: int
+    """The bounds of the missing packets' timestamps."""
+    frame: int
+    """The number of the frame that the packet before it is in."""
+    inside: bool
+    cuts_tail: bool
+    skipped: int
+    """Frames missing whole."""
+    before_delimiter: bool
+    outage: bool
+    judged: bool
+    mended_at: float = inf
+    """When a keyframe came that has no need of it."""
+
+
+class Frames:
+    book: Book
+    row: int
+    count: int
+    ticks: int
+    """The timestamp of the frame in progress."""
+    marked: bool
+    """Its latest packet had the marker."""
+    fingerprint: int
+    """Of the last few frames' sizes, whatever an SFU rewrites or SRTP adds. 0 if they are equal."""
+    recent_ticks: Annotated[list[int], REMEMBERED_FRAMES]
+    began_at: float
+    usual_ticks: float
+    readable: bool
+    _bytes: int
+    _key: bool
+    _holed: bool
+    _head_bytes: int
+    _changes: int
+    mean_bytes: float
+    _delimiters: int
+    _damaged: int = -1
+    _broken_from: float = -inf
+    _broken_until: float = -inf
+
+    def gap_before(self, gap: Gap, ticks: int, size: int, marker: bool) -> None:
+        """A gap between two frames takes the tail of the first, then whole frames, then a head."""
+        gap.frame, gap.inside = self.count, ticks == self.ticks
+        gap.cuts_tail = not gap.inside and not self.marked
+        gap.before_delimiter = size <= _MOST_DELIMITER_BYTES and not marker
+        gap.high_ticks = max(ticks, self.ticks)
+        # A marker ends its frame, so what is missing after one belongs to a later frame.
+        gap.low_ticks = min(self.ticks + self.marked, ticks)
+        if self.usual_ticks > 0:
+            steps = int(floor((ticks - self.ticks) / self.usual_ticks + 0.5))
+            gap.skipped = min(max(steps - 1, 0), gap.count)
+        self._holed = self._holed or gap.inside or gap.cuts_tail
+
+    def finish(self, slot: int) -> bool:
+        """Books the frame in progress, and says whether it was a keyframe."""
+        least = max(_KEYFRAME_SIZE_FACTOR * self.mean_bytes, _SMALLEST_KEYFRAME_BYTES)
+        key = self._key if self.readable else self._bytes > least
+        self.mean_bytes += (self._bytes - self.mean_bytes) / min(self.count, 64)
+        if key:
+            self.book.table[slot, Seen.KEYFRAMES] += 1
+        elif not self._holed:
+            self.book.table[slot, Seen.PLAIN_FRAMES] += 1
+            self.book.table[slot, Seen.PLAIN_FRAME_BYTES] += self._bytes
+        return key
+
+    def begin(self, time: float, ticks: int, size: int, marker: bool, after_gap: bool) -> None:
+        self._changes = self._changes << 12 | (size - self._head_bytes) & 0xFFF
+        changes = self._changes & (1 << 48) - 1
+        self.fingerprint = mixed(changes, (ticks - self.ticks) << 48) if changes else 0
+        self._delimiters += size <= _MOST_DELIMITER_BYTES and not marker
+        self.recent_ticks[self.count & (REMEMBERED_FRAMES - 1)] = ticks
+        self.count += 1
+        self.ticks, self.began_at, self._head_bytes = ticks, time, size
+        self._bytes, self._key, self._holed = 0, False, after_gap
+
+    def extend(self, size: int, marker: bool, key: bool) -> None:
+        self._bytes += size
+        self.marked, self._key = marker, self._key or key
+
+    def recent(self) -> list[int]:
+        """The latest frames' timestamps, the newest first."""
+        back = range(1, min(self.count, REMEMBERED_FRAMES) + 1)
+        return [self.recent_ticks[(self.count - each) % REMEMBERED_FRAMES] for each in back]
+
+    def judge(self, gap: Gap, repairs: bool) -> None:
+        """Books what the gap did to the frames, once no repair can come in time."""
+        lost, frames = gap.lost, 0
+        # Some senders begin each frame with a packet that holds only an access unit delimiter.
+        # Losing that does no harm.
+        delimited = 2 * self._delimiters > self.count
+        if delimited and not (gap.inside or gap.before_delimiter) and lost == gap.count:
+            lost -= 1
+        if lost <= 0:
+            return
+        if gap.inside or gap.cuts_tail:
+            frames += self._damaged != gap.frame
+            self._damaged = gap.frame
+        if not gap.inside:
+            frames += min(gap.skipped, lost)
+            # Where whole frames are missing, a surplus of packets more likely was theirs too.
+            whole_head = gap.skipped or (delimited and gap.before_delimiter)
+            if lost > gap.cuts_tail and not whole_head:
+                frames, self._damaged = frames + 1, gap.frame + 1
+        since = gap.since if gap.outage else gap.time
+        self.book.share(self.row, since, gap.time, Seen.LOST_FRAMES, frames, True)
+        self.book.add(self.row, gap.time, lost_by_second(gap.time), frames)
+        since = max(gap.since, gap.time - gap.skipped * 0.04) if not gap.outage else since
+        self.book_damage(since)
+        longest = KEYFRAME_ON_REQUEST_SECONDS if repairs else LONGEST_DAMAGE_SECONDS
+        self._broken_until = max(self._broken_until, min(gap.time + longest, gap.mended_at))
+
+    def mend(self, time: float) -> None:
+        self._broken_until = min(self._broken_until, time)
+
+    def book_damage(self, now: float) -> None:
+        until = min(now, self._broken_until)
+        self.book.add_time(self.row, self._broken_from, until, Seen.BROKEN_SECONDS)
+        self._broken_from = max(self._broken_from, now)
+
+
+def lost_by_second(time: float) -> int:
+    return Seen.LOST_BY_SECOND + int(time) % WINDOW_SECONDS

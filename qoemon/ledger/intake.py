@@ -1,0 +1,250 @@
+"""The one loop over datagrams. Each is taken in order of arrival, and updates its track."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from qoemon.inputs import Origin
+from qoemon.ledger.kinship import Kinship
+from qoemon.ledger.lane import Lane
+from qoemon.ledger.packets import AUDIO, OLD, SIDE, UNKNOWN, Packet, Packets
+from qoemon.ledger.payload import Payloads, shows_keyframe
+from qoemon.ledger.registry import FOR_RTP, Ends, Registry
+from qoemon.ledger.reports import Reports
+from qoemon.ledger.track import Track
+from qoemon.native import ByteView, FloatView, IntTable, IntView, mixed, u8
+from qoemon.wire.datagrams import Datagrams
+from qoemon.wire.demux import Content
+from qoemon.wire.rtcp import Item, Rtcp, parse_rtcp
+from qoemon.wire.rtp import Rtp, parse_rtp
+
+WHOLE_AGAIN_SECONDS = 10.0
+_MOST_SAMPLE_BYTES = 16 << 20
+_MOST_MEDIA_ON_A_LANE = 4096
+_REFUSALS = {
+    Item.ENCRYPTED: "rtcp_encrypted",
+    Item.TRUNCATED: "rtcp_truncated",
+    Item.MALFORMED: "rtcp_malformed",
+}
+
+
+class Intake:
+    reports: Reports
+    blind_from: float
+    blind_until: float
+    """While qoemon was missing some of this source's input."""
+    decoded: list[int]
+    """Pairs of a row and its track's number, for the packets of video that can be decoded."""
+    _registry: Registry
+    _kinship: Kinship
+    _sniff: Callable[[Track], None]
+    _ends: Ends
+    _packet: Packet
+    _origin: Origin
+    _data: ByteView
+    _headers: IntTable
+
+    def __init__(self, registry: Registry, sniff: Callable[[Track], None]) -> None:
+        """`sniff` is called when a track's `payloads` have a sample that may tell its codec."""
+        self._registry, self._sniff, self._kinship = registry, sniff, Kinship(registry)
+        self.reports, self._ends, self._packet = Reports(registry), Ends(), Packet()
+
+    def take(
+        self, origin: Origin, scope: int, datagrams: Datagrams, content: IntView, notes: Any
+    ) -> Any:
+        """Returns the table of RTP headers, in which the `decoded` rows are numbered and repaired.
+
+        `notes` is None, or has each datagram's Call-ID and its time on an agent's clock.
+        """
+        ends, reports, headers = self._ends, self.reports, parse_rtp(datagrams, content)
+        self._origin = reports.origin = origin
+        self._data = reports.data = datagrams.data
+        self._headers, reports.items = headers, parse_rtcp(datagrams, content)
+        self.decoded, ends.scope, ends.addressed = [], scope, origin.addressed
+        times: FloatView = datagrams.time
+        offsets: IntView = datagrams.offset
+        sizes: IntView = datagrams.size
+        captured: IntView = datagrams.captured
+        outgoing: IntView = datagrams.outgoing
+        source_high: IntView = datagrams.source_high
+        source_low: IntView = datagrams.source_low
+        source_port: IntView = datagrams.source_port
+        destination_high: IntView = datagrams.destination_high
+        destination_low: IntView = datagrams.destination_low
+        destination_port: IntView = datagrams.destination_port
+        item = 0
+        for row in range(len(content)):
+            ends.address[0], ends.address[1] = source_high[row], source_low[row]
+            ends.address[3], ends.address[4] = destination_high[row], destination_low[row]
+            ends.address[2], ends.address[5] = source_port[row], destination_port[row]
+            ends.outgoing, ends.offset, ends.captured = outgoing[row], offsets[row], captured[row]
+            if content[row] == Content.RTP:
+                self._take_rtp(row, times[row])
+                continue
+            lane: Lane | None = self._registry.lanes.get(ends.key(False))
+            first = item
+            while item < len(reports.items) and reports.items[item, Rtcp.DATAGRAM] == row:
+                item += 1
+            if item > first and reports.items[first, Rtcp.ITEM] < Item.ENCRYPTED:
+                reports.time = times[row]
+                reports.call_id, reports.stamp = (None, times[row]) if notes is None else notes[row]
+                lane = lane or self._new_lane(times[row])
+                lane.heard_at = times[row]
+                reports.take(lane, ends, first, item)
+                self._registry.tidy(lane)
+            elif lane is not None and ends.addressed:
+                unread = item > first and reports.items[first, Rtcp.ITEM] != Item.MALFORMED
+                self._take_signal(lane, content[row], unread, times[row], sizes[row])
+        counts = np.bincount(np.asarray(reports.items)[:, Rtcp.ITEM], minlength=len(Item))
+        for refusal, reason in _REFUSALS.items():
+            if counts[refusal]:
+                self._registry.counters.rejects[reason] += counts.item(refusal)
+        self._data = reports.data = b""
+        return headers
+
+    def _take_signal(self, lane: Lane, content: int, unread: bool, time: float, size: int) -> None:
+        ends = self._ends
+        lane.heard_at = time
+        if unread and ends.captured >= 12:
+            lane.back.take_encrypted(time, self._data, ends.offset, size)
+        elif content == Content.STUN and ends.captured >= 20:
+            unnamed = lane.ice_users is None
+            lane.take_stun(time, self._data, ends.offset, ends.captured)
+            for packets in lane.media + lane.back.media if unnamed and lane.ice_users else []:
+                self._registry.touch(self._registry.tracks[packets.number])
+        elif content == Content.DTLS_ALERT:
+            lane.closed = lane.back.closed = True
+
+    def _new_lane(self, time: float) -> Lane:
+        ends = self._ends
+        ends.content = 0
+        for at in range(ends.offset, ends.offset + min(ends.captured, 32)):
+            ends.content = mixed(ends.content, u8(self._data, at))
+        return self._registry.new_lane(ends, time)
+
+    def _take_rtp(self, row: int, time: float) -> None:
+        ssrc, packet, registry = self._headers[row, Rtp.SSRC], self._packet, self._registry
+        if ssrc <= 0:  # SSRC 0 is a bandwidth probe's
+            if ssrc < 0:
+                registry.counters.rejects["rtp_malformed"] += 1
+            return
+        second = self._headers[row, Rtp.MARKER_AND_TYPE]
+        packet.time, packet.marker, packet.payload_type = time, second > 127, second & 127
+        packet.sequence = self._headers[row, Rtp.SEQUENCE]
+        packet.timestamp = self._headers[row, Rtp.TIMESTAMP]
+        packet.filler, packet.key = self._headers[row, Rtp.FILLER] == 1, False
+        packet.offset, packet.size = self._headers[row, Rtp.OFFSET], self._headers[row, Rtp.SIZE]
+        packet.captured = self._headers[row, Rtp.CAPTURED]
+        packet.blind = self.blind_from <= time <= self.blind_until
+        key = mixed(self._ends.key(False), ssrc) | 1
+        track: Track | None = registry.tracks[registry.routes.get(key)]
+        if track is None:
+            track = self._admit(key, ssrc)
+        packets = track.packets
+        assert packets is not None
+        lane, payloads, frames = packets.lane, packets.payloads, packets.frames.count
+        if payloads is not None and payloads.payload_type == packet.payload_type:
+            packet.key = shows_keyframe(payloads.codec, self._data, packet.offset, packet.captured)
+        packets.take(packet)
+        lane.note_packet(packets.role, time, packet.blind)
+        if packet.position == OLD:
+            return
+        begins = packets.frames.count != frames
+        if packets.role in (UNKNOWN, SIDE) and self._repeats(packets, row, begins):
+            return
+        if begins and packets.role != SIDE:
+            if packets.role != AUDIO:
+                self._kinship.note_frame(packets, packet)
+            if lane.addressed:
+                self._kinship.link(track, packets, packet)
+        if payloads is not None:
+            self._look_inside(track, payloads, row)
+
+    def _repeats(self, packets: Packets, row: int, begins: bool) -> bool:
+        packet, shape = self._packet, packets.shape
+        if shape is not None and shape.is_rtp():
+            self._registry.touch(self._registry.tracks[packets.number])
+        position, ticks, packet.position = packet.position, packet.ticks, OLD
+        original = None if packet.filler else self._kinship.repair(packets, packet, self._data)
+        if shape is not None and begins:
+            shape.frames, shape.repeats = shape.frames + 1, shape.repeats + (original is not None)
+        if original is None:
+            packet.position, packet.ticks = position, ticks
+            return False
+        payloads = original.payloads
+        if packet.position != OLD and payloads is not None and payloads.codec:
+            packet.offset, packet.size = packet.offset + 2, packet.size - 2
+            packet.captured, packet.payload_type = packet.captured - 2, payloads.payload_type
+            packet.key = shows_keyframe(payloads.codec, self._data, packet.offset, packet.captured)
+            self._pass_on(self._registry.tracks[original.number], payloads, row)
+        return True
+
+    def _look_inside(self, track: Track, payloads: Payloads, row: int) -> None:
+        packet, registry = self._packet, self._registry
+        if packet.captured < packet.size:
+            payloads.cut_at = packet.time
+        new = packet.payload_type != payloads.payload_type and packet.time >= payloads.retry_at
+        if new and packet.captured and not packet.filler:
+            registry.sample_bytes -= payloads.sample_bytes
+            if not payloads.is_plausible(u8(self._data, packet.offset)):
+                payloads.fail(packet.time, True)
+            elif registry.sample_bytes < _MOST_SAMPLE_BYTES:
+                payload = bytes(self._data[packet.offset : packet.offset + packet.captured])
+                second = packet.marker << 7 | packet.payload_type
+                header = 0, packet.position, packet.ticks, second, 0, 0, packet.size, len(payload)
+                payloads.sample.append((packet.time, payload, header))
+                payloads.sample_bytes += len(payload)
+                if payloads.is_full():
+                    self._sniff(track)
+            registry.sample_bytes += payloads.sample_bytes
+            if packet.payload_type == payloads.payload_type:
+                return  # it went on with the sample
+        if payloads.codec:
+            self._pass_on(track, payloads, row)
+
+    def _pass_on(self, track: Track | None, payloads: Payloads, row: int) -> None:
+        packet = self._packet
+        if track is None or packet.time - payloads.cut_at < WHOLE_AGAIN_SECONDS:
+            return
+        self._headers[row, Rtp.SEQUENCE] = packet.position
+        self._headers[row, Rtp.TIMESTAMP] = packet.ticks
+        self._headers[row, Rtp.FILLER] = packet.key
+        self._headers[row, Rtp.OFFSET], self._headers[row, Rtp.SIZE] = packet.offset, packet.size
+        # Packets of other payload types go too, but empty, lest they pass for loss.
+        plain = packet.payload_type == payloads.payload_type
+        self._headers[row, Rtp.CAPTURED] = packet.captured if plain else 0
+        self.decoded.append(row)
+        self.decoded.append(track.number)
+
+    def _admit(self, key: int, ssrc: int) -> Track:
+        registry, ends, packet = self._registry, self._ends, self._packet
+        lane: Lane | None = registry.lanes.get(ends.key(False))
+        track: Track | None = None
+        # A sender that has moved, or is seen on both sides of NAT, goes on where it left off.
+        moved = ends.addressed and (lane is None or not lane.media)
+        for other in registry.first_legs(ends.scope, ssrc) if moved else []:
+            known = other.packets
+            if known is not None and ends.shares_end(known.lane, 3) and known.continues(packet):
+                lane = known.lane
+                registry.move(lane, ends)
+        lane = lane or self._new_lane(packet.time)
+        for other in registry.legs(lane, ssrc):
+            heard = other.receiver_lane
+            if other.packets is not None and other.lane is lane:
+                track = other
+            elif other.packets is not None and heard is lane:  # its reports were this leg's
+                lane.users += 1
+                registry.take_account(other)
+                registry.unroute(other)
+                lane.users -= 1
+        if track is None:
+            track = registry.nearest(lane, ssrc, None, FOR_RTP)
+            track = track or registry.create(self._origin, lane, ssrc, packet.time)
+            registry.reseat(track, lane)
+            packets = track.packets = Packets(track.number, lane, registry.seen, packet)
+            packets.payloads = Payloads()
+            if lane.addressed and len(lane.media) < _MOST_MEDIA_ON_A_LANE:
+                lane.media.append(packets)
+        registry.route(key, track)
+        return track

@@ -1,0 +1,103 @@
+"""Finds which tracks repeat another's frames, and which carry them on, without a key.
+
+A retransmission keeps its original's timestamp and transport. An SFU rewrites all of a header, but
+sends on payloads of the sizes that it gets, at once.
+"""
+
+from qoemon.ledger.index import Recent
+from qoemon.ledger.lane import GAPPY_TRACKS, Host
+from qoemon.ledger.packets import SIDE, Packet, Packets
+from qoemon.ledger.registry import Registry
+from qoemon.ledger.track import Track
+from qoemon.native import ByteView, be16, mixed
+
+_VOTES = 3
+_FORWARDING_SECONDS = 0.3
+
+
+class Kinship:
+    _registry: Registry
+    _frames: Recent
+    _echoes: Recent
+
+    def __init__(self, registry: Registry) -> None:
+        self._registry, self._frames, self._echoes = registry, Recent(19), Recent(15)
+
+    def note_frame(self, packets: Packets, packet: Packet) -> None:
+        self._frames.put(mixed(packets.lane.number << 32, packet.timestamp), packets.number)
+
+    def _sibling(self, number: int, packets: Packets, packet: Packet) -> Packets | None:
+        track: Track | None = self._registry.tracks[number]
+        other = track.packets if track is not None else None
+        if other is None or other.lane is not packets.lane or other.role == SIDE:
+            return None
+        # Simulcast layers may share timestamps too, but they share a payload type as well.
+        return other if other.payload_type != packet.payload_type and other is not packets else None
+
+    def repair(self, packets: Packets, packet: Packet, data: ByteView) -> Packets | None:
+        """Gives a possible retransmission to the track that it repeats, and returns that."""
+        tied = self._sibling(packets.original, packets, packet)
+        original = tied
+        if tied is None:
+            key = mixed(packets.lane.number << 32, packet.timestamp)
+            original = self._sibling(self._frames.get(key), packets, packet)
+        if original is not None and _mends(original, packet, data):
+            return self._vote(packets, original)
+        # A frame that was lost whole left only a gap between the timestamps of its neighbours.
+        for place in range(GAPPY_TRACKS if tied is None else 0):
+            other = self._sibling(packets.lane.gappy[place], packets, packet)
+            if other is not None and other is not original and _mends(other, packet, data):
+                return self._vote(packets, other)
+        if original is None and packets.role == SIDE:
+            original = self._sibling(packets.candidate, packets, packet)
+        if original is not None:
+            original.repeat(packet)
+            packets.candidate = original.number if packets.role == SIDE else packets.candidate
+        return original
+
+    def _vote(self, packets: Packets, original: Packets) -> Packets:
+        packets.votes = packets.votes + 1 if packets.candidate == original.number else 1
+        packets.candidate = original.number
+        if packets.votes >= _VOTES and packets.role == SIDE:
+            packets.original = original.number
+        return original
+
+    def link(self, track: Track, packets: Packets, packet: Packet) -> None:
+        """Takes a frame's first packet. Equal sizes say nothing, but a kept timestamp may."""
+        lane = packets.lane
+        mark = packets.frames.fingerprint or mixed(packet.timestamp, packet.size << 32)
+        number = 0 if lane.ends_here else self._echoes.get(mixed(mark, _side(lane.source)))
+        if number and number == packets.upstream:
+            packets.votes = 0
+        elif number:
+            self._suspect(track, packets, number, packet.time)
+        elif not packets.upstream and not lane.source.is_gateway:
+            self._echoes.put(mixed(mark, _side(lane.destination)), packets.number)
+
+    def _suspect(self, track: Track, packets: Packets, number: int, time: float) -> None:
+        source: Track | None = self._registry.tracks[number]
+        other = source.packets if source is not None else None
+        if other is None or other.upstream or time - other.advanced_at > _FORWARDING_SECONDS:
+            return
+        lane = packets.lane
+        if other.lane is lane or other.lane is lane.back:
+            return
+        if lane.source is lane.destination and lane.address[2] != other.lane.address[5]:
+            return
+        packets.votes = packets.votes + 1 if packets.candidate == number else 1
+        packets.candidate = number
+        if packets.votes >= _VOTES and source is not None:
+            packets.upstream, track.feed = number, [source]
+            self._registry.touch(track)
+
+
+def _side(host: Host) -> int:
+    """A gateway may send from another of its addresses than it receives on."""
+    return 0 if host.is_gateway else host.key
+
+
+def _mends(original: Packets, packet: Packet, data: ByteView) -> bool:
+    if not original.gaps:
+        return False
+    readable = original.frames.readable and packet.captured >= 2
+    return original.repair(packet, be16(data, packet.offset) if readable else -1)

@@ -1,0 +1,238 @@
+"""One direction of a transport, and what the feedback that answers it shows without a key.
+
+SRTCP leaves its first packet's type and length readable, and STUN is in the clear. A browser sends
+transport-cc feedback only for what reaches it, so that pauses when its downlink does.
+"""
+
+from math import inf, nan
+from typing import Annotated, Any
+
+from qoemon.ledger.book import Seen
+from qoemon.ledger.packets import AUDIO, VIDEO, Packets
+from qoemon.native import ByteView, be16, be32, mixed, u8
+from qoemon.wire.datagrams import Flow
+from qoemon.wire.rtcp import NACK, RR, SR, TRANSPORT_CC, TRANSPORT_FEEDBACK
+
+GAPPY_TRACKS = 8
+_NACK_ENTRY_PACKETS = 17
+_NACK_HEADER_BYTES, _SHORTEST_NACK_BYTES = 12, 16
+_ANSWER_SECONDS, _BURST_SECONDS = 0.06, 0.003
+_REPORTERS = 4
+_FEWEST_ARRIVALS = 8
+_LEAST_STALL_SECONDS, _LEAST_OUTAGE_SECONDS = 0.08, 1.5
+_SILENCE_SECONDS = 3.0
+"""Longer than a browser waits between two STUN requests."""
+_USERNAME = 6
+
+
+class Host:
+    """What is heard from one address, over all its transports."""
+
+    key: int
+    number: Any
+    """As `host_number` gives it."""
+    text: str | None
+    users: int
+    is_gateway: bool
+    audio_at: float = -inf
+    """When audio last came from it."""
+    quiet_from: float = -inf
+    quiet_until: float = -inf
+    """The last pause in that."""
+
+
+class Lane:
+    number: int
+    scope: int
+    addressed: bool
+    address: Annotated[list[int], 6]
+    """The source's two halves and port, then the destination's."""
+    source: Host
+    destination: Host
+    back: "Lane"
+    keys: list[int]
+    users: int
+    media: list[Packets]
+    gappy: Annotated[list[int], GAPPY_TRACKS]
+    """The tracks that last had gaps."""
+    heard_at: float = -inf
+    is_browser: bool
+    encrypted: bool
+    closed: bool
+    ends_here: bool
+    """It is an uplink."""
+    ice_users: list[str] | None
+    rtt_seconds: float = nan
+    video_at: float = -inf
+    unanswered_since: float = inf
+    """When video was first sent after the last transport-cc feedback."""
+    unheard_from: float = inf
+    unheard_until: float = -inf
+    """While each report of the receiver told of no source at all."""
+    answered_at: float = -inf
+    totals_end: float
+    totals: Annotated[list[float], 5]
+    """Of its video in the window that ends then: the `Seen.ALL_` columns."""
+    _gappy_count: int
+    _answer_seconds: float
+    _arrivals: int
+    _usual_wait: float
+    _credit: int
+    _sure_credit: int
+    _asked_at: float = -inf
+    _resent_at: float = -inf
+    _reporters: Annotated[list[int], _REPORTERS]
+    _shortest: Annotated[list[int], _REPORTERS]
+    _last_feedback: int
+    _transaction: int
+    _transaction_at: float
+
+    def flow(self) -> Flow:
+        return Flow(self.source.number, self.address[2], self.destination.number, self.address[5])
+
+    def orient(self) -> None:
+        self.ends_here = self.destination.is_gateway and not self.source.is_gateway
+
+    def note_packet(self, role: int, time: float, blind: bool) -> None:
+        self.heard_at = time
+        if role == VIDEO:
+            self.video_at = time
+            self.unanswered_since = inf if blind else min(self.unanswered_since, time)
+        elif role == AUDIO and self.ends_here:
+            host = self.source
+            if time - host.audio_at > _LEAST_STALL_SECONDS:
+                host.quiet_from, host.quiet_until = host.audio_at, time
+            host.audio_at = time
+
+    def note_gap(self, track: int) -> None:
+        for place in range(GAPPY_TRACKS):
+            if self.gappy[place] == track:
+                return
+        self.gappy[self._gappy_count % GAPPY_TRACKS] = track
+        self._gappy_count += 1
+
+    def ask(self, time: float, entries: int, packets: int) -> None:
+        """The receiver asked for at least that many entries, and at most that many packets."""
+        if time - self._asked_at > _ANSWER_SECONDS:
+            self._credit = self._sure_credit = 0
+        self._credit, self._sure_credit = self._credit + packets, self._sure_credit + entries
+        self._asked_at = time
+        self.is_browser = self.addressed
+
+    def was_asked(self, time: float) -> bool:
+        """Whether a retransmission now could answer a NACK. Senders also resend to probe."""
+        in_burst = time - self._resent_at < _BURST_SECONDS and self._credit > 0
+        if time - self._asked_at > _ANSWER_SECONDS or not (self._sure_credit > 0 or in_burst):
+            return False
+        self._credit, self._sure_credit = self._credit - 1, self._sure_credit - 1
+        self._resent_at = time
+        return True
+
+    def take_encrypted(self, time: float, data: ByteView, at: int, size: int) -> None:
+        """Takes SRTCP that answers this lane."""
+        head, length = be16(data, at), 4 + 4 * be16(data, at + 2)
+        mark = mixed(be32(data, at + 8), head << 16 | size)
+        if mark == self._last_feedback and time - self.answered_at < _BURST_SECONDS:
+            return  # the network's own copy
+        if self.answered_at > -inf:
+            waited = min(time - self.answered_at, 8.0)
+            self._answer_seconds = max(waited, 0.95 * self._answer_seconds) if waited < 8 else 0
+        self._last_feedback, self.answered_at = mark, time
+        self.encrypted = self.back.encrypted = True
+        kind, form, entries = head & 255, head >> 8 & 31, 0
+        if kind == TRANSPORT_FEEDBACK and form == TRANSPORT_CC:
+            self.take_arrivals(time)
+        elif kind == TRANSPORT_FEEDBACK and form == NACK:
+            entries = (length - _NACK_HEADER_BYTES) // 4
+        elif kind in (SR, RR):
+            # Without reduced-size RTCP a NACK follows a report, which is then longer than most.
+            extra = self._beyond_shortest(be32(data, at + 4), size - length)
+            entries = (extra - _NACK_HEADER_BYTES) // 4 if extra >= _SHORTEST_NACK_BYTES else 0
+        if entries > 0:
+            self.ask(time, entries, _NACK_ENTRY_PACKETS * entries)
+            for packets in self.media if kind == TRANSPORT_FEEDBACK else []:
+                if packets.role == VIDEO and time - packets.advanced_at < 1:
+                    packets.book.add(packets.row, time, Seen.NACKS, 1)
+                    break
+
+    def _beyond_shortest(self, reporter: int, size: int) -> int:
+        for place in range(_REPORTERS):
+            if self._reporters[place] in (0, reporter + 1):
+                if not self._reporters[place] or size < self._shortest[place]:
+                    self._reporters[place], self._shortest[place] = reporter + 1, size
+                return size - self._shortest[place]
+        return 0
+
+    def take_arrivals(self, time: float) -> None:
+        """Takes transport-cc feedback. If it comes late, so did the media that it tells of."""
+        since, self.unanswered_since, self.is_browser = self.unanswered_since, inf, self.addressed
+        if since == inf:
+            return
+        wait = time - since
+        stall = wait - self._usual_wait
+        self._arrivals += 1
+        if self._arrivals <= _FEWEST_ARRIVALS or stall < _LEAST_STALL_SECONDS:
+            gain = 0.3 if stall > 0 else 0.02
+            self._usual_wait += gain * (min(wait, 0.3) - self._usual_wait)
+        elif stall >= _LEAST_OUTAGE_SECONDS:
+            for packets in self.media if self.video_at > time - 0.5 else []:
+                self._cut_off_one(packets, since, time)
+        elif not self.ends_here and not self._returns_late(since, time):
+            for packets in self.media:
+                if packets.role in (AUDIO, VIDEO) and packets.advanced_at >= since:
+                    packets.playout.delay(time, stall, stall)
+
+    def _returns_late(self, since: float, until: float) -> bool:
+        """Whether the viewer's own audio was held up too, so that the way back stalls."""
+        host = self.destination
+        paused_now = since - 1 < host.audio_at < since + _LEAST_STALL_SECONDS
+        return paused_now or (host.quiet_until > until - 0.05 and host.quiet_from < since + 0.1)
+
+    def _cut_off_one(self, packets: Packets, since: float, until: float) -> None:
+        flowed = packets.role in (AUDIO, VIDEO) and packets.advanced_at > since + 0.5
+        if flowed and not self.ends_here:
+            until = min(packets.advanced_at + 0.5, until)
+            packets.playout.outage(max(since, packets.flowing_since), until)
+
+    def take_stun(self, time: float, data: ByteView, at: int, captured: int) -> None:
+        """Takes a Binding message on this lane (RFC 8489 §5)."""
+        self.is_browser = self.back.is_browser = True
+        transaction = mixed(be32(data, at + 8), be32(data, at + 12) << 32 | be32(data, at + 16))
+        if be16(data, at) != 1:
+            if transaction == self.back._transaction and self.back._transaction_at > 0:
+                self.back.rtt_seconds = time - self.back._transaction_at
+                self.back._transaction_at = 0
+            return
+        if transaction != self._transaction:
+            self._transaction, self._transaction_at = transaction, time
+        elif time - self._transaction_at > _BURST_SECONDS:
+            self._transaction_at = 0  # an answer could be to either
+        end, at = at + captured, at + 20
+        while self.ice_users is None and at + 4 <= end:
+            length = be16(data, at + 2)
+            if be16(data, at) == _USERNAME and at + 4 + length <= end:
+                name = bytes([u8(data, at + 4 + each) for each in range(length)])
+                self.ice_users = self.back.ice_users = name.decode("ascii", "replace").split(":")
+            at += 4 + (length + 3) // 4 * 4
+
+    def is_answered(self, end: float) -> bool:
+        return self.answered_at > end - max(2.5 * self._answer_seconds, 2 * _SILENCE_SECONDS)
+
+    def is_dead(self, now: float) -> bool:
+        """Whether the sender fell wholly silent, with no goodbye, while the far end talks on."""
+        speaks_at_rest = self.is_browser and self.ice_users is not None and not self.closed
+        silence = min(now, self.back.heard_at + 2) - self.heard_at
+        return speaks_at_rest and silence > _SILENCE_SECONDS
+
+    def look_for_outage(self, packets: Packets, now: float) -> None:
+        """Books an outage that is still going on."""
+        if self.is_dead(now):
+            if self.heard_at - packets.advanced_at < 1:
+                packets.playout.outage(packets.advanced_at, min(now, self.back.heard_at + 2))
+        elif self.back.is_dead(now):
+            self._cut_off_one(packets, self.back.heard_at, now)
+        elif self._arrivals > _FEWEST_ARRIVALS and not self.closed:
+            # Audio may go without transport-cc, so only video that goes on shows a silence.
+            unanswered = min(now, self.video_at) - self.unanswered_since
+            if unanswered >= _LEAST_OUTAGE_SECONDS + self._usual_wait:
+                self._cut_off_one(packets, self.unanswered_since, now)

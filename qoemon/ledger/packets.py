@@ -1,0 +1,327 @@
+"""One SSRC's packets on one leg: the only tracker of sequence numbers, and the rule for repair."""
+
+from math import fabs, inf
+from typing import TYPE_CHECKING
+
+from qoemon.ledger.book import Book, Seen, end_of_window
+from qoemon.ledger.frames import Frames, Gap, lost_by_second
+from qoemon.ledger.playout import FIXED_AUDIO_BUFFER_SECONDS, Playout
+from qoemon.ledger.shape import Shape
+from qoemon.native import signed
+from qoemon.windows import GRACE_SECONDS
+from qoemon.wire.sdp import VIDEO_CLOCK_RATE
+
+if TYPE_CHECKING:
+    from qoemon.ledger.lane import Lane
+    from qoemon.ledger.payload import Payloads
+
+UNKNOWN, AUDIO, VIDEO, SIDE = range(4)
+"""Roles. Repairs, FEC and probes are `SIDE`."""
+OLD = -(2**62)
+"""In the place of a packet's position, if it brings nothing new."""
+_HOLD_SECONDS = 5.0
+"""After a silence this long, missing packets are loss only if there was time to send them."""
+_PAUSE_SECONDS = 1.0
+_LONGEST_PLAIN_STEP, _LONGEST_LATE_STEP = 32, 3000
+_COPY_SECONDS = 0.005
+"""A packet that comes again sooner is the network's own copy."""
+_DISORDER_SECONDS = 0.02
+"""A packet that fills its gap later than this was sent again."""
+_GIVE_UP_SECONDS = 3.0
+"""Then libwebrtc asks for a keyframe."""
+_FEWEST_REPAIRS, _FEWEST_IN_OUTAGE = 3, 10
+_MOST_GAPS = 256
+
+
+class Packet:
+    """The one that is being taken."""
+
+    time: float
+    sequence: int
+    timestamp: int
+    payload_type: int
+    marker: bool
+    filler: bool
+    key: bool
+    offset: int
+    size: int
+    captured: int
+    blind: bool
+    """qoemon itself has been missing packets, so a gap means nothing."""
+    # Once it has been placed:
+    position: int
+    ticks: int
+
+
+class Packets:
+    number: int
+    """Its track's."""
+    role: int
+    payload_type: int
+    position: int
+    """Of the highest packet. It neither wraps nor jumps, and nor do `frames.ticks`."""
+    advanced_at: float = -inf
+    clock_rate: float
+    book: Book
+    row: int
+    lane: "Lane"
+    frames: Frames
+    playout: Playout
+    shape: Shape | None
+    """Until its role is known."""
+    payloads: "Payloads | None"
+    """Unless they are known to be unreadable."""
+    gaps: list[Gap]
+    original: int
+    """The number of the track that it repairs."""
+    upstream: int
+    """The number of the track that it carries on."""
+    candidate: int
+    votes: int
+    first_at: float
+    flowing_since: float
+    redundancy: int
+    """How many earlier frames of audio each packet repeats."""
+    unreported: int
+    """Gaps that no receiver report has counted yet."""
+    gap_at: float = -inf
+    damaged_at: float = -inf
+    _sequence: int
+    _timestamp: int
+    _top_ticks: int
+    _slot: int
+    _slot_end: float = -inf
+    _rate: float
+    _second_end: float
+    _second_count: int
+    _copies_above: int
+    _stray: int = -1
+    _resent: int = OLD
+    _resent_at: float
+    _filled_at: float = -inf
+    _repairs: int
+
+    def __init__(self, number: int, lane: "Lane", book: Book, first: Packet) -> None:
+        self.number, self.lane, self.book, self.row = number, lane, book, book.open()
+        self.frames, self.playout, self.shape, self.gaps = Frames(), Playout(), Shape(), []
+        self.frames.book = self.playout.book = book
+        self.frames.row = self.playout.row = self.row
+        self._sequence, self.position = first.sequence - 1, first.sequence - 1
+        self._timestamp = self._top_ticks = self.frames.ticks = first.timestamp
+        self.first_at = self.flowing_since = self.advanced_at = self.frames.began_at = first.time
+        self.payload_type = first.payload_type
+
+    def cast(self, role: int, payload_type: int, clock_rate: float) -> None:
+        self.role, self.payload_type, self.clock_rate = role, payload_type, clock_rate
+        self.shape, self.playout.video = None, role == VIDEO
+        if role != VIDEO:
+            self.payloads = None
+
+    def asks_for_repairs(self) -> bool:
+        return self.lane.is_browser or self._repairs >= _FEWEST_REPAIRS
+
+    def continues(self, packet: Packet) -> bool:
+        """No more can be lost, or late, than the sender could have sent meanwhile."""
+        step, waited = signed(packet.sequence - self._sequence, 16), packet.time - self.advanced_at
+        seconds = signed(packet.timestamp - self._timestamp, 32) / self._clock()
+        if waited > _HOLD_SECONDS and (step <= _FEWEST_IN_OUTAGE or seconds < waited / 2):
+            return False
+        if -_LONGEST_LATE_STEP < step < 0 and -_HOLD_SECONDS < seconds < 0:
+            return True
+        span, rate = 1 + 2 * waited, max(self._rate, self._second_count, 50.0)
+        plausible = abs(step) <= 16 + rate * span and fabs(seconds) <= span + 4
+        return plausible or abs(step) <= _LONGEST_PLAIN_STEP
+
+    def _clock(self) -> float:
+        return self.clock_rate if self.clock_rate > 0 else VIDEO_CLOCK_RATE
+
+    def take(self, packet: Packet) -> None:
+        step = signed(packet.sequence - self._sequence, 16)
+        ticks = signed(packet.timestamp - self._timestamp, 32)
+        time, waited = packet.time, packet.time - self.advanced_at
+        packet.position, packet.ticks = OLD, self.frames.ticks + ticks
+        if self.shape is not None:
+            self.shape.add(packet, step, ticks, waited)
+        if self.gaps:
+            self.settle(time)
+        if step != 1 and not self.continues(packet):
+            # One packet from far away is a stray. Two in a row are a fresh start.
+            follows, self._stray = packet.sequence == self._stray, (packet.sequence + 1) & 0xFFFF
+            if not follows and waited <= _HOLD_SECONDS:
+                return
+            step = 1
+        if step <= 0:
+            self._take_old(packet, self.position + step)
+            return
+        if self.clock_rate > 0 and not -_PAUSE_SECONDS < ticks / self.clock_rate < waited + 4:
+            ticks = max(int(waited * self.clock_rate), 1)
+            packet.ticks = self.frames.ticks + ticks
+            self.playout.restart()
+        if time >= self._slot_end or self.book.closed_until[self.row] >= self._slot_end:
+            self._slot, self._slot_end = self.book.slot(self.row, time), end_of_window(time)
+        if time >= self._second_end:
+            self._rate = max(self._second_count, 0.8 * self._rate)
+            self._second_end, self._second_count = time + 1, 0
+        if waited > _COPY_SECONDS:
+            self._copies_above = self.position
+        if step > 1 and not packet.blind:
+            self._open_gap(packet, step - 1, waited)
+        self._sequence, self.advanced_at = packet.sequence, time
+        self.position = packet.position = self.position + step
+        self._second_count += 1
+        self.book.table[self._slot, Seen.PACKETS] += 1
+        self.book.table[self._slot, Seen.BYTES] += packet.size
+        if step > 1:
+            self.book.add_time(self.row, time - waited, time, Seen.SECONDS)
+        elif waited <= _PAUSE_SECONDS:
+            self.book.table[self._slot, Seen.SECONDS] += waited
+        else:
+            self.flowing_since = time
+        if packet.filler:
+            return
+        self._timestamp = packet.timestamp
+        if ticks or not self.frames.count:
+            self._begin_frame(packet, ticks, step > 1)
+        self.frames.extend(packet.size, packet.marker, packet.key)
+
+    def _begin_frame(self, packet: Packet, ticks: int, after_gap: bool) -> None:
+        frames, time, slot = self.frames, packet.time, self._slot
+        waited, advance = time - frames.began_at, packet.ticks - self._top_ticks
+        if self.role != AUDIO and frames.count and frames.finish(slot):
+            frames.mend(frames.began_at)
+            for gap in self.gaps:
+                if gap.frame < frames.count:
+                    gap.mended_at = min(gap.mended_at, frames.began_at)
+        frames.begin(time, packet.ticks, packet.size, packet.marker, after_gap)
+        self.book.table[slot, Seen.FRAMES] += 1
+        if advance <= 0:
+            return
+        self._top_ticks, seconds = packet.ticks, advance / self._clock()
+        if after_gap:
+            self.book.share(self.row, time - waited, time, Seen.TICKS, advance, True)
+        elif seconds < 0.7 * _PAUSE_SECONDS or self.clock_rate == 0:
+            self.book.table[slot, Seen.TICKS] += advance if waited < 2 * _PAUSE_SECONDS else 0
+            frames.usual_ticks += (advance - frames.usual_ticks) / min(max(frames.count - 1, 1), 16)
+        elif seconds < 2 * _PAUSE_SECONDS:
+            self.book.table[slot, Seen.TICKS] += advance
+            self.book.table[slot, Seen.IDLE_FRAMES] += 1
+        # DTMF holds its timestamp still.
+        if self.clock_rate > 0 and packet.payload_type == self.payload_type:
+            if fabs(waited - ticks / self.clock_rate) < _PAUSE_SECONDS:
+                self.book.table[slot, Seen.JITTER_SUM] += fabs(waited - ticks / self.clock_rate)
+                self.book.table[slot, Seen.JITTER_COUNT] += 1
+            self.playout.arrive(time, packet.ticks / self.clock_rate, seconds)
+
+    def _open_gap(self, packet: Packet, count: int, waited: float) -> None:
+        """Its packets are booked as lost at once, and taken back if they come in time."""
+        gap, time = Gap(), packet.time
+        gap.first, gap.time, gap.since = self.position + 1, time, time - waited
+        gap.count = gap.missing = gap.lost = count
+        self.frames.gap_before(gap, packet.ticks, packet.size, packet.marker)
+        sent_seconds = (packet.ticks - self.frames.ticks) / self._clock()
+        enough = count >= max(_FEWEST_IN_OUTAGE, 0.25 * self._rate * waited)
+        gap.outage = enough and waited >= _PAUSE_SECONDS and sent_seconds >= waited / 2
+        since = gap.since if gap.outage else time
+        self.book.share(self.row, since, time, Seen.MISSING, count, True)
+        self.book.share(self.row, since, time, Seen.LOST, count, True)
+        self.book.share(self.row, since, time, Seen.FRAMES, gap.skipped, True)
+        if gap.outage:
+            self.playout.outage(since, time)
+            closed = max(self.book.closed_until[self.row] - since, 0.0)
+            self.book.add(self.row, since, Seen.CARRIED, int(count * closed / waited))
+        self.unreported = count + (self.unreported if time - self.gap_at < 10 else 0)
+        self.gap_at = time
+        if len(self.gaps) == _MOST_GAPS:
+            self._judge(self.gaps.pop(0))
+        self.gaps.append(gap)
+        self.lane.note_gap(self.number)
+
+    def _take_old(self, packet: Packet, position: int) -> None:
+        if self._fill(packet, position):
+            self.unreported = max(self.unreported - 1, 0)  # a receiver takes late packets back
+        elif position <= self._copies_above or packet.time - self.advanced_at > _COPY_SECONDS:
+            if position != self._resent or packet.time - self._resent_at > _COPY_SECONDS:
+                self.repeat(packet)
+            self._resent, self._resent_at = position, packet.time
+
+    def repair(self, packet: Packet, sequence: int) -> bool:
+        """Takes a retransmission (RFC 4588), and says whether it fills a gap.
+
+        Under SRTP its original `sequence` is -1, but it keeps the original's timestamp.
+        """
+        packet.ticks = self.frames.ticks + signed(packet.timestamp - self._timestamp, 32)
+        self.settle(packet.time)
+        known = self.position + signed(sequence - self._sequence, 16) if sequence >= 0 else OLD
+        return self._fill(packet, known)
+
+    def _fill(self, packet: Packet, position: int) -> bool:
+        for gap in self.gaps:
+            place = position - gap.first
+            bit = 1 << place if 0 <= place < 63 else 0
+            if not gap.missing or gap.filled & bit:
+                continue
+            # Frames may be sent out of order, so a known number outweighs a timestamp.
+            slack = 0 if position == OLD else self._clock()
+            if not gap.low_ticks - slack <= packet.ticks <= gap.high_ticks + slack:
+                continue
+            if position != OLD and not 0 <= place < gap.count:
+                continue
+            gap.missing, gap.filled, packet.position = gap.missing - 1, gap.filled | bit, position
+            self._filled_at = packet.time
+            self._repairs += position == OLD or packet.time - gap.time > _DISORDER_SECONDS
+            if not gap.judged:
+                gap.lost -= 1
+                self.book.add(self.row, gap.time, Seen.LOST, -1)
+                self.book.add(self.row, gap.time, Seen.LATE, 1)
+            return True
+        return False
+
+    def repeat(self, packet: Packet) -> None:
+        """Takes a retransmission that fills no gap here: for a loss further on, or a probe."""
+        self.book.add(self.row, packet.time, Seen.REPEATS, 1)
+        # A viewer also asks for what had not reached us yet.
+        if self.lane.was_asked(packet.time) and packet.time - self._filled_at > _DISORDER_SECONDS:
+            self.book.add(self.row, packet.time, Seen.RESENT, 1)
+            if self.role == VIDEO and not self.lane.ends_here:
+                ticks = self.frames.ticks + signed(packet.timestamp - self._timestamp, 32)
+                due = max(self.playout.due(ticks / self._clock()), packet.time - _GIVE_UP_SECONDS)
+                self.playout.hold(due, packet.time)
+
+    def settle(self, now: float) -> None:
+        """Judges the gaps whose time is up. A receiver that repairs shows nothing past one."""
+        patience = FIXED_AUDIO_BUFFER_SECONDS if self.role == AUDIO else GRACE_SECONDS
+        blocks = self.role == VIDEO and self.asks_for_repairs()
+        done = 0
+        for index in range(len(self.gaps)):
+            gap: Gap = self.gaps[index]
+            if now > gap.time + patience:
+                self._judge(gap)
+            over_at = min(gap.mended_at, gap.time + _GIVE_UP_SECONDS)
+            if blocks and gap.missing:
+                due = max(self.playout.due(gap.low_ticks / self._clock()), gap.since)
+                self.playout.hold(due, min(now, over_at))
+                blocks = now >= over_at
+            if index == done and (not gap.missing or (gap.judged and now >= over_at)):
+                self._judge(gap)
+                done += 1
+            elif not gap.judged and not blocks:
+                break
+        if done:
+            del self.gaps[:done]
+
+    def _judge(self, gap: Gap) -> None:
+        if gap.judged:
+            return
+        gap.judged = True
+        if gap.lost and self.role != AUDIO:
+            self.damaged_at = gap.time
+            self.frames.judge(gap, self.asks_for_repairs())
+        elif gap.lost:
+            recovered = min(gap.lost, self.redundancy)
+            self.book.add(self.row, gap.time, Seen.LOST, -recovered)
+            self.book.add(self.row, gap.time, lost_by_second(gap.time), gap.lost - recovered)
+            if not gap.outage:
+                seconds = (gap.lost - recovered) * min(
+                    self.frames.usual_ticks / self._clock(), 0.06
+                )
+                self.book.add(self.row, gap.time, Seen.CONCEALED_SECONDS, seconds)

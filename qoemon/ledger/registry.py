@@ -1,0 +1,314 @@
+"""Finds the lane and the track that a packet or a report belongs to, and keeps tables bounded.
+
+RTP, sender reports and receiver reports of one track may each have ports of their own, and a
+relay repeats an SSRC on several legs. So the first of each is matched to the nearest leg that
+still lacks one, and the choice is remembered as a route.
+"""
+
+from collections import OrderedDict
+from typing import Annotated
+
+from qoemon.counters import Counters
+from qoemon.inputs import Origin
+from qoemon.ledger.account import Account, Sender
+from qoemon.ledger.book import Book, Counted, Seen
+from qoemon.ledger.index import Index
+from qoemon.ledger.lane import Host, Lane
+from qoemon.ledger.told import READINGS
+from qoemon.ledger.track import ROUTES, Track
+from qoemon.native import mixed
+from qoemon.wire.datagrams import host_of_halves
+
+_NAT_SECONDS, _MOST_FIRSTS = 0.005, 1024
+_MOST_COMPARED_LEGS = 32
+_WEAK, _SAME_HOSTS, _SAME_LANE = 1, 2, 6
+FOR_RTP, FOR_SENDER, FOR_RECEIVER = range(3)
+
+
+class Ends:
+    """The addresses of the datagram that is being taken."""
+
+    address: Annotated[list[int], 6]
+    scope: int
+    addressed: bool
+    outgoing: int
+    offset: int
+    captured: int
+    content: int
+    """A hash of its first bytes, if its lane is new."""
+
+    def shares_end(self, lane: Lane, first: int) -> bool:
+        """`first` is 0 for the source, and 3 for the destination."""
+        for part in range(first, first + 3):  # noqa: SIM110
+            if self.address[part] != lane.address[part]:
+                return False
+        return True
+
+    def key(self, reverse: bool) -> int:
+        key = self.scope
+        if self.addressed:
+            first, second = (3, 0) if reverse else (0, 3)
+            ports = self.address[first + 2] << 16 | self.address[second + 2]
+            key = mixed(key + self.address[first], self.address[first + 1])
+            key = mixed(key + self.address[second], self.address[second + 1]) + ports
+        return key >> 4  # small enough for Python to hash cheaply
+
+
+class Registry:
+    tracks: list[Track | None]
+    routes: Index
+    lanes: dict[int, Lane]
+    hosts: dict[int, Host]
+    seen: Book
+    reported: Book
+    told: Book
+    changed: list[Track]
+    """Tracks that may now be fit for a stream, or pair differently."""
+    counters: Counters
+    sample_bytes: int
+    count: int
+    _free: list[int]
+    _legs: dict[int, list[Track]]
+    """By scope and SSRC, and also by those and the two hosts once an SSRC has many legs."""
+    # One packet or report makes a track, so a flood of them must push out only its own kind.
+    _unproven: OrderedDict[int, None]
+    _most_tracks: int
+    _serial: int
+    _crowded: bool
+    _firsts: dict[int, tuple[Lane, float]]
+
+    def __init__(self, most_tracks: int, counters: Counters) -> None:
+        self.tracks, self.routes, self.lanes, self.hosts = [None], Index(), {}, {}
+        self.seen, self.reported = Book(Seen.SSRC), Book(Counted.SSRC)
+        self.told = Book(Counted.READINGS + READINGS)
+        self.changed, self._free, self._legs, self._unproven = [], [], {}, OrderedDict()
+        self.counters, self._most_tracks, self._firsts = counters, most_tracks, {}
+
+    def host(self, high: int, low: int) -> Host:
+        key = mixed(high, low) >> 4
+        host = self.hosts.get(key)
+        if host is None:
+            host = self.hosts[key] = Host()
+            host.key, host.number = key, host_of_halves(high, low)
+        return host
+
+    def new_lane(self, ends: Ends, time: float) -> Lane:
+        """It lasts only if a track comes to use it: call `tidy` after."""
+        # A packet that came in, and at once goes out with one end changed, went through NAT.
+        if ends.outgoing == 1 and ends.content in self._firsts:
+            twin: Lane = self._firsts[ends.content][0]
+            if time - self._firsts[ends.content][1] < _NAT_SECONDS and twin.back is not None:
+                if ends.shares_end(twin, 0):
+                    self.alias(twin, ends)
+                    return twin
+                if ends.shares_end(twin, 3):
+                    self.move(twin, ends)
+                    return twin
+        lane = Lane()
+        lane.back = Lane() if ends.addressed and ends.key(False) != ends.key(True) else lane
+        lane.back.back = lane
+        each: Lane
+        for each in (lane, lane.back):
+            self._serial += 1
+            each.number, each.scope, each.addressed = self._serial, ends.scope, ends.addressed
+            each.keys, each.media = [], []
+        self.move(lane, ends)
+        if ends.outgoing == 0:
+            if len(self._firsts) == _MOST_FIRSTS:
+                self._firsts.clear()
+            self._firsts[ends.content] = lane, time
+        return lane
+
+    def move(self, lane: Lane, ends: Ends) -> None:
+        """Gives a lane these addresses. It still answers to its earlier ones."""
+        if lane.source is not None:
+            self._leave_hosts(lane)
+        for part in range(6 if ends.addressed else 0):
+            lane.address[part] = lane.back.address[(part + 3) % 6] = ends.address[part]
+        lane.source = lane.back.destination = self.host(lane.address[0], lane.address[1])
+        lane.destination = lane.back.source = self.host(lane.address[3], lane.address[4])
+        lane.source.users += 1
+        lane.destination.users += 1
+        lane.orient()
+        lane.back.orient()
+        self.alias(lane, ends)
+
+    def alias(self, lane: Lane, ends: Ends) -> None:
+        for each, key in ((lane.back, ends.key(True)), (lane, ends.key(False))):
+            self.lanes[key] = each
+            if key not in each.keys:
+                each.keys.append(key)
+            if len(each.keys) > ROUTES and self.lanes.get(oldest := each.keys.pop(0)) is each:
+                del self.lanes[oldest]
+
+    def _leave_hosts(self, lane: Lane) -> None:
+        for host in (lane.source, lane.destination):
+            host.users -= 1
+            if not host.users and not host.is_gateway:
+                self.hosts.pop(host.key, None)
+
+    def tidy(self, lane: Lane) -> None:
+        if lane.back is None or lane.users or lane.back.users:
+            return
+        self._leave_hosts(lane)
+        for each in (lane.back, lane):
+            for key in each.keys:
+                if self.lanes.get(key) is each:
+                    del self.lanes[key]
+        lane.back.back = lane.back = None  # type: ignore[assignment]
+
+    def first_legs(self, scope: int, ssrc: int) -> list[Track]:
+        return self._legs.get(mixed(scope, ssrc) >> 4, [])
+
+    def legs(self, lane: Lane, ssrc: int) -> list[Track]:
+        """The tracks of an SSRC that are worth comparing with this lane."""
+        legs = self.first_legs(lane.scope, ssrc)
+        if not self._crowded:
+            return legs
+        return legs + self._legs.get(_hosts_key(lane, ssrc), [])[-_MOST_COMPARED_LEGS:]
+
+    def nearest(self, lane: Lane, ssrc: int, call_id: str | None, purpose: int) -> Track | None:
+        """Of the tracks that still lack what this purpose brings."""
+        best, most = None, (_SAME_HOSTS if purpose == FOR_RTP else _WEAK) - 1
+        for track in self.legs(lane, ssrc):
+            has = track.packets if purpose == FOR_RTP else track.sender_lane
+            lacks = (track.account if purpose == FOR_RECEIVER else has) is None
+            if lacks and (near := nearness(track, lane, call_id)) > most:
+                best, most = track, near
+        return best
+
+    def create(self, origin: Origin, lane: Lane | None, ssrc: int, now: float) -> Track:
+        if lane is not None:
+            lane.users += 1  # before the oldest goes, which may be its only other user
+        if len(self._unproven) >= self._most_tracks:
+            self.counters.drops["too_many_new_tracks"] += 1
+            self.remove(self.tracks[next(iter(self._unproven))])
+        track = Track()
+        self._serial, self.count = self._serial + 1, self.count + 1
+        track.serial, track.origin, track.ssrc, track.heard_at = self._serial, origin, ssrc, now
+        if self._free:
+            track.number = self._free.pop()
+            self.tracks[track.number] = track
+        else:
+            track.number = len(self.tracks)
+            self.tracks.append(track)
+        self._unproven[track.number] = None
+        if lane is not None:
+            track.lane = lane
+            track.legs_key = mixed(lane.scope, ssrc) >> 4
+            legs = self._legs.setdefault(track.legs_key, [])
+            if legs:
+                # One sender's reports serve each of its receivers, until their legs show their own.
+                other: Track = legs[len(legs) - 1]
+                track.sender, track.cname = other.sender, other.cname
+            if len(legs) >= _MOST_COMPARED_LEGS:
+                track.legs_key, self._crowded = _hosts_key(lane, ssrc), True
+                legs = self._legs.setdefault(track.legs_key, [])
+            legs.append(track)
+        return track
+
+    def reseat(self, track: Track, lane: Lane) -> None:
+        lane.users += 1
+        old, track.lane = track.lane, lane
+        self._release(old)
+
+    def give_sender(self, track: Track, lane: Lane) -> None:
+        track.sender, track.sender_lane = Sender(), lane
+        lane.users += 1
+        for other in self.legs(lane, track.ssrc):
+            if other.sender is None:
+                other.sender = track.sender
+
+    def give_account(self, track: Track, lane: Lane) -> None:
+        track.account, track.receiver_lane = Account(self.reported), lane
+        lane.users += 1
+        if track.packets is None:
+            self.reseat(track, lane)
+
+    def take_account(self, track: Track) -> None:
+        if track.account is not None:
+            track.account.book.release(track.account.row)
+        self._release(track.receiver_lane)
+        track.account = track.receiver_lane = None
+
+    def route(self, key: int, track: Track) -> None:
+        place = track.route_count % ROUTES
+        if track.route_count >= ROUTES:
+            self.routes.remove(track.routes[place], track.number)
+        track.routes[place], track.route_count = key, track.route_count + 1
+        self.routes.put(key, track.number)
+
+    def unroute(self, track: Track) -> None:
+        for place in range(min(track.route_count, ROUTES)):
+            self.routes.remove(track.routes[place], track.number)
+        track.route_count = 0
+
+    def touch(self, track: Track | None) -> None:
+        if track is not None and not track.changed:
+            track.changed = True
+            self.changed.append(track)
+
+    def take_changed(self) -> list[Track]:
+        changed = [track for track in self.changed if track.number]
+        for track in changed:
+            track.changed = False
+        self.changed = []
+        return changed
+
+    def prove(self, track: Track) -> bool:
+        """Counts a track as real, so that nothing pushes it out. False if there is no room."""
+        if not track.proven:
+            if self.count - len(self._unproven) >= self._most_tracks:
+                self.counters.drops["too_many_tracks"] += 1
+                return False
+            del self._unproven[track.number]
+            track.proven = True
+        return True
+
+    def remove(self, track: Track | None) -> None:
+        assert track is not None and track.bundle is None
+        self.unroute(track)
+        self.take_account(track)
+        if (packets := track.packets) is not None:
+            if packets.shape is not None and not track.proven:
+                self.counters.rejects["rtp_unconfirmed"] += packets.shape.count
+            if packets.payloads is not None:
+                self.sample_bytes -= packets.payloads.sample_bytes
+            self.seen.release(packets.row)
+            if packets in packets.lane.media:
+                packets.lane.media.remove(packets)
+        if track.lane is not None:
+            self._legs[track.legs_key].remove(track)
+            if not self._legs[track.legs_key]:
+                del self._legs[track.legs_key]
+        track.feed = None
+        self._release(track.lane)
+        self._release(track.sender_lane)
+        self._unproven.pop(track.number, None)
+        self.tracks[track.number] = None
+        self._free.append(track.number)
+        track.number, self.count = 0, self.count - 1
+        if len(self.changed) > 2 * self._most_tracks:
+            self.changed = [each for each in self.changed if each.number]
+
+    def _release(self, lane: Lane | None) -> None:
+        if lane is not None:
+            lane.users -= 1
+            self.tidy(lane)
+
+
+def _hosts_key(lane: Lane, ssrc: int) -> int:
+    return mixed(mixed(lane.scope, ssrc) + lane.source.key, lane.destination.key) >> 4
+
+
+def nearness(track: Track, lane: Lane, call_id: str | None) -> int:
+    known = track.lane
+    if known is lane:
+        return _SAME_LANE + 1
+    if known.source is lane.source and known.destination is lane.destination:
+        apart = abs(known.address[2] - lane.address[2]), abs(known.address[5] - lane.address[5])
+        return _SAME_HOSTS + max(0, 2 - apart[0]) + max(0, 2 - apart[1])
+    if call_id is not None and track.call_id is not None:
+        return _WEAK if call_id == track.call_id else 0
+    shared = known.source is lane.source or known.source is lane.destination
+    return shared or known.destination is lane.source or known.destination is lane.destination

@@ -1,0 +1,202 @@
+"""Hands each item of a compound RTCP packet to its track."""
+
+from math import inf
+
+from qoemon.inputs import Origin
+from qoemon.ledger.lane import Lane
+from qoemon.ledger.packets import AUDIO
+from qoemon.ledger.registry import FOR_RECEIVER, FOR_SENDER, Ends, Registry, nearness
+from qoemon.ledger.track import Track
+from qoemon.native import ByteView, IntTable, mixed, u8
+from qoemon.wire.rtcp import Item, Rtcp
+
+_MOST_COMPARED_BLOCKS = 31  # as many as one report holds
+
+
+class Reports:
+    origin: Origin
+    data: ByteView
+    items: IntTable
+    time: float
+    stamp: float
+    """When it was seen on the clock nearest the wire, for round trips."""
+    call_id: str | None
+    untimed_until: float = -inf
+    """Reports that arrive before this were held up, so that their spacing means nothing."""
+    _registry: Registry
+
+    def __init__(self, registry: Registry) -> None:
+        self._registry = registry
+
+    def take(self, lane: Lane, ends: Ends, start: int, stop: int) -> None:
+        """`lane` is the packet's own, so its receiver reports are about `lane.back`."""
+        blocks = empty = False
+        # A NACK may follow the report that counts its gap, and must be known first.
+        for row in range(start, stop):
+            item = self.items[row, Rtcp.ITEM]
+            if item in (Item.NACK_ENTRY, Item.KEYFRAME_REQUEST):
+                self._take_request(lane.back, row)
+            elif item == Item.ARRIVALS and lane.addressed:
+                lane.back.take_arrivals(self.time)
+            blocks, empty = blocks or item == Item.BLOCK, empty or item == Item.NO_BLOCKS
+        for row in range(start, stop):
+            item, ssrc = self.items[row, Rtcp.ITEM], self.items[row, Rtcp.SSRC]
+            if item == Item.SENDER_REPORT and ssrc:
+                self._take_sender_report(lane, row)
+            elif item == Item.BLOCK and ssrc and ssrc != self.items[row, Rtcp.OWNER]:
+                self._take_block(lane.back, row, start, stop)
+            elif item in (Item.NAME, Item.GOODBYE):
+                self._take_word(lane, row)
+        if lane.addressed and (blocks or empty):
+            self._note_hearing(lane, ends, blocks)
+
+    def _note_hearing(self, lane: Lane, ends: Ends, hears: bool) -> None:
+        heard = lane.back
+        if not heard.users and not hears:  # RTP may be on the ports below
+            ends.address[2], ends.address[5] = ends.address[2] - 1, ends.address[5] - 1
+            heard = self._registry.lanes.get(ends.key(True), heard)
+        heard.unheard_from = inf if hears else min(heard.unheard_from, self.time)
+        heard.unheard_until = -inf if hears else self.time
+
+    def _name_mark(self, row: int) -> int:
+        name, mark = self.items[row, Rtcp.NAME], 0
+        for at in range(name >> 8, (name >> 8) + (name & 255)):
+            mark = mark * 131 + u8(self.data, at)
+        return mark
+
+    def _name(self, row: int) -> str | None:
+        name = self.items[row, Rtcp.NAME]
+        text = bytes(self.data[name >> 8 : (name >> 8) + (name & 255)])
+        return text.decode("utf-8", "replace") if name & 255 else None
+
+    def _take_sender_report(self, lane: Lane, row: int) -> None:
+        registry, ssrc = self._registry, self.items[row, Rtcp.SSRC]
+        key = mixed(mixed(lane.number << 32, ssrc), self._name_mark(row)) | 1
+        track: Track | None = registry.tracks[registry.routes.get(key)]
+        if track is None:
+            for other in registry.legs(lane, ssrc):
+                track = other if other.sender_lane is lane and track is None else track
+            if track is None:
+                track = registry.nearest(lane, ssrc, self.call_id, FOR_SENDER)
+                track = track or registry.create(self.origin, lane, ssrc, self.time)
+                registry.give_sender(track, lane)
+            registry.route(key, track)
+            track.call_id = track.call_id or self.call_id
+            self._take_word(lane, row)
+        assert track.sender is not None
+        track.sender.add(
+            self.time,
+            self.stamp,
+            self.items[row, Rtcp.NTP_TIME],
+            self.items[row, Rtcp.TICKS],
+            self.items[row, Rtcp.PACKETS],
+            self.items[row, Rtcp.OCTETS],
+        )
+        self._heard(track)
+
+    def _reported(self, lane: Lane, row: int) -> Track:
+        registry, ssrc = self._registry, self.items[row, Rtcp.SSRC]
+        reporter = self.items[row, Rtcp.OWNER]
+        key = mixed(mixed(-lane.number << 32, ssrc), reporter << 32 ^ self._name_mark(row)) | 1
+        track: Track | None = registry.tracks[registry.routes.get(key)]
+        if track is not None:
+            return track
+        name = self._name(row)
+        for other in registry.legs(lane, ssrc):
+            if track is None and _hears_from(other, lane, reporter, name):
+                track = other
+        if track is None:
+            track = registry.nearest(lane, ssrc, self.call_id, FOR_RECEIVER)
+            track = track or registry.create(self.origin, lane, ssrc, self.time)
+            registry.give_account(track, lane)
+        track.reporter, track.reporter_cname = reporter, name or track.reporter_cname
+        track.call_id = track.call_id or self.call_id
+        registry.route(key, track)
+        registry.touch(track)
+        return track
+
+    def _take_request(self, lane: Lane, row: int) -> None:
+        if not self.items[row, Rtcp.SSRC]:
+            return
+        account = self._reported(lane, row).account
+        assert account is not None
+        if self.items[row, Rtcp.ITEM] == Item.KEYFRAME_REQUEST:
+            account.note_keyframe_request()
+            return
+        wanted, count = self.items[row, Rtcp.FOLLOWING] << 1 | 1, 0
+        for distance in range(17):
+            if wanted >> distance & 1:
+                account.note_nack((self.items[row, Rtcp.FIRST] + distance) & 0xFFFF)
+                count += 1
+        lane.ask(self.time, count, count)
+
+    def _take_block(self, lane: Lane, row: int, start: int, stop: int) -> None:
+        track = self._reported(lane, row)
+        account, sender, packets = track.account, track.sender, track.packets
+        assert account is not None
+        if self.time < self.untimed_until:
+            account.forget_last()
+        if packets is not None:
+            sending = packets.flowing_since < account.time and self.time - packets.advanced_at < 0.2
+        else:
+            since = account.time - account.silent_seconds
+            sending = sender is not None and sender.sending_since >= since
+        highest, lost = self.items[row, Rtcp.HIGHEST], self.items[row, Rtcp.LOST]
+        account.report(self.time, highest, lost, sending, packets)
+        account.jitter = self.items[row, Rtcp.JITTER]
+        mark = self.items[row, Rtcp.LAST_SENDER_REPORT]
+        if sender is not None:
+            delay = self.items[row, Rtcp.DELAY_SINCE]
+            account.rtt_seconds = sender.round_trip(self.stamp, mark, delay)
+        self._heard(track)
+        track.lacks_sender_reports = False
+        if sender is None and track.bundle is None:
+            for other in range(start, min(stop, start + _MOST_COMPARED_BLOCKS)):
+                if other != row and self._outranks(lane, other, mark):
+                    track.lacks_sender_reports = True
+
+    def _outranks(self, lane: Lane, row: int, mark: int) -> bool:
+        """By the receiver's word. aiortc gives an RTX SSRC no LSR, and libwebrtc its video's."""
+        is_block = self.items[row, Rtcp.ITEM] == Item.BLOCK and self.items[row, Rtcp.SSRC] != 0
+        if not is_block or not self.items[row, Rtcp.LAST_SENDER_REPORT]:
+            return False
+        for other in self._registry.legs(lane, self.items[row, Rtcp.SSRC]):
+            shared = other.sender is not None and mark == self.items[row, Rtcp.LAST_SENDER_REPORT]
+            if other.role != AUDIO and (shared or not mark):
+                return True
+        return False
+
+    def _heard(self, track: Track) -> None:
+        if not track.ended:
+            track.heard_at = max(track.heard_at, self.time)
+        if (track.bundle is None and track.packets is None) or track.role_is_guess:
+            self._registry.touch(track)
+
+    def _take_word(self, lane: Lane, row: int) -> None:
+        """A sender's CNAME or BYE, which holds for all the tracks that share its reports."""
+        legs = self._registry.legs(lane, self.items[row, Rtcp.SSRC])
+        nearest: Track | None = None
+        most = 0
+        for track in legs:
+            if (near := nearness(track, lane, self.call_id)) > most:
+                nearest, most = track, near
+        name = self._name(row)
+        for track in legs if nearest is not None else []:
+            assert nearest is not None
+            shares = track.sender is not None and track.sender is nearest.sender
+            if track is not nearest and lane.addressed and not shares:
+                continue
+            if self.items[row, Rtcp.ITEM] == Item.GOODBYE:
+                track.ended, track.heard_at = True, self.time
+            elif name is not None and name != track.cname:
+                track.cname = name
+                self._registry.touch(track)
+
+
+def _hears_from(track: Track, lane: Lane, reporter: int, name: str | None) -> bool:
+    """Whether the track already has this receiver's reports, perhaps under another of its SSRCs."""
+    if track.receiver_lane is not lane:
+        return False
+    if name is not None and track.reporter_cname is not None:
+        return name == track.reporter_cname
+    return lane.addressed or reporter == track.reporter

@@ -1,0 +1,116 @@
+"""What a gateway or a browser counts of a track, as differences shared out by time."""
+
+from math import isnan, nan
+from typing import TYPE_CHECKING, Annotated
+
+import numpy as np
+
+from qoemon.inputs import Reading, Readings, Vantage
+from qoemon.ledger.account import Account
+from qoemon.ledger.book import LONGEST_SPAN_SECONDS, Counted, end_of_window
+from qoemon.native import FloatTable, FloatView, IntView
+
+if TYPE_CHECKING:
+    from qoemon.ledger.registry import Registry
+    from qoemon.ledger.track import Track
+
+READINGS = 28
+assert len(Reading) == READINGS
+_BROWSER_PATIENCE_SECONDS = 12.0
+"""A page posts its readings up to 10 s after it took them."""
+
+
+class Told:
+    account: Account
+    vantage: int
+    has_rtx: bool
+    _last: Annotated[list[float], READINGS]
+    _rise: Annotated[list[float], READINGS]
+
+    def __init__(self, account: Account) -> None:
+        self.account = account
+        for reading in range(READINGS):
+            self._last[reading] = nan
+
+    def read(self, time: float, values: FloatView) -> None:
+        """`values` has every `Reading`."""
+        account, since = self.account, self.account.time
+        if time <= since:
+            return
+        restarted = time - since >= LONGEST_SPAN_SECONDS
+        for reading in range(READINGS):
+            rise = values[reading] - self._last[reading]
+            # Loss alone may fall, as late packets are taken back.
+            restarted = restarted or (rise < 0 and reading <= Reading.PAYLOAD_BYTES)
+            usable = not isnan(rise) and (rise >= 0 or reading == Reading.LOST)
+            self._rise[reading] = rise if usable else 0.0
+            self._last[reading] = values[reading]
+        account.jitter = values[Reading.JITTER_SECONDS]
+        account.rtt_seconds = values[Reading.RTT_SECONDS]
+        if not restarted:
+            self._count(time)
+            self._book(since, time)
+        account.time = time
+        if self.vantage in (Vantage.SENDER, Vantage.RECEIVER):
+            account.patience_seconds = _BROWSER_PATIENCE_SECONDS
+
+    def _count(self, time: float) -> None:
+        packets, gaps = self._rise[Reading.PACKETS], self._rise[Reading.LOST]
+        repairs, asked = self._rise[Reading.REPAIRS], self._rise[Reading.NACKS]
+        if self.vantage in (Vantage.SENDER, Vantage.GATEWAY_OUT):
+            if isnan(self._last[Reading.LOST]):
+                return  # nothing is known until the receiver has reported
+            resent = min(asked, max(gaps, 0.0)) if isnan(self._last[Reading.REPAIRS]) else repairs
+            expected, repairs = max(packets - resent, 0.0), 0.0
+        else:
+            expected = max(packets - repairs + max(gaps, 0.0), 0.0)
+            asked = asked if isnan(self._last[Reading.REPAIRS]) else 0.0
+        # Without RTX a repair has its own sequence number, so the count is after repair.
+        if not self.has_rtx and self.vantage != Vantage.GATEWAY_IN:
+            repairs = asked = 0.0
+        self.account.count(time, expected, gaps, repairs, asked, False, None)
+
+    def _book(self, since: float, time: float) -> None:
+        book, row = self.account.book, self.account.row
+        book.add_time(row, since, time, Counted.READ_SECONDS)
+        for reading in range(Reading.JITTER_SECONDS):
+            rise = self._rise[reading]
+            # Seconds that a catch-up shows may reach back past the last reading.
+            timed = reading in (Reading.OUTAGE_SECONDS, Reading.FROZEN_SECONDS)
+            start = min(since, time - min(rise, LONGEST_SPAN_SECONDS)) if timed else since
+            book.share(
+                row, start, time, Counted.READINGS + reading, rise, reading == Reading.FREEZES
+            )
+        start = since
+        while start < time:
+            slot = book.slot(row, start)
+            for reading in range(Reading.JITTER_SECONDS, READINGS):
+                book.table[slot, Counted.READINGS + reading] = self._last[reading]
+            start = end_of_window(start)
+        if self._rise[Reading.OUTAGE_SECONDS] or self._rise[Reading.SILENCE_SECONDS]:
+            self.account.flowed_at = time
+
+    def mark_unknown(self, out: FloatTable, place: int) -> None:
+        for reading in range(READINGS):
+            if isnan(self._last[reading]) and not out[place, Counted.READINGS + reading]:
+                out[place, Counted.READINGS + reading] = nan
+
+
+def read_all(registry: "Registry", numbers: IntView, readings: Readings) -> None:
+    """`numbers` has each row's track, or 0."""
+    times: FloatView = readings.time
+    table: FloatTable = readings.values
+    columns: IntView = np.array(readings.columns, np.int64)
+    values: FloatView = np.full(READINGS, nan)
+    vantage: int = readings.vantage
+    for row in range(len(numbers)):
+        track: Track | None = registry.tracks[numbers[row]]
+        if track is None or track.told is None or track.ended:
+            continue
+        for place in range(len(columns)):
+            values[columns[place]] = table[row, place]
+        track.told.vantage = vantage
+        track.told.read(times[row], values)
+        track.heard_at = max(track.heard_at, times[row])
+        if track.bundle is None and track.told.account.flowed_at == times[row]:
+            registry.touch(track)

@@ -1,0 +1,1 @@
+"""Who sends what to whom: tracks into streams, and streams into calls."""

@@ -1,0 +1,119 @@
+"""Tells audio from video and from repairs: by SDP, else by the traffic's shape and its clock."""
+
+import math
+
+from qoemon.ledger import AUDIO, IDLE_SECONDS, SIDE, UNKNOWN, VIDEO, Packets, Shape, Track
+from qoemon.rooms.descriptions import Descriptions
+from qoemon.wire.sdp import VIDEO_CLOCK_RATE, Format
+
+ROLES = {"audio": AUDIO, "video": VIDEO}
+_FEWEST_PACKETS, _FEWEST_FRAMES = 12, 4
+_FASTEST_AUDIO_PACKET_RATE = 56
+_REPAIR_CODECS = ("rtx", "flexfec-03", "flexfec")
+_CLOCK_RATES = (8000, 12_000, 16_000, 24_000, 32_000, 44_100, 48_000, VIDEO_CLOCK_RATE)
+_CLOCK_TOLERANCE = 0.12
+_CHROMIUM_RED_TYPE = 63
+
+
+def is_fit_for_a_stream(track: Track, descriptions: Descriptions) -> bool:
+    """Whether enough agrees to call the track real, and audio or video. Sets its role."""
+    account, packets = track.account, track.packets
+    if track.told is not None:
+        return track.told.account.flowed_at > -math.inf
+    if packets is not None:
+        if packets.shape is not None and packets.shape.is_rtp():
+            _classify_by_packets(track, packets, packets.shape, descriptions)
+        # While packets come they will tell, and better than reports.
+        if packets.shape is None or track.heard_at < packets.advanced_at + IDLE_SECONDS:
+            return packets.role in (AUDIO, VIDEO) or track.bundle is not None
+    if account is not None:
+        reported = account.began_at < math.inf
+    else:
+        reported = track.sender is not None and track.sender.spans > 1
+    if reported and (track.role == UNKNOWN or track.role_is_guess):
+        _classify_by_reports(track, descriptions)
+    return reported and track.role in (AUDIO, VIDEO)
+
+
+def _classify_by_packets(
+    track: Track, packets: Packets, shape: Shape, descriptions: Descriptions
+) -> None:
+    declared = descriptions.describe(track, shape.payload_type)
+    # A probe repeats a frame or two many times, and pads in between.
+    repeats = 2 * shape.repeats >= shape.frames > 0 or 3 * shape.fillers > 2 * shape.count
+    if declared.codec in _REPAIR_CODECS if declared else repeats:
+        if declared or shape.repeats >= _FEWEST_FRAMES or shape.count >= 8 * _FEWEST_PACKETS:
+            track.role = SIDE
+            packets.cast(SIDE, shape.payload_type, 0)
+        return
+    if shape.count - shape.fillers < _FEWEST_PACKETS or shape.frames < _FEWEST_FRAMES:
+        return
+    if declared is not None:
+        _adopt(track, declared)
+    elif packets.frames.readable:
+        track.role, track.clock_rate = VIDEO, VIDEO_CLOCK_RATE
+    elif track.role == UNKNOWN or track.role_is_guess:
+        _classify_by_shape(track, packets, shape)
+    if track.role != UNKNOWN:
+        track.role_is_guess = False
+        packets.cast(track.role, shape.payload_type, track.clock_rate)
+        red = declared.codec == "red" if declared else shape.payload_type == _CHROMIUM_RED_TYPE
+        packets.redundancy = red and track.role == AUDIO
+
+
+def _classify_by_shape(track: Track, packets: Packets, shape: Shape) -> None:
+    """A clear shape goes before the clock, which a queue that fills or drains distorts."""
+    tick_rate = shape.ticks / shape.seconds if shape.seconds > 0.5 else 0
+    clock_rate = _clock_rate_near(tick_rate)
+    step = shape.step_ticks / max(shape.steps, 1)
+    large = shape.payload_bytes > 200 * shape.count
+    split = large and shape.same_frame > 0.2 * (shape.same_frame + shape.steps)
+    marked = 2 * shape.marked_steps > shape.steps
+    if not shape.same_frame and 2 * shape.audio_steps > shape.steps:  # a frame fits one packet
+        known = clock_rate and clock_rate != VIDEO_CLOCK_RATE
+        if known or shape.seconds > 3 or (marked and clock_rate):
+            track.role, track.clock_rate = AUDIO, clock_rate * known
+        else:  # as a rule a packet lasts 20 ms
+            usual = _clock_rate_near(50 * step)
+            track.role, track.clock_rate = AUDIO if usual else UNKNOWN, usual
+    elif marked and step > 700 and (split or not clock_rate):
+        # Some phones count a thousand times too fast.
+        power = round(math.log10(step / 3000) / 3) * 3 if step > VIDEO_CLOCK_RATE else 0
+        track.role, track.clock_rate = VIDEO, VIDEO_CLOCK_RATE * 10**power
+    elif clock_rate == VIDEO_CLOCK_RATE:
+        # FEC has a clock of its own and never a marker, and travels beside its video.
+        beside = any(other.frames.marked or other.role == VIDEO for other in packets.lane.media)
+        track.role, track.clock_rate = SIDE if beside and not shape.markers else VIDEO, clock_rate
+    elif clock_rate and step >= 80:
+        track.role, track.clock_rate = AUDIO, clock_rate
+
+
+def _classify_by_reports(track: Track, descriptions: Descriptions) -> None:
+    """Sets or improves the role of a track whose RTP is not seen."""
+    declared, account = descriptions.describe(track, None), track.account
+    if track.lacks_sender_reports and not (declared and declared.kind == "audio"):
+        return
+    if declared is not None:
+        if declared.codec not in _REPAIR_CODECS:
+            _adopt(track, declared)
+    elif track.sender and (clock_rate := _clock_rate_near(track.sender.tick_rate)):
+        track.role = VIDEO if clock_rate == VIDEO_CLOCK_RATE else AUDIO
+        track.clock_rate, track.role_is_guess = clock_rate, False
+    elif account and track.role != VIDEO and account.flowed_at - account.began_at >= 1.5:
+        # Audio sends a steady 50 packets a second, or fewer. Video that does too passes for audio.
+        video = min(account.rate, account.rate_before or math.inf) > _FASTEST_AUDIO_PACKET_RATE
+        track.role, track.role_is_guess = VIDEO if video else AUDIO, True
+        track.clock_rate = VIDEO_CLOCK_RATE * video
+
+
+def _adopt(track: Track, declared: Format) -> None:
+    track.role, track.role_is_guess = ROLES[declared.kind], False
+    track.clock_rate = declared.clock_rate
+    if declared.is_codec:
+        track.codec = declared.codec
+
+
+def _clock_rate_near(tick_rate: float) -> int:
+    """0 if none is."""
+    near = [rate for rate in _CLOCK_RATES if abs(tick_rate / rate - 1) < _CLOCK_TOLERANCE]
+    return min(near, key=lambda rate: abs(tick_rate / rate - 1)) if near else 0

@@ -1,0 +1,154 @@
+"""Tracks that a gateway or a browser describes, and which other tracks are the same media."""
+
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Iterator
+from weakref import WeakValueDictionary
+
+from qoemon.inputs import Described, Forwarded, Origin
+from qoemon.ledger import Account, Bundle, Registry, Told, Track
+from qoemon.rooms.classify import ROLES
+
+_MOST_COMPARED = 256
+
+
+class _Feed(list[Track]):
+    """The uplink tracks of one publication. It lasts while any track refers to it."""
+
+
+class ToldTracks:
+    def __init__(self, registry: Registry) -> None:
+        self.numbers: defaultdict[str, dict[int, int]] = defaultdict(dict)
+        """By source, from its own numbers to the registry's."""
+        self._registry = registry
+        self._streams: dict[tuple[str, str], list[Track]] = {}
+        self._feeds: WeakValueDictionary[Hashable, _Feed] = WeakValueDictionary()
+        self._published: dict[Track, list[_Feed]] = {}
+        self._by_ssrc: dict[int, list[Track]] | None = None
+        """Of all placed tracks; None until anyone tells of an SSRC."""
+        self._forwards: dict[tuple[str, int], Track] = {}
+        self._forward_of: dict[Track, tuple[str, int]] = {}
+
+    def track(self, source: str, number: int) -> Track | None:
+        return self._registry.tracks[self.numbers[source].get(number, 0)]
+
+    def describe(self, fact: Described, placed: Iterable[Bundle]) -> Track | None:
+        """Returns the track if it has just been told to be of another stream."""
+        registry, track = self._registry, self.track(fact.source, fact.track)
+        before = track and track.described
+        if track is None:
+            track = registry.create(Origin(fact.source, addressed=False), None, -1, fact.time)
+            if not registry.prove(track):
+                registry.remove(track)
+                return None
+            track.account = Account(registry.told)
+            track.told = Told(track.account)
+            self.numbers[fact.source][fact.track] = track.number
+        else:
+            self._unlist(track)
+        assert track.told is not None
+        if fact.ssrc is not None and self._by_ssrc is None:
+            self._by_ssrc = {}
+            for each in (each for bundle in placed for each in bundle.tracks):
+                self.note_placed(each)
+        track.described, track.role, track.codec = fact, ROLES[fact.kind], fact.codec
+        track.ssrc = -1 if fact.ssrc is None else fact.ssrc
+        track.told.has_rtx = fact.kind == "video" if fact.has_rtx is None else fact.has_rtx
+        self._streams.setdefault((fact.source, fact.stream), []).append(track)
+        self._link(track, fact)
+        registry.touch(track)
+        return track if before and before.stream != fact.stream else None
+
+    def _link(self, track: Track, fact: Described) -> None:
+        names: list[Hashable] = [fact.publication]
+        names.append(fact.sender and (fact.server, fact.room, fact.sender.key, fact.screen))
+        names.append(fact.ssrc and (fact.source, fact.room, fact.ssrc))
+        feeds = [self._feeds.setdefault((fact.source, n), _Feed()) for n in filter(None, names)]
+        if fact.direction == "downlink":
+            track.feed = feeds[0] if feeds else None
+            return
+        self._published[track] = feeds
+        for feed in feeds:
+            feed.append(track)
+
+    def forward(self, fact: Forwarded) -> None:
+        if (track := self.track(fact.source, fact.track)) is not None:
+            key = self._forward_of[track] = fact.origin.source, fact.ssrc
+            self._forwards[key] = track
+
+    def note_placed(self, track: Track) -> None:
+        if self._by_ssrc is not None and track.ssrc >= 0:
+            same = self._by_ssrc.setdefault(track.ssrc, [])
+            if track not in same:
+                same.append(track)
+
+    def _unlist(self, track: Track) -> None:
+        if self._by_ssrc and track in (same := self._by_ssrc.get(track.ssrc, [])):
+            same.remove(track)
+            if not same:
+                del self._by_ssrc[track.ssrc]
+        if (fact := track.described) is not None:
+            (siblings := self._streams[fact.source, fact.stream]).remove(track)
+            if not siblings:
+                del self._streams[fact.source, fact.stream]
+            for feed in self._published.pop(track, ()):
+                feed.remove(track)
+
+    def forget(self, track: Track) -> None:
+        self._unlist(track)
+        if (fact := track.described) is not None:
+            del self.numbers[fact.source][fact.track]
+            if self._forwards.get(key := self._forward_of.pop(track, ("", 0))) is track:
+                del self._forwards[key]
+
+    def same_stream(self, track: Track) -> Iterator[Track]:
+        """Placed tracks that are told to be of its stream, or are its media by another way in."""
+        if (fact := track.described) is not None:
+            yield from self._streams[fact.source, fact.stream]
+        elif (original := self._forwards.get((track.origin.source, track.ssrc))) is not None:
+            yield original
+        same = self._by_ssrc.get(track.ssrc, []) if self._by_ssrc else []
+        for other in _sole_matches(track, same):
+            if track in _sole_matches(other, same) and _may_join(track, other):
+                yield other
+
+
+def _ice_users(track: Track) -> list[str]:
+    if track.described is not None:
+        return [track.described.ice_user] if track.described.ice_user else []
+    return track.lane.ice_users or []
+
+
+def _direction(track: Track) -> str:
+    if track.described is not None:
+        return track.described.direction
+    lane = track.lane
+    return "uplink" if lane.ends_here else "downlink" if lane.source.is_gateway else "unknown"
+
+
+def _sole_matches(track: Track, same_ssrc: list[Track]) -> list[Track]:
+    """Of each other way in, the one track that can be on this track's leg."""
+    users, direction = _ice_users(track), _direction(track)
+    found: defaultdict[str, list[Track]] = defaultdict(list)
+    for other in same_ssrc if users else same_ssrc[:_MOST_COMPARED]:
+        if other.origin.source == track.origin.source or other.bundle is None or other.ended:
+            continue
+        theirs, ways = _ice_users(other), {direction, _direction(other)}
+        strangers = users and theirs and not set(users) & set(theirs)
+        if (track.told or other.told) and not strangers and ways != {"uplink", "downlink"}:
+            found[other.origin.source].append(other)
+    return [each[0] for each in found.values() if len(each) == 1]
+
+
+def _may_join(one: Track, other: Track) -> bool:
+    """A browser's word may add to a stream, but neither take over nor fuse other people's."""
+    if all(each.described is None or each.described.trusted for each in (one, other)):
+        return True
+    claims = [
+        {
+            each.origin.source: each.described.stream if each.described else each.lane.destination
+            for each in (track.bundle.tracks if track.bundle else [track])
+            if not each.ended
+        }
+        for track in (one, other)
+    ]
+    return all(claims[1].get(source, claim) == claim for source, claim in claims[0].items())

@@ -1,1 +1,0 @@
-"""Tracks, streams and windows. Time is an argument."""

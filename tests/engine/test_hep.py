@@ -1,0 +1,88 @@
+"""A lossy call through each agent's dialect of RTCP as JSON."""
+
+import struct
+
+import pytest
+
+from qoemon.wire.rtcp import parse_rtcp
+from tests.support import packets
+from tests.support.calls import RECEIVER, T0, audio, in_order, replay, traffic, video
+
+RELAY = "192.0.2.100"
+TRACKS = [video(31, lost_offset=-1).losing(0.03, 12), audio(31, lost_offset=-1).losing(0.03, 12)]
+
+
+def as_json(rtcp, dialect):
+    compound = parse_rtcp(rtcp, len(rtcp))
+    text = str if dialect == "asterisk" else int
+    report = {"ssrc": struct.unpack_from(">I", rtcp, 4)[0], "type": 202, "report_count": 0}
+    if dialect in ("asterisk", "heplify"):
+        zeros = ("ntp_timestamp_sec", "ntp_timestamp_usec", "rtp_timestamp", "packets", "octets")
+        report["sender_information"] = dict.fromkeys(zeros, 0) if dialect == "heplify" else None
+    for sent in compound.sender_reports:
+        seconds, fraction = divmod(sent.ntp_time, 2**32)
+        if dialect == "asterisk":
+            seconds, fraction = seconds - 2_208_988_800, round(fraction * 1e6 / 2**32)
+        report["sender_information"] = {
+            "ntp_timestamp_sec": text(seconds),
+            "ntp_timestamp_usec": text(fraction),
+            "rtp_timestamp": sent.rtp_timestamp,
+            "packets": sent.packets,
+            "octets": sent.octets,
+        }
+    report["report_blocks"] = [
+        {
+            "source_ssrc": block.ssrc,
+            "fraction_lost": 0,
+            "packets_lost": block.cumulative_lost % 2**24
+            if dialect != "captagent"
+            else block.cumulative_lost,
+            "highest_seq_no": block.highest_sequence,
+            "ia_jitter": block.jitter_ticks,
+            "lsr": text(block.last_sender_report),
+            "dlsr": block.delay_since_sender_report,
+        }
+        for block in compound.blocks
+    ] or (None if dialect == "heplify" else [])
+    return report
+
+
+def by_hep(dialect, clock_error=0.0, **options):
+    """As a relay's agent sends it: each party's reports, addressed to the relay."""
+    found = []
+    for d in traffic("reports", *TRACKS):
+        payload = d.payload if dialect == "binary" else as_json(d.payload, dialect)
+        ends = (d.source, (RELAY, 30_000 + d.source[1] % 1000))
+        frame = packets.hep(*ends, payload, d.time + clock_error, call_id="call-1", **options)
+        found.append(d._replace(payload=frame))
+    return found
+
+
+@pytest.mark.parametrize("dialect", ["rtpengine", "asterisk", "heplify", "captagent", "binary"])
+def test_each_dialect_gives_the_scores_of_the_plain_reports(dialect):
+    run = replay(by_hep(dialect))
+    (stream,) = run.streams
+    assert run.mos == pytest.approx(replay(traffic("reports", *TRACKS)).mos, abs=0.01)
+    assert run.mos[0] > 3.9 > 2.8 > run.mos[-2]
+    assert (stream[3].source, stream[3].identity.call_id) == ("hep", "call-1")
+    assert stream[3].rtt_seconds == pytest.approx(0.04, abs=1e-3)
+
+
+def test_compression_and_an_agents_wrong_clock_change_nothing():
+    assert replay(by_hep("rtpengine", -86_400, zipped=True)).mos == replay(by_hep("rtpengine")).mos
+
+
+@pytest.mark.parametrize("key", ["right", "wrong", None])
+def test_the_key_is_checked(key):
+    frames = by_hep("heplify", key=key)
+    run = replay(frames, hep_key=b"right")
+    assert bool(run.mos) == (key == "right")
+    assert run.counters.rejects["hep_wrong_key"] == (0 if key == "right" else len(frames))
+
+
+def test_sdp_by_hep_names_the_codecs():
+    sdp = f"c=IN IP4 {RECEIVER}\r\nm=video 5000 RTP/AVP 96\r\na=rtpmap:96 VP8/90000\r\n"
+    sip = f"SIP/2.0 200 OK\r\nCall-ID: call-1\r\n\r\nv=0\r\n{sdp}".encode()
+    frame = packets.hep((RECEIVER, 5060), (RELAY, 5060), sip, T0, protocol=1)
+    run = replay(in_order([TRACKS[0].datagram(T0, frame)], by_hep("rtpengine")))
+    assert run.scores[2].video.codec == "vp8"
