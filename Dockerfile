@@ -22,8 +22,10 @@ COPY --from=build /opt/qoemon /opt/qoemon
 # A user other than root gets a capability only from a file. This one is permitted (p) and not
 # effective, or the file could not be run at all in a container that was denied NET_RAW.
 RUN cp -L /usr/bin/python3 /opt/qoemon/bin/python-net-raw \
- && setcap cap_net_raw=p /opt/qoemon/bin/python-net-raw
-ENV PATH=/opt/qoemon/bin:/usr/bin:/bin
+ && setcap cap_net_raw=p /opt/qoemon/bin/python-net-raw \
+ && install -d -m 700 -o 65532 -g 65532 /var/lib/qoemon
+ENV PATH=/opt/qoemon/bin:/usr/bin:/bin STATE_DIRECTORY=/var/lib/qoemon
+VOLUME /var/lib/qoemon
 USER 65532:65532
 EXPOSE 9977 5004/udp
 HEALTHCHECK --interval=30s --timeout=10s --start-period=30s \

@@ -4,6 +4,8 @@ import os
 from pathlib import Path
 
 OFF = "off"
+OF_THE_SERVICE = "/var/lib/qoemon/history.db"
+"""Where the systemd unit and the image keep it."""
 
 
 def is_url(place: str) -> bool:

@@ -9,6 +9,8 @@ services:
     command: [demo, --bad-seconds, "300"]
     environment:
       QOEMON_LISTEN: 0.0.0.0:9977
+      QOEMON_HISTORY: /var/lib/qoemon/history.db
+    volumes: ["history:/var/lib/qoemon"]
     read_only: true
     cap_drop: [ALL]
     security_opt: ["no-new-privileges:true"]
@@ -51,3 +53,6 @@ services:
       - ./grafana-dashboards.yml:/etc/grafana/provisioning/dashboards/qoemon.yml:ro
       - ../grafana/dashboards:/etc/dashboards:ro
     ports: ["127.0.0.1:3000:3000"]
+
+volumes:
+  history:

@@ -1,6 +1,7 @@
 """`qoemon calls`"""
 
 import json
+import os
 import sys
 import time
 from collections.abc import Iterator
@@ -12,7 +13,7 @@ import click
 
 from qoemon.cli.options import config_option, history_option, settings_from
 from qoemon.errors import UserError
-from qoemon.state import OFF, is_url
+from qoemon.state import OF_THE_SERVICE, OFF, is_url
 
 if TYPE_CHECKING:
     from qoemon.history.query import Query
@@ -40,7 +41,10 @@ def command(call: str | None, config: Path | None, history: str | None, **option
     from qoemon.history.query import Query, parse_time
     from qoemon.history.reading import Reader
 
-    place, now = settings_from(config, {"history": history}).history, time.time()
+    settings, now = settings_from(config, {"history": history}), time.time()
+    place = settings.history
+    if "history" not in settings.model_fields_set:
+        place = next(filter(os.path.exists, (place, OF_THE_SERVICE)), place)
     if place == OFF:
         raise UserError("history is off, so only the daemon's page and API have its calls")
     since, until = (parse_time(options[name], now, f"--{name}") for name in ("since", "until"))

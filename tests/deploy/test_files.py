@@ -80,11 +80,12 @@ def test_the_sidecar_cannot_hold_the_gateway_back_and_is_scraped(by_kind):
 
 
 def test_compose_publishes_on_loopback_and_mounts_what_exists(yaml):
-    services = yaml.safe_load((DEPLOY / "compose/compose.yaml").read_text())["services"]
-    for service in services.values():
+    compose = yaml.safe_load((DEPLOY / "compose/compose.yaml").read_text())
+    for service in compose["services"].values():
         assert all(port.startswith("127.0.0.1:") for port in service["ports"])
         for volume in service.get("volumes", []):
-            assert (DEPLOY / "compose" / volume.split(":")[0]).exists()
+            source = volume.split(":")[0]
+            assert source in compose["volumes"] or (DEPLOY / "compose" / source).exists()
 
 
 def test_systemd_accepts_the_unit_and_finds_it_confined(tmp_path):

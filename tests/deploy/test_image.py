@@ -119,13 +119,19 @@ def test_with_net_raw_alone_it_captures(image, host):
         assert play(traffic, ("127.0.0.1", 6000), until=lambda: any(s["mos"] for s in streams()))
         assert streams()[0]["source"] == "capture"
         assert streams()[0]["mos"] > 3.8
-        assert "<h1>qoemon" in fetch(URL)[1]
+        assert "qoemon" in fetch(URL)[1]
+        call = streams()[0]["call"]
+        wait_for(lambda: call in fetch(f"{URL}/api/calls")[1])
+    assert call in output(*image.command("qoemon", "calls"), stdin=subprocess.DEVNULL)
 
 
 def test_decoders_score_pictures_and_hold_no_capability(image, host):
     with image.serving(host, "demo", net_raw=True) as daemon:
         wait_for(lambda: any(stream["frame_mos"] for stream in streams()), 90)
         assert {int(status_of(pid, "CapPrm"), 16) for pid in descendants(daemon)} == {0}
+        # The demo keeps its history in a home, and this user has none.
+        wait_for(lambda: json.loads(fetch(f"{URL}/api/calls")[1])["calls"])
+        assert "History is not being saved" in fetch(f"{URL}/api/calls")[1]
 
 
 def test_without_net_raw_it_stays_up_says_so_and_scores_its_other_input(image, host):

@@ -18,6 +18,18 @@ spec:
               value: 0.0.0.0:9977
             - name: QOEMON_CAPTURE
               value: any  # on the host's network there may be no eth0
+            - name: QOEMON_HISTORY_MAX_MEGABYTES
+              value: "500"
+            # With a postgresql:// URL in this Secret, history outlives the pod.
+            - name: QOEMON_HISTORY
+              valueFrom:
+                secretKeyRef:
+                  name: qoemon
+                  key: history
+                  optional: true
+          volumeMounts:
+            - name: qoemon-history
+              mountPath: /var/lib/qoemon
           ports:
             - name: qoemon
               containerPort: 9977
@@ -50,3 +62,7 @@ spec:
               add: [NET_RAW]
             seccompProfile:
               type: RuntimeDefault
+      volumes:
+        # No sizeLimit: passing it would evict the gateway.
+        - name: qoemon-history
+          emptyDir: {}
