@@ -8,7 +8,18 @@ import click
 from benchmarks import rows
 from qoemon.text import table
 
-NAMES = ("idle", "analyze", "shapes", "tunnels", "capture", "reports", "hep", "janus", "scoring")
+NAMES = (
+    "idle",
+    "analyze",
+    "shapes",
+    "tunnels",
+    "capture",
+    "reports",
+    "hep",
+    "janus",
+    "scoring",
+    "history",
+)
 
 
 @click.command()

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from qoemon.cli.analyze_output import check_report_place, write_report
 from qoemon.cli.options import config_option, history_option, settings_from
 from qoemon.errors import UserError
 from qoemon.state import OF_THE_SERVICE, OFF, is_url
@@ -35,6 +36,8 @@ _TABLE_ROWS = 50
 @click.option("--limit", type=click.IntRange(1, 10**9), help="[default: 50 in a table, else all]")
 @click.option("--json", "as_json", is_flag=True, help="Print a JSON line a call.")
 @click.option("--csv", "as_csv", is_flag=True, help="Print CSV.")
+@click.option("--html", type=click.Path(path_type=Path), metavar="OUT", help="Write CALL's report.")
+@click.option("--show-identities", is_flag=True, help="Put names and addresses in the report.")
 def command(call: str | None, config: Path | None, history: str | None, **options: Any) -> None:
     """Find calls in history, or tell the story of one CALL. No daemon need be running."""
     from qoemon.history.database import FAULTS, Database, explain
@@ -47,6 +50,10 @@ def command(call: str | None, config: Path | None, history: str | None, **option
         place = next(filter(os.path.exists, (place, OF_THE_SERVICE)), place)
     if place == OFF:
         raise UserError("history is off, so only the daemon's page and API have its calls")
+    if options["html"] and not call:
+        raise UserError("--html: name the CALL to report on")
+    if options["html"]:
+        check_report_place(options["html"], [place])
     since, until = (parse_time(options[name], now, f"--{name}") for name in ("since", "until"))
     names = (options["search"], options["room"], options["participant"])
     query = Query(*names, since, until, recent_first=options["recent"])
@@ -55,11 +62,15 @@ def command(call: str | None, config: Path | None, history: str | None, **option
         reader = Reader(database, now, named=True)
         lines = _story(reader, call, query, options) if call else _list(reader, query, options)
         sys.stdout.writelines(lines)
+        if call and options["html"]:
+            report = _report(Reader(database, now, options["show_identities"]), call)
     except (BrokenPipeError, _NoSuchCall):
         raise
     except FAULTS as fault:
         name = "the database" if is_url(place) else place
         raise UserError(f"cannot read history from {name}: {explain(fault)}") from fault
+    if options["html"]:
+        write_report(options["html"], report)
 
 
 class _NoSuchCall(UserError):
@@ -92,3 +103,12 @@ def _story(reader: "Reader", call: str, query: "Query", options: dict[str, Any])
         yield from csv_lines([told])
     else:
         yield (json.dumps(told) if options["as_json"] else call_text(told)) + "\n"
+
+
+def _report(reader: "Reader", call: str) -> str:
+    from qoemon.export.report import report_html
+    from qoemon.history.archive import Archive
+    from qoemon.history.query import Query
+
+    told = reader.call(call) or {"call": call}
+    return report_html(Archive(reader, Query(told["call"])), [])

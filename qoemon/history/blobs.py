@@ -1,6 +1,7 @@
 """How values and windows become the bytes of a column. A change here needs a migration."""
 
 import threading
+from collections.abc import Collection
 from functools import cache
 from typing import Any, NamedTuple, TypeVar
 
@@ -8,7 +9,7 @@ import msgspec
 import numpy as np
 import zstandard
 
-from qoemon.history.packed import Legend, Packed, from_planes, planes
+from qoemon.history.packed import Codes, Legend, Packed
 
 Value = TypeVar("Value")
 
@@ -18,13 +19,13 @@ class _Entry(NamedTuple):
     calls: list[str]
     streams: list[str]
     ends: list[float]
-    matrix: bytes
+    planes: bytes
 
 
 class _Block(NamedTuple):
     streams: list[str]
     ends: list[float]
-    matrix: bytes
+    planes: bytes
 
 
 class _Codec(threading.local):
@@ -54,21 +55,35 @@ def load(data: bytes, kind: type[Value]) -> Value:
 def dump_entry(packed: Packed) -> bytes:
     """Windows of any calls, which explain themselves."""
     lists = (packed.calls.tolist(), packed.streams.tolist(), packed.ends.tolist())
-    return dump((packed.legend, *lists, planes(packed.matrix)))
+    return dump((packed.legend, *lists, _planes(packed.matrix)))
 
 
-def load_entry(data: bytes) -> Packed:
-    legend, calls, streams, ends, matrix = load(data, _Entry)
+def load_entry(data: bytes, names: Collection[str] | None = None) -> Packed:
+    """With all columns, or those named."""
+    legend, calls, streams, ends, planes = load(data, _Entry)
+    kept = [n for n, (name, _) in enumerate(legend.columns) if names is None or name in names]
+    legend = legend._replace(columns=tuple(legend.columns[n] for n in kept))
     lists = (np.array(calls, object), np.array(streams, object), np.array(ends))
-    return Packed(legend, *lists, from_planes(matrix, len(legend.columns)))
+    return Packed(legend, *lists, _matrix(planes, len(ends), kept))
 
 
 def dump_block(packed: Packed) -> bytes:
     """Windows of one call, whose legend is kept elsewhere."""
-    return dump((packed.streams.tolist(), packed.ends.tolist(), planes(packed.matrix)))
+    return dump((packed.streams.tolist(), packed.ends.tolist(), _planes(packed.matrix)))
 
 
 def load_block(data: bytes, call: str, legend: Legend) -> Packed:
-    streams, ends, matrix = load(data, _Block)
+    streams, ends, planes = load(data, _Block)
     lists = (np.full(len(ends), call, object), np.array(streams, object), np.array(ends))
-    return Packed(legend, *lists, from_planes(matrix, len(legend.columns)))
+    return Packed(legend, *lists, _matrix(planes, len(ends), slice(None)))
+
+
+def _planes(matrix: Codes) -> bytes:
+    """[byte, column, window], so that what hardly changes packs into nothing."""
+    return np.ascontiguousarray(matrix, "<u4")[..., None].view(np.uint8).T.tobytes()
+
+
+def _matrix(planes: bytes, windows: int, columns: list[int] | slice) -> Codes:
+    chosen = np.frombuffer(planes, np.uint8).reshape(4, -1, windows)[:, columns].astype(np.uint32)
+    matrix: Codes = (chosen[0] | chosen[1] << 8 | chosen[2] << 16 | chosen[3] << 24).T
+    return matrix

@@ -16,7 +16,7 @@ from qoemon.history.schema import calls, secret_of
 from qoemon.state import OFF, is_url
 
 FAULTS = (sql.exc.SQLAlchemyError, sqlite3.Error, OSError, UserError)
-_WAIT_SECONDS = 5
+_WAIT_SECONDS, _SPARE_PAGES = 5, 1000
 _MIGRATION_LOCK = int.from_bytes(b"qoemon")
 
 
@@ -73,6 +73,14 @@ class Database:
         )
         return int((pages - free) * size)
 
+    def shrink(self, connection: sql.Connection) -> None:
+        """Gives some free pages back to the disk, but for those that will soon be used again."""
+        if not self.shared:
+            free = connection.exec_driver_sql("PRAGMA freelist_count").scalar_one()
+            # The driver runs such a statement for one page only.
+            for _ in range(min(free - _SPARE_PAGES, 10 * _SPARE_PAGES)):
+                connection.exec_driver_sql("PRAGMA incremental_vacuum(1)").close()
+
     def release(self) -> None:
         self._engine.dispose()
 
@@ -118,8 +126,9 @@ def _sqlite(place: str, may_write: bool) -> sql.Engine:
         )
         if may_write:
             connection.executescript(
-                "PRAGMA auto_vacuum = FULL; PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;"
-                "PRAGMA journal_size_limit = 4000000; PRAGMA temp_store = MEMORY"
+                "PRAGMA auto_vacuum = INCREMENTAL; PRAGMA journal_mode = WAL;"
+                "PRAGMA synchronous = NORMAL; PRAGMA journal_size_limit = 4000000;"
+                "PRAGMA temp_store = MEMORY"
             )
         return connection
 

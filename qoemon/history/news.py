@@ -4,8 +4,8 @@ from msgspec import Struct
 
 from qoemon.people import Identity
 
-SHARDS = 12
-"""Calls are settled a shard at a time, so that the work is spread over the minute."""
+SHARDS = 24
+"""Calls are settled a shard a window, so that the work is spread over two minutes."""
 YOUNG_SECONDS = 20
 """For this long a stream's windows follow it, if it proves to be somebody else's."""
 

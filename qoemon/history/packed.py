@@ -54,7 +54,7 @@ class Packed:
     """Ids, as are `calls`."""
     ends: Floats
     matrix: Codes
-    """[column, window]"""
+    """[window, column]"""
 
     @classmethod
     def of(cls, windows: Windows, calls: NDArray[Any]) -> Self:
@@ -70,47 +70,46 @@ class Packed:
                     values if field.form == "flag" else vocabulary.codes(values)
                 )
         streams = np.array([stream.id for stream in windows.streams], object)
-        matrix = np.array(list(columns.values()), np.uint32)
+        matrix = np.array(list(columns.values()), np.uint32).T.copy()
         return cls(
             Legend(tuple(columns), tuple(vocabulary)), calls, streams, windows["end"], matrix
         )
 
     @classmethod
     def join(cls, parts: Sequence[Self]) -> Self:
-        """In order of time. Equal contents give an equal legend."""
+        """Equal contents give an equal legend."""
         columns = sorted({each for part in parts for each in part.legend.columns})
         words = (None, *sorted({w for part in parts for w in part.legend.words} - {None}, key=str))
         places, codes = ({each: n for n, each in enumerate(of)} for of in (columns, words))
         ends = np.concatenate([part.ends for part in parts])
-        matrix, start = np.zeros((len(columns), len(ends)), np.uint32), 0
+        matrix, start = np.zeros((len(ends), len(columns)), np.uint32), 0
         for part in parts:
             span = slice(start, start := start + len(part))
-            rows = np.array([places[each] for each in part.legend.columns])
+            own = np.array([places[each] for each in part.legend.columns])
             worded = [form in ("word", "words") for _, form in part.legend.columns]
-            matrix[rows, span] = part.matrix
+            matrix[span, own] = part.matrix
             recoded = np.array([codes[word] for word in part.legend.words], np.uint32)
-            matrix[rows[worded], span] = recoded[part.matrix[worded]]
+            matrix[span, own[worded]] = recoded[part.matrix[:, worded]]
         calls = np.concatenate([part.calls for part in parts])
         streams = np.concatenate([part.streams for part in parts])
-        joined = cls(Legend(tuple(columns), words), calls, streams, ends, matrix)
-        return joined.select(np.argsort(ends, kind="stable"))
+        return cls(Legend(tuple(columns), words), calls, streams, ends, matrix)
 
     def __len__(self) -> int:
         return len(self.ends)
 
-    def select(self, rows: NDArray[Any] | list[int] | slice) -> Self:
+    def select(self, rows: NDArray[Any] | slice) -> Self:
         lists = (self.calls[rows], self.streams[rows], self.ends[rows])
-        return type(self)(self.legend, *lists, self.matrix[:, rows])
+        return type(self)(self.legend, *lists, self.matrix[rows])
 
     def only(self, names: Collection[str]) -> Self:
         kept = [n for n, (name, _) in enumerate(self.legend.columns) if name in names]
         legend = self.legend._replace(columns=tuple(self.legend.columns[n] for n in kept))
-        return type(self)(legend, self.calls, self.streams, self.ends, self.matrix[kept])
+        return type(self)(legend, self.calls, self.streams, self.ends, self.matrix[:, kept])
 
     def windows(self) -> Windows:
         words = np.fromiter(self.legend.words, object)
         columns: dict[str, NDArray[Any]] = {"end": self.ends}
-        for (name, form), codes in zip(self.legend.columns, self.matrix, strict=True):
+        for (name, form), codes in zip(self.legend.columns, self.matrix.T, strict=True):
             if form == "number":
                 columns[name] = _numbers(name, codes)
             else:
@@ -118,13 +117,3 @@ class Packed:
         ids = self.streams.tolist()
         streams = {each: Stream(each, 0) for each in set(ids)}
         return Windows([streams[each] for each in ids], columns)
-
-
-def planes(matrix: Codes) -> bytes:
-    """Like bytes side by side, so that what hardly changes packs into nothing."""
-    return np.ascontiguousarray(matrix, "<u4").view(np.uint8).reshape(-1, 4).T.tobytes()
-
-
-def from_planes(data: bytes, rows: int) -> Codes:
-    whole = np.ascontiguousarray(np.frombuffer(data, np.uint8).reshape(4, -1).T)
-    return whole.view("<u4").reshape(rows, -1)

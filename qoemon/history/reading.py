@@ -4,8 +4,9 @@ import math
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from typing import Self
+from typing import Any, Self
 
+import numpy as np
 import sqlalchemy as sql
 
 from qoemon.export.ids import LONGEST_CALL_SECONDS, began_and_place, call_id
@@ -13,7 +14,7 @@ from qoemon.export.records import Record, records
 from qoemon.history import blobs
 from qoemon.history.database import Database
 from qoemon.history.names import CALL_ID, PERSON, ROOM, Namer, id_term, words
-from qoemon.history.news import shard_of
+from qoemon.history.news import YOUNG_SECONDS, shard_of
 from qoemon.history.packed import Legend, Packed
 from qoemon.history.query import Query
 from qoemon.history.schema import blocks, calls, journal, legends, terms
@@ -21,7 +22,7 @@ from qoemon.history.story import COLUMNS_READ, Story, moments
 from qoemon.history.telling import Teller
 from qoemon.history.writing import in_steps, places_by_call, read_stories
 
-SETTLED_SECONDS = 180
+SETTLED_SECONDS = 300
 """`calls.heard` of a call that goes on is no further behind than this."""
 _COMMON_FROM = 20_000
 _MOST_WORDS = 8
@@ -43,17 +44,25 @@ class Reader:
     def find(self, query: Query, limit: int | None = None) -> Iterator[Record]:
         """The limit is the most that the caller will take."""
         teller = self.knowing(query)._teller
-        order = (calls.c.id,) if query.recent_first else (calls.c.poor_seconds, calls.c.id)
-        with self._database.reading() as connection:
-            search = sql.select(calls.c.id).where(*self._conditions(connection, query))
-            search = search.order_by(*(each.desc() for each in order))
-            # The rows tell times roughly, so some that they let through are dropped below.
-            ids = connection.scalars(search.limit(limit and limit + 1000)).all()
-        for step in in_steps(ids, min(limit or 200, 200)):
+        for step in in_steps(self._candidates(query, limit), min(limit or 200, 200)):
             with self._database.reading() as connection:
                 told = _stories(connection, step)
             found = (teller.summary(call, told[call]) for call in step if call in told)
             yield from (summary for summary in found if _fits(summary, query))
+
+    def _candidates(self, query: Query, limit: int | None) -> Iterator[str]:
+        """The rows tell times roughly, so more than the limit may be needed."""
+        order = (calls.c.id,) if query.recent_first else (calls.c.poor_seconds, calls.c.id)
+        seen: set[str] = set()
+        while True:
+            with self._database.reading() as connection:
+                search = sql.select(calls.c.id).where(*self._conditions(connection, query))
+                search = search.order_by(*(each.desc() for each in order)).limit(limit)
+                ids = connection.scalars(search).all()
+            yield from (call for call in ids if call not in seen)
+            if limit is None or len(ids) < limit:
+                return
+            seen, limit = seen.union(ids), 4 * limit + 1
 
     def call(self, call: str) -> Record | None:
         """By its id, or the latest call of a stream."""
@@ -83,7 +92,8 @@ class Reader:
         if not parts:
             return []
         packed = Packed.join(parts)
-        return records(packed.select(packed.ends > since).windows(), with_identity=False)
+        order = packed.ends.argsort()
+        return records(packed.select(order[packed.ends[order] > since]).windows(), False)
 
     def interrupted(self, gateway: str, since: float) -> dict[str, int]:
         """By place, when the calls began that a gateway did not see end."""
@@ -94,10 +104,13 @@ class Reader:
             return {place: began for began, place in found}
 
     def _conditions(self, connection: sql.Connection, query: Query) -> Iterator[_Condition]:
+        def rare(ids: sql.Select[Any]) -> bool:
+            """Few calls are best listed first. Many are soon met by going through all in order."""
+            return connection.scalar(ids.offset(_COMMON_FROM).limit(1)) is None
+
         def has(*ways: _Condition) -> _Condition:
-            """A rare term leads to its calls. A common one is soon met by going through calls."""
             holders = sql.select(terms.c.call).where(sql.or_(*ways))
-            if connection.scalar(holders.offset(_COMMON_FROM).limit(1)) is None:
+            if rare(holders):
                 return calls.c.id.in_(holders)
             return holders.where(terms.c.call == calls.c.id).exists()
 
@@ -129,11 +142,16 @@ class Reader:
             yield sql.or_(sql.false(), *(way for way in ways if connection.scalar(one.where(way))))
         since = max(query.since or 0, self._teller.now) if query.live else query.since
         if since is not None:
-            yield calls.c.heard >= since - SETTLED_SECONDS
-            yield calls.c.id >= call_id(since - SETTLED_SECONDS - LONGEST_CALL_SECONDS)
-            yield ~calls.c.closed if query.live else ~calls.c.closed | (calls.c.heard >= since)
+            lately = sql.select(calls.c.id).where(calls.c.heard >= since - SETTLED_SECONDS)
+            if rare(lately):
+                yield calls.c.id.in_(lately.correlate(None))
+            else:
+                yield calls.c.id >= call_id(since - SETTLED_SECONDS - LONGEST_CALL_SECONDS)
+            # As a sum it takes no index, which would lead the database astray.
+            going = ~calls.c.closed & (calls.c.heard + SETTLED_SECONDS >= since)
+            yield going if query.live else going | (calls.c.heard + 0 >= since)
         if query.until is not None:
-            yield calls.c.id < call_id(query.until + SETTLED_SECONDS)
+            yield calls.c.id < call_id(query.until + YOUNG_SECONDS)
 
 
 def _decimal(text: str) -> str:
@@ -151,7 +169,9 @@ def _only(packed: Packed, stream: str) -> Packed:
     return packed.select(packed.streams == stream)
 
 
-def _unsettled(connection: sql.Connection, ids: Sequence[str]) -> Iterator[Packed]:
+def _unsettled(
+    connection: sql.Connection, ids: Sequence[str], names: Sequence[str] | None = None
+) -> Iterator[Packed]:
     until: dict[tuple[int, str], float] = defaultdict(float)
     query = sql.select(calls.c.id, calls.c.gateway, calls.c.closed, calls.c.heard)
     for call, gateway, closed, heard in connection.execute(query.where(calls.c.id.in_(ids))):
@@ -161,14 +181,13 @@ def _unsettled(connection: sql.Connection, ids: Sequence[str]) -> Iterator[Packe
     for (shard, gateway), latest in until.items():
         own = (journal.c.shard == shard, journal.c.gateway == gateway, journal.c.earliest <= latest)
         for entry in connection.scalars(sql.select(journal.c.windows).where(*own)).all():
-            packed = blobs.load_entry(entry)
-            if places := [n for n, call in enumerate(packed.calls.tolist()) if call in wanted]:
-                yield packed.select(places)
+            packed = blobs.load_entry(entry, names)
+            yield packed.select(np.fromiter(map(wanted.__contains__, packed.calls), np.bool_))
 
 
 def _stories(connection: sql.Connection, ids: Sequence[str]) -> dict[str, Story]:
     told = read_stories(connection, ids, lock=False)
-    if parts := [part.only(COLUMNS_READ) for part in _unsettled(connection, list(told))]:
+    if parts := list(_unsettled(connection, list(told), COLUMNS_READ)):
         packed = Packed.join(parts)
         windows = list(moments(packed.windows()))
         for call, places in places_by_call(packed).items():

@@ -33,6 +33,7 @@ def trim(database: Database, limits: Limits, now: float) -> bool:
         connection.execute(legends.delete().where(legends.c.used < unused))
         excess = database.used_bytes(connection) - limits.size_bytes
         if excess <= 0:
+            database.shrink(connection)
             return False
         # A story is a hundredth of its windows and tells more, so they go first, down to half.
         window_bytes = connection.scalar(sql.select(sql.func.sum(calls.c.window_bytes))) or 0

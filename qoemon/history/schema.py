@@ -56,7 +56,7 @@ journal = sql.Table(
     Column("windows", LargeBinary, nullable=False),
     Index("qoemon_journal_shard", "shard", "gateway", "latest"),
 )
-# A row holds a minute of some streams of one call, settled from the journal.
+# A row holds two minutes of some streams of one call, settled from the journal.
 blocks = sql.Table(
     "qoemon_blocks",
     _tables,

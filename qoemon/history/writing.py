@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from itertools import islice
 from typing import Any
 
+import numpy as np
 import sqlalchemy as sql
 from sqlalchemy import bindparam
 
@@ -18,7 +19,7 @@ from qoemon.history.schema import blocks, calls, journal, legends, stories, term
 from qoemon.history.story import COLUMNS_READ, Story, moments
 from qoemon.windows import WINDOW_SECONDS
 
-_CALLS_A_STEP = 200
+_CALLS_A_STEP, _BACKLOG_STEP_SECONDS = 200, 150
 # What rows and indexes add to the blobs, as measured on PostgreSQL.
 _CALL_BYTES, _STREAM_BYTES, _BLOCK_BYTES = 700, 400, 150
 _Row = dict[str, Any]
@@ -43,8 +44,9 @@ def forget(connection: sql.Connection, ids: Collection[str]) -> None:
 
 
 def places_by_call(packed: Packed) -> dict[str, list[int]]:
-    places = defaultdict(list)
-    for place, call in enumerate(packed.calls.tolist()):
+    """Each call's in order of time."""
+    places, order = defaultdict(list), packed.ends.argsort(kind="stable")
+    for place, call in zip(order.tolist(), packed.calls[order].tolist(), strict=True):
         places[call].append(place)
     return places
 
@@ -106,14 +108,14 @@ class Writer:
         own = (journal.c.gateway == self.gateway) & (journal.c.latest <= until)
         due = (journal.c.shard == shard, own | (journal.c.latest <= others_until))
         with self.database.writing() as connection:
-            # A backlog is taken two minutes at a time, to bound the memory.
+            # A backlog is taken a part at a time, to bound the memory.
             oldest = connection.scalar(sql.select(sql.func.min(journal.c.latest)).where(*due))
             if oldest is None:
                 return False
-            take = journal.delete().where(*due, journal.c.latest <= oldest + 120)
+            take = journal.delete().where(*due, journal.c.latest <= oldest + _BACKLOG_STEP_SECONDS)
             if entries := connection.scalars(take.returning(journal.c.windows)).all():
                 self._settle(connection, entries)
-            return bool(oldest + 120 < until)
+            return bool(oldest + _BACKLOG_STEP_SECONDS < until)
 
     def _settle(self, connection: sql.Connection, entries: Sequence[bytes]) -> None:
         packed = Packed.join(list(map(blobs.load_entry, entries)))
@@ -122,13 +124,13 @@ class Writer:
         places, latest = places_by_call(packed), float(packed.ends.max())
         for ids in in_steps(sorted(places)):
             told, rows = read_stories(connection, ids, lock=True), []
-            part = packed.select([place for call in told for place in places[call]])
+            part = packed.select(np.array([n for call in told for n in places[call]], np.intp))
             windows, start = moments(part.only(COLUMNS_READ).windows()), 0
             streams, sizes = part.streams.tolist(), defaultdict[str, int](int)
             for call, story in told.items():
                 story.add(islice(windows, count := len(places[call])))
                 for group, own in _groups(story, streams, range(start, start := start + count)):
-                    data = blobs.dump_block(part.select(own))
+                    data = blobs.dump_block(part.select(np.array(own)))
                     rows.append({"call": call, "part": group, "windows": data})
                     sizes[call] += len(data) + _BLOCK_BYTES
             _each(connection, blocks.insert().values(latest=latest, legend=number), rows)

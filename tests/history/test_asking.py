@@ -1,8 +1,11 @@
 """/api/calls and `qoemon calls`."""
 
+import base64
 import csv
 import json
+import re
 import stat
+import zlib
 from datetime import datetime
 
 import pytest
@@ -105,6 +108,22 @@ def test_the_command_tells_the_same_story_with_no_daemon(place):
     assert "Ann Lee's uplink was at fault" in told
     assert "sending    " + "." * 12 + "X" * 8 + "." * 16 in told
     assert "\x1b" not in listed + told
+
+
+@pytest.mark.parametrize("option", [[], ["--show-identities"]])
+def test_a_report_of_one_call_has_names_only_if_asked(start, tmp_path, option):
+    gateway, out = start(place := tmp_path / "history.db"), tmp_path / "call.html"
+    gateway.meeting()
+    gateway.meeting("Other")
+    (call,) = gateway.find(room="red room")
+    assert qoemon("calls", call["call"], "--history", place, "--html", out, *option).returncode == 0
+    blocks = json.loads(re.search(r'application/json">(.*?)</script>', out.read_text())[1])[
+        "blocks"
+    ]
+    told = {name: zlib.decompress(base64.b64decode(data)).decode() for name, data in blocks.items()}
+    assert [each["call"] for each in json.loads(told["calls"])] == [call["call"]]
+    assert len(json.loads(told[f"call/{call['call']}/{stream(0).id}"])) == 36
+    assert ("Ann Lee" in str(told), "192.0.2" in str(told)) == (bool(option),) * 2
 
 
 def test_the_command_makes_no_store(tmp_path):

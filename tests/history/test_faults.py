@@ -157,7 +157,7 @@ def test_a_store_of_schema_1_opens_whole(start, schema_1):
         assert "Ann Lee's uplink" in call["verdict"]
         kept = gateway.reader().windows(call["call"], stream(0).id)
         assert [each["mos"] for each in kept] == [4.3] * 12 + [1.7] * 8 + [4.3] * 16
-        gateway.wait(240)
+        gateway.wait(400)
 
 
 def test_a_migration_runs_once_and_an_older_qoemon_then_keeps_off(start, schema_1, monkeypatch):

@@ -52,7 +52,7 @@ def test_the_story_is_the_same_before_and_after_it_is_settled(gateway):
         return reader.call(call["call"]), reader.windows(call["call"], streams["Cy", "Bob"].id)
 
     before = told()
-    gateway.wait(90)
+    gateway.wait(150)
     assert told() == before
     assert [each["time"] - T0 for each in before[1]] == list(range(5, 185, 5))
     assert (before[1][27]["mos"], before[1][27]["blame"]) == (2.1, "receiver")
@@ -113,7 +113,7 @@ def test_searches(gateway):
 def test_with_no_names_kept_an_exact_name_still_finds_its_call(start, place, tmp_path):
     gateway = start(place, names=False)
     gateway.meeting()
-    gateway.wait(90)
+    gateway.wait(150)
     (call,) = gateway.find(participant="ANN lee")
     assert "ANN lee's uplink" in call["verdict"]
     assert gateway.find(room="red room") and not gateway.find(participant="ann")
@@ -144,7 +144,7 @@ def test_two_daemons_share_a_store_and_one_settles_what_the_other_left(start, pl
     other.meeting("blue")
     before = one.find()
     assert sorted(call["room"] for call in before) == ["blue", "red"]
-    other.wait(240)
+    other.wait(400)
     assert other.find() == before
     with other.keeper.scribe.store.database.reading() as connection:
         assert connection.exec_driver_sql("SELECT count(*) FROM qoemon_journal").scalar() == 0
@@ -199,7 +199,7 @@ def test_connections_find_their_call_and_a_failed_join_is_one_of_its_own(gateway
 
 def test_old_calls_are_forgotten(gateway):
     gateway.meeting("old")
-    gateway.wait(90)
+    gateway.wait(150)
     gateway.now += 6 * 86_400
     gateway.meeting("new")
     assert len(gateway.find()) == 2
@@ -216,7 +216,7 @@ def test_over_the_size_cap_old_windows_go_before_any_story(start, place):
             noise = {f"features__f{n}": rng.random(len(streams)) for n in range(20)}
             gateway.play(streams, 5, **noise)
         gateway.end(streams)
-    gateway.wait(120)
+    gateway.wait(150)
     newest, *_, oldest = calls = gateway.find()
     assert len(calls) == 16
     assert len(gateway.reader().windows(newest["call"], stream(0).id)) == 24
