@@ -15,8 +15,8 @@ def digest(*texts: str, size: int = 4) -> str:
     return hashlib.blake2b("\0".join(texts).encode(), digest_size=size).hexdigest()
 
 
-def place_of(call: Call) -> str:
-    return digest(call.key, size=5)
+def place_of(key: str) -> str:
+    return digest(key, size=5)
 
 
 def call_id(began: float, place: str = "") -> str:
@@ -28,37 +28,46 @@ def began_and_place(call: str) -> tuple[int, str]:
     return int(call[:8], 16), call[8:]
 
 
-def participant_id(call: Call | None, person: Participant) -> str:
-    """Differs from room to room, so that nobody can be followed through them."""
-    return digest(call.key if call else "", person.key)
+def participant_id(call: str, person: Participant) -> str:
+    """Differs from call to call, so that nobody can be followed through them."""
+    return digest(call, person.key)
 
 
-def culprit_id(stream: Stream, blame: str | None) -> str | None:
+def culprit_id(stream: Stream, call: str, blame: str | None) -> str | None:
     """Equal for all the streams that one link hurts: a participant's id, or else a stream's."""
     if blame not in ("sender", "receiver"):
         return None
     at = stream.upstream or stream if blame == "sender" else stream
-    person = at.sender or stream.sender if blame == "sender" else at.receiver
-    return participant_id(stream.call, person) if person else at.id
+    person = stream.sender or at.sender if blame == "sender" else at.receiver
+    return participant_id(call, person) if person else at.id
 
 
 class CallIds:
-    def __init__(self, interrupted: Mapping[str, int] | None = None, now: float = 0.0) -> None:
-        """`interrupted` tells, by place, when the calls began that the last daemon left going."""
+    def __init__(self, interrupted: Mapping[str, str] | None = None, now: float = 0.0) -> None:
+        """`interrupted` has, by place, the calls that the last daemon left going."""
         self._interrupted = interrupted or {}
         self._resuming_until = now + _RESUMING_SECONDS
-        self._resumed: dict[str, int] = {}
+        self._ended: dict[str, float] = {}
 
     def of(self, call: Call, time: float) -> str:
-        place, began = place_of(call), int(call.began)
-        may_resume = place in self._interrupted and call.began < self._resuming_until
-        if may_resume and self._resumed.setdefault(place, call.number) == call.number:
-            began = self._interrupted[place]
+        place, began = place_of(call.key), int(call.began)
+        earlier = self._interrupted.get(place)
+        if earlier and call.began < self._ended.get(earlier, self._resuming_until):
+            began, place = began_and_place(earlier)
         days = max(time - began, 0) // LONGEST_CALL_SECONDS
         return call_id(began + days * LONGEST_CALL_SECONDS, place)
 
-    def of_all(self, windows: Windows) -> list[str | None]:
-        calls, ends = [stream.call for stream in windows.streams], windows["end"].tolist()
-        each = list(zip(calls, ends, strict=True))
-        ids = {(call, end): self.of(call, end) for call, end in dict.fromkeys(each) if call}
-        return [ids[call, end] if call else None for call, end in each]
+    def end(self, call: str, time: float) -> None:
+        """The next meeting in the place of a resumed call is another."""
+        if time < self._resuming_until:
+            self._ended[call] = time
+
+    def of_all(self, windows: Windows) -> list[str]:
+        pairs = list(zip(calls_of(windows), windows["end"].tolist(), strict=True))
+        ids = {pair: self.of(*pair) for pair in dict.fromkeys(pairs)}
+        return [ids[pair] for pair in pairs]
+
+
+def calls_of(windows: Windows) -> list[Call]:
+    """A stream with no call is one of its own, each day."""
+    return [stream.call or Call(-1, stream.id, 0) for stream in windows.streams]

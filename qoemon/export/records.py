@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from qoemon.export.fields import FIELDS, Field, column, names_of
 from qoemon.people import Identity
 from qoemon.windows import KINDS, Windows
+from qoemon.wire.columns import Floats
 
 Record = dict[str, Any]
 _Columns = dict[str, list[Any]]
@@ -61,13 +62,19 @@ def _structs(windows: Windows, with_identity: bool, more: Mapping[str, Sequence[
 def _values(field: Field, values: NDArray[Any]) -> list[Any]:
     if field.form == "words":
         return [list(each or ()) for each in values.tolist()]
-    if field.form == "number":
-        unknown = ~np.isfinite(values)
-        if unknown.all():
-            return [None] * len(values)
-        values = np.round(np.where(unknown, 0.0, values), field.digits)
-        values = values if field.digits else values.astype(np.int64)
-        values = np.where(unknown, None, values) if unknown.any() else values  # type: ignore[call-overload]
+    return known(values, field.digits) if field.form == "number" else list(values.tolist())
+
+
+def known(numbers: Floats, digits: int) -> list[Any]:
+    """Rounded, and None where unknown."""
+    unknown = ~np.isfinite(numbers)
+    if unknown.all():
+        return [None] * len(numbers)
+    values: NDArray[Any] = np.round(np.where(unknown, 0.0, numbers), digits)
+    values = values if digits else values.astype(np.int64)
+    if unknown.any():
+        values = values.astype(object)
+        values[unknown] = None
     each: list[Any] = values.tolist()
     return each
 

@@ -63,7 +63,7 @@ def _facts(windows: Windows, calls: CallIds, show_identities: bool) -> dict[str,
             words = np.where(values, "true", "false") if field.form == "flag" else values
             facts[field.name] = words.tolist()
     facts["call"] = calls.of_all(windows)
-    facts["culprit"] = list(map(culprit_id, windows.streams, facts["blame"]))
+    facts["culprit"] = list(map(culprit_id, windows.streams, facts["call"], facts["blame"]))
     for place, name in enumerate(Identity._fields if show_identities else ()):
         facts[name] = [(each.identity[place] or "").translate(_ESCAPES) for each in windows.streams]
     return facts

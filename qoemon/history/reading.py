@@ -9,7 +9,7 @@ from typing import Any, Self
 import numpy as np
 import sqlalchemy as sql
 
-from qoemon.export.ids import LONGEST_CALL_SECONDS, began_and_place, call_id
+from qoemon.export.ids import LONGEST_CALL_SECONDS, began_and_place, call_id, place_of
 from qoemon.export.records import Record, records
 from qoemon.history import blobs
 from qoemon.history.database import Database
@@ -24,7 +24,7 @@ from qoemon.history.writing import in_steps, places_by_call, read_stories
 
 SETTLED_SECONDS = 300
 """`calls.heard` of a call that goes on is no further behind than this."""
-_COMMON_FROM = 20_000
+_COMMON_FROM = _MOST_RESUMED_BY_STREAM = 20_000
 _MOST_WORDS = 8
 _ID = re.compile(r"[\w-]{1,40}", re.ASCII)
 _Condition = sql.ColumnElement[bool]
@@ -95,13 +95,19 @@ class Reader:
         order = packed.ends.argsort()
         return records(packed.select(order[packed.ends[order] > since]).windows(), False)
 
-    def interrupted(self, gateway: str, since: float) -> dict[str, int]:
-        """By place, when the calls began that a gateway did not see end."""
+    def interrupted(self, gateway: str, since: float) -> dict[str, str]:
+        """By place, the calls that a gateway did not see end."""
         query = sql.select(calls.c.id).where(calls.c.heard > since - SETTLED_SECONDS)
-        query = query.where(calls.c.gateway == gateway, ~calls.c.closed)
+        query = query.where(calls.c.gateway == gateway, ~calls.c.closed).order_by(calls.c.id)
+        places: dict[str, str] = {}
         with self._database.reading() as connection:
-            found = map(began_and_place, sorted(connection.scalars(query)))
-            return {place: began for began, place in found}
+            ids = connection.scalars(query).all()
+            for step in in_steps(ids[-_MOST_RESUMED_BY_STREAM:]):
+                for call, story in read_stories(connection, step, lock=False).items():
+                    # A call with no name is keyed by its first stream, which may now be another.
+                    if not (story.room or story.call_id):
+                        places |= dict.fromkeys(map(place_of, story.streams), call)
+        return places | {began_and_place(call)[1]: call for call in ids}
 
     def _conditions(self, connection: sql.Connection, query: Query) -> Iterator[_Condition]:
         def rare(ids: sql.Select[Any]) -> bool:

@@ -2,6 +2,7 @@
 
 import math
 from collections import Counter, deque
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -9,17 +10,18 @@ from numpy.typing import NDArray
 
 from qoemon.export.by_row import ByRow
 from qoemon.export.fields import column, poor
-from qoemon.export.ids import LONGEST_CALL_SECONDS, CallIds, began_and_place, participant_id
+from qoemon.export.ids import CallIds, calls_of, participant_id
+from qoemon.export.records import known
 from qoemon.history.blobs import dump_entry
 from qoemon.history.connections import Connections
 from qoemon.history.news import YOUNG_SECONDS, CallNews, Entry, Member, News, shard_of
 from qoemon.history.packed import Packed
-from qoemon.people import Call, Stream
+from qoemon.people import Call, Participant
 from qoemon.windows import KINDS, Update, Windows
-from qoemon.wire.columns import Ints
 
 _LINKS = ("call", "sender", "receiver")
-_LOOK_AGAIN_SECONDS = 60
+_LOOK_AGAIN_SECONDS = 30
+"""For changes that no column shows, such as a new name."""
 _MOST_YOUNG_WINDOWS = 20_000
 
 
@@ -50,7 +52,8 @@ class Recorder:
         if update.windows:
             self._time = max(self._time, float(update.windows["end"].max()))
         for row in ended:
-            self._leave(rows["id"][row], news)
+            if self._leave(rows["id"][row], news):
+                self._ids.end(rows["id"][row], self._time)
         rows.clear_rows(ended)
         if update.windows:
             self._record(update.windows, news)
@@ -60,12 +63,14 @@ class Recorder:
     def _about(self, call: str, news: News) -> CallNews:
         return news.calls.get(call) or news.calls.setdefault(call, CallNews(self._time))
 
-    def _leave(self, call: str, news: News) -> None:
+    def _leave(self, call: str, news: News) -> bool:
+        """Returns whether it was the call's last stream."""
         self._streams_by_call[call] -= 1
         if not self._streams_by_call[call]:
             del self._streams_by_call[call]
             self._about(call, news).closed = True
             self.connections.close(call, self._time)
+        return call not in self._streams_by_call
 
     def _record(self, windows: Windows, news: News) -> None:
         rows, at, ends = self._rows, windows["row"], windows["end"]
@@ -90,37 +95,34 @@ class Recorder:
 
     def _describe(self, windows: Windows, news: News) -> dict[str, str]:
         """Tells what has changed. Returns the new call of each young stream that moved."""
-        rows, moved = self._rows, {}
-        for stream, end, member in zip(
-            windows.streams, windows["end"].tolist(), _members(windows), strict=True
-        ):
-            row = stream.row
-            if rows["stream"][row] is not stream:
-                if rows["id"][row]:
-                    self._leave(rows["id"][row], news)
-                rows.clear_rows([row], "id", "told")
-                rows["stream"][row], rows["born"][row] = stream, end
-            born, earlier = float(rows["born"][row]), rows["id"][row]
-            call = stream.call or Call(-1 - row, stream.id, born)
-            now, young = self._ids.of(call, end), end < born + YOUNG_SECONDS
-            tomorrow = began_and_place(now)[0] + LONGEST_CALL_SECONDS
-            rows["due"][row] = end if young else min(end + _LOOK_AGAIN_SECONDS, tomorrow)
-            place = (call.room, call.call_id, call.server)
-            if (told := hash((now, place, member))) == rows["told"][row]:
-                continue
+        rows, at, ends, moved = self._rows, windows["row"], windows["end"], {}
+        new = rows["stream"][at] != (streams := np.fromiter(windows.streams, object))
+        for unended in filter(None, rows["id"][at[new]].tolist()):
+            self._leave(unended, news)
+        rows.clear_rows(at[new], "id", "told")
+        rows["stream"][at[new]], rows["born"][at[new]] = streams[new], ends[new]
+        young = ends < rows["born"][at] + YOUNG_SECONDS
+        rows["due"][at] = np.where(young, ends, ends + _LOOK_AGAIN_SECONDS)
+        calls, ids = calls_of(windows), self._ids.of_all(windows)
+        marks = np.array(list(map(hash, zip(ids, *_marks(windows, calls), strict=True))))
+        changed = np.flatnonzero(marks != rows["told"][at])
+        rows["told"][at] = marks
+        members = _members(windows.select(changed), [ids[place] for place in changed.tolist()])
+        for place, member in zip(changed.tolist(), members, strict=True):
+            row, call, now = windows.streams[place].row, calls[place], ids[place]
             about = self._about(now, news)
-            about.place, about.closed = place, False
+            about.place, about.closed = (call.room, call.call_id, call.server), False
             about.members.append(member)
-            rows["told"][row] = told
             self.connections.open(now, call, member)
-            if now != earlier:
-                rows["id"][row], rows["shard"][row] = now, shard_of(now)
-                self._streams_by_call[now] += 1
-                if earlier:
-                    self._leave(earlier, news)
-                if earlier and young and began_and_place(earlier)[1] != began_and_place(now)[1]:
-                    self._about(earlier, news).moved_out.append(stream.id)
-                    moved[stream.id] = now
+            if now == (earlier := rows["id"][row]):
+                continue
+            rows["id"][row], rows["shard"][row] = now, shard_of(now)
+            self._streams_by_call[now] += 1
+            if earlier:
+                self._leave(earlier, news)
+                if young[place]:
+                    self._about(earlier, news).moved_out.append(member.stream)
+                    moved[member.stream] = now
         return moved
 
     def _follow(self, moved: dict[str, str], news: News) -> None:
@@ -133,33 +135,41 @@ class Recorder:
                 _enter(again, np.array([shard_of(call) for call in again.calls]), news)
 
 
-def _enter(packed: Packed, shards: Ints | NDArray[Any], news: News) -> None:
+def _enter(packed: Packed, shards: NDArray[Any], news: News) -> None:
     for shard in np.unique(shards).tolist():
         part = packed.select(shards == shard)
         times = (float(part.ends.min()), float(part.ends.max()))
         news.entries.append(Entry(shard, *times, dump_entry(part)))
 
 
-def _members(windows: Windows) -> list[Member]:
-    codecs = zip(*(column(windows, f"{k}.codec", "word").tolist() for k in KINDS), strict=True)
-    ssrcs = zip(*(column(windows, f"{kind}.ssrc").tolist() for kind in KINDS), strict=True)
+def _of_tracks(windows: Windows) -> tuple[Iterable[Any], ...]:
+    """The last fields of a `Member`."""
+    codecs = (column(windows, f"{kind}.codec", "word").tolist() for kind in KINDS)
+    whole = (known(column(windows, f"{kind}.ssrc"), 0) for kind in KINDS)
     ways = (windows["direction"].tolist(), windows["source"].tolist())
     screens = column(windows, "video.screen", "flag").tolist()
-    return [
-        Member(s.id, *_people(s), s.identity, way, source, screen, names, tuple(map(_whole, ids)))
-        for s, way, source, screen, names, ids in zip(
-            windows.streams, *ways, screens, codecs, ssrcs, strict=True
-        )
-    ]
+    return *ways, screens, zip(*codecs, strict=True), zip(*whole, strict=True)
 
 
-def _whole(number: float) -> int | None:
-    return None if math.isnan(number) else int(number)
+def _marks(windows: Windows, calls: list[Call]) -> tuple[Iterable[Any], ...]:
+    """All that the store is told of each stream, in a form that is cheap to compare."""
+    places = [(call.room, call.call_id, call.server) for call in calls]
+    people = [[who and (who.key, who.name) for who in each] for each in _people(windows)]
+    return places, *people, [stream.identity for stream in windows.streams], *_of_tracks(windows)
 
 
-def _people(stream: Stream) -> tuple[tuple[str, str] | None, tuple[str, str] | None]:
-    sender, receiver = (
-        (participant_id(stream.call, who), who.name) if who else None
-        for who in (stream.sender or (stream.upstream or stream).sender, stream.receiver)
+def _people(windows: Windows) -> tuple[list[Participant | None], list[Participant | None]]:
+    senders = [each.sender or (each.upstream or each).sender for each in windows.streams]
+    return senders, [each.receiver for each in windows.streams]
+
+
+def _members(windows: Windows, calls: list[str]) -> list[Member]:
+    senders, receivers = (
+        [
+            (participant_id(call, who), who.name) if who else None
+            for call, who in zip(calls, each, strict=True)
+        ]
+        for each in _people(windows)
     )
-    return sender, receiver
+    ids, identities = ([s.id for s in windows.streams], [s.identity for s in windows.streams])
+    return list(map(Member, ids, senders, receivers, identities, *_of_tracks(windows)))

@@ -137,6 +137,16 @@ def test_a_call_stays_one_through_a_restart_and_tomorrows_is_another(start, plac
     assert times == [(0, 130), (130, 140)]
 
 
+def test_a_call_with_no_name_is_resumed_by_any_of_its_streams(start, tmp_path):
+    for began, first in ((T0, ("Ann", None)), (T0 + 60, ("Bob", "Ann"))):
+        gateway, streams = start(tmp_path / "history.db", began), room(None, PAIR, began)
+        streams[first].call.key = streams[first].id
+        gateway.play(streams, 30)
+        (call,) = gateway.find()
+        gateway.keeper.close()
+    assert (call["start"], call["end"], len(call["participants"])) == (T0, T0 + 90, 2)
+
+
 def test_two_daemons_share_a_store_and_one_settles_what_the_other_left(start, place):
     one, other = start(place), start(place)
     assert one.keeper.id_key != other.keeper.id_key
@@ -173,8 +183,8 @@ def test_silence_before_a_stream_is_given_up_is_no_part_of_the_call(start):
 
 
 def test_a_call_goes_on_under_a_new_id_after_a_day(start):
-    gateway = start(now=T0 + 86_400 - 30)
-    gateway.play(room("red", PAIR), 60)
+    gateway = start(now=T0 + 86_400 - 60)
+    gateway.play(room("red", PAIR), 120)
     assert [call["live"] for call in gateway.find()] == [True, False]
 
 
