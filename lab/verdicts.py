@@ -28,7 +28,8 @@ def outage_is_named(estimate: Estimate) -> bool | None:
 
 
 def recovers(estimate: Estimate) -> bool | None:
-    if not (outage := estimate.recording.outage):
+    outage = estimate.recording.outage
+    if not outage or estimate.recording.schedule["end"] < outage[1] + 20:
         return None
     last = _scored(estimate, outage[1], outage[1] + 20)[-1:]
     return any(window["mos"] >= GOOD for window in last)
@@ -57,7 +58,9 @@ def deliberate_is_good(estimate: Estimate) -> bool | None:
 def clean_is_good(estimate: Estimate) -> bool | None:
     schedule = estimate.recording.schedule
     scored = _scored(estimate, 0, schedule.get("impaired_from") or schedule["end"])
-    return all(window["mos"] >= GOOD for window in scored) if scored else None
+    # A busy host can freeze a real browser too.
+    whole = [w for w in scored if not estimate.got.frozen_seconds(w["time"] - 5, w["time"] + 1)]
+    return all(window["mos"] >= GOOD for window in whole) if whole else None
 
 
 def _is_hurt(estimate: Estimate, end: float) -> bool:

@@ -106,7 +106,9 @@ def _beyond_capture(
     own.gaps = np.fmax(own.gaps + zeroed(before) * guessed, np.where(told, counted.gaps, 0))
     own.outage_seconds = np.fmax(own.outage_seconds, np.where(uplink, 0, counted.outage_seconds))
     if not video:
-        heard = 1 - own.unplaced_lost / np.maximum(own.expected, 100)
+        # What retransmissions tell of is booked as concealed already, second by second.
+        unbooked = own.unplaced_lost * (table[:, Seen.ALL_RESENT] == 0)
+        heard = 1 - unbooked / np.maximum(own.expected, 100)
         own.concealed_ratio = 1 - (1 - own.concealed_ratio) * heard
     viewed_here = table[:, Seen.FORWARDED] > 0
     blind = (own.known == 1) & ~told & ~guessed & ((downlink & ~viewed_here) | misses)

@@ -54,12 +54,12 @@ def from_packets(table: Floats, video: bool) -> Measures:
     measures.frame_rate = frames / timed
     measures.frozen_seconds = np.clip(seen[Seen.FROZEN_SECONDS], outage, WINDOW_SECONDS)
     measures.freezes = seen[Seen.FREEZES]
-    skipped = np.maximum(seen[Seen.SKIPPED_SECONDS], outage)
-    span = np.clip(np.maximum(seconds, arrived + skipped * (missing == 0)), 0.2, WINDOW_SECONDS)
+    skipped = seen[Seen.SKIPPED_SECONDS] + unheard
     measures.frame_loss_ratio = np.minimum(seen[Seen.LOST_FRAMES] / np.maximum(frames, 1), 1)
     # A receiver that repairs freezes instead, which is counted already.
     whole = 1 - measures.frame_loss_ratio * (seen[Seen.REPAIRS] == 0)
-    measures.shown_frame_rate = zeroed(measures.frame_rate) * whole * np.fmax(1 - skipped / span, 0)
+    due = seen[Seen.DUE_FRAMES] / np.maximum(seen[Seen.LIVE_SECONDS], 0.2)
+    measures.shown_frame_rate = due * whole * np.fmax(1 - skipped / WINDOW_SECONDS, 0)
     broken = zeroed(seen[Seen.BROKEN_SECONDS] / timed)
     measures.broken_ratio = np.clip(broken, measures.frame_loss_ratio, 1)
     plain = ratio(seen[Seen.PLAIN_FRAME_BYTES], seen[Seen.PLAIN_FRAMES])

@@ -46,7 +46,7 @@ class Seen(IntEnum):
     BROKEN_SECONDS = 19
     FROZEN_SECONDS = 20
     SKIPPED_SECONDS = 21
-    """Of freezes too long for the viewer to catch up on their frames."""
+    """In which the frames that were due were not shown. Catching up on them counts against it."""
     FREEZES = 22
     CONCEALED_SECONDS = 23
     OUTAGE_SECONDS = 24
@@ -54,30 +54,34 @@ class Seen(IntEnum):
     """Encrypted ones, which name no track, so the transport's first video has them all."""
     LOST_BY_SECOND = 26
     """And four more: frames of video, or packets of audio."""
+    DUE_FRAMES = 31
+    """As `FRAMES`, but by the time at which the receiver plays them."""
     # The rest are not booked, but looked up as the window closes.
-    SSRC = 31
-    CLOCK_RATE = 32
-    BUFFER_SECONDS = 33
-    RTT_SECONDS = 34
-    REPAIRS = 35
+    SSRC = 32
+    CLOCK_RATE = 33
+    BUFFER_SECONDS = 34
+    RTT_SECONDS = 35
+    REPAIRS = 36
     """1 if the receiver asks for repairs."""
-    DROPPED = 36
-    ANSWERED = 37
+    DROPPED = 37
+    ANSWERED = 38
     """1 if encrypted feedback shows that the receiver is there."""
-    UNHEARD = 38
+    UNHEARD = 39
     """1 if the receiver's reports tell of no source at all."""
-    FORWARDED = 39
+    FORWARDED = 40
     """1 if these are a gateway's copies."""
-    PAUSED = 40
+    PAUSED = 41
     """1 if packets were seen before the window, and are known to have stopped."""
     # Of all video on the transport:
-    ALL_PACKETS = 41
-    ALL_MISSING = 42
-    ALL_LATE = 43
-    ALL_RESENT = 44
-    ALL_NACKS = 45
-    CUT = 46
+    ALL_PACKETS = 42
+    ALL_MISSING = 43
+    ALL_LATE = 44
+    ALL_RESENT = 45
+    ALL_NACKS = 46
+    CUT = 47
     """1 if payloads are captured only in part."""
+    LIVE_SECONDS = 48
+    """The part of the window after the track began, and before all input ended."""
 
 
 class Counted(IntEnum):

@@ -143,7 +143,7 @@ class Closed:
             if best is None:
                 continue
             if not len(out):
-                width = Seen.CUT + 1 if way == BY_PACKETS else Counted.READINGS + READINGS
+                width = Seen.LIVE_SECONDS + 1 if way == BY_PACKETS else Counted.READINGS + READINGS
                 out = self.tables[role, way] = np.zeros((width, self._count)).T
             out[place, 0] = 1
             for track in bundle.tracks:
@@ -203,6 +203,8 @@ class Closed:
         out[place, Seen.ANSWERED] = lane.is_answered(end)
         out[place, Seen.UNHEARD] = self._is_unheard(track, packets.flowing_since)
         out[place, Seen.FORWARDED] = not lane.addressed
+        start = max(end - WINDOW_SECONDS, packets.first_at)
+        out[place, Seen.LIVE_SECONDS] = min(end, self._now) - start
         paused = packets.first_at < end < packets.advanced_at + 2 * WINDOW_SECONDS
         out[place, Seen.PAUSED] = paused and not out[place, Seen.PACKETS]
         if payloads is not None:

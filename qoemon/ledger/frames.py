@@ -32,6 +32,8 @@ class Gap:
     low_ticks: int
     high_ticks: int
     """The bounds of the missing packets' timestamps."""
+    awaited_ticks: int
+    """Of the first frame that cannot be shown for it."""
     frame: int
     """The number of the frame that the packet before it is in."""
     inside: bool
@@ -78,6 +80,7 @@ class Frames:
         gap.high_ticks = max(ticks, self.ticks)
         # A marker ends its frame, so what is missing after one belongs to a later frame.
         gap.low_ticks = min(self.ticks + self.marked, ticks)
+        gap.awaited_ticks = min(self.ticks + int(self.marked * self.usual_ticks), gap.high_ticks)
         if self.usual_ticks > 0:
             steps = int(floor((ticks - self.ticks) / self.usual_ticks + 0.5))
             gap.skipped = min(max(steps - 1, 0), gap.count)

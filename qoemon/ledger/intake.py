@@ -8,7 +8,7 @@ import numpy as np
 from qoemon.inputs import Origin
 from qoemon.ledger.kinship import Kinship
 from qoemon.ledger.lane import Lane
-from qoemon.ledger.packets import AUDIO, OLD, SIDE, UNKNOWN, Packet, Packets
+from qoemon.ledger.packets import AUDIO, OLD, SIDE, UNKNOWN, VIDEO, Packet, Packets
 from qoemon.ledger.payload import Payloads, shows_keyframe
 from qoemon.ledger.registry import FOR_RTP, Ends, Registry
 from qoemon.ledger.reports import Reports
@@ -158,6 +158,8 @@ class Intake:
                 self._kinship.note_frame(packets, packet)
             if lane.addressed:
                 self._kinship.link(track, packets, packet)
+        elif packets.role == VIDEO and packet.ticks != packets.frames.ticks:
+            self._kinship.note_frame(packets, packet)  # one that came late
         if payloads is not None:
             self._look_inside(track, payloads, row)
 

@@ -48,11 +48,12 @@ class Kinship:
             other = self._sibling(packets.lane.gappy[place], packets, packet)
             if other is not None and other is not original and _mends(other, packet, data):
                 return self._vote(packets, other)
-        if original is None and packets.role == SIDE:
+        if original is not None and tied is None:
+            self._vote(packets, original)
+        elif original is None and packets.role == SIDE and packets.votes > 1:
             original = self._sibling(packets.candidate, packets, packet)
         if original is not None:
             original.repeat(packet)
-            packets.candidate = original.number if packets.role == SIDE else packets.candidate
         return original
 
     def _vote(self, packets: Packets, original: Packets) -> Packets:

@@ -9,17 +9,20 @@ from typing import Annotated, Any
 
 from qoemon.ledger.book import Seen
 from qoemon.ledger.packets import AUDIO, VIDEO, Packets
+from qoemon.ledger.viewer import NACK_ENTRY_PACKETS, Viewer
 from qoemon.native import ByteView, be16, be32, mixed, u8
 from qoemon.wire.datagrams import Flow
-from qoemon.wire.rtcp import NACK, RR, SR, TRANSPORT_CC, TRANSPORT_FEEDBACK
+from qoemon.wire.rtcp import NACK, PAYLOAD_FEEDBACK, PLI, RR, SR, TRANSPORT_CC, TRANSPORT_FEEDBACK
 
 GAPPY_TRACKS = 8
-_NACK_ENTRY_PACKETS = 17
 _NACK_HEADER_BYTES, _SHORTEST_NACK_BYTES = 12, 16
+_PLI_BYTES = 12
+_ARRIVALS_HEADER_BYTES, _MEAN_PADDING_BYTES, _PADDED = 22, 2, 0x2000
 _ANSWER_SECONDS, _BURST_SECONDS = 0.06, 0.003
 _REPORTERS = 4
 _FEWEST_ARRIVALS = 8
 _LEAST_STALL_SECONDS, _LEAST_OUTAGE_SECONDS = 0.08, 1.5
+_HELD_SHARE, _REST_SECONDS = 0.4, 0.3
 _SILENCE_SECONDS = 3.0
 """Longer than a browser waits between two STUN requests."""
 _USERNAME = 6
@@ -34,11 +37,6 @@ class Host:
     text: str | None
     users: int
     is_gateway: bool
-    audio_at: float = -inf
-    """When audio last came from it."""
-    quiet_from: float = -inf
-    quiet_until: float = -inf
-    """The last pause in that."""
 
 
 class Lane:
@@ -73,10 +71,17 @@ class Lane:
     totals_end: float
     totals: Annotated[list[float], 5]
     """Of its video in the window that ends then: the `Seen.ALL_` columns."""
+    video_packets: int
+    """Sent so far, repairs included."""
+    keyframe_asked_at: float = -inf
+    _viewer: Viewer | None
     _gappy_count: int
     _answer_seconds: float
     _arrivals: int
     _usual_wait: float
+    _usual_packets: float
+    _arrivals_at: float
+    _packets_answered: int
     _credit: int
     _sure_credit: int
     _asked_at: float = -inf
@@ -95,14 +100,23 @@ class Lane:
 
     def note_packet(self, role: int, time: float, blind: bool) -> None:
         self.heard_at = time
+        self.video_packets += role != AUDIO
         if role == VIDEO:
             self.video_at = time
             self.unanswered_since = inf if blind else min(self.unanswered_since, time)
-        elif role == AUDIO and self.ends_here:
-            host = self.source
-            if time - host.audio_at > _LEAST_STALL_SECONDS:
-                host.quiet_from, host.quiet_until = host.audio_at, time
-            host.audio_at = time
+
+    def viewer(self) -> Viewer:
+        if self._viewer is None:
+            self._viewer = Viewer()
+        return self._viewer
+
+    def sound_buffer_seconds(self) -> float:
+        """A browser holds its pictures back for as long as their sound."""
+        longest = 0.0
+        for packets in self.media:
+            if packets.role == AUDIO:
+                longest = max(longest, packets.playout.buffer_seconds)
+        return longest
 
     def note_gap(self, track: int) -> None:
         for place in range(GAPPY_TRACKS):
@@ -140,16 +154,24 @@ class Lane:
         self._last_feedback, self.answered_at = mark, time
         self.encrypted = self.back.encrypted = True
         kind, form, entries = head & 255, head >> 8 & 31, 0
+        wants_keyframe = False
         if kind == TRANSPORT_FEEDBACK and form == TRANSPORT_CC:
-            self.take_arrivals(time)
+            self.take_arrivals(time, length, head & _PADDED > 0)
+        elif kind == PAYLOAD_FEEDBACK and form == PLI:
+            wants_keyframe = True
         elif kind == TRANSPORT_FEEDBACK and form == NACK:
             entries = (length - _NACK_HEADER_BYTES) // 4
         elif kind in (SR, RR):
             # Without reduced-size RTCP a NACK follows a report, which is then longer than most.
             extra = self._beyond_shortest(be32(data, at + 4), size - length)
             entries = (extra - _NACK_HEADER_BYTES) // 4 if extra >= _SHORTEST_NACK_BYTES else 0
+            wants_keyframe = extra == _PLI_BYTES
+        if wants_keyframe:
+            self.keyframe_asked_at = time
+        if not self.ends_here and (entries > 0 or self._viewer is not None):
+            self.viewer().take_feedback(self, time, entries, wants_keyframe)
         if entries > 0:
-            self.ask(time, entries, _NACK_ENTRY_PACKETS * entries)
+            self.ask(time, entries, NACK_ENTRY_PACKETS * entries)
             for packets in self.media if kind == TRANSPORT_FEEDBACK else []:
                 if packets.role == VIDEO and time - packets.advanced_at < 1:
                     packets.book.add(packets.row, time, Seen.NACKS, 1)
@@ -163,30 +185,39 @@ class Lane:
                 return size - self._shortest[place]
         return 0
 
-    def take_arrivals(self, time: float) -> None:
-        """Takes transport-cc feedback. If it comes late, so did the media that it tells of."""
+    def take_arrivals(self, time: float, length: int, padded: bool) -> None:
+        """Takes transport-cc feedback, which has a byte for each packet that arrived.
+
+        If it comes late and tells of all that was sent meanwhile, they were held up on their way.
+        If it tells of few, they were lost, or it was held up itself and more of it follows.
+        """
+        packets = max(length - _ARRIVALS_HEADER_BYTES - _MEAN_PADDING_BYTES * padded, 1)
         since, self.unanswered_since, self.is_browser = self.unanswered_since, inf, self.addressed
+        sent, rested = self.video_packets - self._packets_answered, since - self._arrivals_at
+        self._packets_answered, self._arrivals_at = self.video_packets, time
+        if self._viewer is not None:
+            self._viewer.take_arrivals(self, time, packets)
         if since == inf:
             return
         wait = time - since
         stall = wait - self._usual_wait
         self._arrivals += 1
         if self._arrivals <= _FEWEST_ARRIVALS or stall < _LEAST_STALL_SECONDS:
-            gain = 0.3 if stall > 0 else 0.02
-            self._usual_wait += gain * (min(wait, 0.3) - self._usual_wait)
-        elif stall >= _LEAST_OUTAGE_SECONDS:
-            for packets in self.media if self.video_at > time - 0.5 else []:
-                self._cut_off_one(packets, since, time)
-        elif not self.ends_here and not self._returns_late(since, time):
-            for packets in self.media:
-                if packets.role in (AUDIO, VIDEO) and packets.advanced_at >= since:
-                    packets.playout.delay(time, stall, stall)
-
-    def _returns_late(self, since: float, until: float) -> bool:
-        """Whether the viewer's own audio was held up too, so that the way back stalls."""
-        host = self.destination
-        paused_now = since - 1 < host.audio_at < since + _LEAST_STALL_SECONDS
-        return paused_now or (host.quiet_until > until - 0.05 and host.quiet_from < since + 0.1)
+            self._usual_wait += 0.1 * (min(wait, 0.3) - self._usual_wait)
+            self._usual_packets += 0.1 * (packets - self._usual_packets)
+            return
+        # After a rest in sending, feedback takes a round trip to come.
+        least = max(_HELD_SHARE * sent, 1.5 * self._usual_packets, 2.0)
+        held = packets > least and rested < _REST_SECONDS
+        asked = self._asked_at > time - _REST_SECONDS
+        lost = not held and self.video_at > time - 0.5 and (asked or wait > _SILENCE_SECONDS)
+        for each in self.media if not self.ends_here else []:
+            if held and each.role in (AUDIO, VIDEO) and each.advanced_at >= since:
+                each.playout.stall(time - stall, time)
+            if stall >= _LEAST_OUTAGE_SECONDS and (held or lost):
+                self._cut_off_one(each, since, time)
+                if lost and each.role == VIDEO and each.advanced_at > since + 0.5:
+                    self.viewer().note_outage(each, time)
 
     def _cut_off_one(self, packets: Packets, since: float, until: float) -> None:
         flowed = packets.role in (AUDIO, VIDEO) and packets.advanced_at > since + 0.5

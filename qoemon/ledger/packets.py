@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 from qoemon.ledger.book import Book, Seen, end_of_window
 from qoemon.ledger.frames import Frames, Gap, lost_by_second
 from qoemon.ledger.playout import FIXED_AUDIO_BUFFER_SECONDS, Playout
+from qoemon.ledger.resends import GIVE_UP_SECONDS, KEYFRAME_WAIT_SECONDS, Resends
 from qoemon.ledger.shape import Shape
 from qoemon.native import signed
 from qoemon.windows import GRACE_SECONDS
@@ -27,8 +28,10 @@ _COPY_SECONDS = 0.005
 """A packet that comes again sooner is the network's own copy."""
 _DISORDER_SECONDS = 0.02
 """A packet that fills its gap later than this was sent again."""
-_GIVE_UP_SECONDS = 3.0
-"""Then libwebrtc asks for a keyframe."""
+_FEC_SECONDS, _FEC_KEPT_SECONDS = 2.5, 20.0
+"""Opus repeats each frame in the next once a report has told it of loss, and for a while after."""
+_OPUS_CLOCK_RATE = 48000
+_CLEAN_SECONDS = 10.0
 _FEWEST_REPAIRS, _FEWEST_IN_OUTAGE = 3, 10
 _MOST_GAPS = 256
 
@@ -72,6 +75,8 @@ class Packets:
     payloads: "Payloads | None"
     """Unless they are known to be unreadable."""
     gaps: list[Gap]
+    resent: Resends | None
+    """Once any of its video has been sent twice."""
     original: int
     """The number of the track that it repairs."""
     upstream: int
@@ -86,6 +91,8 @@ class Packets:
     """Gaps that no receiver report has counted yet."""
     gap_at: float = -inf
     damaged_at: float = -inf
+    gappy_at: float = -inf
+    """When it last had an open gap."""
     _sequence: int
     _timestamp: int
     _top_ticks: int
@@ -99,6 +106,7 @@ class Packets:
     _resent: int = OLD
     _resent_at: float
     _filled_at: float = -inf
+    _lossy_since: float
     _repairs: int
 
     def __init__(self, number: int, lane: "Lane", book: Book, first: Packet) -> None:
@@ -187,11 +195,9 @@ class Packets:
     def _begin_frame(self, packet: Packet, ticks: int, after_gap: bool) -> None:
         frames, time, slot = self.frames, packet.time, self._slot
         waited, advance = time - frames.began_at, packet.ticks - self._top_ticks
-        if self.role != AUDIO and frames.count and frames.finish(slot):
-            frames.mend(frames.began_at)
-            for gap in self.gaps:
-                if gap.frame < frames.count:
-                    gap.mended_at = min(gap.mended_at, frames.began_at)
+        was_key = self.role != AUDIO and frames.count > 0 and frames.finish(slot)
+        if was_key or (self.role == VIDEO and self.gaps and self._answers_request()):
+            self._take_keyframe()
         frames.begin(time, packet.ticks, packet.size, packet.marker, after_gap)
         self.book.table[slot, Seen.FRAMES] += 1
         if advance <= 0:
@@ -210,7 +216,31 @@ class Packets:
             if fabs(waited - ticks / self.clock_rate) < _PAUSE_SECONDS:
                 self.book.table[slot, Seen.JITTER_SUM] += fabs(waited - ticks / self.clock_rate)
                 self.book.table[slot, Seen.JITTER_COUNT] += 1
-            self.playout.arrive(time, packet.ticks / self.clock_rate, seconds)
+            if self.role == VIDEO and (was_key or self.playout.is_unsettled()):
+                self.playout.sound_buffer_seconds = self.lane.sound_buffer_seconds()
+            # After a mute or a new slide, a sender takes a while to pace out the large frame.
+            paced = was_key and time - self.gap_at > _CLEAN_SECONDS
+            self.playout.arrive(time, packet.ticks / self.clock_rate, seconds, paced)
+
+    def _answers_request(self) -> bool:
+        """Whether the last frame was taken just after the receiver gave up on a gap and asked.
+
+        At a low rate a keyframe does not stand out by its size.
+        """
+        gap: Gap = self.gaps[0]
+        asked_at = self.lane.keyframe_asked_at
+        after = self.playout.sent_at(self.frames.ticks / self._clock()) - asked_at
+        gave_up = asked_at - gap.since > KEYFRAME_WAIT_SECONDS - 0.5 and gap.mended_at == inf
+        return gave_up and 0.03 < after < 1
+
+    def _take_keyframe(self) -> None:
+        frames = self.frames
+        frames.mend(frames.began_at)
+        if self.resent is not None:
+            self.resent.note_keyframe()
+        for gap in self.gaps:
+            if gap.frame < frames.count:
+                gap.mended_at = min(gap.mended_at, frames.began_at)
 
     def _open_gap(self, packet: Packet, count: int, waited: float) -> None:
         """Its packets are booked as lost at once, and taken back if they come in time."""
@@ -225,11 +255,14 @@ class Packets:
         self.book.share(self.row, since, time, Seen.MISSING, count, True)
         self.book.share(self.row, since, time, Seen.LOST, count, True)
         self.book.share(self.row, since, time, Seen.FRAMES, gap.skipped, True)
+        self.book.share(self.row, gap.since, time, Seen.DUE_FRAMES, gap.skipped, True)
         if gap.outage:
             self.playout.outage(since, time)
             closed = max(self.book.closed_until[self.row] - since, 0.0)
             self.book.add(self.row, since, Seen.CARRIED, int(count * closed / waited))
         self.unreported = count + (self.unreported if time - self.gap_at < 10 else 0)
+        if time - self.gap_at > _FEC_KEPT_SECONDS:
+            self._lossy_since = time
         self.gap_at = time
         if len(self.gaps) == _MOST_GAPS:
             self._judge(self.gaps.pop(0))
@@ -250,7 +283,10 @@ class Packets:
         Under SRTP its original `sequence` is -1, but it keeps the original's timestamp.
         """
         packet.ticks = self.frames.ticks + signed(packet.timestamp - self._timestamp, 32)
-        self.settle(packet.time)
+        if (self.upstream or self.lane.back.ends_here) and sequence < 0:
+            return False  # a gateway repeats only what it has sent
+        if self.gaps:
+            self.settle(packet.time)
         known = self.position + signed(sequence - self._sequence, 16) if sequence >= 0 else OLD
         return self._fill(packet, known)
 
@@ -268,6 +304,8 @@ class Packets:
                 continue
             gap.missing, gap.filled, packet.position = gap.missing - 1, gap.filled | bit, position
             self._filled_at = packet.time
+            if self.role == VIDEO:
+                self._note_filled(gap, packet)
             self._repairs += position == OLD or packet.time - gap.time > _DISORDER_SECONDS
             if not gap.judged:
                 gap.lost -= 1
@@ -276,30 +314,52 @@ class Packets:
             return True
         return False
 
+    def _note_filled(self, gap: Gap, packet: Packet) -> None:
+        """Repairs come oldest first, so the end of the awaited frame lets it be shown."""
+        usual = self.frames.usual_ticks
+        if packet.marker and fabs(packet.ticks - gap.awaited_ticks) <= usual / 2:
+            gap.awaited_ticks = min(packet.ticks + int(usual), gap.high_ticks)
+        if not self.lane.ends_here:
+            self.resends().note_late(packet.ticks, packet.time)
+
+    def resends(self) -> Resends:
+        if self.resent is None:
+            self.resent = Resends()
+        return self.resent
+
     def repeat(self, packet: Packet) -> None:
         """Takes a retransmission that fills no gap here: for a loss further on, or a probe."""
-        self.book.add(self.row, packet.time, Seen.REPEATS, 1)
-        # A viewer also asks for what had not reached us yet.
-        if self.lane.was_asked(packet.time) and packet.time - self._filled_at > _DISORDER_SECONDS:
-            self.book.add(self.row, packet.time, Seen.RESENT, 1)
-            if self.role == VIDEO and not self.lane.ends_here:
-                ticks = self.frames.ticks + signed(packet.timestamp - self._timestamp, 32)
-                due = max(self.playout.due(ticks / self._clock()), packet.time - _GIVE_UP_SECONDS)
-                self.playout.hold(due, packet.time)
+        time = packet.time
+        self.book.add(self.row, time, Seen.REPEATS, 1)
+        if not self.lane.was_asked(time):
+            return
+        if self.role == VIDEO and not self.lane.ends_here:
+            ticks = self.frames.ticks + signed(packet.timestamp - self._timestamp, 32)
+            self.lane.viewer().take_answer(self, time, ticks, ticks / self._clock())
+        elif time - self._filled_at > _DISORDER_SECONDS:
+            self.book.add(self.row, time, Seen.RESENT, 1)
+
+    def packet_rate(self) -> float:
+        return max(self._rate, self._second_count, 1.0)
 
     def settle(self, now: float) -> None:
         """Judges the gaps whose time is up. A receiver that repairs shows nothing past one."""
         patience = FIXED_AUDIO_BUFFER_SECONDS if self.role == AUDIO else GRACE_SECONDS
         blocks = self.role == VIDEO and self.asks_for_repairs()
-        done = 0
+        done, mended_at = 0, -inf
+        self.gappy_at = now if self.gaps else self.gappy_at
         for index in range(len(self.gaps)):
             gap: Gap = self.gaps[index]
             if now > gap.time + patience:
                 self._judge(gap)
-            over_at = min(gap.mended_at, gap.time + _GIVE_UP_SECONDS)
+            if mended_at > gap.time:
+                gap.mended_at = min(gap.mended_at, mended_at)
+            over_at = min(gap.mended_at, gap.time + GIVE_UP_SECONDS + self.playout.late_seconds)
+            if gap.missing and now >= over_at:
+                mended_at = over_at  # by a keyframe, which needs no earlier packet
             if blocks and gap.missing:
-                due = max(self.playout.due(gap.low_ticks / self._clock()), gap.since)
-                self.playout.hold(due, min(now, over_at))
+                due = max(self.playout.due(gap.awaited_ticks / self._clock()), gap.since)
+                self.playout.hold(due, min(now, over_at), now < over_at)
                 blocks = now >= over_at
             if index == done and (not gap.missing or (gap.judged and now >= over_at)):
                 self._judge(gap)
@@ -317,7 +377,9 @@ class Packets:
             self.damaged_at = gap.time
             self.frames.judge(gap, self.asks_for_repairs())
         elif gap.lost:
-            recovered = min(gap.lost, self.redundancy)
+            is_opus = self.lane.is_browser and self.clock_rate == _OPUS_CLOCK_RATE
+            has_fec = is_opus and gap.time - self._lossy_since > _FEC_SECONDS
+            recovered = min(gap.lost, self.redundancy + has_fec)
             self.book.add(self.row, gap.time, Seen.LOST, -recovered)
             self.book.add(self.row, gap.time, lost_by_second(gap.time), gap.lost - recovered)
             if not gap.outage:

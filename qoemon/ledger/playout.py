@@ -6,18 +6,22 @@ Freezes follow libwebrtc's definition (video_quality_observer2.cc), so a browser
 from math import inf
 
 from qoemon.ledger.book import Book, Seen
+from qoemon.ledger.spans import Spans
 
 _FLOOR_SECONDS = 5.0
 """The quickest packet of the last two such periods shows the path with empty queues."""
 _LEAST_BUFFER_SECONDS = 0.03
-_LONGEST_VIDEO_BUFFER_SECONDS = 0.5
-_BUFFER_GAIN = 0.15
 _BUFFER_FADE = 0.01
-"""Seconds a second."""
+"""Seconds a second. NetEq keeps the 95th percentile of about the last half minute."""
+_JITTER_BUFFER_SECONDS = 0.06
+"""libwebrtc clips outliers, so stalls hardly lengthen the buffer of a video alone."""
+_LIP_SYNC_RATE = 0.06
+"""Seconds a second by which the picture is held back to meet the sound's buffer."""
 _ADAPTIVE_AUDIO_BUFFER_SECONDS, FIXED_AUDIO_BUFFER_SECONDS = 1.0, 0.25
 _AUDIO_CATCH_UP = 0.25
 _FREEZE_SECONDS, _FREEZE_FRAMES = 0.15, 3.0
-_LONGEST_CATCH_UP_SECONDS = 1.0
+_LONGEST_CATCH_UP_SECONDS = 2.5
+"""A longer wait for a packet ends with a keyframe, and the frames before it are dropped."""
 _DOUBTFUL_STALL_SECONDS = 1.0
 _STALL_VERDICT_SECONDS = 2.0
 
@@ -29,18 +33,27 @@ class Playout:
     adaptive: bool
     """The receiver is a browser, whose audio buffer grows far."""
     buffer_seconds: float = _LEAST_BUFFER_SECONDS
+    sound_buffer_seconds: float
+    """Of the audio that this video is kept in step with."""
+    late_seconds: float
+    """Of the last frame."""
     _floor: float = inf
     _floor_now: float = inf
     _floor_since: float = -inf
     _last_at: float = -inf
-    _last_late: float
     _frame_seconds: float = 1 / 30
     _audio_level: float
     _stall_at: float = inf
     _stall_late: float
-    _held_from: float = -inf
+    _peak_late: float
+    _awaited: float = -inf
+    """When the frame that the picture last waited for was due."""
+    _shown_last: float = -inf
     _held_until: float = -inf
+    _frozen: Spans | None
+    _skipped: Spans | None
     _frozen_until: float = -inf
+    _backlog_seconds: float
     _skipped_until: float = -inf
     _concealed_until: float = -inf
     _outage_until: float = -inf
@@ -48,31 +61,45 @@ class Playout:
     def restart(self) -> None:
         """Forgets how the sender's clock stands to ours."""
         self._floor = self._floor_now = self._stall_at = inf
-        self._last_late = 0
+        self.late_seconds = 0
 
     def due(self, media_seconds: float) -> float:
         """When the frame of that time on the sender's clock is to be played."""
         return media_seconds + self._floor + self.buffer_seconds
 
-    def arrive(self, time: float, media_seconds: float, step_seconds: float) -> None:
-        """Takes the first packet of each frame."""
+    def sent_at(self, media_seconds: float) -> float:
+        """When that frame would have come with no queue on its way."""
+        return media_seconds + self._floor
+
+    def is_unsettled(self) -> bool:
+        return self._peak_late > _JITTER_BUFFER_SECONDS
+
+    def arrive(self, time: float, media_seconds: float, step_seconds: float, paced: bool) -> None:
+        """Takes the first packet of each frame. `paced`: it may have waited behind a large one."""
         transit = time - media_seconds
         if time - self._floor_since > _FLOOR_SECONDS:
             self._floor, self._floor_now, self._floor_since = self._floor_now, inf, time
         self._floor, self._floor_now = min(self._floor, transit), min(self._floor_now, transit)
         late, waited = transit - self._floor, min(time - self._last_at, 60.0)
-        self.buffer_seconds = max(
-            self.buffer_seconds - _BUFFER_FADE * waited, _LEAST_BUFFER_SECONDS
-        )
+        self._peak_late = max(self._peak_late - _BUFFER_FADE * waited, _LEAST_BUFFER_SECONDS)
+        if self.video:
+            wanted = min(self._peak_late, max(self.sound_buffer_seconds, _JITTER_BUFFER_SECONDS))
+            self.buffer_seconds = min(self.buffer_seconds + _LIP_SYNC_RATE * waited, wanted)
+        else:
+            self.buffer_seconds = self._peak_late
         self._audio_level = max(self._audio_level - _AUDIO_CATCH_UP * waited, self.buffer_seconds)
         self._frame_seconds += (min(step_seconds, 2.0) - self._frame_seconds) / 15
         if self._stall_at < inf:
             self._judge_stall(time, late)
-        elif late - self._last_late > _DOUBTFUL_STALL_SECONDS:
+        elif paced and self.sound_buffer_seconds < _FREEZE_SECONDS:
+            pass  # the sound was on time, so no link is at fault
+        elif late - self.late_seconds > _DOUBTFUL_STALL_SECONDS:
             self._stall_at, self._stall_late = time, late
         elif late > self.buffer_seconds:
             self.delay(time, late, waited - step_seconds)
-        self._last_at, self._last_late = time, late
+        self._last_at, self.late_seconds = time, late
+        if self.video:
+            self.book.add(self.row, max(time, self.due(media_seconds)), Seen.DUE_FRAMES, 1)
 
     def _judge_stall(self, time: float, late: float) -> None:
         """Held packets come in a burst. With none, the sender's clock had stood still."""
@@ -87,48 +114,71 @@ class Playout:
     def delay(self, time: float, late: float, idle_seconds: float) -> None:
         """A frame came that late, after the receiver had had nothing new for that long."""
         if self.video:
-            self.hold(time - min(late - self.buffer_seconds, idle_seconds), time)
-            wanted = min(1.5 * late, _LONGEST_VIDEO_BUFFER_SECONDS)
-            gain = _BUFFER_GAIN * min(max(idle_seconds, 0.0) / _FREEZE_SECONDS, 1.0)
-            self.buffer_seconds += gain * max(wanted - self.buffer_seconds, 0.0)
-            return
-        if late > self._audio_level:
+            self._freeze(time - min(late - self.buffer_seconds, idle_seconds), time)
+        elif late > self._audio_level:
             self.conceal(time - (late - self._audio_level), time)
             self._audio_level = late
         longest = _ADAPTIVE_AUDIO_BUFFER_SECONDS if self.adaptive else FIXED_AUDIO_BUFFER_SECONDS
-        self.buffer_seconds = max(self.buffer_seconds, min(late, longest))
+        self._peak_late = max(self._peak_late, min(late, longest))
 
-    def hold(self, due: float, until: float) -> None:
-        """The picture could not go on from `due` until then. Holds that touch are one."""
-        if until <= due or until <= self._held_until:
+    def stall(self, since: float, until: float) -> None:
+        """What passed here in that time reached the receiver all at its end."""
+        if self.video:
+            self.hold(since + self.buffer_seconds, until, True)
+        self.delay(until, until - since, 0)
+
+    def hold(self, due: float, until: float, repairable: bool) -> None:
+        """The receiver lacked part of the frame that was due then, so showed none that followed."""
+        if not self._freeze(due, until):
             return
-        if due > self._held_until:
-            self._held_from = due
-        self._held_until = until
+        if self._skipped is None:
+            self._skipped = Spans()
+        backlog = self._skipped.book(self.book, self.row, due, until, Seen.SKIPPED_SECONDS)
+        if not backlog:
+            return
+        if due < self._skipped_until:  # so it never caught up on the last hold's frames
+            self.book.add(
+                self.row, self._skipped_until, Seen.SKIPPED_SECONDS, self._backlog_seconds
+            )
+            backlog += self._backlog_seconds
+        catches_up = repairable and until - self._skipped.began < _LONGEST_CATCH_UP_SECONDS
+        self._backlog_seconds, self._skipped_until = backlog if catches_up else 0, until
+        self.book.add(self.row, until, Seen.SKIPPED_SECONDS, -self._backlog_seconds)
+
+    def _freeze(self, due: float, until: float) -> bool:
+        """Books a wait for a frame, if it is long enough. It may lengthen the last either way."""
         frame = self._frame_seconds
-        shown_last = self._held_from - frame
-        if until - shown_last < max(_FREEZE_FRAMES * frame, frame + _FREEZE_SECONDS):
-            return
-        if self._frozen_until < self._held_from:
-            self.book.add(self.row, self._held_from, Seen.FREEZES, 1)
-        self.book.add_time(
-            self.row, max(shown_last, self._frozen_until), until, Seen.FROZEN_SECONDS
-        )
+        if until <= due or until < self._held_until:
+            return False
+        if due > self._awaited + frame / 2:
+            self._shown_last = max(due - frame, self._held_until)
+        elif due < self._awaited:
+            self._shown_last = min(due - frame, self._shown_last)
+        self._awaited, self._held_until, since = due, until, self._shown_last
+        if until - since < max(_FREEZE_FRAMES * frame, frame + _FREEZE_SECONDS):
+            return False
+        if self._frozen is None:
+            self._frozen = Spans()
+        self.book.add(self.row, since, Seen.FREEZES, since >= self._frozen_until)
+        self._frozen.book(self.book, self.row, since, until, Seen.FROZEN_SECONDS)
         self._frozen_until = until
-        if until - shown_last > _LONGEST_CATCH_UP_SECONDS:
-            since = max(self._held_from, self._skipped_until)
-            self.book.add_time(self.row, since, until, Seen.SKIPPED_SECONDS)
-            self._skipped_until = until
+        return True
 
     def conceal(self, since: float, until: float) -> None:
         since = max(since, self._concealed_until)
         self.book.add_time(self.row, since, until, Seen.CONCEALED_SECONDS)
         self._concealed_until = max(since, until)
 
+    def conceal_share(self, since: float, until: float, share: float) -> None:
+        since = max(since, self._concealed_until)
+        if until > since:
+            seconds = (until - since) * share
+            self.book.share(self.row, since, until, Seen.CONCEALED_SECONDS, seconds, False)
+
     def outage(self, since: float, until: float) -> None:
         """Media was sent all that time, and none of it got through."""
         if self.video:
-            self.hold(since, until)
+            self.hold(since, until, False)
         else:
             self.conceal(since, until)
         since = max(since, self._outage_until)

@@ -37,7 +37,7 @@ class Reports:
             if item in (Item.NACK_ENTRY, Item.KEYFRAME_REQUEST):
                 self._take_request(lane.back, row)
             elif item == Item.ARRIVALS and lane.addressed:
-                lane.back.take_arrivals(self.time)
+                lane.back.take_arrivals(self.time, self.items[row, Rtcp.LENGTH], False)
             blocks, empty = blocks or item == Item.BLOCK, empty or item == Item.NO_BLOCKS
         for row in range(start, stop):
             item, ssrc = self.items[row, Rtcp.ITEM], self.items[row, Rtcp.SSRC]
@@ -122,6 +122,7 @@ class Reports:
         assert account is not None
         if self.items[row, Rtcp.ITEM] == Item.KEYFRAME_REQUEST:
             account.note_keyframe_request()
+            lane.keyframe_asked_at = self.time
             return
         wanted, count = self.items[row, Rtcp.FOLLOWING] << 1 | 1, 0
         for distance in range(17):

@@ -65,6 +65,8 @@ class Rtcp(IntEnum):
     # A NACK's entry
     FIRST = 5
     FOLLOWING = 6
+    # transport-cc feedback
+    LENGTH = 5
 
 
 class _Items:
@@ -156,7 +158,8 @@ class _Items:
                 self.table[row, Rtcp.FIRST] = be16(self.data, at)
                 self.table[row, Rtcp.FOLLOWING] = be16(self.data, at + 2)
         elif kind == TRANSPORT_FEEDBACK and form == TRANSPORT_CC:
-            self.add(Item.ARRIVALS, owner, media)
+            row = self.add(Item.ARRIVALS, owner, media)
+            self.table[row, Rtcp.LENGTH] = end - start + 12
         elif kind == PAYLOAD_FEEDBACK and form == PLI:
             self.add(Item.KEYFRAME_REQUEST, owner, media)
         elif kind == PAYLOAD_FEEDBACK and form == FIR:
