@@ -49,7 +49,7 @@ def _call_steps(draw: random.Random) -> dict[str, tuple[Step, ...]]:
         return round(draw.uniform(low, high), 2)
 
     def blackout(*links: str) -> tuple[Step, ...]:
-        return _network(dict.fromkeys(links, Trouble(loss=1)), within(3, 7))
+        return _network(dict.fromkeys(links, Trouble(loss=1)), within(3, 11))
 
     steps = {"clean": (), "outage-sub": blackout(_DOWN, _SUB_RETURN)}
     for leg, link in (("up", _UP), ("down", _DOWN)):
