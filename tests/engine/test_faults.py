@@ -7,10 +7,10 @@ import random
 
 import numpy as np
 import pytest
+from qoemon.tracking import rtp_intake
 
 from qoemon.analysis import analyze
 from qoemon.sources.file import CaptureFile
-from qoemon.tracking import rtp_intake
 from qoemon.wire.datagrams import Datagrams, Flow
 from tests.support import memory, packets
 from tests.support.calls import (
