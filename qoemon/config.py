@@ -65,6 +65,19 @@ def _checked_token(token: SecretStr) -> SecretStr:
     return SecretStr(text)
 
 
+def _checked_signing_key(key: SecretStr) -> SecretStr:
+    if len(key.get_secret_value().encode()) < 32:  # RFC 7518 §3.2
+        raise ValueError("a shorter one than 32 bytes can be guessed: try `openssl rand -hex 32`")
+    return key
+
+
+def _origin(text: str) -> str:
+    """As a browser writes it."""
+    if not re.fullmatch(r"(?i)https?://[^/?#@*\s]+/?", text):
+        raise ValueError("an origin is a scheme and one host, such as https://meet.example.com")
+    return str(HttpUrl(text)).removesuffix("/")
+
+
 def _ip_address(host: str | None) -> ipaddress.IPv4Address | ipaddress.IPv6Address | None:
     try:
         return ipaddress.ip_address((host or "").strip("[]"))
@@ -108,6 +121,9 @@ class Settings(BaseSettings):
     janus_api_secret: Secret | None = None
     janus_admin_key: Secret | None = None
     janus_room_secret: Secret | None = None
+    client_stats_secret: Annotated[SecretStr, AfterValidator(_checked_signing_key)] | None = None
+    client_stats_origins: Several[Annotated[str, AfterValidator(_origin)]] = []
+    client_stats: Listener | None = None
 
     payload_types: Several[Annotated[str, AfterValidator(_checked_payload_type)]] = []
     sdp_files: Several[Path] = []
@@ -137,6 +153,13 @@ class Settings(BaseSettings):
     def _guard_events(cls, address: Address | None, info: ValidationInfo) -> Address | None:
         if address and not _is_loopback(address.host) and not info.data.get("janus_events_secret"):
             raise ValueError("anyone could post events there: set janus_events_secret too")
+        return address
+
+    @field_validator("client_stats")
+    @classmethod
+    def _guard_stats(cls, address: Address | None, info: ValidationInfo) -> Address | None:
+        if address and not _is_loopback(address.host) and not info.data.get("client_stats_secret"):
+            raise ValueError("anyone could post statistics there: set client_stats_secret too")
         return address
 
     @field_validator("janus_forward")

@@ -5,6 +5,8 @@ from pydantic import SecretStr
 from qoemon.address import Address
 from qoemon.clock import Clock
 from qoemon.config import Settings
+from qoemon.dialects.browser.follower import Follower as BrowserFollower
+from qoemon.dialects.janus.follower import Follower as JanusFollower
 from qoemon.engine import Options
 from qoemon.formats import declared_formats
 from qoemon.history.keeper import Keeper
@@ -12,10 +14,11 @@ from qoemon.history.retention import Limits
 from qoemon.pictures.live import LivePictures
 from qoemon.sources.base import Inlet, Source
 from qoemon.sources.capture import Capture
+from qoemon.sources.client.endpoint import ClientEndpoint
+from qoemon.sources.client.gate import Gate
 from qoemon.sources.hep import HepPort
 from qoemon.sources.janus.allowance import Allowance
 from qoemon.sources.janus.api import Credentials
-from qoemon.sources.janus.calls import Calls
 from qoemon.sources.janus.endpoint import EventEndpoint
 from qoemon.sources.janus.forwards import Forwards
 from qoemon.sources.udp import MirrorPort
@@ -43,13 +46,17 @@ def make_sources(settings: Settings, inlet: Inlet, pictures: LivePictures | None
     sources += [Capture(interface, pictures is not None, inlet) for interface in settings.capture]
     if settings.hep is not None:
         sources.append(HepPort(settings.hep, inlet))
+    if settings.client_stats is not None:
+        gate = Gate(_revealed(settings.client_stats_secret), settings.client_stats_origins)
+        browsers = BrowserFollower(inlet.counters, settings.max_streams, trusted=False)
+        sources.append(ClientEndpoint(settings.client_stats, gate, browsers, inlet))
     return sources + _janus(settings, inlet, pictures) + _whep(settings, inlet, pictures)
 
 
 def _janus(settings: Settings, inlet: Inlet, pictures: LivePictures | None) -> list[Source]:
     if (events := settings.janus_events) is None:
         return []
-    calls = Calls(inlet.tracker, inlet.counters, settings.max_streams)
+    calls = JanusFollower(inlet.counters, settings.max_streams)
     endpoint = EventEndpoint(events, _revealed(settings.janus_events_secret), calls, inlet)
     if settings.janus_api is None or pictures is None:
         return [endpoint]

@@ -14,11 +14,12 @@ import msgspec
 from qoemon.counters import Counters
 from qoemon.dialects.janus import schema
 from qoemon.dialects.janus.handles import SOURCE, Directory, Handle, Member
+from qoemon.dialects.janus.pulse import Pulse
 from qoemon.dialects.janus.schema import Event, Feed, Id, RoomNews
 from qoemon.dialects.janus.tracks import Tracks
 from qoemon.dialects.rows import short
 from qoemon.dialects.timeline import Timeline
-from qoemon.inputs import Connection, Direction, Input
+from qoemon.inputs import Connection, Described, Direction, Input
 from qoemon.wire.sdp import parse_sdp
 
 MOST_SERVERS = 64
@@ -28,6 +29,8 @@ _DISORDER_SECONDS = 60.0
 """How long an end is remembered, to refuse the events that it overtook."""
 _SILENT_MEMBER_SECONDS = 24 * 3600.0
 """A participant who only watches has a handle with no events between joining and leaving."""
+_FAREWELL_SECONDS = 0.5
+"""Janus tells a connection's counts once more just after its end."""
 _LONGEST_SDP = 1 << 18
 _ICE_USER = re.compile(r"^a=ice-ufrag:(\S{1,256})", re.MULTILINE)
 
@@ -36,10 +39,9 @@ class PublishedVideo(NamedTuple):
     room: Id
     publisher: Id
     mid: str
-    track: int
+    told: Described
     """Of the highest layer that flows."""
     simulcast: bool
-    damaged_at: float
 
 
 class _Server(Timeline):
@@ -89,9 +91,8 @@ class Follower:
             flowing = {each.mid: each for each in layers if now - each.flowed_at < _FLOWING_SECONDS}
             for mid, top in flowing.items():
                 simulcast = sum(each.mid == mid for each in layers) > 1
-                yield PublishedVideo(
-                    handle.room, handle.member.id, mid, top.number, simulcast, top.damaged_at
-                )
+                if top.told is not None:
+                    yield PublishedVideo(handle.room, handle.member.id, mid, top.told, simulcast)
 
     def _server(self, name: str, stamp: float, now: float) -> _Server:
         # Last in the table is the latest heard.
@@ -162,7 +163,7 @@ class Follower:
                 facts = {"failed" if failed else "ended": it.reason}
         if facts:
             room = None if handle.room is None else str(handle.room)
-            person = self._directory.person(handle)
+            person = self._directory.owner(handle).person
             self._tracks.facts.append(
                 Connection(now, SOURCE, handle.server or None, room, person, facts)
             )
@@ -215,7 +216,8 @@ class Follower:
         if handle.tracks and stamp < handle.began_stamp:
             return False  # the end of an earlier connection
         self._tracks.end_all(handle, now)
-        handle.began_stamp, handle.connected, handle.signs_of_life = math.inf, False, 0
+        handle.began_stamp, handle.connected, handle.pulse = math.inf, False, Pulse()
+        handle.remapped_stamp = max(handle.remapped_stamp, stamp + _FAREWELL_SECONDS)
         handle.ended_stamp, handle.ended_at = max(stamp, handle.ended_stamp), now
         return True
 

@@ -3,14 +3,17 @@
 import math
 from collections.abc import Hashable
 from dataclasses import dataclass, field
+from itertools import islice
 from typing import NamedTuple
 
+from qoemon.dialects.janus.pulse import Pulse
 from qoemon.dialects.janus.schema import Feed, Id
 from qoemon.dialects.rows import short
 from qoemon.inputs import Described, Direction, Person
 from qoemon.wire.sdp import Kind, Media
 
 SOURCE = "janus"
+_MOST_ASKED = 8
 
 
 @dataclass(slots=True, eq=False)
@@ -31,9 +34,14 @@ class Track:
     packets: int = 0
     readings: int = 0
     far_figures: int = 0
-    unrepaired: int = 0
+    lost: int = 0
+    quality: int = 0
+    unreached: bool = False
+    """The viewer's reports show that none of it arrives."""
+    flowed: float = -math.inf
+    paused: float = -math.inf
+    """The last stamps at which packets had moved, and had not."""
     flowed_at: float = -math.inf
-    damaged_at: float = -math.inf
     muted: float = math.nan
     told: Described | None = None
 
@@ -67,7 +75,7 @@ class Handle:
     """Of the last connection's end. What is older is that connection's."""
     ended_at: float = -math.inf
     connected: bool = False
-    signs_of_life: int = 0
+    pulse: Pulse = field(default_factory=Pulse)
     uplinks: dict[tuple[str, str], Track] = field(default_factory=dict)
     """By mid and by Janus's word for the layer."""
     downlinks: dict[tuple[str, str], Track] = field(default_factory=dict)
@@ -116,6 +124,9 @@ class Directory:
         if (member := handle.member) is not None and member.in_videoroom:
             keys |= {(room, "is", member.id), (room, handle.session, handle.opaque_id)}
             keys |= {(room, "private", member.private_id)} if member.private_id else set()
+        elif handle.feeds:
+            by = (handle.private_id,) if handle.private_id else (handle.session, handle.opaque_id)
+            keys.add((room, "by", *by))
         handle.listed_under = tuple(keys)
         for key in keys:
             self._lists.setdefault(key, {})[handle] = None
@@ -136,17 +147,25 @@ class Directory:
     def member(self, server: str, room: Id | None, member: Id | None) -> Handle | None:
         return next(reversed(self._lists.get(((server, room), "is", member), {})), None)
 
-    def person(self, handle: Handle) -> Person:
+    def subscriptions(self, handle: Handle) -> list[Handle]:
+        """Those by which this member watches others."""
+        private_id = handle.member.private_id if handle.member else 0
+        keys = ("by", private_id), ("by", handle.session, handle.opaque_id)
+        room = handle.server, handle.room
+        found = (each for key in keys for each in self._lists.get((room, *key), ()))
+        return [each for each in islice(found, _MOST_ASKED) if self.owner(each) is handle]
+
+    def owner(self, handle: Handle) -> Handle:
         """A subscriber's handle belongs to a member who joined by another."""
         room = handle.server, handle.room
         key = ("private", handle.private_id) if handle.private_id else None
         found = self._lists.get((room, *(key or (handle.session, handle.opaque_id))), {})
         if handle.member is not None or len(found) != 1:
-            return handle.person
+            return handle
         (owner,) = found
         # An application's server may keep one session for a speaker and all who watch.
         watched = any(owner.member and owner.member.id == f.feed_id for f in handle.feeds.values())
-        return handle.person if watched and not key else owner.person
+        return handle if watched and not key else owner
 
     def describe(self, handle: Handle, track: Track, now: float) -> Described:
         sender = receiver = None
@@ -154,7 +173,7 @@ class Directory:
         if track.direction == "uplink":
             sender, origin = handle.person, handle.member and (handle.member.id, track.mid)
         else:
-            receiver = self.person(handle)
+            receiver = self.owner(handle).person
             if (feed := handle.feeds.get(track.mid)) is not None:
                 publisher = self.member(handle.server, handle.room, feed.feed_id)
                 named = Person(f"feed {feed.feed_id}", short(feed.feed_display or str(track.feed)))

@@ -5,13 +5,13 @@ from typing import Annotated, Any
 import msgspec
 from msgspec import Meta, Raw, Struct
 
+from qoemon.dialects.rows import UNREADABLE
 from qoemon.wire.rejected import Rejected
 
 LARGEST_BODY = 8 << 20
 """Janus posts at most 100 events at once."""
 MOST_EVENTS = 20_000
 MOST_MIDS = 256
-UNREADABLE = (msgspec.MsgspecError, UnicodeError, RecursionError)
 
 Count = Annotated[int, Meta(ge=0, le=2**63 - 1)]
 Loss = Annotated[int, Meta(ge=-(2**63), le=2**63 - 1)]
@@ -156,7 +156,7 @@ _ITEMS = msgspec.json.Decoder(list[Raw])
 
 def parse_events(body: bytes) -> tuple[list[Event], int]:
     """The events, and how many could not be read."""
-    if len(body) > LARGEST_BODY:
+    if len(body) > LARGEST_BODY or (len(body) > 1 << 18 and body.count(b"{") > 3 * MOST_EVENTS):
         raise Rejected("janus_too_large")
     try:
         posted = _EVENTS.decode(body)

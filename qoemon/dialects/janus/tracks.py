@@ -2,10 +2,11 @@
 
 import itertools
 from collections.abc import Iterable
-from math import nan
+from math import inf, nan
 
 from qoemon.counters import Counters
 from qoemon.dialects.janus.handles import SOURCE, Directory, Handle, Track
+from qoemon.dialects.janus.pulse import Pulse, got_nothing
 from qoemon.dialects.janus.schema import MOST_MIDS, Medium
 from qoemon.dialects.rows import Rows
 from qoemon.dialects.timeline import Timeline
@@ -14,6 +15,8 @@ from qoemon.wire.sdp import Kind
 
 STALE_SECONDS = 30.0
 _JUMP_SECONDS = 0.5
+_STEADY_SECONDS = 6.0
+"""Janus works out a link's quality from reports up to half of this apart."""
 _SETTLED_READINGS = 4
 """By then the events that name other handles have come, however late."""
 _RTP_HEADER_BYTES = 12
@@ -21,8 +24,10 @@ _LONGEST_MS = 10_000
 """A time that came out below zero has wrapped to hours."""
 _KINDS: dict[str, Kind] = dict.fromkeys(("video", "video-sim1", "video-sim2"), "video")
 _KINDS["audio"] = "audio"
-_BOTH = (Reading.PACKETS, Reading.PAYLOAD_BYTES, Reading.LOST, Reading.NACKS, Reading.HEARD)
+_BOTH = (Reading.PACKETS, Reading.PAYLOAD_BYTES, Reading.LOST, Reading.NACKS)
 _BOTH_WAYS = (*_BOTH, Reading.JITTER_SECONDS, Reading.RTT_SECONDS)
+_IN = (Reading.REPAIRS, Reading.SILENCE_SECONDS)
+_OUT = (Reading.HEARD, Reading.LINK_QUALITY, Reading.MUTED, Reading.OUTAGE_SECONDS)
 
 
 class Tracks:
@@ -33,10 +38,8 @@ class Tracks:
         self._numbers = itertools.count()
         self.facts: list[Input] = []
         self._ends: list[Input] = []
-        self._in = Rows(SOURCE, Vantage.GATEWAY_IN, *_BOTH_WAYS, Reading.REPAIRS)
-        self._out = Rows(
-            SOURCE, Vantage.GATEWAY_OUT, *_BOTH_WAYS, Reading.LINK_QUALITY, Reading.MUTED
-        )
+        self._in = Rows(SOURCE, Vantage.GATEWAY_IN, *_BOTH_WAYS, *_IN)
+        self._out = Rows(SOURCE, Vantage.GATEWAY_OUT, *_BOTH_WAYS, *_OUT)
 
     def take(self) -> list[Input]:
         inputs = [*self.facts, *self._in.take(), *self._out.take(), *self._ends]
@@ -44,42 +47,35 @@ class Tracks:
         return inputs
 
     def read(self, handle: Handle, it: Medium, stamp: float, line: Timeline, now: float) -> None:
-        rtt = it.rtt / 1000 if 0 < it.rtt < _LONGEST_MS else nan
+        rtt, pulse = it.rtt / 1000 if 0 < it.rtt < _LONGEST_MS else nan, handle.pulse
         if (packets := it.packets_received) and (
             track := self._next(handle, it, "uplink", packets, stamp, line, now)
         ):
-            lost = _signed(it.lost)
             if packets != track.packets:
-                track.packets, track.flowed_at = packets, now
-                handle.signs_of_life += 1
-            # Janus counts a gap up to a second before its repair.
-            unrepaired = min(lost, track.far_figures) - it.retransmissions_received
-            if unrepaired > track.unrepaired:
-                track.unrepaired, track.damaged_at = unrepaired, now
-            track.far_figures = lost
+                track.packets, track.flowed, track.flowed_at = packets, stamp, now
+                pulse.hear_sender(stamp)
+            else:
+                self._miss_packets(handle, stamp)
             self._in.cells += (
                 track.number,
                 stamp + track.offset,
                 packets,
                 it.bytes_received - _RTP_HEADER_BYTES * packets,
-                lost,
+                _signed(it.lost),
                 it.nacks_sent,
-                handle.signs_of_life,
                 it.jitter_local / 1000 if it.jitter_local < _LONGEST_MS else nan,
                 rtt,
                 it.retransmissions_received,
+                pulse.silence_seconds,
             )
         if (packets := it.packets_sent) and (
             track := self._next(handle, it, "downlink", packets, stamp, line, now)
         ):
-            track.packets, lost, quality = packets, it.lost_by_remote, it.out_media_link_quality
+            lost, quality = it.lost_by_remote, it.out_media_link_quality
             # Until the viewer's first report, its figures are 0 whatever happens.
-            reported = it.out_link_quality or lost or it.rtt
-            latest = it.rtt_values and it.rtt_values.ntp
-            figures = hash((it.rtt, it.jitter_remote, lost, quality, it.nacks_received, latest))
-            if figures != track.far_figures:
-                track.far_figures = figures
-                handle.signs_of_life += bool(reported)
+            if reported := it.out_link_quality or lost or it.rtt:
+                self._follow_viewer(handle, track, it, stamp)
+            track.packets = packets
             self._out.cells += (
                 track.number,
                 stamp + track.offset,
@@ -87,12 +83,45 @@ class Tracks:
                 it.bytes_sent - _RTP_HEADER_BYTES * packets,
                 _signed(lost) if reported else nan,
                 it.nacks_received,
-                handle.signs_of_life or nan,
                 it.jitter_remote / 1000 if reported and it.jitter_remote < _LONGEST_MS else nan,
                 rtt,
+                pulse.alive_until(stamp) - handle.began_stamp if reported else nan,
                 quality / 100 if 0 < quality <= 100 else nan,
                 track.muted,
+                pulse.outage_seconds,
             )
+
+    def _miss_packets(self, handle: Handle, stamp: float) -> None:
+        """Nobody turns off camera and microphone in the same second, but a link does."""
+        tracks = handle.uplinks.values()
+        last = max(each.flowed for each in tracks)
+        kinds = {each.kind for each in tracks if each.flowed > last - 0.5}
+        if len(kinds) == 2 and all(each.stamp > each.flowed for each in tracks):
+            # Whoever is heard as a viewer has a link that works.
+            viewers = self._directory.subscriptions(handle)
+            if not any(last + 1.5 < each.pulse.heard < inf for each in viewers):
+                handle.pulse.book_silence(last, stamp)
+            else:
+                handle.pulse.silent_since = inf
+
+    def _follow_viewer(self, handle: Handle, track: Track, it: Medium, stamp: float) -> None:
+        pulse, lost, quality = handle.pulse, it.lost_by_remote, it.out_media_link_quality
+        latest = it.rtt_values and it.rtt_values.ntp
+        figures = hash((it.rtt, it.jitter_remote, lost, quality, it.nacks_received, latest))
+        if it.packets_sent == track.packets:
+            track.paused, track.unreached = stamp, False
+        if figures != track.far_figures:
+            pulse.hear_viewer(stamp)
+            if quality != track.quality or lost != track.lost:
+                # With nothing sent, there is nothing to get either.
+                steady = lost == track.lost and stamp - track.paused > _STEADY_SECONDS
+                track.unreached = steady and got_nothing(quality, track.quality)
+            track.far_figures, track.quality, track.lost = figures, quality, lost
+        elif stamp - pulse.heard > 2.5 and stamp > track.paused:
+            owner = self._directory.owner(handle)
+            pulse.miss_viewer(stamp, bool(latest), owner.pulse if owner is not handle else None)
+        if track.unreached:
+            pulse.book_outage(stamp - _STEADY_SECONDS / 2, stamp)
 
     def describe(self, handle: Handle, tracks: Iterable[Track], now: float) -> None:
         for track in tracks:
@@ -147,6 +176,7 @@ class Tracks:
             # After a step of the clock, or while a backlog drains, no rate spans the jump.
             self._ends.append(Left(now, SOURCE, track.number))
             track.number, track.readings = next(self._numbers), 0
+            track.flowed, track.paused, handle.pulse = stamp, stamp, Pulse()
             if stamp < track.stamp:
                 handle.began_stamp = handle.subscription_stamp = handle.remapped_stamp = stamp
         elif stamp <= track.stamp or stamp + offset <= track.stamp + track.offset:

@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 from yarl import URL
 
 from qoemon.address import Address
-from qoemon.sources.janus.calls import PublishedVideo
+from qoemon.dialects.janus.follower import PublishedVideo
+from qoemon.dialects.janus.schema import Id
 from qoemon.sources.remote import Remote, RemoteFault
-from qoemon.wire.janus import Id
 
 LARGEST_ANSWER = 8 << 20
 _NO_SUCH_ROOM_OR_FEED = (426, 428)

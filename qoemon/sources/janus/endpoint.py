@@ -6,17 +6,16 @@ import hmac
 from collections.abc import Callable
 
 from aiohttp import web
-from aiohttp.http import HttpProcessingError
 
 from qoemon.address import Address
+from qoemon.dialects.janus.follower import Follower
+from qoemon.dialects.janus.handles import SOURCE
+from qoemon.dialects.janus.schema import LARGEST_BODY
 from qoemon.http import serving
 from qoemon.sources.base import Inlet
-from qoemon.sources.janus.calls import Calls
-from qoemon.sources.janus.measures import SOURCE
-from qoemon.wire.janus import LARGEST_BODY, parse_events
+from qoemon.sources.bodies import read_body
 from qoemon.wire.rejected import Rejected
 
-BODY_SECONDS = 5.0
 MOST_BODIES = 8
 """Being read at once. Each Janus sends one at a time."""
 _STATUS = {"janus_wrong_secret": 401, "janus_from_browser": 403, "janus_too_large": 413}
@@ -25,15 +24,16 @@ _STATUS = {"janus_wrong_secret": 401, "janus_from_browser": 403, "janus_too_larg
 class EventEndpoint:
     name = SOURCE
 
-    def __init__(self, address: Address, secret: str | None, calls: Calls, inlet: Inlet) -> None:
+    def __init__(
+        self, address: Address, secret: str | None, follower: Follower, inlet: Inlet
+    ) -> None:
         self._address = address
         self._secret = secret
-        self._calls = calls
+        self._follower = follower
         self._inlet = inlet
         self._bodies = 0
 
     async def run(self, listening: Callable[[], None]) -> None:
-        # The parser inflates bodies itself, up to its limit.
         app = web.Application(client_max_size=LARGEST_BODY, handler_args={"auto_decompress": False})
         app.router.add_post("/{path:.*}", self._post)
         async with serving(app, self._address, "Janus events", self._inlet.counters):
@@ -47,8 +47,8 @@ class EventEndpoint:
             if self._bodies >= MOST_BODIES:
                 counters.drops["too_many_connections"] += 1
                 return web.Response(status=503)
-            compressed = request.headers.get("Content-Encoding", "identity").lower() != "identity"
-            events, malformed = parse_events(await self._read(request), compressed)
+            body = await self._read(request)
+            inputs = self._follower.take(body, self._inlet.clock.now(), request.remote or "")
         except Rejected as rejection:
             counters.rejects[rejection.reason] += 1
             refusal = web.Response(status=_STATUS.get(rejection.reason, 400), text=f"{rejection}\n")
@@ -56,9 +56,8 @@ class EventEndpoint:
                 refusal.headers["WWW-Authenticate"] = 'Basic realm="qoemon"'
             refusal.force_close()
             return refusal
-        if malformed:
-            counters.rejects["janus_bad_event"] += malformed
-        self._calls.add(events, self._inlet.clock.now())
+        for each in inputs:
+            self._inlet.take(each)
         return web.Response()
 
     def _admit(self, request: web.Request) -> None:
@@ -67,18 +66,11 @@ class EventEndpoint:
                 raise Rejected("janus_wrong_secret")
         elif "Origin" in request.headers:  # any web page can make a browser post to loopback
             raise Rejected("janus_from_browser")
-        if (request.content_length or 0) > LARGEST_BODY:
-            raise Rejected("janus_too_large")
 
     async def _read(self, request: web.Request) -> bytes:
         self._bodies += 1
         try:
-            async with asyncio.timeout(BODY_SECONDS):
-                return await request.read()
-        except web.HTTPRequestEntityTooLarge as error:
-            raise Rejected("janus_too_large") from error
-        except (OSError, HttpProcessingError, web.RequestPayloadError) as error:
-            raise Rejected("janus_incomplete") from error
+            return await read_body(request, LARGEST_BODY, SOURCE)
         finally:
             self._bodies -= 1
 

@@ -14,23 +14,25 @@ import numpy as np
 from yarl import URL
 
 from qoemon.address import Address
+from qoemon.dialects.janus.follower import Follower, PublishedVideo
+from qoemon.dialects.janus.schema import Id
+from qoemon.inputs import Forwarded, Origin, Traffic
+from qoemon.pictures.interface import PictureReading
 from qoemon.sources.base import Inlet
 from qoemon.sources.janus.allowance import Allowance
 from qoemon.sources.janus.api import LARGEST_ANSWER, Credentials, RoomRefusal, Videoroom
-from qoemon.sources.janus.calls import Calls, PublishedVideo
 from qoemon.sources.keyframes import KeyframeNeed
 from qoemon.sources.receiver import batches
 from qoemon.sources.remote import FAREWELL_SECONDS, RemoteFault, remote
-from qoemon.tracking.origin import Origin
 from qoemon.wire.columns import read
 from qoemon.wire.datagrams import host_text
-from qoemon.wire.janus import Id
 
 FORWARD = Origin("janus_forward", addressed=False)
 RETRY_SECONDS = 30.0
 """Before a video is asked for again. After that long, its jump in sequence is no loss."""
 _TICK_SECONDS, _FAULT_SECONDS, _SILENT_SECONDS = 0.5, 5.0, 20.0
 _PLI = struct.Struct("!BBHII")  # RFC 4585 §6.3.1
+_UNSEEN: tuple[list[PictureReading], float] = [], -math.inf
 _NOTHING_ARRIVES = "Janus agrees to forward video, but none reaches the address janus_forward."
 
 
@@ -52,14 +54,14 @@ class Forwards:
         api: str,
         credentials: Credentials,
         address: Address,
-        calls: Calls,
+        follower: Follower,
         allowance: Allowance,
         inlet: Inlet,
     ) -> None:
         self._api = URL(api, encoded=True)
         self._credentials = credentials
         self._address = address
-        self._calls = calls
+        self._follower = follower
         self._allowance = allowance
         self._inlet = inlet
         self._salt = secrets.token_bytes(16)
@@ -96,7 +98,7 @@ class Forwards:
                 forward = self._forwards[ssrc]
                 forward.heard_at = datagrams.time.item(row)
                 forward.sender = forward.sender or host_text(datagrams.flow(row).source)
-            self._inlet.tracker.add_datagrams(datagrams, FORWARD)
+            self._inlet.take(Traffic(FORWARD, datagrams))
 
     async def _manage(self, rooms: Videoroom, sock: socket.socket) -> None:
         while True:
@@ -116,14 +118,17 @@ class Forwards:
 
     def _review(self, sock: socket.socket) -> None:
         """Lets go of the forwards that are done, and asks the rest for the keyframes needed."""
-        now, tracker = self._inlet.clock.now(), self._inlet.tracker
+        now = self._inlet.clock.now()
         videos = self._videos(now)
         if self._allowance.is_exceeded(len(self._forwards), now):
             self._let_go(next(reversed(self._forwards)))
         for ssrc, forward in list(self._forwards.items()):
             video = videos.get(ssrc)
-            if video is None or video.simulcast != forward.video.simulcast or not self._tie(video):
+            if video is None or video.simulcast != forward.video.simulcast:
                 self._let_go(ssrc)
+            elif video.told.track != forward.video.told.track:
+                forward.video = video
+                self._tie(video, ssrc, now)
             elif now - forward.heard_at > _SILENT_SECONDS:
                 self._let_go(ssrc)
                 if forward.sender is None:
@@ -131,8 +136,11 @@ class Forwards:
             elif forward.sender is not None and forward.rtcp_port:
                 self._inlet.notices.set("janus_forward", None)
                 # Janus asks for no keyframe by itself when a forward starts.
-                pictures = tracker.pictures_of(video.origin)
-                if forward.keyframe.is_due(now, pictures, video.damaged_at):
+                watched = self._inlet.watched.get(video.told.stream)
+                pictures, damaged_at = (
+                    ([watched.picture], watched.damaged_at) if watched else _UNSEEN
+                )
+                if forward.keyframe.is_due(now, pictures, damaged_at):
                     with contextlib.suppress(OSError):
                         request = _PLI.pack(0x81, 206, 2, 1, ssrc)
                         sock.sendto(request, (forward.sender, forward.rtcp_port))
@@ -147,8 +155,7 @@ class Forwards:
         for ssrc in sorted(waiting, key=lambda ssrc: self._tried_at.get(ssrc, -math.inf)):
             if now - self._tried_at.get(ssrc, -math.inf) < RETRY_SECONDS:
                 return
-            if not self._tie(video := videos[ssrc]):
-                continue
+            self._tie(video := videos[ssrc], ssrc, now)
             # Its packets may come before the answer, and the answer may never come.
             forward = self._forwards[ssrc] = _Forward(video, now)
             made = None
@@ -187,16 +194,15 @@ class Forwards:
                 await rooms.leave()
 
     def _videos(self, now: float) -> dict[int, PublishedVideo]:
-        return {self._ssrc(video): video for video in self._calls.published_videos(now)}
+        return {self._ssrc(video): video for video in self._follower.published_videos(now)}
 
     def _ssrc(self, video: PublishedVideo) -> int:
         """The same each time that a video is forwarded, and not one that others can guess."""
-        name = repr((video.origin.scope, video.mid)).encode()
+        name = repr((video.told.stream, video.mid)).encode()
         return int.from_bytes(hashlib.blake2b(name, digest_size=4, key=self._salt).digest()) or 1
 
-    def _tie(self, video: PublishedVideo) -> bool:
-        ssrc = self._ssrc(video)
-        return self._inlet.tracker.expect_forward(video.origin, video.mid, FORWARD, ssrc)
+    def _tie(self, video: PublishedVideo, ssrc: int, now: float) -> None:
+        self._inlet.take(Forwarded(now, video.told.source, video.told.track, FORWARD, ssrc))
 
     def _say(self, problem: str | None) -> None:
         self._inlet.notices.set("janus_api", problem)

@@ -1,0 +1,1 @@
+"""Browsers' `getStats()`: `schema` and `dumps` read samples, and `follower` makes inputs."""

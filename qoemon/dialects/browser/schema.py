@@ -1,0 +1,178 @@
+"""What a browser posts: samples of `getStats()`, with the names of W3C's webrtc-stats."""
+
+import json
+from collections.abc import Iterable
+from math import nan
+from typing import Annotated, Any
+
+import msgspec
+from msgspec import Meta, Struct
+
+from qoemon.dialects.rows import UNREADABLE
+from qoemon.wire.rejected import Rejected
+
+MOST_SAMPLES = 1000
+MOST_REPORTS = 5000
+"""In one post."""
+
+Word = Annotated[str, Meta(max_length=256)]
+Ssrc = Annotated[int, Meta(ge=-(2**31), lt=2**32)]
+
+
+class Limits(Struct, gc=False):
+    cpu: float = nan
+    bandwidth: float = nan
+
+
+class Report(Struct, rename="camel", gc=False):
+    """The fields that qoemon reads, of every type of report. Each browser lacks some."""
+
+    type: str = ""
+    id: str = ""
+    timestamp: float = nan
+    kind: str = ""
+    media_type: str = ""
+    ssrc: Ssrc | None = None
+    rtx_ssrc: Ssrc | None = None
+    fec_ssrc: Ssrc | None = None
+    mid: Word | int | None = None
+    codec_id: str = ""
+    remote_id: str = ""
+    track_id: str = ""
+    media_source_id: Word = ""
+    content_type: str = ""
+    mime_type: Word = ""
+    active: bool = True
+
+    packets_received: float = nan
+    bytes_received: float = nan
+    packets_sent: float = nan
+    bytes_sent: float = nan
+    packets_lost: float = nan
+    nack_count: float = nan
+    pli_count: float = nan
+    retransmitted_packets_received: float = nan
+    retransmitted_packets_sent: float = nan
+    last_packet_received_timestamp: float = nan
+    jitter: float = nan
+    round_trip_time: float = nan
+
+    frames_decoded: float = nan
+    frames_encoded: float = nan
+    frame_width: float = nan
+    frame_height: float = nan
+    qp_sum: float = nan
+    freeze_count: float = nan
+    total_freezes_duration: float = nan
+    total_pauses_duration: float = nan
+    total_inter_frame_delay: float = nan
+    total_squared_inter_frame_delay: float = nan
+    quality_limitation_durations: Limits | None = None
+
+    total_samples_received: float = nan
+    concealed_samples: float = nan
+    silent_concealed_samples: float = nan
+    jitter_buffer_delay: float = nan
+    jitter_buffer_emitted_count: float = nan
+    estimated_playout_timestamp: float = nan
+
+    selected_candidate_pair_id: str = ""
+    selected: bool = False
+    nominated: bool = False
+    ice_state: str = ""
+    dtls_state: str = ""
+    ice_local_username_fragment: Word = ""
+    local_candidate_id: str = ""
+    current_round_trip_time: float = nan
+    requests_sent: float = nan
+    responses_received: float = nan
+    candidate_type: str = ""
+    protocol: str = ""
+    relay_protocol: str = ""
+
+    # What only the application knows.
+    sender: Word | int | None = None
+    muted: bool | None = None
+    screen: bool = False
+    shown_width: float = nan
+    shown_height: float = nan
+
+
+class Sample(Struct, gc=False):
+    time: Annotated[float, Meta(ge=0, le=1e14)]
+    stats: list[Report]
+    room: Word | int | None = None
+    participant: Word | int | None = None
+    connection: Word | int | None = None
+    state: str | None = None
+    """The connection's `connectionState`."""
+
+    def __post_init__(self) -> None:
+        self.time = in_seconds(self.time)
+
+
+def in_seconds(unix_time: float) -> float:
+    """JavaScript's own unit is the millisecond, and it is easily left so."""
+    return unix_time / 1000 if unix_time > 1e11 else unix_time
+
+
+_POST = msgspec.json.Decoder(list[Sample] | Sample)
+_OF_OLD_TRACKS = (
+    *("frames_decoded", "frame_width", "frame_height", "freeze_count", "total_freezes_duration"),
+    *("total_pauses_duration", "total_samples_received", "concealed_samples"),
+    *("silent_concealed_samples", "jitter_buffer_delay", "jitter_buffer_emitted_count"),
+)
+
+
+def parse_samples(body: bytes) -> tuple[list[Sample], int]:
+    """The samples, and how many could not be read."""
+    if body.count(b"{") > MOST_REPORTS:  # an empty report takes 200 times its size in memory
+        raise Rejected("client_too_large")
+    try:
+        posted = _POST.decode(body)
+    except UNREADABLE:
+        return _leniently(body)
+    return _few(posted if isinstance(posted, list) else [posted]), 0
+
+
+def _few(items: list[Any]) -> list[Any]:
+    if len(items) > MOST_SAMPLES:
+        raise Rejected("client_too_large")
+    return items
+
+
+def _leniently(body: bytes) -> tuple[list[Sample], int]:
+    try:
+        posted = json.loads(body)  # it takes NaN, and half a surrogate pair
+    except (ValueError, RecursionError) as error:
+        raise Rejected("client_bad_json") from error
+    items, samples = _few(posted if isinstance(posted, list) else [posted]), []
+    for item in items:
+        try:
+            sample = msgspec.convert(item | {"stats": []}, Sample, strict=False)
+            stats = item["stats"]
+            if len(stats) <= MOST_REPORTS and isinstance(stats, list | dict):
+                sample.stats = reports_from(stats.values() if isinstance(stats, dict) else stats)
+                samples.append(sample)
+        except (*UNREADABLE, TypeError, KeyError):
+            continue
+    return samples, len(items) - len(samples)
+
+
+def reports_from(entries: Iterable[Any]) -> list[Report]:
+    """A null is a field that is missing, and a report that makes no sense costs only itself."""
+    reports = []
+    for entry in entries:
+        try:
+            known = {name: value for name, value in entry.items() if value is not None}
+            reports.append(msgspec.convert(known, Report, strict=False))
+        except (*UNREADABLE, AttributeError):
+            continue
+    return reports
+
+
+def add_old_track(report: Report, track: Report) -> None:
+    """Older Safari and Chromium keep these figures in a report of the type `track`."""
+    for name in _OF_OLD_TRACKS:
+        if getattr(report, name) != getattr(report, name):
+            setattr(report, name, getattr(track, name))

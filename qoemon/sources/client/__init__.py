@@ -1,0 +1,1 @@
+"""The listener for browsers' statistics, and the script that posts them."""

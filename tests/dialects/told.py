@@ -1,0 +1,62 @@
+"""What a dialect told, track by track."""
+
+import copy
+from collections import defaultdict
+
+import numpy as np
+
+from qoemon.inputs import Connection, Described, Left, Readings
+
+ODD_VALUES = [None, True, -1, 0, 2**31, 2**62, 2**80, 1e300, 1.5, "", "NaN", "\ud800", "x" * 999]
+ODD_VALUES += [[], {}, [[]], [{}], {"mid": []}, "video", "joined", "inbound-rtp", "closed"]
+
+
+class Told:
+    """Also checks the contract: readings are of live tracks, and in order of time."""
+
+    def __init__(self, inputs):
+        self.tracks, self.left, self.facts = {}, set(), defaultdict(dict)
+        self.rows = defaultdict(list)
+        for each in inputs:
+            if isinstance(each, Described):
+                assert each.track not in self.left
+                self.tracks[each.track] = each
+            elif isinstance(each, Left):
+                assert each.track in self.tracks and each.track not in self.left
+                self.left.add(each.track)
+            elif isinstance(each, Connection):
+                self.facts[each.person.name] |= each.facts
+            elif isinstance(each, Readings):
+                for track, time, values in zip(each.track, each.time, each.values, strict=True):
+                    rows = self.rows[int(track)]
+                    assert track in self.tracks and track not in self.left
+                    assert not rows or time > rows[-1]["time"]
+                    rows.append(dict(zip(each.columns, values, strict=True)) | {"time": time})
+
+    @property
+    def streams(self):
+        return {each.stream for each in self.tracks.values()}
+
+    def find(self, **fields):
+        """`sender` and `receiver` go by name."""
+        return [
+            each
+            for each in self.tracks.values()
+            if all(getattr(it := getattr(each, k), "name", it) == v for k, v in fields.items())
+        ]
+
+    def column(self, reading, **fields):
+        (track,) = self.find(**fields)
+        return np.array([row[reading] for row in self.rows[track.track]])
+
+
+def spoil(value, chance):
+    """Replaces or removes one thing somewhere inside."""
+    keys = list(value) if isinstance(value, dict) else range(len(value))
+    key = chance.choice(keys)
+    if value[key] and isinstance(value[key], dict | list) and chance.random() < 0.9:
+        spoil(value[key], chance)
+    elif chance.random() < 0.2:
+        del value[key]
+    else:
+        value[key] = copy.deepcopy(chance.choice(ODD_VALUES))
