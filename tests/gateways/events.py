@@ -7,6 +7,7 @@ from pathlib import Path
 
 from qoemon.sources.janus.calls import Calls
 from qoemon.wire.janus import parse_events
+
 from tests.support.calls import T0, Replay
 
 LOSS_BEGINS, LOSS_ENDS, CAROL_LEAVES = 1798745469.7, 1798745483.7, 1798745486.8

@@ -7,10 +7,10 @@ from types import SimpleNamespace
 
 import aiohttp
 import pytest
+from qoemon.wire.janus import LARGEST_BODY
 
 from qoemon.address import Address
 from qoemon.sources.janus import endpoint
-from qoemon.wire.janus import LARGEST_BODY
 from tests.gateways.events import Monitor, medium
 from tests.gateways.servers import inlet_of, listening, until
 from tests.support.daemon import free_port

@@ -4,8 +4,8 @@ import json
 import random
 
 import pytest
-
 from qoemon.sources.janus.calls import MOST_EMITTERS
+
 from tests.gateways.events import (
     CAROL_LEAVES,
     LOSS_BEGINS,

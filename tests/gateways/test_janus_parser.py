@@ -5,8 +5,8 @@ import random
 import zlib
 
 import pytest
-
 from qoemon.wire.janus import LARGEST_BODY, MOST_EVENTS, Member, Stats, parse_events
+
 from qoemon.wire.rejected import Rejected
 from tests.gateways.events import Monitor, medium, meeting, of_the_room, stamp_of
 

@@ -10,6 +10,7 @@ import struct
 import numpy as np
 from qoemon.scoring.narx import Narx
 from qoemon.tracking.tracker import TrackerOptions
+from qoemon.wire.janus import parse_events
 from qoemon.wire.rtcp_json import parse_rtcp_json
 
 from qoemon.analysis import analyze
@@ -19,7 +20,6 @@ from qoemon.errors import UserError
 from qoemon.pictures.depacketise import depacketise
 from qoemon.sources.file import CaptureFile
 from qoemon.wire.hep import parse_hep, split_frames
-from qoemon.wire.janus import parse_events
 from qoemon.wire.rejected import Rejected
 from qoemon.wire.rtcp import parse_rtcp
 from qoemon.wire.sdp import parse_sip
