@@ -21,6 +21,7 @@ _SUFFIX = sysconfig.get_config_var("EXT_SUFFIX")
 _DIRECTIVES = "infer_types=True,wraparound=False,initializedcheck=False,auto_pickle=False"
 _FLAGS = ["-shared", "-fPIC", "-O2", "-g0", "-fwrapv", "-fno-strict-aliasing", "-DNDEBUG", "-w"]
 _FLAGS += ["-DCYTHON_CLINE_IN_TRACEBACK=0"]
+_INTRINSICS = 'cdef extern from *:\n    void fetch_line "__builtin_prefetch"(void *)\n'
 # hatch loads this file by its path, so its neighbour cannot be imported by name.
 units = SimpleNamespace(**runpy.run_path(str(ROOT / "native_build/units.py")))
 
@@ -40,8 +41,11 @@ def _library(entry, paths):
     (joined := library.with_name(name.replace(".", "_") + ".py")).write_text(source)
     with tempfile.TemporaryDirectory(dir=library.parent) as folder:
         in_c, built = Path(folder, "unit.c"), Path(folder, "unit.so")
+        Path(folder, "intrinsics.pxd").write_text(_INTRINSICS)
         cython = [sys.executable, "-m", "cython", "-3", "-X", _DIRECTIVES, "--module-name", name]
-        subprocess.run([*cython, joined.name, "-o", in_c], check=True, cwd=joined.parent)
+        subprocess.run(
+            [*cython, "-I", folder, joined.name, "-o", in_c], check=True, cwd=joined.parent
+        )
         include = sysconfig.get_path("include")
         subprocess.run([*compiler, "-I", include, in_c, "-o", built, "-lm"], check=True)
         built.replace(library)

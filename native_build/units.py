@@ -71,15 +71,15 @@ def _defined(body):
             yield from (name.id for name in names if isinstance(name.ctx, ast.Store))
 
 
-def _numbers(root, body):
+def _numbers(root, body, outer=()):
     """The constants and `IntEnum` members that follow from literals alone, imported ones too."""
-    found = {"__builtins__": {"range": range}}
+    found = {"__builtins__": {"range": range, **dict(outer)}}
     for node in body:
         if isinstance(node, ast.Assign):
             with contextlib.suppress(NameError):
                 exec(ast.unparse(node), found)
         elif isinstance(node, ast.ClassDef) and "IntEnum" in map(ast.unparse, node.bases):
-            found |= {f"{node.name}.{k}": v for k, v in _numbers(root, node.body).items()}
+            found |= {f"{node.name}.{k}": v for k, v in _numbers(root, node.body, found).items()}
         elif isinstance(node, ast.ImportFrom):
             path = root / f"{node.module.replace('.', '/')}.py"
             theirs = _numbers(root, ast.parse(path.read_text()).body) if path.exists() else {}
@@ -108,20 +108,37 @@ class _Translator(ast.NodeTransformer):
         return _C_TYPES.get(text.removeprefix("Final[").removesuffix("]"), text)
 
     def visit_Name(self, node):
-        if ast.unparse(node) in _C_MATH:  # C has these in single precision
-            return _expression(f"cython.cast(cython.double, {_C_MATH[node.id]})")
-        if isinstance(node.ctx, ast.Load) and ast.unparse(node) in self._numbers:
-            value = self._numbers[ast.unparse(node)]
-            # Cython takes a larger literal for a Python object.
-            wide = type(value) is int and 2**31 <= abs(value) < 2**63
-            return _expression(f"cython.cast(cython.longlong, {value})" if wide else repr(value))
+        text = ast.unparse(node)
+        if text in _C_MATH:  # C has these in single precision
+            return _expression(f"cython.cast(cython.double, {_C_MATH[text]})")
+        if isinstance(node.ctx, ast.Load) and text in self._numbers:
+            return self.visit(ast.Constant(self._numbers[text]))
         return self.generic_visit(node)
 
     visit_Attribute = visit_Name
 
     def visit_Constant(self, node):
-        if type(node.value) is int and 2**31 <= node.value < 2**63:
+        # Cython takes a larger literal for a Python object.
+        if type(node.value) is int and 2**31 <= abs(node.value) < 2**63:
             return _expression(f"cython.cast(cython.longlong, {node.value})")
+        return _expression(repr(node.value))
+
+    def visit_BinOp(self, node):
+        try:
+            value = eval(ast.unparse(node), {"__builtins__": {}, **self._numbers})
+        except NameError:
+            return self.generic_visit(node)
+        return self.visit(ast.Constant(value))
+
+    def visit_For(self, node):
+        # The items of `many if wanted else []` would lose their type.
+        self.generic_visit(node)
+        if not (isinstance(node.iter, ast.IfExp) and ast.unparse(node.iter.orelse) == "[]"):
+            return node
+        test, node.iter = node.iter.test, node.iter.body
+        return ast.If(test, [node], [])
+
+    def visit_JoinedStr(self, node):
         return node
 
     def visit_Call(self, node):
@@ -160,7 +177,7 @@ class _Translator(ast.NodeTransformer):
         special = node.name.startswith("__") or node.args.vararg or node.args.kwonlyargs
         self.generic_visit(node)
         if not (closure or special or node.decorator_list or node.col_offset > 4):
-            shared = node.name in ("u8", "be16", "be32", "mixed", "signed")
+            shared = node.name in ("u8", "be16", "be32", "mixed", "signed", "prefetch")
             kinds = ["cfunc", "inline"] if shared or node.name.startswith("_") else ["ccall"]
             node.decorator_list = [_expression(f"cython.{kind}") for kind in kinds]
             node.returns = _expression(self._type(node.returns))

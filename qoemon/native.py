@@ -14,6 +14,7 @@ Such a module is plain Python, with these differences (see native_build/units.py
 from typing import TYPE_CHECKING
 
 import cython  # type: ignore[import-untyped]
+from cython.cimports.intrinsics import fetch_line  # type: ignore[import-untyped]
 from cython.cimports.libc.string import memcpy  # type: ignore[import-untyped]
 
 if TYPE_CHECKING:
@@ -54,6 +55,11 @@ def copy_bytes(target: ByteBuffer, place: int, source: ByteView, at: int, count:
             raise IndexError("a copy is out of bounds")
         memcpy(cython.address(target[place]), cython.address(source[at]), count)
     return place + count
+
+
+def prefetch(address: int) -> None:
+    """Any address will do, even one that is not mapped."""
+    fetch_line(cython.cast(cython.p_void, address))
 
 
 def mixed(key: int, value: int) -> int:

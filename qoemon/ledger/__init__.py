@@ -25,7 +25,7 @@ from qoemon.ledger.registry import Registry
 from qoemon.ledger.shape import Shape
 from qoemon.ledger.told import Told, read_all
 from qoemon.ledger.track import IDLE_SECONDS, Bundle, Track, upstream_of
-from qoemon.native import ByteView
+from qoemon.native import ByteView  # noqa: F401  The package is compiled.
 
 __all__ = [
     "AUDIO",
@@ -42,7 +42,6 @@ __all__ = [
     "VIDEO",
     "Account",
     "Bundle",
-    "ByteView",
     "Closed",
     "Counted",
     "Host",

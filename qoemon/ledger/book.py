@@ -118,6 +118,7 @@ class Counted(IntEnum):
 
 class Book:
     table: Float32Table
+    address: int
     closed_until: FloatView
     """For each row, the end of the last window that was read."""
     _free: list[int]
@@ -133,7 +134,9 @@ class Book:
         else:
             row, self._rows = self._rows, self._rows + 1
             if row == len(self.closed_until):
-                self.table, self.closed_until = _doubled(self.table), _doubled(self.closed_until)
+                self.table, self.closed_until = doubled(self.table), doubled(self.closed_until)
+            if row & (row - 1) == 0:
+                self.address = np.asarray(self.table).ctypes.data
         self.closed_until[row] = -inf
         for slot in range(row * SLOTS, (row + 1) * SLOTS):
             self.table[slot, 0] = 0
@@ -192,7 +195,7 @@ def end_of_window(time: float) -> float:
     return (floor(time / WINDOW_SECONDS) + 1) * WINDOW_SECONDS
 
 
-def _doubled(rows: "np.ndarray") -> "np.ndarray":
+def doubled(rows: "np.ndarray") -> "np.ndarray":
     # Fresh zeros cost no memory until they are written.
     old = np.asarray(rows)
     new = np.zeros((2 * len(old), *old.shape[1:]), old.dtype)

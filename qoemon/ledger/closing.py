@@ -125,7 +125,7 @@ class Closed:
                 if track.described is not None and track.described.screen:
                     rows[6 * count + place] = 1
                 if (packets := track.packets) is not None:
-                    packets.book.closed_until[packets.row] = self._end
+                    packets.note_closed(self._end)
                 if (account := track.account) is not None:
                     account.book.closed_until[account.row] = self._end
 

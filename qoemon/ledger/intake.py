@@ -6,14 +6,17 @@ from typing import Any
 import numpy as np
 
 from qoemon.inputs import Origin
+from qoemon.ledger.ends import Ends
 from qoemon.ledger.kinship import Kinship
 from qoemon.ledger.lane import Lane
+from qoemon.ledger.lookahead import Lookahead
 from qoemon.ledger.packets import AUDIO, OLD, SIDE, UNKNOWN, VIDEO, Packet, Packets
 from qoemon.ledger.payload import Payloads, shows_keyframe
-from qoemon.ledger.registry import FOR_RTP, Ends, Registry
+from qoemon.ledger.registry import FOR_RTP, Registry
 from qoemon.ledger.reports import Reports
 from qoemon.ledger.track import Track
 from qoemon.native import ByteView, FloatView, IntTable, IntView, mixed, u8
+from qoemon.windows import WINDOW_SECONDS
 from qoemon.wire.datagrams import Datagrams
 from qoemon.wire.demux import Content
 from qoemon.wire.rtcp import Item, Rtcp, parse_rtcp
@@ -22,6 +25,7 @@ from qoemon.wire.rtp import Rtp, parse_rtp
 WHOLE_AGAIN_SECONDS = 10.0
 _MOST_SAMPLE_BYTES = 16 << 20
 _MOST_MEDIA_ON_A_LANE = 4096
+_FIND_AHEAD, _FETCH_AHEAD = 12, 5
 _REFUSALS = {
     Item.ENCRYPTED: "rtcp_encrypted",
     Item.TRUNCATED: "rtcp_truncated",
@@ -38,6 +42,7 @@ class Intake:
     """Pairs of a row and its track's number, for the packets of video that can be decoded."""
     _registry: Registry
     _kinship: Kinship
+    _lookahead: Lookahead
     _sniff: Callable[[Track], None]
     _ends: Ends
     _packet: Packet
@@ -49,6 +54,7 @@ class Intake:
         """`sniff` is called when a track's `payloads` have a sample that may tell its codec."""
         self._registry, self._sniff, self._kinship = registry, sniff, Kinship(registry)
         self.reports, self._ends, self._packet = Reports(registry), Ends(), Packet()
+        self._lookahead = Lookahead(registry.seen)
 
     def take(
         self, origin: Origin, scope: int, datagrams: Datagrams, content: IntView, notes: Any
@@ -63,25 +69,19 @@ class Intake:
         self._headers, reports.items = headers, parse_rtcp(datagrams, content)
         self.decoded, ends.scope, ends.addressed = [], scope, origin.addressed
         times: FloatView = datagrams.time
-        offsets: IntView = datagrams.offset
         sizes: IntView = datagrams.size
-        captured: IntView = datagrams.captured
-        outgoing: IntView = datagrams.outgoing
-        source_high: IntView = datagrams.source_high
-        source_low: IntView = datagrams.source_low
-        source_port: IntView = datagrams.source_port
-        destination_high: IntView = datagrams.destination_high
-        destination_low: IntView = datagrams.destination_low
-        destination_port: IntView = datagrams.destination_port
-        item = 0
-        for row in range(len(content)):
-            ends.address[0], ends.address[1] = source_high[row], source_low[row]
-            ends.address[3], ends.address[4] = destination_high[row], destination_low[row]
-            ends.address[2], ends.address[5] = source_port[row], destination_port[row]
-            ends.outgoing, ends.offset, ends.captured = outgoing[row], offsets[row], captured[row]
+        ends.attach(datagrams)
+        count, item, fetched = len(content), 0, 0
+        routes: IntTable = self._routes(content)
+        for row in range(count):
+            self._lookahead.find(routes[row + _FIND_AHEAD, 1])
+            if routes[row + _FETCH_AHEAD, 1] != fetched:
+                fetched = routes[row + _FETCH_AHEAD, 1]
+                self._lookahead.fetch(fetched, int(times[row] * (1 / WINDOW_SECONDS)))
             if content[row] == Content.RTP:
-                self._take_rtp(row, times[row])
+                self._take_rtp(row, times[row], routes[row, 0])
                 continue
+            ends.aim(row)
             lane: Lane | None = self._registry.lanes.get(ends.key(False))
             first = item
             while item < len(reports.items) and reports.items[item, Rtcp.DATAGRAM] == row:
@@ -103,6 +103,17 @@ class Intake:
         self._data = reports.data = b""
         return headers
 
+    def _routes(self, content: IntView) -> Any:
+        """Each RTP packet's key, and the number of the track that has it so far."""
+        table = np.zeros((len(content) + _FIND_AHEAD, 2), np.int64)
+        routes: IntTable = table
+        for row in range(len(content)):
+            if content[row] == Content.RTP:
+                self._ends.aim(row)
+                key = mixed(self._ends.key(False), self._headers[row, Rtp.SSRC]) | 1
+                routes[row, 0], routes[row, 1] = key, self._registry.routes.get(key)
+        return table
+
     def _take_signal(self, lane: Lane, content: int, unread: bool, time: float, size: int) -> None:
         ends = self._ends
         lane.heard_at = time
@@ -123,7 +134,7 @@ class Intake:
             ends.content = mixed(ends.content, u8(self._data, at))
         return self._registry.new_lane(ends, time)
 
-    def _take_rtp(self, row: int, time: float) -> None:
+    def _take_rtp(self, row: int, time: float, key: int) -> None:
         ssrc, packet, registry = self._headers[row, Rtp.SSRC], self._packet, self._registry
         if ssrc <= 0:  # SSRC 0 is a bandwidth probe's
             if ssrc < 0:
@@ -137,9 +148,9 @@ class Intake:
         packet.offset, packet.size = self._headers[row, Rtp.OFFSET], self._headers[row, Rtp.SIZE]
         packet.captured = self._headers[row, Rtp.CAPTURED]
         packet.blind = self.blind_from <= time <= self.blind_until
-        key = mixed(self._ends.key(False), ssrc) | 1
         track: Track | None = registry.tracks[registry.routes.get(key)]
         if track is None:
+            self._ends.aim(row)
             track = self._admit(key, ssrc)
         packets = track.packets
         assert packets is not None
@@ -248,5 +259,10 @@ class Intake:
             packets.payloads = Payloads()
             if lane.addressed and len(lane.media) < _MOST_MEDIA_ON_A_LANE:
                 lane.media.append(packets)
+            self._look_ahead_for(track, packets)
         registry.route(key, track)
         return track
+
+    def _look_ahead_for(self, track: Track, packets: Packets) -> None:
+        whole, heads = [packets, packets.frames, packets.playout], [track, packets.lane]
+        self._lookahead.remember(track.number, packets.row, whole, [*heads, packets.payloads])

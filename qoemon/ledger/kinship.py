@@ -98,7 +98,7 @@ def _side(host: Host) -> int:
 
 
 def _mends(original: Packets, packet: Packet, data: ByteView) -> bool:
-    if not original.gaps:
+    if not original.has_gaps:
         return False
     readable = original.frames.readable and packet.captured >= 2
     return original.repair(packet, be16(data, packet.offset) if readable else -1)

@@ -41,29 +41,31 @@ class Host:
 
 class Lane:
     number: int
-    scope: int
     addressed: bool
-    address: Annotated[list[int], 6]
-    """The source's two halves and port, then the destination's."""
+    heard_at: float = -inf
+    ends_here: bool
+    """It is an uplink."""
+    video_at: float = -inf
+    unanswered_since: float = inf
+    """When video was first sent after the last transport-cc feedback."""
+    video_packets: int
+    """Sent so far, repairs included."""
     source: Host
     destination: Host
+    is_browser: bool
+    scope: int
+    address: Annotated[list[int], 6]
+    """The source's two halves and port, then the destination's."""
     back: "Lane"
     keys: list[int]
     users: int
     media: list[Packets]
     gappy: Annotated[list[int], GAPPY_TRACKS]
     """The tracks that last had gaps."""
-    heard_at: float = -inf
-    is_browser: bool
     encrypted: bool
     closed: bool
-    ends_here: bool
-    """It is an uplink."""
     ice_users: list[str] | None
     rtt_seconds: float = nan
-    video_at: float = -inf
-    unanswered_since: float = inf
-    """When video was first sent after the last transport-cc feedback."""
     unheard_from: float = inf
     unheard_until: float = -inf
     """While each report of the receiver told of no source at all."""
@@ -71,8 +73,6 @@ class Lane:
     totals_end: float
     totals: Annotated[list[float], 5]
     """Of its video in the window that ends then: the `Seen.ALL_` columns."""
-    video_packets: int
-    """Sent so far, repairs included."""
     keyframe_asked_at: float = -inf
     _viewer: Viewer | None
     _gappy_count: int

@@ -75,6 +75,8 @@ class Packets:
     payloads: "Payloads | None"
     """Unless they are known to be unreadable."""
     gaps: list[Gap]
+    has_gaps: bool
+    """Since asking the list would be one more visit to memory."""
     resent: Resends | None
     """Once any of its video has been sent twice."""
     original: int
@@ -125,6 +127,9 @@ class Packets:
         if role != VIDEO:
             self.payloads = None
 
+    def note_closed(self, end: float) -> None:
+        self.book.closed_until[self.row], self._slot_end = end, -inf
+
     def asks_for_repairs(self) -> bool:
         return self.lane.is_browser or self._repairs >= _FEWEST_REPAIRS
 
@@ -150,7 +155,7 @@ class Packets:
         packet.position, packet.ticks = OLD, self.frames.ticks + ticks
         if self.shape is not None:
             self.shape.add(packet, step, ticks, waited)
-        if self.gaps:
+        if self.has_gaps:
             self.settle(time)
         if step != 1 and not self.continues(packet):
             # One packet from far away is a stray. Two in a row are a fresh start.
@@ -165,7 +170,7 @@ class Packets:
             ticks = max(int(waited * self.clock_rate), 1)
             packet.ticks = self.frames.ticks + ticks
             self.playout.restart()
-        if time >= self._slot_end or self.book.closed_until[self.row] >= self._slot_end:
+        if time >= self._slot_end:
             self._slot, self._slot_end = self.book.slot(self.row, time), end_of_window(time)
         if time >= self._second_end:
             self._rate = max(self._second_count, 0.8 * self._rate)
@@ -196,7 +201,7 @@ class Packets:
         frames, time, slot = self.frames, packet.time, self._slot
         waited, advance = time - frames.began_at, packet.ticks - self._top_ticks
         was_key = self.role != AUDIO and frames.count > 0 and frames.finish(slot)
-        if was_key or (self.role == VIDEO and self.gaps and self._answers_request()):
+        if was_key or (self.role == VIDEO and self.has_gaps and self._answers_request()):
             self._take_keyframe()
         frames.begin(time, packet.ticks, packet.size, packet.marker, after_gap)
         self.book.table[slot, Seen.FRAMES] += 1
@@ -267,6 +272,7 @@ class Packets:
         if len(self.gaps) == _MOST_GAPS:
             self._judge(self.gaps.pop(0))
         self.gaps.append(gap)
+        self.has_gaps = True
         self.lane.note_gap(self.number)
 
     def _take_old(self, packet: Packet, position: int) -> None:
@@ -285,7 +291,7 @@ class Packets:
         packet.ticks = self.frames.ticks + signed(packet.timestamp - self._timestamp, 32)
         if (self.upstream or self.lane.back.ends_here) and sequence < 0:
             return False  # a gateway repeats only what it has sent
-        if self.gaps:
+        if self.has_gaps:
             self.settle(packet.time)
         known = self.position + signed(sequence - self._sequence, 16) if sequence >= 0 else OLD
         return self._fill(packet, known)
@@ -368,6 +374,7 @@ class Packets:
                 break
         if done:
             del self.gaps[:done]
+            self.has_gaps = len(self.gaps) > 0
 
     def _judge(self, gap: Gap) -> None:
         if gap.judged:

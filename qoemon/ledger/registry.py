@@ -6,12 +6,12 @@ still lacks one, and the choice is remembered as a route.
 """
 
 from collections import OrderedDict
-from typing import Annotated
 
 from qoemon.counters import Counters
 from qoemon.inputs import Origin
 from qoemon.ledger.account import Account, Sender
 from qoemon.ledger.book import Book, Counted, Seen
+from qoemon.ledger.ends import Ends
 from qoemon.ledger.index import Index
 from qoemon.ledger.lane import Host, Lane
 from qoemon.ledger.told import READINGS
@@ -23,35 +23,6 @@ _NAT_SECONDS, _MOST_FIRSTS = 0.005, 1024
 _MOST_COMPARED_LEGS = 32
 _WEAK, _SAME_HOSTS, _SAME_LANE = 1, 2, 6
 FOR_RTP, FOR_SENDER, FOR_RECEIVER = range(3)
-
-
-class Ends:
-    """The addresses of the datagram that is being taken."""
-
-    address: Annotated[list[int], 6]
-    scope: int
-    addressed: bool
-    outgoing: int
-    offset: int
-    captured: int
-    content: int
-    """A hash of its first bytes, if its lane is new."""
-
-    def shares_end(self, lane: Lane, first: int) -> bool:
-        """`first` is 0 for the source, and 3 for the destination."""
-        for part in range(first, first + 3):  # noqa: SIM110
-            if self.address[part] != lane.address[part]:
-                return False
-        return True
-
-    def key(self, reverse: bool) -> int:
-        key = self.scope
-        if self.addressed:
-            first, second = (3, 0) if reverse else (0, 3)
-            ports = self.address[first + 2] << 16 | self.address[second + 2]
-            key = mixed(key + self.address[first], self.address[first + 1])
-            key = mixed(key + self.address[second], self.address[second + 1]) + ports
-        return key >> 4  # small enough for Python to hash cheaply
 
 
 class Registry:
@@ -165,7 +136,8 @@ class Registry:
         legs = self.first_legs(lane.scope, ssrc)
         if not self._crowded:
             return legs
-        return legs + self._legs.get(_hosts_key(lane, ssrc), [])[-_MOST_COMPARED_LEGS:]
+        near = self._legs.get(_hosts_key(lane, ssrc), [])
+        return legs + near[max(len(near) - _MOST_COMPARED_LEGS, 0) :]
 
     def nearest(self, lane: Lane, ssrc: int, call_id: str | None, purpose: int) -> Track | None:
         """Of the tracks that still lack what this purpose brings."""

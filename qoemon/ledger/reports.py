@@ -3,9 +3,10 @@
 from math import inf
 
 from qoemon.inputs import Origin
+from qoemon.ledger.ends import Ends
 from qoemon.ledger.lane import Lane
 from qoemon.ledger.packets import AUDIO
-from qoemon.ledger.registry import FOR_RECEIVER, FOR_SENDER, Ends, Registry, nearness
+from qoemon.ledger.registry import FOR_RECEIVER, FOR_SENDER, Registry, nearness
 from qoemon.ledger.track import Track
 from qoemon.native import ByteView, IntTable, mixed, u8
 from qoemon.wire.rtcp import Item, Rtcp

@@ -42,7 +42,8 @@ class Shape:
             return
         same_type = packet.payload_type == self._last_type
         self.count += 1
-        self.agreeing += same_type and 0 < step <= _LONGEST_AGREEING_STEP
+        if same_type and 0 < step <= _LONGEST_AGREEING_STEP:
+            self.agreeing += 1
         self._last_type = packet.payload_type
         if packet.filler:
             self.fillers += 1
@@ -60,5 +61,6 @@ class Shape:
             self.steps, self.step_ticks = self.steps + 1, self.step_ticks + abs(ticks)
             self.marked_steps += self._last_marker
             # An audio frame lasts a multiple of 10 ms at a multiple of 8 kHz.
-            self.audio_steps += ticks % 80 == 0 and 0 < ticks <= _LONGEST_AUDIO_STEP
+            if ticks % 80 == 0 and 0 < ticks <= _LONGEST_AUDIO_STEP:
+                self.audio_steps += 1
         self._last_marker = packet.marker

@@ -20,6 +20,7 @@ _LONGEST_OUTAGE_SECONDS = 35.0
 
 
 class Track:
+    packets: Packets | None
     number: int
     """Its place in the registry, which a later track may have."""
     serial: int
@@ -40,7 +41,6 @@ class Track:
     """Of its RTP, else of its reports; always from sender to receiver."""
     sender_lane: Lane | None
     receiver_lane: Lane | None
-    packets: Packets | None
     sender: Sender | None
     account: Account | None
     told: Told | None

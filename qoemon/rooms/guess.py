@@ -68,7 +68,8 @@ def contradict(one: Track, other: Track) -> bool:
         return False
     # Their own streams may only have yet to be paired.
     apart = first.lane.source is not second.lane.source or first.role == second.role
-    return apart or not (first.bundle.lone_role() and second.bundle.lone_role())
+    lone = [bool(each.lone_role()) for each in (first.bundle, second.bundle)]
+    return apart or not (any(lone) if first.lane is second.lane else all(lone))
 
 
 def find_kin(tracks: list[Track], new: Container[Track]) -> Pairs:

@@ -6,7 +6,7 @@ from collections.abc import Hashable, Iterable, Iterator
 
 from qoemon.counters import Counters
 from qoemon.inputs import Described
-from qoemon.ledger import SIDE, Bundle, Host, Registry, Track, stale_bundles, upstream_of
+from qoemon.ledger import SIDE, VIDEO, Bundle, Host, Registry, Track, stale_bundles, upstream_of
 from qoemon.people import Stream
 from qoemon.rooms import guess
 from qoemon.rooms.calls import Calls
@@ -17,6 +17,7 @@ from qoemon.rooms.told import ToldTracks
 MOST_FOUND_GATEWAYS = 64
 MOST_TRACKS_OF_A_STREAM = 32
 _PARTNER_WAIT_SECONDS = 3.0
+_YOUNG_SECONDS = 20.0
 _FEW_PLACES = 4
 _AT_ONCE = 500
 """Tracks between two pauses, in which a daemon can read its sockets."""
@@ -38,6 +39,7 @@ class Streams:
         self._calls = Calls(id_key)
         self._places: dict[Hashable, list[Track]] = {}
         self._unsettled: dict[Hashable, None] = {}
+        self._young: dict[Track, float] = {}
         self._refused: list[Track] = []
         self._ended: list[Stream] = []
         self._free_rows: list[int] = []
@@ -69,12 +71,16 @@ class Streams:
 
     def settle(self, now: float) -> Iterator[None]:
         """Places the tracks that have become fit for a stream, or of which more is now known."""
+        # Loss can hide for a while that a video is a layer of another.
+        self._young = {t: at for t, at in self._young.items() if at > now and _is_lone_video(t)}
+        self._unsettled |= dict.fromkeys(track.place for track in self._young)
         new: dict[Track, None] = {}
         for count, track in enumerate(self._registry.take_changed(), 1):
             if track.number and self._place(track, now):
                 new[track] = None
             if count % _AT_ONCE == 0:
                 yield
+        self._young |= dict.fromkeys(new, now + _YOUNG_SECONDS)
         unsettled, self._unsettled = self._unsettled, {}
         groups = [self._places[place] for place in unsettled if place in self._places]
         if groups and len(self._places) <= _FEW_PLACES:
@@ -84,7 +90,7 @@ class Streams:
         # Uplinks go first, since their downlinks pair as they do.
         for count, tracks in enumerate(sorted(groups, key=lambda tracks: bool(tracks[0].feed)), 1):
             if len(tracks) > 1:
-                self._regroup(tracks, new)
+                self._regroup(tracks)
             if count % _AT_ONCE == 0:
                 yield
         for track in reversed(new):
@@ -148,8 +154,8 @@ class Streams:
             self._places.setdefault(place, []).append(track)
             self._unsettled[place] = None
 
-    def _regroup(self, tracks: list[Track], new: dict[Track, None]) -> None:
-        for one, other in guess.find_kin(tracks, new) if len(tracks) > 1 else ():
+    def _regroup(self, tracks: list[Track]) -> None:
+        for one, other in guess.find_kin(tracks, self._young):
             self._join(one, other)
         alone = {t.bundle: t for t in tracks if t.bundle is not None and t.bundle.lone_role()}
         for one, other in list(guess.find_pairs(list(alone.values()))):
@@ -210,6 +216,11 @@ class Streams:
                 self._calls.refresh(bundle)
                 if count % _AT_ONCE == 0:
                     yield
+
+
+def _is_lone_video(track: Track) -> bool:
+    bundle = track.bundle
+    return bundle is not None and not track.feed and bundle.lone_role() == VIDEO
 
 
 def _is_mirrored(track: Track) -> bool:

@@ -1,0 +1,57 @@
+"""The addresses of the datagram that is being taken."""
+
+from typing import Annotated
+
+from qoemon.ledger.lane import Lane
+from qoemon.native import IntView, mixed
+from qoemon.wire.datagrams import Datagrams
+
+
+class Ends:
+    scope: int
+    addressed: bool
+    address: Annotated[list[int], 6]
+    """As a lane has them."""
+    outgoing: int
+    offset: int
+    captured: int
+    content: int
+    """A hash of its first bytes, if its lane is new."""
+    _source_high: IntView
+    _source_low: IntView
+    _source_port: IntView
+    _target_high: IntView
+    _target_low: IntView
+    _target_port: IntView
+    _outgoing: IntView
+    _offset: IntView
+    _captured: IntView
+
+    def attach(self, rows: Datagrams) -> None:
+        self._source_high, self._target_high = rows.source_high, rows.destination_high
+        self._source_low, self._target_low = rows.source_low, rows.destination_low
+        self._source_port, self._target_port = rows.source_port, rows.destination_port
+        self._outgoing, self._offset, self._captured = rows.outgoing, rows.offset, rows.captured
+
+    def aim(self, row: int) -> None:
+        self.address[0], self.address[3] = self._source_high[row], self._target_high[row]
+        self.address[1], self.address[4] = self._source_low[row], self._target_low[row]
+        self.address[2], self.address[5] = self._source_port[row], self._target_port[row]
+        self.outgoing, self.offset = self._outgoing[row], self._offset[row]
+        self.captured = self._captured[row]
+
+    def key(self, reverse: bool) -> int:
+        key = self.scope
+        if self.addressed:
+            first = 3 if reverse else 0
+            second = 3 - first
+            key = mixed(key + self.address[first], self.address[first + 1])
+            key = mixed(key + self.address[second], self.address[second + 1])
+            key = mixed(key, self.address[first + 2] << 16 | self.address[second + 2])
+        return key >> 4  # small enough for Python to hash cheaply
+
+    def shares_end(self, lane: Lane, first: int) -> bool:
+        """`first` is 0 for the source, and 3 for the destination."""
+        same_port = self.address[first + 2] == lane.address[first + 2]
+        same_low = self.address[first + 1] == lane.address[first + 1]
+        return same_port and same_low and self.address[first] == lane.address[first]
