@@ -2,6 +2,7 @@
 
 import ctypes
 import gc
+import sys
 
 _TRIM_THRESHOLD, _MMAP_THRESHOLD = -1, -3
 _KEPT_BYTES = 32 << 20
@@ -15,3 +16,5 @@ def tune_for_batches() -> None:
     # Scoring makes many short-lived objects and no cycles; full collections would only stall it.
     gc.freeze()
     gc.set_threshold(50_000, 20, 50)
+    # After each system call, the event loop waits this long for a thread that is running Python.
+    sys.setswitchinterval(0.0002)

@@ -23,12 +23,22 @@ def checked_history(place: str) -> str:
     if place.strip().lower() == OFF:
         return OFF
     if is_url(place.strip()):
-        return place.strip()
+        return _checked_url(place.strip())
     if "://" in place or not place.strip() or "\0" in place:
         raise ValueError("give a file, a postgresql:// URL, or off")
     if Path(path := os.path.expanduser(place)).is_dir():  # noqa: PTH111
         return str(Path(path, "history.db"))
     return path
+
+
+def _checked_url(url: str) -> str:
+    import psycopg
+
+    try:
+        psycopg.conninfo.conninfo_to_dict(url)
+    except psycopg.Error:
+        raise ValueError("libpq cannot read this URL: percent-encode its password") from None
+    return url
 
 
 def is_relative_file(place: str) -> bool:

@@ -1,6 +1,7 @@
 """Calls as a report takes them: those of files, or one from a store."""
 
 import math
+from secrets import token_hex
 
 from qoemon.export.ids import CallIds
 from qoemon.export.records import Record
@@ -33,7 +34,7 @@ class Replay:
     """Keeps a history in memory, on the clock of its input."""
 
     def __init__(self, named: bool) -> None:
-        self._named, self._recorder = named, Recorder(CallIds())
+        self._named, self._recorder = named, Recorder(CallIds(), "" if named else token_hex())
         self._writer = Writer(Database(OFF), "", named)
         self._settled = -math.inf
 

@@ -2,20 +2,24 @@
 
 import contextlib
 import os
+import re
 import sqlite3
 import threading
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+import msgspec
 import sqlalchemy as sql
+import zstandard
 from sqlalchemy.dialects import postgresql, sqlite
 
 from qoemon.errors import UserError
 from qoemon.history.schema import calls, secret_of
 from qoemon.state import OFF, is_url
 
-FAULTS = (sql.exc.SQLAlchemyError, sqlite3.Error, OSError, UserError)
+BAD_CONTENT = (sql.exc.DataError, sql.exc.IntegrityError, msgspec.MsgspecError, zstandard.ZstdError)
+FAULTS = (*BAD_CONTENT, sql.exc.SQLAlchemyError, sqlite3.Error, OSError, UnicodeError, UserError)
 _WAIT_SECONDS, _SPARE_PAGES = 5, 1000
 _MIGRATION_LOCK = int.from_bytes(b"qoemon")
 
@@ -24,7 +28,9 @@ def explain(fault: BaseException) -> str:
     """In one line, with no statement, value or password in it."""
     fault = getattr(fault, "orig", None) or fault
     text = fault.strerror if isinstance(fault, OSError) and fault.strerror else str(fault)
-    return text.strip().partition("\n")[0].rpartition("failed: ")[2].rstrip(".")
+    cause = text.strip().partition("\n")[0].rpartition("failed: ")[2].rstrip(".")
+    # What PostgreSQL quotes of a mistyped URL may be part of the password.
+    return cause if isinstance(fault, UserError) else re.sub(r"""["'].*["']""", "…", cause)
 
 
 class Database:

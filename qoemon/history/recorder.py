@@ -26,8 +26,9 @@ _MOST_YOUNG_WINDOWS = 20_000
 
 
 class Recorder:
-    def __init__(self, ids: CallIds) -> None:
-        self._ids = ids
+    def __init__(self, ids: CallIds, salt: str = "") -> None:
+        """The salt is for participants' ids, where the engine's key is no secret."""
+        self._ids, self._salt = ids, salt
         self.connections = Connections()
         self._rows = ByRow()
         for name in ("stream", "id"):
@@ -107,7 +108,8 @@ class Recorder:
         marks = np.array(list(map(hash, zip(ids, *_marks(windows, calls), strict=True))))
         changed = np.flatnonzero(marks != rows["told"][at])
         rows["told"][at] = marks
-        members = _members(windows.select(changed), [ids[place] for place in changed.tolist()])
+        salted = [ids[place] + self._salt for place in changed.tolist()]
+        members = _members(windows.select(changed), salted)
         for place, member in zip(changed.tolist(), members, strict=True):
             row, call, now = windows.streams[place].row, calls[place], ids[place]
             about = self._about(now, news)

@@ -7,10 +7,8 @@ from collections import deque
 from collections.abc import Iterator
 from itertools import islice
 
-import sqlalchemy as sql
-
 from qoemon.history import blobs
-from qoemon.history.database import FAULTS, Database, explain
+from qoemon.history.database import BAD_CONTENT, FAULTS, Database, explain
 from qoemon.history.news import SHARDS, YOUNG_SECONDS, News
 from qoemon.history.retention import Limits, trim
 from qoemon.history.writing import Writer
@@ -85,23 +83,25 @@ class Scribe:
 
     def step(self, now: float) -> bool:
         """Returns whether there is more to do at once."""
-        self._take_inbox()
-        busy = bool(self.stand_in and self.stand_in.tend(now))
+        news, busy = self._take_inbox(), False
+        if self.stand_in:
+            with self._noting_faults(now):
+                self.stand_in.writer.write(blobs.load(data, News) for data in news)
+                busy = self.stand_in.tend(now)
         if now >= self._retry_due:
             with self._noting_faults(now):
                 busy |= self._write(now)
         return busy
 
-    def _take_inbox(self) -> None:
-        for data in [self._inbox.popleft() for _ in range(len(self._inbox))]:
+    def _take_inbox(self) -> list[bytes]:
+        for data in (news := [self._inbox.popleft() for _ in range(len(self._inbox))]):
             self._taken_bytes += len(data)
-            if self.stand_in:
-                self.stand_in.writer.write([blobs.load(data, News)])
             if self._backlog_bytes > MOST_QUEUED_BYTES:
                 self._dropped += 1
             else:
                 self._backlog.append(data)
                 self._backlog_bytes += len(data)
+        return news
 
     def _write(self, now: float) -> bool:
         if self.store is None or (self._retry_due and not self.store.database.in_memory):
@@ -114,8 +114,7 @@ class Scribe:
                 self.refused += self.store.writer.write(blobs.load(data, News) for data in batch)
             except Exception as fault:
                 # What the store refuses for its content would hold up all behind it for ever.
-                refused = isinstance(fault, sql.exc.DataError | sql.exc.IntegrityError)
-                if refused or not isinstance(fault, FAULTS):
+                if isinstance(fault, BAD_CONTENT) or not isinstance(fault, FAULTS):
                     self._dropped += self._pop(batch)
                 raise
             self._pop(batch)
@@ -142,6 +141,7 @@ class Scribe:
             self._retry_due = now + RETRY_SECONDS
             if self.stand_in is None:
                 stand_in = Store(Database(OFF), *self._terms)
-                stand_in.writer.write(blobs.load(data, News) for data in self._backlog)
+                with contextlib.suppress(*FAULTS):
+                    stand_in.writer.write(blobs.load(data, News) for data in self._backlog)
                 self.stand_in = stand_in
                 self.gaps += 1

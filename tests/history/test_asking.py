@@ -11,6 +11,7 @@ from datetime import datetime
 import pytest
 from aiohttp.test_utils import TestClient, TestServer
 
+from qoemon.config import load_settings
 from qoemon.errors import UserError
 from qoemon.history.query import parse_time
 from tests.history.gateway import Gateway
@@ -124,6 +125,16 @@ def test_a_report_of_one_call_has_names_only_if_asked(start, tmp_path, option):
     assert [each["call"] for each in json.loads(told["calls"])] == [call["call"]]
     assert len(json.loads(told[f"call/{call['call']}/{stream(0).id}"])) == 36
     assert ("Ann Lee" in str(told), "192.0.2" in str(told)) == (bool(option),) * 2
+
+
+def test_a_file_of_settings_names_a_store_beside_it_and_checking_it_makes_none(tmp_path):
+    (config := tmp_path / "qoemon.toml").write_text('history = "calls.db"')
+    assert load_settings(config, history="Off").history == "off"
+    with pytest.MonkeyPatch.context() as patch:
+        patch.delenv("QOEMON_HISTORY")
+        assert load_settings(config).history == str(tmp_path / "calls.db")
+        assert qoemon("check-config", config).returncode == 0
+    assert list(tmp_path.iterdir()) == [config]
 
 
 def test_the_command_makes_no_store(tmp_path):

@@ -11,6 +11,8 @@ from pathlib import Path
 
 import pytest
 
+from qoemon.config import load_settings
+from qoemon.errors import UserError
 from qoemon.export.prometheus import metrics_text
 from qoemon.history import schema, scribe
 from qoemon.history.database import Database
@@ -173,3 +175,12 @@ def test_a_migration_runs_once_and_an_older_qoemon_then_keeps_off(start, schema_
     gateway = start(schema_1)
     gateway.wait(5)
     assert "a newer qoemon wrote it" in gateway.status.notices.current["history"]
+
+
+def test_a_mistyped_url_does_not_show_its_password(start, postgres):
+    place = postgres.new_database()
+    with pytest.raises(UserError, match=r"^--history: libpq cannot read [^%]*$"):
+        load_settings(None, history=place.replace("hunter2", "hunter%zz"))
+    gateway = start(place.replace("/calls", "/hunter2"))
+    gateway.wait(5)
+    assert "database … does not exist" in gateway.status.notices.current["history"]
