@@ -9,10 +9,11 @@ from qoemon.export.by_row import ByRow
 from qoemon.export.fields import column, poor
 from qoemon.people import Stream
 from qoemon.scoring.causes import NO_IMPAIRMENT
-from qoemon.scoring.grades import lowest
+from qoemon.scoring.grades import GOOD_FROM, lowest
 from qoemon.text import figure, table
 from qoemon.windows import KINDS, WINDOW_SECONDS, Windows
 
+_LEAST_MEAN_COST = 0.1
 _MEANS = ("mos", "frame_mos", *(f"{kind}.bitrate" for kind in KINDS))
 _WORDS = ("source", "direction", "picture_status", *(f"{kind}.codec" for kind in KINDS))
 
@@ -91,8 +92,11 @@ class Summary:
         last = {name: array[slot] for name, array in self._last.items()}
         means = {n: sums[n] / count if (count := sums[f"{n}.count"]) else None for n in _MEANS}
 
-        def most(group: str) -> str | None:
-            names = (name for name in sums if name.startswith(group) and sums[name])
+        # One slow start does not stand for a good call.
+        least_cost = _LEAST_MEAN_COST * sums["mos.count"] if last["lowest"] >= GOOD_FROM else 0
+
+        def most(group: str, above: float = 0) -> str | None:
+            names = (name for name in sums if name.startswith(group) and sums[name] > above)
             return max(names, key=sums.__getitem__, default="").removeprefix(group) or None
 
         tracks = {
@@ -117,7 +121,7 @@ class Summary:
             float(last["lowest"]) if means["mos"] else None,
             bool(sums["estimated"]),
             bool(sums["narx"]),
-            most("cost." if means["mos"] else "problem.") or NO_IMPAIRMENT,
+            (most("cost.", least_cost) if means["mos"] else most("problem.")) or NO_IMPAIRMENT,
             most("blame."),
             tracks,
         )

@@ -9,7 +9,7 @@ SHARDS = 24
 YOUNG_SECONDS = 20
 """For this long a stream's windows follow it, if it proves to be somebody else's."""
 
-Facts = dict[str, str | float]
+Facts = dict[str, str | float | bool]
 
 
 def shard_of(call: str) -> int:

@@ -75,7 +75,7 @@ def verdict(story: Story, names: Mapping[str, str], failed: list[str], lowest: f
     if more := len(story.incidents) - len(worst):
         said.append(f"{more} more incident{'s' * (more > 1)}.")
     if failed:
-        said.append(f"{_listed(failed)} failed to connect.")
+        said.append(f"A connection failed for {_listed(failed)}.")
     if lowest is None:
         return " ".join(said) or f"The call has no score: {story.problem or 'no media'}."
     calm = "Nobody was hurt" if lowest >= GOOD_FROM else "No link was at fault"

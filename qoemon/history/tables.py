@@ -13,6 +13,12 @@ from qoemon.scoring.grades import GOOD_FROM, POOR_BELOW
 from qoemon.text import figure, printable, table
 
 _CSV_FIELDS = ("call", "room", "call_id", "start", "end", "poor_seconds", "lowest_mos")
+_FACTS = {
+    "failed": "failed: {}",
+    "first_frame_seconds": "first frame after {} s",
+    "relay": "by TURN",
+    "ended": "ended: {}",
+}
 _TIMELINE_WIDTH, _MOST_NAMES = 60, 4
 
 
@@ -65,7 +71,7 @@ def call_text(call: Record) -> str:
     title = f"Call {call['call']}{place}, {_local(call['start'])}, {_length(call)}"
     people = [("participant", "mean", "lowest", "poor", "connection")]
     for each in call["participants"]:
-        facts = ", ".join(f"{name} {value}" for name, value in each["connection"].items())
+        facts = ", ".join(_FACTS.get(n, "{}").format(v) for n, v in each["connection"].items() if v)
         scores = (figure(each["mean_mos"]), figure(each["lowest_mos"]))
         people.append((each["name"], *scores, _poor(each), facts or "-"))
     incidents = [

@@ -202,8 +202,8 @@ def test_connections_find_their_call_and_a_failed_join_is_one_of_its_own(gateway
     (red,), (empty,) = gateway.find(participant="dee"), gateway.find(room="empty")
     assert by_name(red, "connection")["Ann"] == {"transport": "tcp", "ended": "Close PC"}
     assert (red["verdict"], empty["verdict"]) == (
-        "Dee failed to connect.",
-        "Eve failed to connect.",
+        "A connection failed for Dee.",
+        "A connection failed for Eve.",
     )
 
 
