@@ -19,6 +19,7 @@ NAMES = (
     "janus",
     "scoring",
     "history",
+    "picture",
 )
 
 

@@ -1,65 +1,102 @@
-"""The picture model beside the paper's network: CPU time on a 4K frame, and accuracy."""
+"""What a picture score costs: beside decoding, beside 0.1.0, and under more video than fits."""
 
-import math
-import statistics
+import heapq
+import socket
+import struct
+import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import redirect_stdout
+from itertools import count, takewhile
 from pathlib import Path
 
-import av
-import numpy as np
-from PIL import Image
-
-from qoemon.pictures.files import sampled_frames
+from benchmarks.meter import cost, cpu_seconds, released
+from benchmarks.rows import Row
+from qoemon.pictures.decoder import Decoder
+from qoemon.pictures.depacketise import depacketise
 from qoemon.pictures.model import PictureModel
-from qoemon.pictures.patches import to_video
-from qoemon.pictures.stills import as_frame
-from qoemon.runtime import open_model
-from qoemon.training.picture.evaluate import SHIPPED, evaluate, results_table
-from qoemon.training.picture.rated import read_rated
+from tests.picture.processes import decoders
+from tests.picture.samples import pebbles
+from tests.picture.senders import START, Packet, frames_of, send
+from tests.support.daemon import QOEMON, running, wait_for
 
-DATA = Path(__file__).parents[2] / "shared" / "data"
-
-
-def main() -> None:
-    print_speed()
-    if not DATA.is_dir():
-        print(f"\nAccuracy is left out: it needs {DATA}")
-        return
-    for name, side in (("live-wild", None), ("avt-h265", 896)):
-        print(f"\n{name}\n{results_table(evaluate(read_rated(DATA / name), SHIPPED, side))}")
-    print("\nINRS clips, mean of one frame a second")
-    model = PictureModel()
-    for clip in sorted((DATA / "inrs" / "clips").iterdir()):
-        scores = [model.score(frame) for _, frame in sampled_frames(clip, 1)]
-        print(f"{clip.stem}  {statistics.mean(filter(None, scores)):.2f}")
+FRAME_RATE = 30
+KEYFRAME_SECONDS = 1
+BITS_PER_PIXEL = 0.055  # 1.5 Mbit/s at 720p, and 14 at 2160p.
+STREAMS = 20
 
 
-def print_speed() -> None:
-    # Detail everywhere, so that no patch is skipped as flat.
-    noise = np.random.default_rng(0).integers(256, size=(540, 960, 3), dtype=np.uint8)
-    frame = to_video(as_frame(Image.fromarray(noise)), 3840, 2160)
-    model = PictureModel()
-    paper = whole_frame_scorer(frame)
-    # The best of alternating runs: a busy host slows either, and the paper's first run also pays
-    # for 4 GB of fresh memory.
-    ours = theirs = math.inf
-    for _ in range(3):
-        ours = min(ours, *(cpu_seconds(lambda: model.score(frame)) for _ in range(20)))
-        theirs = min(theirs, cpu_seconds(paper))
-    print("One decoded 3840×2160 frame, CPU time on one thread")
-    print(f"shipped model, 8 patches        {ours * 1000:8.1f} ms")
-    print(f"paper's network, whole frame    {theirs * 1000:8.1f} ms")
-    print(f"ratio                           {theirs / ours:8.0f}")
+def rows(scale: float) -> Iterator[Row]:
+    yield _beside_decoding(scale)
+    with tempfile.TemporaryDirectory() as folder:
+        pebbles().save(photo := Path(folder) / "photo.jpg")
+        command = [*QOEMON, "picture", *[photo] * round(1 + 19 * scale)]
+        ours, theirs = cost(*command), cost(*released(), *command)
+    yield Row("`qoemon picture` on 20 photos of 720p", str(ours), f"0.1.0: {theirs}")
+    yield _over_budget(max(10 * scale, 2))
 
 
-def whole_frame_scorer(frame: av.VideoFrame) -> Callable[[], object]:
-    session, _ = open_model(SHIPPED["paper"], "picture")
-    pixels = frame.to_ndarray(format="yuv444p")[None]
-    return lambda: session.run(["mos"], {"patches": pixels})
+def _clip(size: tuple[int, int], seconds: float) -> tuple[Packet, ...]:
+    return send("h264", seconds, size, FRAME_RATE, KEYFRAME_SECONDS * FRAME_RATE, BITS_PER_PIXEL)
 
 
-def cpu_seconds(work: Callable[[], object]) -> float:
-    start = time.process_time()
-    work()
-    return time.process_time() - start
+def _beside_decoding(scale: float) -> Row:
+    frames = frames_of(_clip((3840, 2160), max(scale, 0.1) * KEYFRAME_SECONDS))
+    decoder, model = Decoder("h264"), PictureModel()
+    decoding = scoring = 0.0
+    for sample, frame in enumerate(frames):
+        chunks = depacketise("h264", [packet.payload for packet in frame]).chunks
+        began = time.process_time()
+        picture = decoder.decode(chunks)
+        between = time.process_time()
+        assert model.judge(picture, sample)
+        decoding += (between - began) / len(frames)
+        scoring += (time.process_time() - between) / len(frames)
+    return Row(
+        "Scoring a 3840×2160 frame",
+        f"{scoring * 1000:.1f} ms",
+        f"decoding it, H.264 at 14 Mbit/s: {decoding * 1000:.1f} ms",
+        "no more",
+        scoring <= decoding,
+    )
+
+
+def _over_budget(seconds: float) -> Row:
+    clip, warm_up_seconds = _clip((1280, 720), KEYFRAME_SECONDS), 4
+    with redirect_stdout(None), running() as daemon, ThreadPoolExecutor(1) as pool:
+        sending = pool.submit(transmit, clip, STREAMS, warm_up_seconds + seconds, daemon.rtp)
+        time.sleep(warm_up_seconds)
+        (decoder,) = wait_for(lambda: decoders(daemon.process.pid))
+        began, before = time.monotonic(), cpu_seconds(decoder)
+        sending.result()
+        cores = (cpu_seconds(decoder) - before) / (time.monotonic() - began)
+        scored = sum(row["frame_mos"] is not None for row in daemon.api()["streams"])
+    return Row(
+        f"Pictures of {STREAMS} live 720p streams",
+        f"{cores:.2f} cores, {scored} scored",
+        "the budget: 0.5 cores",
+        "all, within it",
+        scored == STREAMS and cores <= 0.55,  # Saved credit adds a little to so short a run.
+    )
+
+
+def transmit(
+    clip: tuple[Packet, ...], streams: int, seconds: float, address: tuple[str, int]
+) -> None:
+    senders = [looped(clip, 1 + n, KEYFRAME_SECONDS * n / streams) for n in range(streams)]
+    began = time.monotonic()
+    with socket.socket(type=socket.SOCK_DGRAM) as sock:
+        for due, datagram in takewhile(lambda sent: sent[0] < seconds, heapq.merge(*senders)):
+            if (early := began + due - time.monotonic()) > 0:
+                time.sleep(early)
+            sock.sendto(datagram, address)
+
+
+def looped(clip: tuple[Packet, ...], ssrc: int, delay: float) -> Iterator[tuple[float, bytes]]:
+    for number in count():
+        loop, index = divmod(number, len(clip))
+        packet = clip[index]
+        seconds = packet.time - START + loop * KEYFRAME_SECONDS
+        fields = (packet.marker << 7 | 96, number & 0xFFFF, round(seconds * 90_000), ssrc)
+        yield delay + seconds, struct.pack("!BBHII", 0x80, *fields) + packet.payload

@@ -31,13 +31,18 @@ from qoemon.errors import UserError
 @click.option(
     "--steps",
     type=click.IntRange(1),
-    help="Training steps. By default about 3 a photo, or 2000 for the paper's network.",
+    help="Training steps. By default about 2 a photo, or 2000 for the paper's network.",
 )
 @click.option(
     "--scenes",
     type=click.IntRange(1, 100_000),
-    default=2000,
-    help="Clips to make from --clean. Each takes 2.4 MB of the cache.",
+    default=1000,
+    help="Clips to make from --clean. Each takes a second to prepare.",
+)
+@click.option(
+    "--folds",
+    type=click.IntRange(2, 20),
+    help="Report SRCC cross-validated in this many folds, then train on every picture.",
 )
 @click.option(
     "--cache",
@@ -53,13 +58,15 @@ def command(
     anchor: Path | None,
     steps: int | None,
     scenes: int,
+    folds: int | None,
     cache: Path | None,
     seed: int,
 ) -> None:
     """Train the picture model.
 
     DATA is KonIQ-10k's folder, or any folder of images with a CSV that has the columns image and
-    mos (1 to 5, or 0 to 100). The test split is left for `qoemon evaluate picture`.
+    mos (1 to 5, or 0 to 100). Without --folds, the test split is left for
+    `qoemon evaluate picture`.
     """
     from qoemon.training.picture.rated import read_rated
 
@@ -68,7 +75,7 @@ def command(
 
     if not clean:
         click.echo("Without --clean the model learns nothing of video coding or loss.", err=True)
-    recipe = Recipe(network, scenes, steps, seed, anchor)
+    recipe = Recipe(network, scenes, steps, seed, anchor, folds)
     try:
         with tempfile.TemporaryDirectory() as scratch:
             cache = cache or Path(scratch)

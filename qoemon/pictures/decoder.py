@@ -1,6 +1,8 @@
 """FFmpeg's decoders, on one thread and with a limit on the size of a picture."""
 
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any, cast
 
 import av
@@ -23,7 +25,7 @@ class Decoder:
 
     def decode(self, chunks: list[bytes], flush: bool = False) -> av.VideoFrame | None:
         """The last picture to come out. `flush` ends the stream, to get one that is held back."""
-        packets = [*map(_padded, chunks), *([None] if flush else [])]
+        packets = [*map(padded, chunks), *([None] if flush else [])]
         picture, self.failed = None, False
         for packet in packets:
             try:
@@ -36,19 +38,25 @@ class Decoder:
 
     def decode_keyframe(self, chunks: list[bytes], flush: bool) -> av.VideoFrame | None:
         """As `decode`, but tells a refused size from other errors, which only FFmpeg's log does."""
-        av.logging.set_level(av.logging.ERROR)
-        av.logging.set_skip_repeated(False)
-        try:
-            with av.logging.Capture() as log:
-                picture = self.decode(chunks, flush)
-        finally:
-            av.logging.set_level(None)
+        with logged(av.logging.ERROR) as log:
+            picture = self.decode(chunks, flush)
         if picture is None and any(_REFUSAL.search(message) for _, _, message in log):
             raise TooLargeError
         return picture
 
 
-def _padded(chunk: bytes) -> "av.Packet[Any]":
+@contextmanager
+def logged(level: int) -> Iterator[list[tuple[int, str, str]]]:
+    av.logging.set_level(level)
+    av.logging.set_skip_repeated(False)
+    try:
+        with av.logging.Capture() as log:
+            yield log
+    finally:
+        av.logging.set_level(None)
+
+
+def padded(chunk: bytes) -> "av.Packet[Any]":
     """A copy in FFmpeg's own memory, which ends in the zeros that its decoders read ahead into."""
     packet = av.Packet(len(chunk))
     packet.update(chunk)

@@ -50,6 +50,15 @@ def depacketise(codec: str, payloads: Sequence[bytes | None]) -> Coded:
     return Coded(frames, bool(frames))
 
 
+def essentials(codec: str, chunks: list[bytes]) -> list[bytes]:
+    """Without SEI, filler and the like, which change no picture."""
+    if (nal := NAL_FORMATS.get(codec)) is None:
+        return chunks
+    units = filter(None, b"".join(chunks).split(annex_b([b""])))
+    wanted = nal.slices | nal.parameter_sets
+    return [annex_b(unit for unit in units if wanted >> nal.kind(unit) & 1)]
+
+
 def _join(split: Callable[[bytes], _Pieces], payloads: Iterable[bytes | None]) -> list[bytes]:
     units: list[list[bytes]] = []
     unbroken = False

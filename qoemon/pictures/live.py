@@ -2,7 +2,6 @@
 
 import math
 import threading
-import time
 from collections import deque
 from pathlib import Path
 from queue import Empty, SimpleQueue
@@ -20,7 +19,6 @@ IDLE_SECONDS = 60.0
 _CORES_PER_PROCESS = 0.8  # A process has one thread, and needs slack to catch up after a burst.
 _GATHER_SECONDS = 0.1
 _STEP_SECONDS = 0.5  # Of packet time in one call, so that a backlog is answered bit by bit.
-_RECENT_SECONDS = 10.0
 
 
 class _Lane:
@@ -89,10 +87,8 @@ class _Lane:
 class LivePictures:
     def __init__(self, budget_cores: float, model: Path | None, counters: Counters) -> None:
         check_model(model)
-        self._budget_cores = budget_cores
         count = max(math.ceil(budget_cores / _CORES_PER_PROCESS), 1)
         self._lanes = [_Lane(budget_cores / count, model, counters) for _ in range(count)]
-        self._cpu_history = deque([(time.monotonic(), 0.0)])
 
     def watch(self, track: int, codec: str, fmtp: str) -> None:
         self._lane_of(track).sampler.watch(track, codec, fmtp)
@@ -102,7 +98,6 @@ class LivePictures:
             lane.collect()
             lane.sampler.feed(packets, tracks, lane.congested)
             lane.dispatch()
-        self._note_cpu()
 
     def reading(self, track: int, window_end: float) -> PictureReading:
         lane = self._lane_of(track)
@@ -127,18 +122,8 @@ class LivePictures:
 
     @property
     def spare_cores(self) -> float:
-        """The budget, less the use over the last 10 s."""
-        self._note_cpu()
-        since, before = self._cpu_history[0]
-        used = (self.cpu_seconds - before) / max(time.monotonic() - since, _RECENT_SECONDS)
-        return max(self._budget_cores - used, 0.0)
-
-    def _note_cpu(self) -> None:
-        now, history = time.monotonic(), self._cpu_history
-        if now > history[-1][0] + 1:
-            history.append((now, self.cpu_seconds))
-            while history[0][0] < now - _RECENT_SECONDS:
-                history.popleft()
+        """What more tracks could take, and be followed."""
+        return sum(lane.sampler.spare_cores for lane in self._lanes)
 
     def _lane_of(self, track: int) -> _Lane:
         """The lane that watches the track, or else the one with fewest tracks."""

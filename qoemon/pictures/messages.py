@@ -23,6 +23,7 @@ class Status(StrEnum):
     NO_FRAMES = "no recent frames"
     NO_PARAMETER_SETS = "no parameter sets"
     UNDECODABLE = "cannot be decoded"
+    ENCRYPTED = "end-to-end encrypted"
     FEATURELESS = "too small or blank to judge"
     TOO_LARGE = "frames too large"
     DECODER_FAILED = "decoder failed"
@@ -48,6 +49,8 @@ class Start(NamedTuple):
     keyframe_only: bool
     whole_only: bool
     """Whether to give up on a keyframe that lost a packet."""
+    encrypted: bool
+    """Whether it was so when last decoded. Only a whole keyframe can show otherwise."""
 
 
 @dataclass(slots=True)
@@ -71,6 +74,7 @@ class Sample(NamedTuple):
     frame_mos: float | None = None
     width: int | None = None
     height: int | None = None
+    picture_loss: float | None = None
 
 
 @dataclass(slots=True)
@@ -80,10 +84,14 @@ class Report:
     samples: list[Sample] = field(default_factory=list)
     frozen_seconds: dict[int, float] = field(default_factory=dict)
     """By window, for each that was decoded from its start to its end."""
+    quantisers: dict[int, float] = field(default_factory=dict)
+    """By window: the mean so far, as a share of the codec's range."""
     opening_seconds: float | None = None
     """The cost up to the first score, given once."""
     running_seconds: float = 0.0
     """The cost of all that came after the first score."""
+    least_cores: float = 0.0
+    """What the turn counts for however few frames come, since its decoder holds memory."""
     finished: bool = False
 
 

@@ -1,4 +1,4 @@
-"""Cuts from a frame the few patches that the picture model looks at."""
+"""Cuts from a frame the patches that a model in the file format of 0.1.0 was trained on."""
 
 import re
 from itertools import pairwise
@@ -6,11 +6,9 @@ from typing import Any
 
 import av
 import numpy as np
-from av.video.reformatter import ColorRange
 from numpy.typing import NDArray
 
-Pixels = NDArray[np.uint8]
-Plane = NDArray[np.unsignedinteger[Any]]
+from qoemon.pictures.frames import MIN_SIDE, Pixels, Plane, is_full_range, planes, to_video
 
 PATCH = 128
 GRID = 4
@@ -18,7 +16,6 @@ GRID = 4
 _PATCH_AT_4K = 96
 # A smaller frame is enlarged to fill this window, as a viewer's screen enlarges it.
 WINDOW = (1280, 720)
-MIN_SIDE = 32
 # Patches start on a macroblock's corner, so block edges always fall in the same places.
 _MACROBLOCK = 16
 # Luma levels between neighbouring 8×8 blocks. Sensor noise and gradients stay under it.
@@ -57,30 +54,6 @@ def as_watched(frame: av.VideoFrame) -> av.VideoFrame:
     return to_video(frame, width, height)
 
 
-def to_video(frame: av.VideoFrame, width: int, height: int) -> av.VideoFrame:
-    """The frame at this size, as 8-bit 4:2:0 in video range."""
-    return frame.reformat(
-        width,
-        height,
-        "yuv420p",
-        src_colorspace="ITU601",
-        dst_colorspace="ITU601",
-        interpolation="BICUBIC",
-        src_color_range=ColorRange.JPEG if _is_full_range(frame) else ColorRange.MPEG,
-        dst_color_range=ColorRange.MPEG,
-        threads=1,
-    )
-
-
-def planes(frame: av.VideoFrame) -> list[Plane]:
-    """Y, Cb and Cr of a planar frame, without a copy."""
-    sample = "u1" if frame.format.components[0].bits == 8 else "<u2"
-    return [
-        np.frombuffer(memoryview(plane), sample).reshape(plane.height, -1)[:, : plane.width]
-        for plane in frame.planes[:3]
-    ]
-
-
 def patches_at(
     frame: av.VideoFrame, corners: list[tuple[int, int]], shrink: int = 1, size: int = PATCH
 ) -> Pixels:
@@ -100,16 +73,10 @@ def patches_at(
             ]
         )
         cuts = _shrunk(cuts >> extra_bits, shrink)
-        if _is_full_range(frame):
+        if is_full_range(frame):
             cuts = np.rint(16 + cuts * ((224 if channel else 219) / 255))
         patches[:, channel] = cuts.repeat(across, 2).repeat(down, 1)
     return patches
-
-
-def _is_full_range(frame: av.VideoFrame) -> bool:
-    if frame.format.name.startswith(("yuvj", "gray")):
-        return True
-    return frame.color_range == ColorRange.JPEG
 
 
 def _shrunk(squares: NDArray[np.integer[Any]], factor: int) -> Plane:

@@ -1,4 +1,4 @@
-"""Chooses the packets that one decoder process gets, and keeps what it reports. No I/O."""
+"""Turns the budget's choices into work for one decoder process, and keeps its reports. No I/O."""
 
 import math
 from collections import deque
@@ -10,26 +10,14 @@ import numpy as np
 from qoemon.counters import Counters
 from qoemon.pictures.budget import Budget, Grant
 from qoemon.pictures.interface import PictureReading
-from qoemon.pictures.messages import (
-    Failure,
-    Packet,
-    Reply,
-    Report,
-    Sample,
-    Start,
-    Status,
-    Work,
-    window_of,
-)
+from qoemon.pictures.messages import Failure, Packet, Reply, Report, Start, Status, Work
 from qoemon.pictures.parameter_sets import ParameterSets
+from qoemon.pictures.results import Results
 from qoemon.pictures.roster import Roster
-from qoemon.windows import WINDOW_SECONDS
 from qoemon.wire.columns import Flags, Ints
 from qoemon.wire.rtp import RtpPackets
 from qoemon.wire.video_payload import NAL_FORMATS
 
-EXPIRY_SECONDS = 15.0
-_WINDOWS_KEPT = 8  # A reading may be asked 15 s late, and look 15 s further back.
 _LAG_SECONDS = 3.0
 _BARRED_SECONDS = 300.0
 _LONGEST_PAUSE_SECONDS = 60.0
@@ -41,12 +29,10 @@ class _Track:
     parameter_sets: ParameterSets | None
     turn: int = 0
     """The turn in progress, or 0."""
-    keyframe_timestamp: int = -1
+    keyframe_timestamp: int | None = None
     opened: bool = False
     """Whether its latest turn came to a picture."""
-    samples: dict[int, Sample] = field(default_factory=dict)
-    """The last of each window."""
-    frozen_seconds: dict[int, float] = field(default_factory=dict)
+    results: Results = field(default_factory=Results)
     crashes: int = 0
     barred_until: float = -math.inf
 
@@ -88,7 +74,7 @@ class Sampler:
 
     def advance(self, now: float) -> None:
         self._now = max(self._now, now)
-        for track in self._budget.advance(self._now):
+        for track in self._budget.advance(self._now, self._is_behind()):
             self._end_turn(track)
 
     def feed(self, packets: RtpPackets, tracks: Ints, congested: bool = False) -> None:
@@ -126,8 +112,6 @@ class Sampler:
         work, self._work = self._work, Work()
         work.now = self._sent_now = self._now
         self._unanswered.append(work.now)
-        if self._unanswered[0] < work.now - _LAG_SECONDS:
-            self._budget.fell_behind()
         return work
 
     def take_outcome(self, outcome: Reply | Failure) -> None:
@@ -142,27 +126,23 @@ class Sampler:
                 self._record(self._turns[turn], report, outcome.now)
 
     def reading(self, track: int, window_end: float) -> PictureReading:
-        state = self._tracks.get(track)
-        if state is None:
+        if track not in self._tracks:
             return PictureReading(Status.NO_KEYFRAME.value)
-        window = window_of(window_end - WINDOW_SECONDS / 2)
-        frozen_seconds = state.frozen_seconds.get(window)
-        for earlier in range(window, window - round(EXPIRY_SECONDS / WINDOW_SECONDS), -1):
-            if sample := state.samples.get(earlier):
-                return PictureReading(
-                    sample.status.value,
-                    sample.frame_mos,
-                    sample.width,
-                    sample.height,
-                    frozen_seconds,
-                )
-        return PictureReading(self._why_unscored(track).value, frozen_seconds=frozen_seconds)
+        return self._tracks[track].results.reading(window_end, self._why_unscored(track))
+
+    @property
+    def spare_cores(self) -> float:
+        return max(self._budget.spare_cores, 0.0)
+
+    def _is_behind(self) -> bool:
+        sent = self._unanswered
+        return bool(sent) and sent[0] < sent[-1] - _LAG_SECONDS
 
     def _why_unscored(self, track: int) -> Status:
         state = self._tracks[track]
         if self._now < max(state.barred_until, self._paused_until):
             return Status.DECODER_FAILED
-        if state.turn and state.frozen_seconds:
+        if state.turn and state.results.frozen_seconds:
             return Status.NO_FRAMES
         return Status.NO_TURN if self._budget.is_waiting(track) else Status.NO_KEYFRAME
 
@@ -173,7 +153,10 @@ class Sampler:
         state.keyframe_timestamp = timestamp
         if self._now < max(state.barred_until, self._paused_until):
             return
+        if self._turns and self._is_behind():
+            return
         if grant := self._budget.offer(track):
+            self._stop_decoding(track)
             state.turn = next(self._turn_numbers)
             self._turns[state.turn] = track
             self._roster.set_turn(track, state.turn, timestamp if grant is Grant.KEYFRAME else None)
@@ -185,6 +168,7 @@ class Sampler:
                 self._now,
                 keyframe_only=grant is Grant.KEYFRAME,
                 whole_only=state.opened,
+                encrypted=state.results.encrypted,
             )
             state.opened = False
 
@@ -200,20 +184,13 @@ class Sampler:
 
     def _record(self, track: int, report: Report, now: float) -> None:
         state = self._tracks[track]
-        for sample in report.samples:
-            state.samples[window_of(sample.time)] = sample
-            if sample.width and sample.height:
-                self._budget.sized(track, sample.width * sample.height)
-            elif sample.status is Status.TOO_LARGE:
-                self._counters.rejects["oversize_frame"] += 1
-        state.frozen_seconds |= report.frozen_seconds
-        for by_window in (state.samples, state.frozen_seconds):
-            while len(by_window) > _WINDOWS_KEPT:
-                del by_window[min(by_window)]
+        state.results.add(report)
+        if any(sample.status is Status.TOO_LARGE for sample in report.samples):
+            self._counters.rejects["oversize_frame"] += 1
         if report.opening_seconds is not None:
             state.opened = True
             self._budget.opened(track, report.opening_seconds)
-        self._budget.measured(track, report.running_seconds, now)
+        self._budget.measured(track, report.running_seconds, now, report.least_cores)
         if report.finished:
             self._end_turn(track)
 
@@ -236,10 +213,13 @@ class Sampler:
         self._pause_seconds = min(2 * self._pause_seconds + 2, _LONGEST_PAUSE_SECONDS)
 
     def _end_turn(self, track: int) -> None:
+        self._stop_decoding(track)
+        self._budget.release(track)
+
+    def _stop_decoding(self, track: int) -> None:
         state = self._tracks[track]
         if state.turn:
             self._work.stops.append(state.turn)
             del self._turns[state.turn]
             state.turn = 0
             self._roster.set_turn(track, 0)
-            self._budget.release(track)

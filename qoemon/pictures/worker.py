@@ -35,7 +35,7 @@ def serve(link: socket.socket) -> None:
     send(turn)
     while True:
         work: Work = pickle.load(requests)
-        viewers |= {turn: Viewer(start, model.score, meter) for turn, start in work.starts.items()}
+        viewers |= {turn: Viewer(start, model.judge, meter) for turn, start in work.starts.items()}
         for turn in work.stops:
             viewers.pop(turn, None)
         reply = Reply(work.now)

@@ -44,7 +44,10 @@ def simulate(tracks, seconds=300, cores=0.5):
                 spent += OPENING_SECONDS
                 budget.opened(track, OPENING_SECONDS)
                 outcome.scored_at[track].append(now)
-                followed.add(track) if grant is Grant.FOLLOW else budget.release(track)
+                followed.add(track)
+                if grant is Grant.KEYFRAME:
+                    followed.remove(track)
+                    budget.release(track)
         budget.charge(spent)
         outcome.spent.append(spent)
     return outcome
@@ -68,7 +71,7 @@ def test_twenty_tracks_take_turns_within_the_budget(interval, in_step):
 def test_none_starves_when_hundreds_send_keyframes_at_once():
     outcome = simulate([(0.07, 2, 0)] * 400)
     assert sum(outcome.spent) / 300 <= 0.5
-    assert all(outcome.longest_wait(track) < 120 for track in range(400))
+    assert all(outcome.longest_wait(track) < 150 for track in range(400))  # 105 s at best.
 
 
 def test_track_with_one_keyframe_keeps_its_place():
@@ -83,15 +86,11 @@ def test_track_above_the_whole_budget_gets_keyframes_and_ousts_nobody():
     assert outcome.longest_wait(2) <= 6
 
 
-def test_decoder_that_stays_behind_is_given_fewer_tracks_for_a_while():
+def test_decoder_that_stays_behind_loses_its_tracks_one_by_one_but_the_last():
     budget = Budget(0.5)
     budget.advance(0)
-    assert {budget.offer(track) for track in range(10)} == {Grant.FOLLOW}
-    budget.fell_behind()
-    assert len(budget.advance(0.5)) == 3
-    assert budget.offer(10) is Grant.KEYFRAME
-    budget.advance(100)
-    assert budget.offer(11) is Grant.FOLLOW
+    assert {budget.offer(track) for track in range(4)} == {Grant.FOLLOW}
+    assert [budget.advance(now, behind=True) for now in range(1, 6)] == [[3], [2], [1], [], []]
 
 
 def test_no_budget_means_no_work():

@@ -13,8 +13,8 @@ from PIL import Image, ImageFilter
 
 from qoemon.errors import UserError
 from qoemon.pictures.files import sampled_frames
+from qoemon.pictures.frames import planes, to_video
 from qoemon.pictures.model import PictureModel
-from qoemon.pictures.patches import planes, to_video
 from qoemon.pictures.stills import as_frame
 from qoemon.runtime import SHIPPED_MODELS
 from tests.picture.samples import ffmpeg, pebbles, slide

@@ -3,7 +3,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from qoemon.pictures.patches import PATCH, cut_patches, planes, to_video
+from qoemon.pictures.frames import planes, to_video
+from qoemon.pictures.patches import PATCH, cut_patches
 from qoemon.pictures.stills import as_frame
 from tests.picture.samples import pebbles
 

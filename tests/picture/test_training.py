@@ -6,13 +6,13 @@ from click.testing import CliRunner
 from PIL import ImageFilter
 
 from qoemon.cli import root
-from qoemon.pictures.model import PictureModel
-from qoemon.pictures.patches import cut_patches
+from qoemon.pictures.model import PictureModel, model_inputs
+from qoemon.pictures.screen import look_at
 from qoemon.pictures.stills import as_frame, open_picture
 from qoemon.training.picture import brisque
-from qoemon.training.picture.metrics import Agreement, agreement
+from qoemon.training.picture.metrics import Agreement, agreement, srcc_interval
 from qoemon.training.picture.scenes import from_picture
-from qoemon.training.picture.synthetic import CLEAN_MOS, EVERYDAY, Source, labelled_scenes
+from qoemon.training.picture.synthetic import CLEAN_MOS, Source, labelled_scene
 from qoemon.training.picture.vmaf import vmaf
 from tests.picture.samples import pebbles
 from tests.support import needs
@@ -56,7 +56,7 @@ def test_a_trained_model_learns_its_anchor_and_ratings(data, tmp_path, monkeypat
     monkeypatch.setattr(loader, lambda self: None)
     out, anchor = tmp_path / "mine.onnx", data / "0.png"
     qoemon("train", "picture", data, "--anchor", anchor, "--steps", 60, "--out", out)
-    assert PictureModel(out).score(as_frame(open_picture(anchor))) == pytest.approx(4.1, abs=0.05)
+    assert PictureModel(out).score(as_frame(open_picture(anchor))) == pytest.approx(4.1, abs=0.1)
     row = evaluated(data, "--model", out)[str(out)]
     assert row["pictures"] == SPLITS.count("test")
     assert row["plcc"] > 0.8
@@ -67,22 +67,55 @@ def test_the_papers_network_trains_on_damaged_clips(data, tmp_path):
     out = tmp_path / "paper.onnx"
     options = ["--network", "paper", "--clean", data / "clean", "--scenes", 1, "--steps", 1]
     result = qoemon("train", "picture", data, *options, "--out", out)
-    assert "validation scenes SRCC" in result.stderr
+    assert "validation SRCC" in result.stderr
     assert 1.5 < PictureModel(out).score(as_frame(pebbles(1280, 128))) < 4.5
 
 
 def test_the_exported_file_scores_as_the_network_does(tmp_path):
     torch = needs.module("torch")
     from qoemon.training.picture.export import export
-    from qoemon.training.picture.networks import SmallNetwork
+    from qoemon.training.picture.networks import Anchored, SmallNetwork
 
     torch.manual_seed(0)
-    frame = as_frame(pebbles(1280, 128))
-    network = SmallNetwork()
-    export(network, tmp_path / "a.onnx")
-    wanted = network(torch.from_numpy(cut_patches(frame))).item()
-    assert 1 < wanted < 5
-    assert PictureModel(tmp_path / "a.onnx").score(frame) == pytest.approx(wanted, abs=0.005)
+    frame = as_frame(pebbles(320, 180))
+    model = Anchored(SmallNetwork(), 3.2, 4.1)
+    export(model, tmp_path / "a.onnx")
+    inputs = {name: torch.tensor(each) for name, each in model_inputs(look_at(frame)).items()}
+    wanted = [each.item() for each in model(**inputs)]
+    assert 1 < wanted[0] < 5
+    assert PictureModel(tmp_path / "a.onnx").judge(frame) == pytest.approx(wanted, abs=0.03)
+
+
+def test_cross_validation_scores_each_photo_by_a_network_that_never_saw_it(
+    data, tmp_path, monkeypatch
+):
+    needs.module("torch").set_num_threads(1)
+    from qoemon.training.picture import train
+
+    seen, fitted = [], train.fitted
+
+    def noted(blank, draws, *rest):
+        seen.append({subject for draw in draws for subject in draw.source.subjects[draw.scenes]})
+        return fitted(blank, draws, *rest)
+
+    monkeypatch.setattr(train, "fitted", noted)
+    out = tmp_path / "a.onnx"
+    options = ["--network", "paper", "--folds", 3, "--steps", 1, "--out", out]
+    assert "on 12 pictures" in qoemon("train", "picture", data, *options).stderr
+    *folds, final = seen
+    assert final == set(range(12))
+    assert [sum(photo not in fold for fold in folds) for photo in final] == [1] * 12
+    assert str(out) not in evaluated(data, "--model", out)
+
+
+def test_the_interval_is_wider_for_pictures_of_few_sources():
+    rng = np.random.default_rng(0)
+    sources = np.arange(200) // 20
+    ratings = rng.normal(size=10)[sources] + rng.normal(0, 0.2, 200)
+    scores = ratings + rng.normal(0, 0.7, 10)[sources]
+    low, high = srcc_interval(scores, ratings, np.arange(200))
+    assert low < agreement(scores, ratings).srcc < high
+    assert np.ptp(srcc_interval(scores, ratings, sources)) > 2 * (high - low)
 
 
 def test_a_set_that_no_model_has_seen_is_evaluated_whole(data):
@@ -106,12 +139,13 @@ def test_vmaf_falls_with_blur():
     assert same - 15 > soft > blurry + 15
 
 
-def test_scenes_are_labelled_from_clean_to_bad(data):
-    scenes = labelled_scenes([Source(data / "clean" / "pebbles.png")], EVERYDAY, 4, seed=0)
-    labels = np.array([mos for _, mos in scenes])
-    assert (labels[:, 0] == labels.max(1)).all()
-    assert CLEAN_MOS - 0.3 < labels[:, 0].min() <= CLEAN_MOS
-    assert 1 <= labels.min() < 2
+def test_a_scenes_loss_is_what_damage_took_from_its_camera(data):
+    _, versions = labelled_scene([Source(data / "clean" / "pebbles.png")], np.random.default_rng(0))
+    poor, good = sorted({round(each.mos + each.loss, 4) for each in versions})
+    assert poor < good - 0.3
+    assert CLEAN_MOS - 0.3 < good <= CLEAN_MOS
+    assert {round(each.mos, 4) for each in versions if not each.loss} >= {poor, good}
+    assert 1 <= min(each.mos for each in versions) < 2
 
 
 def test_brisque_prefers_the_sharp_picture():

@@ -26,6 +26,10 @@ def error(frame):
     return min(np.abs(np.roll(source, pan, 1) - strip).mean() for pan in range(frame.width))
 
 
+def judge(frame, sample):
+    return error(frame), 0
+
+
 def watch(codec, packets, seconds=10, fmtp="", cores=0.5, counters=None, step=0.25):
     """The reading of each window."""
     sampler, viewers = Sampler(cores, counters or Counters()), {}
@@ -35,7 +39,7 @@ def watch(codec, packets, seconds=10, fmtp="", cores=0.5, counters=None, step=0.
         feed(sampler, {1: packets}, time, time + step)
         sampler.advance(START + time + step)
         if work := sampler.take_work():
-            viewers |= {turn: Viewer(start, error, meter) for turn, start in work.starts.items()}
+            viewers |= {turn: Viewer(start, judge, meter) for turn, start in work.starts.items()}
             viewers = {turn: viewer for turn, viewer in viewers.items() if turn not in work.stops}
             reports = {t: v.play(work.packets.get(t, ()), work.now) for t, v in viewers.items()}
             sampler.take_outcome(Reply(work.now, reports))
@@ -84,7 +88,7 @@ def test_lost_frames_are_frozen_seconds(part):
 
 def test_window_in_which_nothing_can_be_shown_has_no_score():
     packets = list(send("vp9", seconds=15, keyframe_every=200))
-    packets[100:] = [packet._replace(payload=b"\x0c" + bytes(99)) for packet in packets[100:]]
+    packets[99:] = [packet._replace(payload=b"\x4c" + bytes(99)) for packet in packets[100:]]
     reading = watch("vp9", packets, 15)[2]
     assert (reading.status, reading.frame_mos) == ("cannot be decoded", None)
     assert reading.frozen_seconds == pytest.approx(5, abs=0.2)
@@ -196,3 +200,22 @@ def test_vp8_header_that_claims_16k_is_refused_without_the_memory():
 def test_every_decoder_refuses_frames_past_the_limit(codec, monkeypatch):
     monkeypatch.setattr("qoemon.pictures.decoder.MAX_PIXELS", 300 * 180)
     assert {reading.status for reading in watch(codec, send(codec))} == {"frames too large"}
+
+
+@pytest.mark.parametrize(
+    ("codec", "options", "wanted"),
+    [
+        ("h264", {"qmin": "38", "qmax": "38"}, 38 / 51),
+        ("h265", {"x265-params": "log-level=none:pools=none:repeat-headers=1:qp=30"}, 30 / 51),
+        ("vp8", {"qmin": "63", "qmax": "63"}, 1),
+        ("vp9", {"qmin": "32", "qmax": "32"}, 128 / 255),
+        ("av1", {"svtav1-params": "pred-struct=1:lp=1:rc=2:min-qp=48:max-qp=49"}, 192 / 255),
+    ],
+)
+def test_the_quantiser_is_that_of_the_encoder(codec, options, wanted):
+    (reading,) = watch(codec, send(codec, 5, options=tuple(options.items())), 5)
+    assert reading.quantiser == pytest.approx(wanted, abs=0.02)
+
+
+def test_keyframes_alone_give_no_quantiser():
+    assert watch("vp8", send("vp8"), cores=KEYFRAMES_ONLY)[1].quantiser is None

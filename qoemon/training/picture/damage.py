@@ -12,7 +12,7 @@ import av
 import numpy as np
 from PIL import Image, ImageFilter
 
-from qoemon.training.picture.scenes import SIDE, from_picture
+from qoemon.training.picture.scenes import from_picture
 
 Frames = list[av.VideoFrame]
 Damage = Callable[[Frames, np.random.Generator], av.VideoFrame]
@@ -24,77 +24,83 @@ _DECODERS = {
     "libvpx-vp9": "vp9",
     "libsvtav1": "libdav1d",
 }
-_ENCODER_SHARES = (0.56, 0.16, 0.14, 0.1, 0.04)
-_AV1_MIN_SIDE = 64
+_ENCODER_SHARES = (0.42, 0.24, 0.2, 0.1, 0.04)
 
 
 def untouched(frames: Frames, rng: np.random.Generator) -> av.VideoFrame:
     return frames[-1]
 
 
+def well_coded(frames: Frames, rng: np.random.Generator) -> av.VideoFrame:
+    return _through_codec(frames, rng.uniform(0, 0.25), rng)
+
+
 def compressed(frames: Frames, rng: np.random.Generator) -> av.VideoFrame:
-    return _through_codec(frames, rng.beta(1.3, 1.8), rng)
+    if rng.random() < 0.15:  # From 1080 lines, whose artefacts are finer.
+        return _through_codec([_resize(frames[-1], 1.5, "LANCZOS")], rng.uniform(0.2, 1), rng)
+    return _through_codec(frames, rng.beta(1.5, 1.5), rng)
 
 
 def rescaled(frames: Frames, rng: np.random.Generator) -> av.VideoFrame:
-    """Sent small, and enlarged for viewing or by a mixer that encodes it again."""
-    side = 2 * round(SIDE / 2 / np.exp(rng.uniform(np.log(1.4), np.log(8))))
-    small = [_resize(frame, side, "BICUBIC") for frame in frames]
+    """Sent small, and sometimes enlarged by a mixer that encodes it again."""
+    scale = 1 / (1.15 * 5.5 ** rng.random())
+    small = [_resize(frame, scale, "BICUBIC") for frame in frames]
     frame = small[-1]
-    if rng.random() < 0.8:
-        frame = _through_codec(small, rng.uniform(-0.4, 0.85), rng)
-    method = rng.choice(["BICUBIC", "LANCZOS", "BILINEAR", "POINT"], p=[0.7, 0.13, 0.12, 0.05])
-    frame = _resize(frame, SIDE, method)
-    return _through_codec([frame], rng.uniform(0, 0.4), rng) if rng.random() < 0.15 else frame
+    if rng.random() < 0.85:
+        frame = _through_codec(small, rng.uniform(-0.4, 0.95), rng)
+    if rng.random() < 0.7:
+        return frame
+    method = rng.choice(["BICUBIC", "LANCZOS", "BILINEAR", "POINT"], p=[0.6, 0.15, 0.15, 0.1])
+    frame = frame.reformat(frames[0].width, frames[0].height, interpolation=str(method), threads=1)
+    return _through_codec([frame], rng.uniform(0, 0.3), rng) if rng.random() < 0.2 else frame
 
 
 def lossy(frames: Frames, rng: np.random.Generator) -> av.VideoFrame:
     """Frames, slices or the ends of frames go missing, and the decoder makes do."""
-    encoder = rng.choice(list(_DECODERS)[:4], p=[0.76, 0.06, 0.12, 0.06])
+    encoder = rng.choice(list(_DECODERS)[:4], p=[0.7, 0.03, 0.22, 0.05])
     sliced = encoder == "libx264" and rng.random() < 0.3
+    if rng.random() < 0.4:
+        frames = [_resize(frame, 0.5, "BICUBIC") for frame in frames]
     packets = _encode(frames, encoder, rng.uniform(0.05, 0.5), rng, sliced)
-    for index in rng.choice(np.arange(1, len(packets) - 2), rng.integers(1, 4), replace=False):
+    for index in rng.choice(np.arange(1, len(packets) - 1), rng.integers(1, 4), replace=False):
         packets[index] = _lose(packets[index], rng) if sliced or rng.random() < 0.2 else b""
-    if encoder == "libx264" and rng.random() < 0.15:
-        packets[0] = packets[0][: int(len(packets[0]) * rng.uniform(0.3, 0.95))]
+    if encoder == "libx264" and rng.random() < 0.3:
+        packets[0] = packets[0][: int(len(packets[0]) * rng.uniform(0.1, 0.95))]
     return _decode(packets, encoder, conceal=rng.random() < 0.8) or frames[-1]
 
 
-def filtered(frames: Frames, rng: np.random.Generator) -> av.VideoFrame:
-    """Blur, noise or JPEG, as from a poor camera."""
-    pixels = frames[-1].to_ndarray(format="rgb24")
-    picture, kind = Image.fromarray(pixels), rng.random()
-    if kind < 0.35:
-        return from_picture(picture.filter(ImageFilter.GaussianBlur(0.6 * 12 ** rng.random())))
-    if kind < 0.6:
-        noise = rng.normal(0, rng.uniform(8, 70), (SIDE, SIDE, rng.choice([1, 3])))
-        return from_picture(Image.fromarray(np.clip(pixels + noise, 0, 255).astype(np.uint8)))
-    file = io.BytesIO()
-    picture.save(file, "JPEG", quality=int(3 * 30 ** rng.random()))
-    return from_picture(Image.open(file))
-
-
 def ruined(frames: Frames, rng: np.random.Generator) -> av.VideoFrame:
-    """Nothing is left but soft shapes or big blocks."""
-    picture = Image.fromarray(frames[-1].to_ndarray(format="rgb24"))
-    size = 6 * 6 ** rng.random()
-    if rng.random() < 0.75:
-        picture = picture.filter(ImageFilter.GaussianBlur(size))
-    else:
-        picture = picture.reduce(round(size)).resize(picture.size, Image.Resampling.NEAREST)
-    frame = from_picture(picture)
-    return _through_codec([frame], rng.uniform(0, 0.4), rng) if rng.random() < 0.4 else frame
+    """Soft shapes, streaks, big blocks, a harsh JPEG, or the green of zeroed memory.
+
+    A model that has not seen a ruined picture takes it for a clean one with a blurred backdrop.
+    """
+    picture, size = Image.fromarray(frames[-1].to_ndarray(format="rgb24")), 16 ** rng.random()
+    match rng.choice(
+        ["smear", "streaks", "blocks", "jpeg", "green"], p=[0.4, 0.1, 0.15, 0.3, 0.05]
+    ):
+        case "smear":
+            picture = picture.filter(ImageFilter.GaussianBlur(6 * size))
+        case "streaks":
+            picture = picture.reduce((1, round(30 * size))).resize(picture.size)
+        case "blocks":
+            picture = picture.reduce(round(4 * size)).resize(picture.size, Image.Resampling.NEAREST)
+        case "jpeg":
+            file, shrink = io.BytesIO(), int(rng.integers(1, 3))
+            picture.reduce(shrink).save(file, "JPEG", quality=int(3 * size))
+            picture = Image.open(file)
+        case _:
+            picture = Image.new("RGB", picture.size, (0, 135, 0))
+    return from_picture(picture)
 
 
-def _resize(frame: av.VideoFrame, side: int, method: str) -> av.VideoFrame:
-    return frame.reformat(side, side, interpolation=str(method), threads=1)
+def _resize(frame: av.VideoFrame, scale: float, method: str) -> av.VideoFrame:
+    width, height = (2 * round(side * scale / 2) for side in (frame.width, frame.height))
+    return frame.reformat(width, height, interpolation=method, threads=1)
 
 
 def _through_codec(frames: Frames, harshness: float, rng: np.random.Generator) -> av.VideoFrame:
     encoder = rng.choice(list(_DECODERS), p=_ENCODER_SHARES)
-    if encoder == "libsvtav1" and frames[0].width < _AV1_MIN_SIDE:
-        encoder = "libx265"
-    recent = frames[-rng.choice([1, 4, 8]) :]
+    recent = frames[-rng.choice([1, 1, 3, 6]) :]
     # Run as root, SVT-AV1 gives its caller real-time priority, which must end with the thread.
     with ThreadPoolExecutor(1) as thread:
         packets = thread.submit(_encode, recent, encoder, harshness, rng).result()
@@ -109,7 +115,7 @@ def _encode(
     level = str(round(np.clip(4 + 66 * harshness, 1, 63)))
     if encoder == "libx264":
         options = {
-            "preset": rng.choice(["ultrafast", "veryfast", "medium"], p=[0.12, 0.5, 0.38]),
+            "preset": rng.choice(["ultrafast", "veryfast", "medium"], p=[0.15, 0.65, 0.2]),
             "profile": rng.choice(["baseline", "high"], p=[0.65, 0.35]),
             "tune": "zerolatency",
             "qp": str(qp),

@@ -1,122 +1,109 @@
-"""The two kinds of training data, as arrays of patches that are kept on disk between runs."""
+"""The two kinds of training data, described by a network's fixed part and kept between runs."""
 
 import hashlib
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import av
 import click
 import numpy as np
+import torch
 from numpy.typing import NDArray
 from PIL import Image
 
 from qoemon.errors import UserError
-from qoemon.pictures.patches import MIN_SIDE, PATCH, Pixels, as_watched, patches_at
+from qoemon.pictures.model import model_inputs
+from qoemon.pictures.screen import look_at
 from qoemon.pictures.stills import as_frame, open_picture
+from qoemon.training.picture.networks import Network
 from qoemon.training.picture.rated import RatedPicture
-from qoemon.training.picture.splits import TRAINING, VALIDATION, split_of
-from qoemon.training.picture.synthetic import SCENE, Damages, Source, labelled_scenes
+from qoemon.training.picture.synthetic import Example, Source, labelled_scene
 
-_PATCHES_A_PHOTO = 48
-# 3 GB: a set as large as KonIQ-10k gets fewer patches a photo.
-_MOST_PHOTO_PATCHES = 64_000
-# The best rated photos also serve as sources of scenes. There they are seen at their own size and
-# not enlarged, which is worth a little.
-_SOURCE_FROM_MOS = 3.9
-_UNENLARGED_BONUS = 0.3
+_VERSIONS_OF_A_PHOTO = 6
 
 
 @dataclass(frozen=True)
-class PatchSet:
-    name: str
-    patches: NDArray[Any]
-    """[scene, version, patch, ...]: pixels or descriptions. A photo is a scene of one version."""
-    mos: NDArray[np.float32]
-    """[scene, version]"""
+class ExampleSet:
+    """A photo is a scene too. Its versions are mirrored or not, with patches elsewhere."""
+
+    descriptions: NDArray[Any]
+    """[scene, version, ...]"""
+    labels: NDArray[np.float32]
+    """[scene, version, MOS and loss]"""
+    subjects: NDArray[np.int64]
+    """Each scene's place among the rated pictures. Negative, or past their end, for others."""
 
 
-def photo_set(pictures: list[RatedPicture], cache: Path) -> PatchSet:
-    """Patches from random places in each photo, at the size at which the model sees it."""
-    count = int(np.clip(_MOST_PHOTO_PATCHES // len(pictures), 8, _PATCHES_A_PHOTO))
-    record = np.dtype([("patches", "u1", (1, count, 3, PATCH, PATCH)), ("mos", "f4", (1,))])
-    rng = np.random.default_rng(0)
-    records = ((_random_patches(each.path, count, rng), each.mos) for each in pictures)
-    recipe = [(each.fingerprint(), each.mos) for each in pictures]
-    return _cached(cache, "photos", recipe, record, records, len(pictures))
+def describe(network: Network, frame: av.VideoFrame, sample: int = 0) -> NDArray[Any] | None:
+    if (views := look_at(frame, sample)) is None:
+        return None
+    inputs = {name: torch.from_numpy(each) for name, each in model_inputs(views).items()}
+    description = network.describe(**inputs)
+    return (description.half() if description.is_floating_point() else description).numpy()
+
+
+def photo_set(network: Network, rated: list[RatedPicture], cache: Path) -> ExampleSet:
+    def versions(photo: RatedPicture) -> list[Example]:
+        picture = open_picture(photo.path)
+        if look_at(as_frame(picture)) is None:
+            size = f"{picture.width}×{picture.height}"
+            raise UserError(f"{photo.path}: {size} is too small to train on")
+        both = picture, picture.transpose(Image.Transpose.FLIP_LEFT_RIGHT)
+        return [Example(as_frame(each), photo.mos, 0) for each in both] * (
+            _VERSIONS_OF_A_PHOTO // 2
+        )
+
+    recipe = [(each.fingerprint(), each.mos) for each in rated]
+    return _cached(network, cache, "photos", recipe, enumerate(map(versions, rated)), len(rated))
 
 
 def scene_set(
-    sources: list[Source], damages: Damages, count: int, seed: int, cache: Path
-) -> PatchSet:
-    recipe = [(source.path.name, source.path.stat().st_size, source.mos) for source in sources]
-    records = labelled_scenes(sources, damages, count, seed)
-    return _cached(cache, "scenes", (recipe, seed), SCENE, records, count)
-
-
-def described(
-    source: PatchSet, describe: Callable[[Pixels], NDArray[np.float32]], cache: Path
-) -> PatchSet:
-    """The set with each patch replaced by what a fixed network makes of it."""
-    # The first scene's descriptions tell one network from another.
-    first = describe(source.patches[0])
-    record = np.dtype([("patches", "f4", first.shape), ("mos", "f4", source.mos.shape[1:])])
-    records = zip(map(describe, source.patches), source.mos, strict=True)
-    recipe = source.name, hashlib.sha256(first.tobytes()).hexdigest()
-    return _cached(cache, "descriptions", recipe, record, records, len(source.mos))
-
-
-def scene_sources(clean: Path, rated: list[RatedPicture]) -> dict[str, list[Source]]:
-    """The sources for training and for validation. No picture is in both."""
+    network: Network, rated: list[RatedPicture], clean: Path, count: int, cache: Path
+) -> ExampleSet:
+    """Rated photos serve as subjects too, since they show what poor cameras really make."""
     suffixes = Image.registered_extensions()
-    paths = [
-        path
+    flawless = [
+        Source(path)
         for path in sorted(clean.rglob("*"))
         if suffixes.get(path.suffix.lower()) in Image.OPEN and not path.name.startswith(".")
     ]
-    if not paths:
+    if not flawless:
         raise UserError(f"{clean}: no pictures here")
-    sources: dict[str, list[Source]] = {TRAINING: [], VALIDATION: []}
-    for path in paths:
-        sources[VALIDATION if split_of(path.name) == VALIDATION else TRAINING].append(Source(path))
-    for each in rated:
-        if each.split in sources and each.mos >= _SOURCE_FROM_MOS:
-            mos = min(each.mos + _UNENLARGED_BONUS, Source.mos)
-            sources[each.split].append(Source(each.path, mos))
-    return sources
-
-
-def _random_patches(path: Path, count: int, rng: np.random.Generator) -> Pixels:
-    picture = open_picture(path)
-    frame = as_watched(as_frame(picture))
-    if min(picture.size) < MIN_SIDE or min(frame.width, frame.height) < PATCH:
-        raise UserError(f"{path}: {picture.width}×{picture.height} is too small to train on")
-    room = [(frame.height - PATCH) // 2 + 1, (frame.width - PATCH) // 2 + 1]
-    return patches_at(frame, (2 * rng.integers(room, size=(count, 2))).tolist())
+    sources = [Source(each.path, each.mos) for each in rated] + flawless
+    recipe = [(each.path.name, each.path.stat().st_size, each.rating) for each in sources]
+    scenes = (labelled_scene(sources, np.random.default_rng(index)) for index in range(count))
+    return _cached(network, cache, "scenes", recipe, scenes, count)
 
 
 def _cached(
+    network: Network,
     cache: Path,
     name: str,
     recipe: object,
-    record: np.dtype[np.void],
-    records: Iterable[tuple[Any, Any]],
+    scenes: Iterable[tuple[int, list[Example]]],
     count: int,
-) -> PatchSet:
-    """Maps the set from its file, which is first written from `records` if it is not there."""
-    digest = hashlib.sha256(repr((recipe, record, count)).encode()).hexdigest()[:16]
-    path = cache / f"{name}-{digest}.bin"
+) -> ExampleSet:
+    """Maps the set from its file, which is first written from `scenes` if it is not there."""
+    digest = hashlib.sha256(repr((network.name, recipe, count)).encode()).hexdigest()[:16]
+    path = cache / f"{name}-{digest}.npy"
     if not path.exists():
-        partial = path.with_suffix(".partial")
-        with (
-            partial.open("wb") as file,
-            click.progressbar(
-                records, count, f"Preparing {count} {name}", file=sys.stderr
-            ) as progress,
-        ):
-            for values in progress:
-                file.write(np.array(values, record).tobytes())
+        partial, table = path.with_suffix(".partial"), None
+        with click.progressbar(scenes, count, f"Preparing {count} {name}", file=sys.stderr) as bar:
+            for index, (subject, versions) in enumerate(bar):
+                described = np.array(
+                    [describe(network, each.frame, at) for at, each in enumerate(versions)]
+                )
+                if table is None:
+                    record = [
+                        ("descriptions", described.dtype, described.shape),
+                        ("labels", "f4", (len(versions), 2)),
+                        ("subject", "i8"),
+                    ]
+                    table = np.lib.format.open_memmap(partial, "w+", np.dtype(record), (count,))
+                table[index] = described, [each[1:] for each in versions], subject
         partial.rename(path)
-    table = np.memmap(path, record, "r")
-    return PatchSet(path.stem, table["patches"], np.array(table["mos"]))
+    table = np.load(path, "r")
+    return ExampleSet(table["descriptions"], np.array(table["labels"]), np.array(table["subject"]))

@@ -9,33 +9,39 @@ import onnx
 import torch
 from onnx import helper, numpy_helper
 
-from qoemon.pictures.patches import PATCH
+from qoemon.pictures.screen import OVERVIEW, PATCH, PATCHES
 from qoemon.runtime import model_metadata
+from qoemon.training.picture.networks import Anchored
 
 # Small tensors, such as biases, keep their precision: halving them would save nothing.
 _HALVE_FROM = 4096
 
 
-def export(network: torch.nn.Module, path: Path, /, **fields: str) -> None:
-    """`network` takes one frame's patches and gives its MOS; `fields` become metadata."""
+def export(model: Anchored, path: Path, /, **fields: str) -> None:
+    """`fields` become metadata."""
+    inputs = {
+        "overview": torch.zeros(3, OVERVIEW, OVERVIEW, dtype=torch.uint8),
+        "patches": torch.zeros(PATCHES, 3, PATCH, PATCH, dtype=torch.uint8),
+        "lines": torch.ones(1),
+    }
     content = io.BytesIO()
     with warnings.catch_warnings():
         # The tracing exporter is deprecated, but its successor needs one more package.
         warnings.simplefilter("ignore", DeprecationWarning)
         torch.onnx.export(
-            network.eval(),
-            (torch.zeros(2, 3, PATCH, PATCH, dtype=torch.uint8),),
+            model.eval(),
+            tuple(inputs.values()),
             content,  # type: ignore[arg-type]
             dynamo=False,
             opset_version=17,
-            input_names=["patches"],
-            output_names=["mos"],
-            dynamic_axes={"patches": {0: "patch", 2: "row", 3: "column"}},
+            input_names=list(inputs),
+            output_names=list(model.network.outputs),
         )
-    model = onnx.load_from_string(content.getvalue())
-    _halve_weights(model.graph)
-    helper.set_model_props(model, model_metadata("picture", **fields))
-    path.write_bytes(model.SerializeToString())
+    exported = onnx.load_from_string(content.getvalue())
+    _halve_weights(exported.graph)
+    fields |= {"network": model.network.name, "views": "screen"}
+    helper.set_model_props(exported, model_metadata("picture", **fields))
+    path.write_bytes(exported.SerializeToString())
 
 
 def _halve_weights(graph: onnx.GraphProto) -> None:

@@ -1,9 +1,7 @@
 """Trains a network on rated photos and VMAF-labelled scenes together."""
 
-import math
-from collections.abc import Callable, Iterator
+import copy
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 import torch
@@ -12,114 +10,56 @@ from torch import Tensor
 from torch.optim import AdamW
 
 from qoemon.errors import UserError
-from qoemon.pictures.patches import PATCH, Pixels
-from qoemon.training.picture.datasets import PatchSet, described
-from qoemon.training.picture.networks import Network, PaperNetwork, SmallNetwork
+from qoemon.training.picture.datasets import ExampleSet
+from qoemon.training.picture.networks import Network, SmallNetwork
 
-WeightedSets = list[tuple[PatchSet, float]]
-"""The photos come first."""
-
-_REPORT_EVERY_STEPS = 1000
 _PEAK_RATE = 1e-3
-# The small network sees each photo about this often. More, and it learns the photos by heart.
-_SMALL_EPOCHS = 50
-_SMALL_BATCH = 16
-_PAPER_STEPS = 2000
-_PAPER_BATCH = 3
+_VERSIONS_A_STEP = 3
+_SMALL_STEPS_A_PHOTO, _PAPER_STEPS = 2, 2000
 
 
 @dataclass(frozen=True)
 class Draw:
-    """One set's part in each step."""
+    """The scenes of a set that training may see."""
 
-    source: PatchSet
-    weight: float
-    full_batch: int
-    """The scenes that a set of weight 1 gives."""
+    source: ExampleSet
+    scenes: NDArray[np.int64]
 
-    def batch(self, rng: np.random.Generator) -> tuple[Tensor, Tensor]:
-        """Patches as [scene, version, patch, ...], and labels as [scene, version]."""
-        scene_count, version_count, patch_count = self.source.patches.shape[:3]
-        patches, labels = [], []
-        for scene in rng.integers(scene_count, size=math.ceil(self.full_batch * self.weight)):
-            versions = rng.permutation(version_count)[:3]
-            chosen = rng.permutation(patch_count)[:8]
-            patches.append(self.source.patches[scene][versions[:, None], chosen])
-            labels.append(self.source.mos[scene, versions])
-        return torch.from_numpy(np.stack(patches)), torch.from_numpy(np.stack(labels))
+    def batch(self, size: int, rng: np.random.Generator) -> tuple[Tensor, Tensor]:
+        scenes = rng.choice(self.scenes, size)[:, None]
+        versions = rng.random((size, self.source.labels.shape[1])).argsort(1)[:, :_VERSIONS_A_STEP]
+        descriptions, labels = self.source.descriptions, self.source.labels
+        return torch.tensor(descriptions[scenes, versions]), torch.tensor(labels[scenes, versions])
 
 
-def fit_small(
-    network: SmallNetwork,
-    sets: WeightedSets,
-    steps: int | None,
-    rng: np.random.Generator,
-    cache: Path,
-) -> Iterator[str]:
-    """The backbone stays fixed, so each patch goes through it once."""
-
-    def describe(patches: Pixels) -> NDArray[np.float32]:
-        parts = torch.split(torch.tensor(patches).flatten(0, 1), 16)
-        descriptions = torch.cat([network.describe(part) for part in parts])
-        return np.asarray(descriptions).reshape(*patches.shape[:2], -1)
-
-    draws = [Draw(described(each, describe, cache), weight, _SMALL_BATCH) for each, weight in sets]
-    sample = torch.cat([draw.batch(rng)[0].flatten(0, 2) for draw in draws * 30])
-    network.centre.copy_(sample.mean(0))
-    network.spread.copy_(sample.std(0) + 0.01)
-    steps = steps or _SMALL_EPOCHS * len(draws[0].source.mos) // _SMALL_BATCH
-    return _descend(network, lambda same: same, draws, steps, rng, weight_decay=0.3)
-
-
-def fit_paper(
-    network: PaperNetwork, sets: WeightedSets, steps: int | None, rng: np.random.Generator
-) -> Iterator[str]:
-    side = network.training_side
-    # Twice as fast where the CPU has it, and many times slower where it is emulated.
-    bfloat16 = bool(torch.cpu.get_capabilities().get("avx512_bf16"))
-
-    def describe(patches: Tensor) -> Tensor:
-        start = 16 * int(rng.integers((PATCH - side) // 16 + 1))
-        patches = patches[..., start : start + side, start : start + side]
-        # Mirroring is the one change that leaves a picture's quality as it was.
-        patches = patches.flip(-1) if rng.random() < 0.5 else patches
-        with torch.autocast("cpu", enabled=bfloat16):
-            return network.describe(patches).float()
-
-    draws = [Draw(each, weight, _PAPER_BATCH) for each, weight in sets]
-    return _descend(network, describe, draws, steps or _PAPER_STEPS, rng, weight_decay=0.01)
-
-
-def _descend(
-    network: Network,
-    describe: Callable[[Tensor], Tensor],
-    draws: list[Draw],
-    steps: int,
-    rng: np.random.Generator,
-    weight_decay: float,
-) -> Iterator[str]:
-    """Yields a line of progress now and then, with the network ready to be evaluated."""
+def fitted(blank: Network, draws: list[Draw], steps: int | None, seed: int) -> Network:
+    """A trained copy of the network. The photos come first."""
+    torch.manual_seed(seed)
+    network, rng = copy.deepcopy(blank).train(), np.random.default_rng(seed)
+    if isinstance(network, SmallNetwork):
+        network.standardise(torch.cat([draw.batch(500, rng)[0].flatten(0, 1) for draw in draws]))
+        steps, size, decay = steps or _SMALL_STEPS_A_PHOTO * len(draws[0].scenes), 16, 0.3
+    else:
+        steps, size, decay = steps or _PAPER_STEPS, 3, 0.01
     trained = [parameter for parameter in network.parameters() if parameter.requires_grad]
-    optimizer = AdamW(trained, weight_decay=weight_decay, fused=True)
-    [group], losses = optimizer.param_groups, []
+    optimizer = AdamW(trained, weight_decay=decay, fused=True)
+    [group] = optimizer.param_groups
     for step in range(1, steps + 1):
-        network.train()
         group["lr"] = _PEAK_RATE * min(20 * step / steps, 1) * (1 - (step - 1) / steps)
-        batches = [draw.batch(rng) for draw in draws]
-        flat = [patches.flatten(0, 2) for patches, _ in batches]
         # One pass for all sets, or a batch norm would treat each in its own way.
-        parts = torch.split(describe(torch.cat(flat)), [len(each) for each in flat])
-        loss = torch.zeros(())
-        for draw, part, (patches, mos) in zip(draws, parts, batches, strict=True):
-            loss += draw.weight * network.loss(part.view(*patches.shape[:3], -1), mos)
-        if not loss.isfinite():
+        descriptions, labels = zip(*(draw.batch(size, rng) for draw in draws), strict=True)
+        error = network.error(torch.cat(descriptions), torch.cat(labels))
+        if not error.isfinite():
             raise UserError(f"training diverged at step {step}; try another --seed")
         optimizer.zero_grad()
-        torch.autograd.backward(loss)
+        torch.autograd.backward(error)
         torch.nn.utils.clip_grad_norm_(trained, 5.0, foreach=True)
         optimizer.step()
-        losses.append(loss.item())
-        if step % _REPORT_EVERY_STEPS == 0 or step == steps:
-            network.eval()
-            yield f"step {step} of {steps}: loss {np.mean(losses):.3f}"
-            losses.clear()
+    return network.eval()
+
+
+def predicted(network: Network, descriptions: NDArray[np.generic]) -> NDArray[np.float32]:
+    """[frame, ...] to [frame, output]."""
+    with torch.no_grad():
+        parts = torch.split(torch.tensor(descriptions), 64)
+        return torch.cat([network(part) for part in parts]).numpy()

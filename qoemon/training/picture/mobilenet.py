@@ -79,7 +79,7 @@ class Block(nn.Module):
 
 
 class MobileNet(nn.Module):
-    """Normalised RGB in, the output of every stage out."""
+    """Normalised RGB in, the output of each of the first stages out."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -98,9 +98,9 @@ class MobileNet(nn.Module):
             self.stages.append(stage)
             self.widths.append(channels)
 
-    def forward(self, rgb: Tensor) -> list[Tensor]:
+    def forward(self, rgb: Tensor, stages: int) -> list[Tensor]:
         outputs = [functional.hardswish(self.stem(rgb))]
-        for stage in self.stages:
+        for stage in self.stages[:stages]:
             outputs.append(stage(outputs[-1]))
         return outputs[1:]
 

@@ -1,4 +1,4 @@
-"""The two networks. Each describes every patch, then pools the descriptions into a MOS."""
+"""The two networks. Each has a fixed part, which describes a frame, and a part that is trained."""
 
 from abc import ABC, abstractmethod
 
@@ -6,7 +6,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from qoemon.pictures.screen import PATCHES
 from qoemon.training.picture.mobilenet import MobileNet
+from qoemon.training.picture.scenes import LINES
 
 # BT.601 in video range. Other matrices shift hues a little, which does not change quality.
 _YCBCR_TO_RGB = ((1.164, 0, 1.596), (1.164, -0.392, -0.813), (1.164, 2.017, 0))
@@ -16,8 +18,7 @@ _IMAGENET_MEAN, _IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 
 class Network(nn.Module, ABC):
     name: str
-    training_side: int
-    """Training takes a square of this side from each patch."""
+    outputs: tuple[str, ...]
 
     def __init__(self) -> None:
         super().__init__()
@@ -26,86 +27,117 @@ class Network(nn.Module, ABC):
         self.colour_weight = nn.Buffer((matrix / std[:, None]).view(3, 3, 1, 1))
         self.colour_bias = nn.Buffer(offset / std)
 
-    def rgb(self, patches: Tensor) -> Tensor:
-        pixels = patches.float().contiguous(memory_format=torch.channels_last)
+    def rgb(self, pictures: Tensor) -> Tensor:
+        pixels = pictures.float().contiguous(memory_format=torch.channels_last)
         return functional.conv2d(pixels, self.colour_weight, self.colour_bias)
 
-    def forward(self, patches: Tensor) -> Tensor:
-        """The MOS of the one frame that these patches come from."""
-        return self.mos(self.describe(patches).unsqueeze(0)).clamp(1, 5)
+    @abstractmethod
+    def describe(self, overview: Tensor, patches: Tensor, lines: Tensor) -> Tensor:
+        """All that the trained part needs of one frame's views, so it can be worked out once."""
 
     @abstractmethod
-    def describe(self, patches: Tensor) -> Tensor:
-        """[patch, channel, row, column] to [patch, value]."""
+    def forward(self, descriptions: Tensor) -> Tensor:
+        """[frame, ...] to [frame, output]."""
 
     @abstractmethod
-    def mos(self, descriptions: Tensor) -> Tensor:
-        """[frame, patch, value] to [frame]."""
-
-    @abstractmethod
-    def loss(self, descriptions: Tensor, mos: Tensor) -> Tensor:
-        """`descriptions` is [scene, version, patch, value] and `mos` is [scene, version]."""
+    def error(self, descriptions: Tensor, labels: Tensor) -> Tensor:
+        """`descriptions` is [scene, version, ...], and `labels` [scene, version, MOS and loss]."""
 
 
 class Anchored(nn.Module):
-    """Bends a network's scale at one point, so that `raw` reads as `wanted`. Order is kept."""
+    """From one frame's views to its scores, on a scale bent so that `raw` reads `wanted`."""
 
-    def __init__(self, network: Network, raw: float, wanted: float) -> None:
+    def __init__(self, network: Network, raw: float = 3, wanted: float = 3) -> None:
         super().__init__()
         self.network, self.raw, self.wanted = network, raw, wanted
 
-    def forward(self, patches: Tensor) -> Tensor:
-        above: Tensor = self.network(patches) - self.raw
+    def forward(self, overview: Tensor, patches: Tensor, lines: Tensor) -> tuple[Tensor, ...]:
+        scores = self.network(self.network.describe(overview, patches, lines)[None])[0]
+        mos = self._bent(scores[:1])
+        if "loss" not in self.network.outputs:
+            return (mos,)
+        return mos, self._bent(scores[:1].clamp(min=1) + scores[1:].relu()) - mos
+
+    def _bent(self, mos: Tensor) -> Tensor:
+        above = mos.clamp(1, 5) - self.raw
         lower_slope = (self.wanted - 1) / (self.raw - 1)
         upper_slope = (5 - self.wanted) / (5 - self.raw)
         return self.wanted + lower_slope * above.clamp(max=0) + upper_slope * above.clamp(min=0)
 
 
 class SmallNetwork(Network):
-    """Pools the statistics of a fixed MobileNetV3's features over the patches that tell most."""
+    """A head on the statistics of a fixed MobileNetV3's features."""
 
     name = "small"
-    training_side = 128
-    # No patch is ever ignored, so damage anywhere in the frame has its say.
-    _LEAST_SAY = 0.05
-    _HIDDEN = 192
+    outputs = ("mos", "loss")
+    _PATCH_STAGES = 5  # The last stage sees little in so small a picture.
+    _HIDDEN, _LOCAL = 256, 64
 
     def __init__(self) -> None:
         super().__init__()
         self.backbone = MobileNet().requires_grad_(False)
-        width = 2 * sum(self.backbone.widths)
-        self.centre, self.spread = nn.Buffer(torch.zeros(width)), nn.Buffer(torch.ones(width))
-        self.dropout = nn.Dropout(0.35)
-        self.local = nn.Sequential(nn.Linear(width, self._HIDDEN), nn.Hardswish())
-        self.say = nn.Linear(self._HIDDEN, 1)
-        self.overall = nn.Sequential(
-            nn.Linear(width + self._HIDDEN, self._HIDDEN),
-            nn.Hardswish(),
-            nn.Linear(self._HIDDEN, 1),
+        whole = 2 * sum(self.backbone.widths)
+        patch = 2 * sum(self.backbone.widths[: self._PATCH_STAGES])
+        self._parts = [whole, PATCHES * patch]
+        self.centre = nn.Buffer(torch.zeros(whole + PATCHES * patch))
+        self.spread = nn.Buffer(torch.ones(whole + PATCHES * patch))
+        self.dropout = nn.Dropout(0.3)
+        self.local = nn.Sequential(nn.Linear(patch, self._LOCAL), nn.Hardswish())
+        pooled = whole + patch + 2 * self._LOCAL
+        self.look = self._head(pooled)
+        # The frame's size tells scaling from a soft lens. It must not change how a frame looks.
+        self.size = nn.Linear(1, self._HIDDEN)
+        self.lost = self._head(pooled)
+
+    def _head(self, inputs: int) -> nn.Sequential:
+        hidden = self._HIDDEN
+        return nn.Sequential(nn.Linear(inputs, hidden), nn.Hardswish(), nn.Linear(hidden, 1))
+
+    def describe(self, overview: Tensor, patches: Tensor, lines: Tensor) -> Tensor:
+        luma = patches[:, 0].flatten(1).float()
+        # Black bars and a slide's margins say nothing about quality.
+        say = ((luma - luma.mean(1, keepdim=True)).abs().mean(1) * 2).clamp(0.01, 1)
+        return torch.cat(
+            [
+                self._statistics(overview[None], len(self.backbone.widths)),
+                self._statistics(patches, self._PATCH_STAGES),
+                say / say.sum(),
+                (LINES / lines).log().relu(),
+            ]
         )
 
-    def describe(self, patches: Tensor) -> Tensor:
-        """Each channel's mean and log variance over the patch, from every stage."""
+    def _statistics(self, pictures: Tensor, stages: int) -> Tensor:
+        """Each channel's mean and log variance over each picture, from every stage."""
         values = []
-        for features in self.backbone(self.rgb(patches)):
+        for features in self.backbone(self.rgb(pictures), stages):
             mean = functional.adaptive_avg_pool2d(features, 1)
             square = functional.adaptive_avg_pool2d(features * features, 1)
             values += [mean, ((square - mean * mean).relu() + 0.01).log()]
-        return torch.cat(values, 1).flatten(1)
+        return torch.cat(values, 1).flatten()
 
-    def mos(self, descriptions: Tensor) -> Tensor:
-        standard = self.dropout((descriptions - self.centre) / self.spread)
-        local = self.local(standard)
-        say = self._LEAST_SAY + torch.sigmoid(self.say(local))
-        pooled = (say * torch.cat([local, standard], -1)).sum(-2) / say.sum(-2)
-        from_middle: Tensor = self.overall(pooled)
-        return 3 + from_middle[..., 0]
+    def standardise(self, descriptions: Tensor) -> None:
+        sample = descriptions[:, : len(self.centre)].float()
+        self.centre.copy_(sample.mean(0))
+        self.spread.copy_(sample.std(0, correction=0) + 0.01)
 
-    def loss(self, descriptions: Tensor, mos: Tensor) -> Tensor:
-        error = self.mos(descriptions) - mos
+    def forward(self, descriptions: Tensor) -> Tensor:
+        sizes = [len(self.centre), PATCHES, 1]
+        values, say, smallness = torch.split(descriptions.float(), sizes, -1)
+        whole, patches = torch.split((values - self.centre) / self.spread, self._parts, -1)
+        patches, say = patches.reshape(len(patches), PATCHES, -1), say[..., None]
+        local = self.local(patches) * say
+        parts = [whole, (patches * say).sum(1), local.sum(1), local.amax(1) * PATCHES]
+        pooled = self.dropout(torch.cat(parts, -1))
+        lost = self.lost[1:](self.lost[0](pooled) + self.size(4 * smallness))
+        return torch.cat([3 + self.look(pooled), lost], -1)
+
+    def error(self, descriptions: Tensor, labels: Tensor) -> Tensor:
+        scores = self(descriptions.flatten(0, 1)).view_as(labels)
+        # Scores past the end of the scale are clipped in use.
+        error = torch.where((labels == 0) & (scores < 0), 0, scores - labels)
         # Versions of one scene share their content, so the gaps between them are damage alone.
         errors = torch.stack([error, error - error.mean(1, keepdim=True)])
-        return 2 * functional.smooth_l1_loss(errors, torch.zeros_like(errors), beta=0.3)
+        return 4 * functional.smooth_l1_loss(errors, torch.zeros_like(errors), beta=0.5)
 
 
 class PaperNetwork(Network):
@@ -115,7 +147,8 @@ class PaperNetwork(Network):
     """
 
     name = "paper"
-    training_side = 64
+    outputs = ("mos",)
+    _TRAINING_SIDE = 64
 
     def __init__(self) -> None:
         super().__init__()
@@ -133,14 +166,19 @@ class PaperNetwork(Network):
         self.layers.extend([nn.Linear(32, 150), nn.ReLU(), nn.Linear(150, 30), nn.ReLU()])
         self.layers.append(nn.Linear(30, 4))
 
-    def describe(self, patches: Tensor) -> Tensor:
-        logits: Tensor = self.layers(self.rgb(patches))
-        return logits
+    def describe(self, overview: Tensor, patches: Tensor, lines: Tensor) -> Tensor:
+        return patches
 
-    def mos(self, descriptions: Tensor) -> Tensor:
+    def forward(self, descriptions: Tensor) -> Tensor:
         """The middle of each class, weighted by its probability."""
-        return (descriptions.mean(-2).softmax(-1) * torch.arange(1.5, 5)).sum(-1)
+        return (self._logits(descriptions).softmax(-1) * torch.arange(1.5, 5)).sum(-1, keepdim=True)
 
-    def loss(self, descriptions: Tensor, mos: Tensor) -> Tensor:
-        classes = mos.floor().clamp(1, 4).long() - 1
-        return functional.cross_entropy(descriptions.mean(-2).flatten(0, 1), classes.flatten())
+    def error(self, descriptions: Tensor, labels: Tensor) -> Tensor:
+        classes = labels[..., 0].floor().clamp(1, 4).long() - 1
+        square = slice(self._TRAINING_SIDE)
+        logits = self._logits(descriptions.flatten(0, 1)[..., square, square])
+        return functional.cross_entropy(logits, classes.flatten())
+
+    def _logits(self, patches: Tensor) -> Tensor:
+        logits: Tensor = self.layers(self.rgb(patches.flatten(0, 1)))
+        return logits.view(-1, PATCHES, 4).mean(1)

@@ -28,6 +28,8 @@ class RatedPicture:
     mos: float
     """1 to 5."""
     split: str
+    source: str
+    """Versions of one source stay together, or a test would share content with training."""
 
     def fingerprint(self) -> str:
         """Lets a model say which pictures it has seen, under whatever name."""
@@ -47,7 +49,8 @@ def read_rated(data: Path) -> list[RatedPicture]:
         path = _find_picture(row, files)
         if path in pictures:
             raise row.error(f"{path.name!r} is rated twice; give one mean rating a picture")
-        pictures[path] = RatedPicture(path, mos, _split(row, path))
+        source = row.cells.get("source") or path.name
+        pictures[path] = RatedPicture(path, mos, _split(row, source), source)
     return list(pictures.values())
 
 
@@ -72,10 +75,9 @@ def _mean_vote(row: Row) -> float:
     return sum(stars * count for stars, count in enumerate(votes, 1)) / sum(votes)
 
 
-def _split(row: Row, path: Path) -> str:
+def _split(row: Row, source: str) -> str:
     if "split" not in row.cells:
-        # Versions of one source stay together, or the test would share content with training.
-        return split_of(row.cells.get("source") or path.name)
+        return split_of(source)
     name = row.text("split")
     if name.lower() not in _SPLITS:
         raise row.error(f"the set is {name!r}, not training, validation or test")

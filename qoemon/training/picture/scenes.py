@@ -1,4 +1,4 @@
-"""Makes short, clean clips out of still pictures, for real encoders to work on."""
+"""Makes short clips of 720 lines out of still pictures, as a camera would hand them to a coder."""
 
 import string
 from dataclasses import dataclass
@@ -7,13 +7,14 @@ import av
 import numpy as np
 from PIL import Image, ImageDraw, ImageEnhance, ImageFilter, ImageFont
 
-from qoemon.pictures.patches import to_video
+from qoemon.pictures.frames import planes, to_video
 from qoemon.pictures.stills import as_frame
 
-SIDE = 288
-FRAMES = 12
-_CANVAS = SIDE + 64
+LINES = 720
+_FRAMES = 6
 _MOST_ZOOM = 2.4
+
+Size = tuple[int, int]
 
 
 @dataclass(frozen=True)
@@ -23,49 +24,90 @@ class Scene:
     """The score of the clip before any damage."""
 
 
-def camera_scene(
-    subject: Image.Image, backdrop: Image.Image, mos: float, rng: np.random.Generator
-) -> Scene:
-    """A subject that sways before a backdrop, which is sometimes blurred as callers blur theirs."""
+@dataclass(frozen=True)
+class Stage:
+    """What stands before the camera."""
+
+    front: Image.Image
+    back: Image.Image
+    outline: Image.Image
+    """Of the part of `front` that moves."""
+    mos: float
+
+
+def staged(
+    subject: Image.Image, backdrop: Image.Image, mos: float, size: Size, rng: np.random.Generator
+) -> Stage:
+    """A subject before a backdrop, which is sometimes blurred as callers blur theirs."""
     # Video cameras resolve less than a downsized photo does, and viewers hardly mind.
-    zoom = _MOST_ZOOM ** rng.random() if rng.random() < 0.75 else 1.0
-    front = _busy_crop(subject, zoom, rng)
-    back = front if rng.random() < 0.35 else _busy_crop(backdrop, zoom, rng)
-    if back is not front and rng.random() < 0.75:
-        back = back.filter(ImageFilter.GaussianBlur(6 ** rng.random()))
-        back = ImageEnhance.Contrast(back).enhance(rng.uniform(0.4, 1))
-    front.putalpha(_outline(rng))
-    still = back.crop((32, 32, 32 + SIDE, 32 + SIDE)).convert("RGB")
+    zoom = _MOST_ZOOM ** rng.random() if rng.random() < 0.8 else 1.0
+    front = back = filling(subject, size, zoom, rng)
+    if rng.random() < 0.5:
+        back = filling(backdrop, size, zoom, rng)
+        if rng.random() < 0.75:
+            back = back.filter(ImageFilter.GaussianBlur(8 ** rng.random()))
+            back = ImageEnhance.Contrast(back).enhance(rng.uniform(0.4, 1))
+    return Stage(front, back, _outline(size, rng), mos - 0.2 * (zoom - 1))
 
-    speed = np.exp(rng.uniform(np.log(0.3), np.log(3)))
-    steps = rng.normal(0, speed, 6) + rng.normal(0, speed * 0.7, (FRAMES, 6))
-    path = (steps.cumsum(0) - steps.sum(0)) * [0.002, 0.002, 1, 0.002, 0.002, 1]
-    grain = 2.5 * rng.random() ** 2 * rng.standard_normal(SIDE * SIDE * 2, np.float32)
-    gain = rng.uniform(0.6, 1) if rng.random() < 0.4 else 1.0
+
+def as_rated(photo: Image.Image, mos: float, rng: np.random.Generator) -> Stage:
+    """A photo whose last frame is the one that people rated."""
+    scale = min(LINES / min(photo.size), LINES * 16 / 9 / max(photo.size))
+    width, height = (4 * round(side * scale / 4) for side in photo.size)
+    shown = photo.resize((width, height), Image.Resampling.BICUBIC)
+    return Stage(shown, shown, _outline(shown.size, rng), mos)
+
+
+def good_camera(stage: Stage, rng: np.random.Generator) -> Scene:
+    return Scene(_filmed(stage, 0, 1, 2.5 * rng.random() ** 2, rng), stage.mos)
+
+
+def poor_camera(stage: Stage, rng: np.random.Generator) -> Scene:
+    """Poor light, a soft lens, a noisy sensor, or several of them. Its label is a rule of thumb."""
+    dim, soft, noisy = int(rng.integers(1, 8)) >> np.arange(3) & 1
+    gain = 0.7 * 0.2 ** rng.random() if dim else 1.0
+    blur = 0.8 * 5 ** rng.random() if soft else 0.0
+    noise = 2 * (4 if dim else 12) ** rng.random() if noisy else rng.random()
+    share = gain**0.4 / (1 + (blur / 2.2) ** 2) / (1 + (noise / 18) ** 2)
+    return Scene(_filmed(stage, blur, gain, noise, rng), 1 + (stage.mos - 1) * share)
+
+
+def _filmed(
+    stage: Stage, blur: float, gain: float, noise: float, rng: np.random.Generator
+) -> list[av.VideoFrame]:
+    """The subject sways, and comes to rest in the last frame."""
+    lens = ImageFilter.GaussianBlur(blur)
+    front, back = (
+        planes(from_picture(ImageEnhance.Brightness(each.filter(lens)).enhance(gain)))
+        for each in (stage.front, stage.back)
+    )
+    outline = stage.outline.filter(ImageFilter.GaussianBlur(1.2 + blur))
+    masks = [outline, *[outline.reduce(2)] * 2]
+    speed = 12 ** rng.random()
+    steps = rng.normal(0, speed, 2) + rng.normal(0, speed * 0.7, (_FRAMES, 2))
+    grain = (noise * rng.standard_normal(2 * front[0].size, np.float32)).round().astype(np.int16)
     frames = []
-    for pose in path + np.array([1, 0, 32, 0, 1, 32]):
-        moved = front.transform(
-            (SIDE, SIDE), Image.Transform.AFFINE, tuple(pose), Image.Resampling.BICUBIC
-        )
-        picture = still.copy()
-        picture.paste(moved, mask=moved)
-        yuv = from_picture(picture).to_ndarray().copy()
-        start = rng.integers(SIDE * SIDE)
-        noise = grain[start : start + SIDE * SIDE].reshape(SIDE, SIDE)
-        yuv[:SIDE] = np.clip((yuv[:SIDE] - 16.0) * gain + 16.5 + noise, 0, 255)
-        frames.append(av.VideoFrame.from_ndarray(yuv, "yuv420p"))
-    return Scene(frames, mos - 0.2 * (zoom - 1))
+    for shift in steps.cumsum(0) - steps.sum(0):
+        frames.append(av.VideoFrame(*outline.size, "yuv420p"))
+        for target, moving, still, mask in zip(planes(frames[-1]), front, back, masks, strict=True):
+            picture, scale = Image.fromarray(still).copy(), mask.width / outline.width
+            left, top = (round(each * scale) for each in shift)
+            picture.paste(Image.fromarray(moving), (left, top), mask)
+            start = rng.integers(target.size)
+            speckle = grain[start : start + target.size].reshape(target.shape)
+            speckle = speckle if scale == 1 else (speckle + 1) // 3
+            target[:] = np.clip(np.asarray(picture) + speckle, 0, 255)
+    return frames
 
 
-def screen_scene(screen: Image.Image, mos: float, rng: np.random.Generator) -> Scene:
+def screen_scene(page: Image.Image, mos: float, rng: np.random.Generator) -> Scene:
     """A shared screen that stands still or scrolls."""
-    page = _busy_crop(screen, 1.0, rng)
-    scroll = int(rng.choice([0, 2, 5]))
-    tops = [index * scroll for index in range(FRAMES)]
-    return Scene([from_picture(page.crop((0, top, SIDE, top + SIDE))) for top in tops], mos)
+    scroll, pixels = int(rng.choice([0, 4, 12])), np.asarray(page)
+    pages = (np.roll(pixels, (_FRAMES - 1 - index) * scroll, 0) for index in range(_FRAMES))
+    return Scene([from_picture(Image.fromarray(each)) for each in pages], mos)
 
 
-def slide(rng: np.random.Generator) -> Image.Image:
+def slide(size: Size, rng: np.random.Generator) -> Image.Image:
     """Lines of text and a few shapes on a plain ground, light or dark."""
     dark = rng.random() < 0.35
 
@@ -73,24 +115,24 @@ def slide(rng: np.random.Generator) -> Image.Image:
         tint = rng.integers(0, spread, 3) * (rng.random() < 0.6)
         return tuple(int(level) for level in (255 - tint if light else tint))
 
-    picture = Image.new("RGB", (640, 640), colour(not dark, 60))
+    picture = Image.new("RGB", size, colour(not dark, 60))
     draw = ImageDraw.Draw(picture)
     for _ in range(rng.integers(3)):
-        left, top, width, height = (int(value) for value in rng.integers(4, 400, 4))
+        left, top, width, height = (int(value) for value in rng.integers(4, 600, 4))
         shape = draw.ellipse if rng.random() < 0.4 else draw.rectangle
         shape((left, top, left + width, top + height), fill=colour(not dark, 200))
     letters = list(string.ascii_lowercase * 3 + string.ascii_uppercase + string.digits + " " * 20)
     top, usual = int(rng.integers(60)), np.exp(rng.uniform(np.log(14), np.log(120)))
     while top < picture.height:
-        size = int(usual * rng.uniform(0.8, 1.3))
+        points = int(usual * rng.uniform(0.8, 1.3))
         draw.text(
             (int(rng.integers(200)), top),
-            "".join(rng.choice(letters, rng.integers(4, 50))),
+            "".join(rng.choice(letters, rng.integers(4, 70))),
             colour(dark, 110),
-            ImageFont.load_default(size),
-            stroke_width=int(rng.random() < 0.25) * (size // 30),
+            ImageFont.load_default(points),
+            stroke_width=int(rng.random() < 0.25) * (points // 30),
         )
-        top += int(size * rng.uniform(1.2, 3.5))
+        top += int(points * rng.uniform(1.2, 3.5))
     return picture
 
 
@@ -98,19 +140,18 @@ def from_picture(picture: Image.Image) -> av.VideoFrame:
     return to_video(as_frame(picture), *picture.size)
 
 
-def _busy_crop(picture: Image.Image, zoom: float, rng: np.random.Generator) -> Image.Image:
-    """The liveliest of a few random squares: VMAF means little on an empty one."""
-    side = min(round(_CANVAS / zoom), *picture.size)
-    crops = []
-    for _ in range(6 if min(picture.size) > 3 * side else 2):
-        left, top = (int(rng.integers(length - side + 1)) for length in picture.size)
-        crops.append(picture.crop((left, top, left + side, top + side)))
-    crop = max(crops, key=lambda crop: crop.convert("L").filter(ImageFilter.FIND_EDGES).entropy())
-    return crop.resize((_CANVAS, _CANVAS), Image.Resampling.LANCZOS)
+def filling(picture: Image.Image, size: Size, zoom: float, rng: np.random.Generator) -> Image.Image:
+    """A random part of the picture, enlarged by `zoom`, and mirrored where it does not reach."""
+    width, height = (round(side / zoom) for side in size)
+    lacks = max(height - picture.height, 0), max(width - picture.width, 0), 0
+    pixels = np.pad(np.asarray(picture), [(n // 2, n - n // 2) for n in lacks], "reflect")
+    top, left = rng.integers([pixels.shape[0] - height + 1, pixels.shape[1] - width + 1])
+    part = Image.fromarray(pixels[top : top + height, left : left + width])
+    return part.resize(size, Image.Resampling.LANCZOS)
 
 
-def _outline(rng: np.random.Generator) -> Image.Image:
-    mask = Image.new("L", (_CANVAS, _CANVAS))
-    centre, radii = rng.uniform(0.2, 0.8, 2) * _CANVAS, rng.uniform(0.25, 0.55, 2) * _CANVAS
+def _outline(size: Size, rng: np.random.Generator) -> Image.Image:
+    mask = Image.new("L", size)
+    centre, radii = rng.uniform(0.3, 0.7, 2) * size, rng.uniform(0.3, 0.6, 2) * min(size)
     ImageDraw.Draw(mask).ellipse([*(centre - radii), *(centre + radii)], fill=255)
-    return mask.filter(ImageFilter.GaussianBlur(1.2))
+    return mask

@@ -1,116 +1,119 @@
-"""The VMAF-labelled set: clean pictures made into clips, damaged, and cut into patches."""
+"""The VMAF-labelled set: pictures made into clips by a good and a poor camera, then damaged."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 import av
 import numpy as np
 from PIL import Image
 
-from qoemon.pictures.patches import PATCH, Pixels, patches_at, planes
+from qoemon.pictures.frames import planes, to_video
 from qoemon.pictures.stills import open_picture
-from qoemon.training.picture import damage
-from qoemon.training.picture.scenes import SIDE, Scene, camera_scene, screen_scene, slide
-from qoemon.training.picture.vmaf import mos_from_vmaf, vmaf
+from qoemon.training.picture import damage, scenes
+from qoemon.training.picture.scenes import LINES, Scene
+from qoemon.training.picture.vmaf import share_left, vmaf
 
-# The anchor of the scale: even flawless pictures get a MOS of about 4.7 from a panel.
+# The top of the scale: even flawless pictures get a MOS of about 4.7 from a panel.
 CLEAN_MOS = 4.7
-_SLIDE_SHARE = 0.07
-_SCREEN_SHARE = 0.07
-Damages = tuple[damage.Damage, ...]
-EVERYDAY: Damages = (
+_SLIDE_SHARE, _SCREEN_SHARE, _RATED_SHARE = 0.07, 0.05, 0.35
+_GOOD_CAMERA = (
     damage.untouched,
-    *[damage.compressed] * 4,
+    *[damage.compressed] * 2,
     *[damage.rescaled] * 3,
-    *[damage.lossy] * 2,
-    damage.filtered,
+    damage.lossy,
+    damage.ruined,
 )
-# A model that has not seen a ruined picture takes it for a clean one with a blurred backdrop.
-RUINOUS: Damages = (damage.untouched, *[damage.ruined] * (len(EVERYDAY) - 1))
-# The last version of each scene is damaged in one quarter only.
-VERSIONS = len(EVERYDAY) + 1
-SCENE = np.dtype([("patches", "u1", (VERSIONS, 4, 3, PATCH, PATCH)), ("mos", "f4", VERSIONS)])
+_POOR_CAMERA = (damage.untouched, damage.well_coded, damage.compressed, damage.rescaled)
 
 
 @dataclass(frozen=True)
 class Source:
     path: Path
-    mos: float = CLEAN_MOS
+    rating: float | None = None
+    """None for a flawless picture."""
 
     @property
     def is_screen(self) -> bool:
-        return self.path.parent.name == "screens"
+        return self.rating is None and self.path.parent.name == "screens"
 
 
-def labelled_scenes(
-    sources: list[Source], damages: Damages, count: int, seed: int
-) -> Iterator[tuple[Pixels, list[float]]]:
-    """Scene by scene, four patches of each damaged version, and the versions' labels."""
-    for index in range(count):
-        rng = np.random.default_rng([seed, index])
-        yield _versions(_scene(sources, rng), damages, rng)
+class Example(NamedTuple):
+    frame: av.VideoFrame
+    mos: float
+    loss: float
 
 
-def _scene(sources: list[Source], rng: np.random.Generator) -> Scene:
-    screens = [source for source in sources if source.is_screen]
-    photos = [source for source in sources if not source.is_screen]
-    kind = rng.random()
-    if screens and kind < _SCREEN_SHARE:
-        return screen_scene(_open(screens[rng.integers(len(screens))], rng), CLEAN_MOS, rng)
-    if not photos or kind > 1 - _SLIDE_SHARE:
-        return screen_scene(slide(rng), CLEAN_MOS, rng)
-    subject, backdrop = (photos[index] for index in rng.integers(len(photos), size=2))
-    return camera_scene(_open(subject, rng), _open(backdrop, rng), subject.mos, rng)
+def labelled_scene(sources: list[Source], rng: np.random.Generator) -> tuple[int, list[Example]]:
+    """The place of a scene's subject in `sources`, or -1 for a slide, and its versions."""
+    subject, good, poor = _filmed(sources, rng)
+    versions = _damaged(good, _GOOD_CAMERA, rng)
+    versions.append(_in_part(versions[0], versions[-rng.integers(1, 4)], rng))
+    return subject, versions + _damaged(poor, _POOR_CAMERA, rng)
+
+
+def _filmed(sources: list[Source], rng: np.random.Generator) -> tuple[int, Scene, Scene]:
+    places = range(len(sources))
+    screens = [at for at in places if sources[at].is_screen]
+    rated = [at for at in places if sources[at].rating is not None]
+    clean = [at for at in places if sources[at].rating is None and not sources[at].is_screen]
+    size, kind = (int(rng.choice([LINES, LINES * 16 // 9])), LINES), rng.random()
+    if rated and kind > 1 - _RATED_SHARE:
+        subject = int(rng.choice(rated))
+        source = sources[subject]
+        stage = scenes.as_rated(open_picture(source.path), source.rating or CLEAN_MOS, rng)
+    elif clean and kind > _SLIDE_SHARE + _SCREEN_SHARE:
+        subject, backdrop = rng.choice(clean, 2).tolist()
+        front, back = (_open(sources[at], rng) for at in (subject, backdrop))
+        stage = scenes.staged(front, back, CLEAN_MOS, size, rng)
+    else:
+        subject = int(rng.choice(screens)) if screens and kind > _SLIDE_SHARE else -1
+        page = scenes.slide(size, rng) if subject < 0 else _open(sources[subject], rng)
+        scene = scenes.screen_scene(scenes.filling(page, size, 1, rng), CLEAN_MOS, rng)
+        return subject, scene, scene
+    return subject, scenes.good_camera(stage, rng), scenes.poor_camera(stage, rng)
 
 
 def _open(source: Source, rng: np.random.Generator) -> Image.Image:
     picture = open_picture(source.path)
-    return picture.reduce(2) if min(picture.size) > 1200 and rng.random() < 0.5 else picture
+    return picture.reduce(2) if min(picture.size) > 1200 and rng.random() < 0.7 else picture
 
 
-def _versions(
-    scene: Scene, damages: Damages, rng: np.random.Generator
-) -> tuple[Pixels, list[float]]:
-    # Block edges mostly line up with the patches, as when a frame comes straight from a decoder.
-    top, left = (16, 16) if rng.random() < 0.75 else 2 * rng.integers(SIDE // 2 - PATCH, size=2)
-    sources = [_window(frame, top, left) for frame in scene.frames]
-    versions = [_window(apply(scene.frames, rng), top, left) for apply in damages]
-    versions.append(_with_quarter(versions[0], versions[rng.integers(1, len(versions))], rng))
-
+def _damaged(
+    scene: Scene, damages: tuple[damage.Damage, ...], rng: np.random.Generator
+) -> list[Example]:
+    versions = [apply(scene.frames, rng) for apply in damages]
+    shown = [to_video(each, scene.frames[0].width, scene.frames[0].height) for each in versions]
     # After a loss the picture may merely be late, which one frame cannot show. So it is compared
     # with the source frame that it is most like.
-    lumas = np.stack([planes(source)[0][::2, ::2] for source in sources]).astype(np.float32)
-    likest = np.full(VERSIONS, len(sources) - 1)
+    lumas = np.stack([planes(each)[0][::4, ::4] for each in scene.frames]).astype(np.float32)
+    likest = np.full(len(damages), len(lumas) - 1)
     for index, apply in enumerate(damages):
         if apply is damage.lossy:
-            error = lumas - planes(versions[index])[0][::2, ::2]
+            error = lumas - planes(shown[index])[0][::4, ::4]
             likest[index] = np.square(error).mean(axis=(1, 2)).argmin()
-    scores = np.empty(VERSIONS)
+    left = np.ones(len(damages))
     for source in np.unique(likest):
-        group = np.flatnonzero(likest == source)
-        scores[group] = vmaf([versions[index] for index in group], sources[source])
-
-    corners = [(row, column) for row in (0, PATCH) for column in (0, PATCH)]
-    patches = np.stack([patches_at(version, corners) for version in versions])
-    return patches, [mos_from_vmaf(score, scene.mos) for score in scores]
-
-
-def _window(frame: av.VideoFrame, top: int, left: int) -> av.VideoFrame:
-    """The square of four patches at this corner."""
-    window = av.VideoFrame(2 * PATCH, 2 * PATCH, "yuv420p")
-    for target, plane, scale in zip(planes(window), planes(frame), (1, 2, 2), strict=True):
-        target[:] = plane[top // scale :, left // scale :][: len(target), : len(target)]
-    return window
+        group = 1 + np.flatnonzero(likest[1:] == source)  # The first is untouched.
+        left[group] = share_left(vmaf([shown[index] for index in group], scene.frames[source]))
+    losses = ((scene.mos - 1) * (1 - left)).tolist()
+    return [
+        Example(each, scene.mos - loss, loss) for each, loss in zip(versions, losses, strict=True)
+    ]
 
 
-def _with_quarter(
-    clean: av.VideoFrame, damaged: av.VideoFrame, rng: np.random.Generator
-) -> av.VideoFrame:
-    mixed = _window(clean, 0, 0)
-    row, column = rng.integers(2, size=2)
-    for target, plane in zip(planes(mixed), planes(damaged), strict=True):
-        half = len(target) // 2
-        quarter = np.s_[row * half : (row + 1) * half, column * half : (column + 1) * half]
-        target[quarter] = plane[quarter]
-    return mixed
+def _in_part(clean: Example, damaged: Example, rng: np.random.Generator) -> Example:
+    """Damage in one rectangle, which viewers mind more than its area says."""
+    size = clean.frame.width, clean.frame.height
+    extent = np.minimum(rng.uniform(0.15, [0.7, 1.4]), 1)
+    start = rng.random(2).round(1) * (1 - extent)
+    mixed = av.VideoFrame(*size, "yuv420p")
+    parts = planes(mixed), planes(clean.frame), planes(to_video(damaged.frame, *size))
+    for target, outside, inside in zip(*parts, strict=True):
+        (top, left), (bottom, right) = (np.array([start, start + extent]) * target.shape).astype(
+            int
+        )
+        target[:] = outside
+        target[top:bottom, left:right] = inside[top:bottom, left:right]
+    loss = damaged.loss * float(extent.prod()) ** 0.6
+    return Example(mixed, clean.mos - loss, loss)

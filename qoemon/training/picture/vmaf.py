@@ -8,6 +8,7 @@ from pathlib import Path
 
 import av
 import numpy as np
+from numpy.typing import NDArray
 
 # VMAF to the share of a picture's quality that is left. Viewers call 70 about "fair". Scores are
 # not clipped at 0, so that the worst pictures keep their order.
@@ -15,8 +16,8 @@ _VMAF = (-20, 0, 20, 40, 60, 72, 82, 90, 96)
 _SHARE_LEFT = (0, 0.03, 0.11, 0.25, 0.45, 0.6, 0.76, 0.9, 1)
 
 
-def mos_from_vmaf(vmaf: float, source_mos: float) -> float:
-    return 1 + (source_mos - 1) * float(np.interp(vmaf, _VMAF, _SHARE_LEFT))
+def share_left(scores: list[float]) -> NDArray[np.float64]:
+    return np.interp(scores, _VMAF, _SHARE_LEFT)
 
 
 def vmaf(damaged: list[av.VideoFrame], source: av.VideoFrame) -> list[float]:

@@ -1,0 +1,47 @@
+"""What the network does not judge: no detail at all, and detail finer than 720 lines."""
+
+import numpy as np
+
+from qoemon.pictures.screen import OVERVIEW, PATCH, SHRINK, Views
+
+_BLOCKS = 64
+_VISIBLE_EDGE = 6  # Luma levels between neighbouring blocks, where the camera's noise averages out.
+_VISIBLE_SHAPE = 1.1  # Levels, as the root mean square of what a smooth shading leaves unexplained.
+_DARK = 36
+_PLACES = np.linspace(-1, 1, _BLOCKS)
+# An orthonormal basis of polynomials, for gradients, vignettes and the glow around a finger.
+_SHADINGS = np.linalg.qr(np.vander(_PLACES, 6))[0].astype(np.float32)
+
+_SPAN = PATCH * SHRINK
+_TAPER = np.hanning(_SPAN).astype(np.float32)
+# In cycles a close-up: from 180 to 720 lines, to 1080, and to 2160.
+_BANDS = [_SPAN // 24, _SPAN // 6, _SPAN // 4]
+# The energy of the two finer bands, as a share of the first's, in a sharp photo.
+_SHARP = np.array([0.1, 0.06])
+_FROM_720_TO_2160 = (0.2, 0.85)  # Enlarging leaves a trace in those bands too.
+_FAINT = 2 * _SPAN**2  # The energy of a contrast of three levels, under which shares mean nothing.
+
+
+def is_blank(views: Views) -> bool:
+    """Whether a camera is off or covered. A smeared scene has no edge either, but keeps shapes."""
+    side = OVERVIEW // _BLOCKS
+    rows = sum(views.overview[:, start::side].astype(np.float32) for start in range(side))
+    blocks = np.add.reduceat(rows, range(0, OVERVIEW, side), 2) / side**2
+    if max(np.abs(np.diff(blocks[0], axis=axis)).max() for axis in (0, 1)) >= _VISIBLE_EDGE:
+        return False
+    if blocks[1:].max() < 16:  # No colour is so green: a decoder has left its memory at zero.
+        return False
+    shapes = blocks - _SHADINGS @ (_SHADINGS.T @ blocks @ _SHADINGS) @ _SHADINGS.T
+    return bool(blocks[0].mean() < _DARK or shapes.std((1, 2)).max() < _VISIBLE_SHAPE)
+
+
+def fine_detail(views: Views) -> float:
+    """From 0, for a picture that 720 lines would hold, to 1, for one that needs all 2160."""
+    cuts = views.close_ups[:, 6::12], views.close_ups[:, :, 6::12].swapaxes(1, 2)
+    lines = np.concatenate(cuts).reshape(-1, _SPAN).astype(np.float32)
+    spectra = np.fft.rfft((lines - lines.mean(1, keepdims=True)) * _TAPER)
+    power = (np.abs(spectra) ** 2).mean(0)
+    # Noise is as strong at the finest frequencies as at any, and what came through a lens is not.
+    coarse, *fine = np.add.reduceat(power - power[-_SPAN // 16 :].mean(), _BANDS).clip(0)
+    sharpness = np.sqrt(np.array(fine) / (coarse + _FAINT) / _SHARP).clip(0, 1).mean()
+    return float(np.interp(sharpness, _FROM_720_TO_2160, (0, 1)))
