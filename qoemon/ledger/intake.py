@@ -116,16 +116,17 @@ class Intake:
 
     def _take_signal(self, lane: Lane, content: int, unread: bool, time: float, size: int) -> None:
         ends = self._ends
-        lane.heard_at = time
+        lane.heard_at, was_encrypted, users = time, lane.encrypted, lane.ice_users
         if unread and ends.captured >= 12:
             lane.back.take_encrypted(time, self._data, ends.offset, size)
         elif content == Content.STUN and ends.captured >= 20:
-            unnamed = lane.ice_users is None
             lane.take_stun(time, self._data, ends.offset, ends.captured)
-            for packets in lane.media + lane.back.media if unnamed and lane.ice_users else []:
-                self._registry.touch(self._registry.tracks[packets.number])
         elif content == Content.DTLS_ALERT:
             lane.closed = lane.back.closed = True
+        if lane.encrypted != was_encrypted or lane.ice_users is not users:
+            packets: Packets
+            for packets in lane.media + lane.back.media:
+                self._registry.touch(self._registry.tracks[packets.number])
 
     def _new_lane(self, time: float) -> Lane:
         ends = self._ends
@@ -158,7 +159,8 @@ class Intake:
         if payloads is not None and payloads.payload_type == packet.payload_type:
             packet.key = shows_keyframe(payloads.codec, self._data, packet.offset, packet.captured)
         packets.take(packet)
-        lane.note_packet(packets.role, time, packet.blind)
+        if not packet.is_copy:
+            lane.note_packet(packets.role, time, packet.blind)
         if packet.position == OLD:
             return
         begins = packets.frames.count != frames

@@ -54,6 +54,8 @@ class Packet:
     # Once it has been placed:
     position: int
     ticks: int
+    is_copy: bool
+    """The network's own, as on a bridge."""
 
 
 class Packets:
@@ -153,6 +155,7 @@ class Packets:
         ticks = signed(packet.timestamp - self._timestamp, 32)
         time, waited = packet.time, packet.time - self.advanced_at
         packet.position, packet.ticks = OLD, self.frames.ticks + ticks
+        packet.is_copy = False
         if self.shape is not None:
             self.shape.add(packet, step, ticks, waited)
         if self.has_gaps:
@@ -278,10 +281,14 @@ class Packets:
     def _take_old(self, packet: Packet, position: int) -> None:
         if self._fill(packet, position):
             self.unreported = max(self.unreported - 1, 0)  # a receiver takes late packets back
-        elif position <= self._copies_above or packet.time - self.advanced_at > _COPY_SECONDS:
-            if position != self._resent or packet.time - self._resent_at > _COPY_SECONDS:
-                self.repeat(packet)
             self._resent, self._resent_at = position, packet.time
+            return
+        new = position > self._copies_above and packet.time - self.advanced_at <= _COPY_SECONDS
+        again = position == self._resent and packet.time - self._resent_at <= _COPY_SECONDS
+        packet.is_copy = new or again
+        if not packet.is_copy:
+            self._resent, self._resent_at = position, packet.time
+            self.repeat(packet)
 
     def repair(self, packet: Packet, sequence: int) -> bool:
         """Takes a retransmission (RFC 4588), and says whether it fills a gap.

@@ -171,7 +171,8 @@ class Reports:
     def _heard(self, track: Track) -> None:
         if not track.ended:
             track.heard_at = max(track.heard_at, self.time)
-        if (track.bundle is None and track.packets is None) or track.role_is_guess:
+        untold = track.packets is None or track.packets.shape is not None
+        if (track.bundle is None and untold) or track.role_is_guess:
             self._registry.touch(track)
 
     def _take_word(self, lane: Lane, row: int) -> None:

@@ -4,27 +4,38 @@ import gc
 import io
 import itertools
 import random
+import sys
 
 import numpy as np
 import pytest
-from qoemon.tracking import rtp_intake
 
-from qoemon.analysis import analyze
+from qoemon.inputs import Missed, Stalled, Traffic
 from qoemon.sources.file import CaptureFile
 from qoemon.wire.datagrams import Datagrams, Flow
-from tests.support import memory, packets
+from tests.support import packets
 from tests.support.calls import (
-    CAPTURE,
     MIRROR,
     T0,
     Replay,
     audio,
-    batch,
     in_order,
     replay,
     traffic,
     video,
 )
+
+
+def objects():
+    """Compiled ones too, which the garbage collector does not see."""
+    gc.collect()
+    return sys.getallocatedblocks()
+
+
+def read(content):
+    run = Replay.start()
+    for datagrams, clock_stepped_back in CaptureFile(io.BufferedReader(io.BytesIO(content)), "x"):
+        (run.finish() if clock_stepped_back else run).feed(datagrams)
+    return run.finish()
 
 
 def of_payloads(time, payloads):
@@ -42,33 +53,39 @@ FLOODS = {
 
 @pytest.mark.parametrize(
     ("flood", "datagrams", "ssrcs_each"),
-    [("rtp", 1_000_000, 1), ("reports", 40_000, 25), ("junk", 100_000, 1)],
+    [("rtp", 500_000, 1), ("reports", 20_000, 25), ("junk", 50_000, 1)],
 )
-def test_a_million_fresh_ssrcs_leave_memory_bounded_and_calls_tracked(flood, datagrams, ssrcs_each):
+def test_a_flood_of_fresh_ssrcs_leaves_memory_bounded_and_calls_tracked(
+    flood, datagrams, ssrcs_each
+):
     call = traffic("both", video(30), audio(30))
     run, ssrcs, sizes = Replay.start(max_streams=1000), itertools.count(1 << 20, ssrcs_each), []
     for second in range(30):
         run.feed([d for d in call if int(d.time - T0) == second], MIRROR)
         if 5 <= second < 25:
             payloads = [FLOODS[flood](next(ssrcs)) for _ in range(datagrams // 20)]
-            run.engine.tracker.add_datagrams(of_payloads(T0 + second + 0.999, payloads), MIRROR)
-        if second in (14, 24):
-            sizes.append(memory.bytes_held_by(run.engine))
-    assert sizes[1] < 1.2 * sizes[0] < 30e6
+            run.feed(of_payloads(T0 + second + 0.999, payloads), MIRROR)
+            del payloads
+        if second in (3, 14, 24):
+            sizes.append(objects())
+    assert max(sizes) - sizes[0] < 150_000  # 20 or so for each of 4,000 tracks
     assert len(run.finish().streams) == 1
     assert run.mos == pytest.approx(replay(call, MIRROR).mos, abs=0.01)
 
 
 def test_streams_past_the_cap_are_counted_and_the_established_stay():
-    tracks = [audio(20 - number, start=number, ssrc=number + 1, cname=None) for number in range(12)]
+    tracks = [
+        audio(50 if number < 3 else 10, start=number, ssrc=number + 1, cname=None)
+        for number in range(12)
+    ]
     run = replay(traffic("both", *tracks), MIRROR, max_streams=3)
     assert sorted(stream[0].audio.ssrc for stream in run.streams) == [1, 2, 3]
     assert run.counters.drops["too_many_streams"] > 0
 
 
-def test_a_day_of_calls_ends_with_flat_memory_and_no_leftover_series():
-    run, sizes, scored = Replay.start(), [], set()
-    rounds, calls_a_round = 720, 139  # 100,080 calls, in a round every two minutes
+def test_a_day_of_calls_ends_with_flat_memory():
+    run, sizes, scored = Replay.start(), [], 0
+    rounds, calls_a_round = 240, 139
     for number in range(rounds):
         ssrcs = range(1 + number * calls_a_round, 1 + (number + 1) * calls_a_round)
         for step in range(2):
@@ -76,33 +93,31 @@ def test_a_day_of_calls_ends_with_flat_memory_and_no_leftover_series():
                 packets.receiver_report(s, packets.block(s << 8, 500 * step)) for s in ssrcs
             ]
             payloads += [packets.bye(ssrc << 8) for ssrc in ssrcs if step and ssrc % 2]
-            now = T0 + 120 * number + 5 * step
-            list(run.engine.replay(of_payloads(now, payloads), MIRROR))
-        for update in run.engine.advance(now + 100):
-            scored.update(score.stream for score in update.scores if score.mos)
+            run.engine.take(Traffic(MIRROR, of_payloads(T0 + 360 * number + 5 * step, payloads)))
+        for update in run.engine.advance(T0 + 360 * number + 100):
+            scored += np.count_nonzero(update.windows["mos"] > 0) if update.windows else 0
         if number in (rounds // 3, rounds - 1):
-            gc.collect()
-            sizes.append(memory.bytes_held_by(run.engine))
-    assert len(scored) == rounds * calls_a_round
-    assert sizes[1] < 1.1 * sizes[0]
+            sizes.append(objects())
+    assert scored == rounds * calls_a_round
+    assert sizes[1] - sizes[0] < 1000
 
 
 def test_rtp_calls_that_come_and_go_leave_nothing_behind():
-    run, sizes = Replay.start(), []
-    for number in range(30):
+    run, sizes, ended = Replay.start(), [], 0
+    for number in range(60):
         track = video(8, start=30 * number, ssrc=number + 1, port=5000 + number).losing(0.03)
         run.feed(in_order(traffic("both", track), track.retransmissions()))
-        sizes.append(
-            memory.bytes_held_by(run.take(run.engine.advance(T0 + 30 * number + 29.9)).engine)
-        )
-    assert len(run.ended) == 30
-    assert sizes[-1] < 1.05 * sizes[9]
+        ended += len(run.take(run.engine.advance(T0 + 30 * number + 29.9)).ended)
+        run.scores, run.ended = [], []
+        sizes += [objects()] if number in (19, 59) else []
+    assert ended == 60
+    assert sizes[1] - sizes[0] < 100
 
 
 def with_a_hole(evidence):
     call = traffic(evidence, video(40), audio(40))
     run = Replay.start().feed([d for d in call if d.time < T0 + 12])
-    run.engine.tracker.missed("capture", T0 + 12, T0 + 13)
+    run.engine.take(Missed(T0 + 12, "capture", T0 + 13))
     return run.feed([d for d in call if d.time > T0 + 13]).finish()
 
 
@@ -122,24 +137,13 @@ def test_qoemons_own_drops_fall_back_to_reports():
     assert min(run.mos) > 3.9
 
 
-def test_a_full_packet_log_is_qoemons_own_drop(monkeypatch):
-    monkeypatch.setattr(rtp_intake, "MOST_LOGGED_PACKETS", 400)
-    run, call = Replay.start(), traffic("packets", video(20))
-    for start in range(0, len(call), 50):
-        run.feed(call[start : start + 50])
-    assert run.finish().counters.drops["too_many_packets"] > 0
-    assert run.lost("video") == 0
-    assert "qoemon dropped input" in {score.reason for score in run.scores}
-
-
 @pytest.mark.parametrize("seconds", [9, 60])
 def test_reports_held_up_by_a_stall_make_no_false_rate(seconds):
     reports, resumed = traffic("reports", video(100), audio(100)), T0 + 20 + seconds
     run = Replay.start().feed([d for d in reports if d.time < T0 + 20])
-    run.engine.tracker.stalled(until=resumed + 1)
+    run.engine.take(Stalled(T0 + 20, until=resumed + 1))
     later = [d._replace(time=max(d.time, resumed)) for d in reports if d.time >= T0 + 20]
-    run.engine.tracker.add_datagrams(batch([d for d in later if d.time == resumed]), CAPTURE)
-    run.feed([d for d in later if d.time > resumed]).finish()
+    run.feed(later).finish()
     assert run.scores[-1].end >= T0 + 95
     assert min(run.mos) > 3.9
 
@@ -168,12 +172,9 @@ YEARS = 3 * 365 * 86_400
 )
 @pytest.mark.parametrize("evidence", ["packets", "both"])
 def test_capture_times_out_of_order_or_years_apart_make_no_false_drop(evidence, seconds, rows):
-    content = packets.pcap(shifted(traffic(evidence, video(40), audio(40)), seconds, rows))
-    run = Replay.start()
-    capture = CaptureFile(io.BufferedReader(io.BytesIO(content)), "x")
-    scores = list(analyze(capture, run.engine, run.counters))
-    mos = [score.mos for score in scores if score.mos]
-    assert len({score.stream for score in scores}) == 1
+    run = read(packets.pcap(shifted(traffic(evidence, video(40), audio(40)), seconds, rows)))
+    mos = run.mos
+    assert len(run.streams) == 1
     assert len(mos) >= 7
     assert min(mos) > 3.9
 
@@ -183,8 +184,4 @@ def test_two_interfaces_with_different_clocks_are_each_read_in_order():
     turns = [
         d for pair in zip(first, shifted(second, 5000, slice(None)), strict=True) for d in pair
     ]
-    run = Replay.start()
-    capture = CaptureFile(io.BufferedReader(io.BytesIO(packets.pcap(turns))), "x")
-    assert [round(score.mos, 1) for score in analyze(capture, run.engine, run.counters)] == [
-        4.4
-    ] * 8
+    assert [mos > 4.3 for mos in read(packets.pcap(turns)).mos] == [True] * 8

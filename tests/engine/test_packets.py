@@ -195,7 +195,7 @@ def test_loopback_showing_each_packet_twice_counts_it_once():
 def test_a_broken_picture_lasts_from_the_loss_to_the_next_keyframe():
     track = video(20)
     next(p for p in track.sent if p.time > T0 + 7.5).lost = True
-    broken = [s.video.frames.broken_ratio for s in replay(traffic("packets", track)).scores]
+    broken = [s.features.broken_picture_ratio for s in replay(traffic("packets", track)).scores]
     assert broken == pytest.approx([0, 0.5, 0, 0], abs=0.02)
 
 

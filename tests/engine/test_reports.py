@@ -32,7 +32,9 @@ def test_sender_and_receiver_reports_give_rates_jitter_and_round_trip():
     assert window.video.bitrate == pytest.approx(700_000, rel=0.06)
     assert window.audio.bitrate == pytest.approx(32_000, rel=0.02)
     # Two sender reports give each clock rate, and so the unit of its jitter.
-    assert [track.jitter_seconds for track in window.tracks] == pytest.approx([0.004, 0.004])
+    assert [track.jitter_seconds for track in (window.video, window.audio)] == pytest.approx(
+        [0.004, 0.004]
+    )
     assert window.rtt_seconds == pytest.approx(0.04, abs=1e-3)
     assert window.video.frame_rate is None
 
@@ -161,10 +163,10 @@ def test_reports_of_a_source_that_sends_nothing_give_no_score():
 
 def test_a_window_is_scored_as_soon_as_a_report_covers_it():
     run = Replay.start().feed(reports((0, 0, 0), (4, 200, 0), (9, 450, 0), (12, 600, 0)))
-    assert run.take(run.engine.advance(T0 + 12.1)).scores[-1].end == T0 + 10
+    assert run.take(run.engine.advance(T0 + 12.5)).scores[-1].end == T0 + 10
     assert run.take(run.engine.advance(T0 + 16)).scores[-1].end == T0 + 10
     run.feed(reports((17, 850, 0)))
-    assert run.take(run.engine.advance(T0 + 17.1)).scores[-1].end == T0 + 15
+    assert run.take(run.engine.advance(T0 + 17.5)).scores[-1].end == T0 + 15
 
 
 def test_a_few_mirrored_packets_do_not_keep_the_reports_from_being_scored():

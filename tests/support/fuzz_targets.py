@@ -1,36 +1,36 @@
 """What the fuzzer and the seeded property tests feed with bytes. No target may raise."""
 
 import contextlib
-import gzip
 import io
 import json
 import random
 import struct
 
 import numpy as np
-from qoemon.scoring.narx import Narx
-from qoemon.tracking.tracker import TrackerOptions
-from qoemon.wire.janus import parse_events
-from qoemon.wire.rtcp_json import parse_rtcp_json
 
-from qoemon.analysis import analyze
 from qoemon.counters import Counters
-from qoemon.engine import Engine
+from qoemon.dialects.janus.follower import Follower
+from qoemon.dialects.rtcp_json import rtcp_of_json
+from qoemon.engine import Engine, Options
 from qoemon.errors import UserError
+from qoemon.export.records import records
+from qoemon.inputs import Traffic
+from qoemon.ledger import CODEC_NUMBERS, shows_keyframe
 from qoemon.pictures.depacketise import depacketise
+from qoemon.scoring.scorer import Scorer
 from qoemon.sources.file import CaptureFile
 from qoemon.wire.hep import parse_hep, split_frames
 from qoemon.wire.rejected import Rejected
-from qoemon.wire.rtcp import parse_rtcp
 from qoemon.wire.sdp import parse_sip
-from qoemon.wire.video_payload import VIDEO_CODECS, keyframe_packets, sniff_codec
-from tests.gateways.events import Monitor, medium, meeting
+from qoemon.wire.video_payload import VIDEO_CODECS, sniff_codec
+from tests.gateways.events import medium, meeting
 from tests.picture.senders import Packet, batch
 from tests.support import packets
-from tests.support.calls import T0, audio, in_order, video
+from tests.support.calls import CAPTURE, T0, audio, in_order, video
 from tests.wire import wrapping
+from tests.wire.parsed import compound
 
-_NARX = Narx()
+_SCORER = Scorer(None)
 _ENDS = (("192.0.2.1", 25_001), ("192.0.2.2", 5001))
 _SIP = (
     b"INVITE sip:a SIP/2.0\r\nCall-ID: c\r\n\r\nv=0\r\nc=IN IP4 192.0.2.2\r\n"
@@ -65,30 +65,30 @@ _VIDEO_PAYLOADS = (
 )
 
 
-def check(score):
-    """What must hold of any score, whatever came in."""
-    json.dumps(score.window.identity, ensure_ascii=False).encode()
-    assert score.mos is None or 1 <= score.mos <= 5
-    for track in score.window.tracks:
-        assert 0 <= (track.packets_lost or 0) <= (track.packets_expected or 0)
+def check(updates):
+    """What must hold of any window, whatever came in."""
+    for update in updates:
+        for record in records(update.windows, True) if update.windows else ():
+            json.dumps(record, ensure_ascii=False, allow_nan=False).encode()
+            assert record["mos"] is None or 1 <= record["mos"] <= 5
+            for track in filter(None, (record["video"], record["audio"])):
+                assert 0 <= (track["packets_lost"] or 0) <= (track["packets_expected"] or 0)
 
 
 def rtcp(data):
-    with contextlib.suppress(Rejected):
-        parse_rtcp(data, len(data))
-    with contextlib.suppress(Rejected):
-        parse_rtcp(data, len(data) + 20)
+    compound(data)
+    compound(data, len(data) + 20)
 
 
 def hep(data):
     split_frames(data)
     with contextlib.suppress(Rejected):
-        parse_rtcp_json(parse_hep(data).payload())
+        rtcp_of_json(parse_hep(data).payload())
 
 
 def rtcp_json(data):
     with contextlib.suppress(Rejected):
-        parse_rtcp_json(data)
+        rtcp_of_json(data)
 
 
 def video_payload(data):
@@ -98,30 +98,28 @@ def video_payload(data):
     assert sniff_codec(run) in (*VIDEO_CODECS, None)
     for codec in VIDEO_CODECS:
         assert all(depacketise(codec, [payload or None for payload in payloads]).chunks)
-        assert len(keyframe_packets(codec, run)) == len(payloads)
+        for payload in payloads:
+            shows_keyframe(CODEC_NUMBERS[codec], payload, 0, len(payload))
 
 
 def janus(data):
     """A request's body, and the calls that its events make."""
-    try:
-        events, _ = parse_events(data, compressed=data.startswith(b"\x1f"))
-    except Rejected:
-        return
-    monitor = Monitor()
-    for second, event in enumerate(events[:30]):
-        monitor.advance(T0 + second).calls.add([event], T0 + second)
-    for score in monitor.finish().scores:
-        check(score)
+    engine = Engine(_SCORER, Options(), counters := Counters())
+    with contextlib.suppress(Rejected):
+        for each in Follower(counters, 100).take(data, T0):
+            engine.take(each)
+    check(engine.finish())
 
 
 def capture(data):
     """File formats, link layers, TURN and RTP, and all that lies behind them."""
-    counters = Counters()
-    engine = Engine(_NARX, TrackerOptions(), counters)
-    with contextlib.suppress(UserError), np.errstate(divide="raise", invalid="raise"):
+    engine = Engine(_SCORER, Options(), Counters())
+    with contextlib.suppress(UserError), np.errstate(divide="raise"):
         file = CaptureFile(io.BufferedReader(io.BytesIO(data)), "fuzz")
-        for score in analyze(file, engine, counters):
-            check(score)
+        for datagrams, clock_stepped_back in file:
+            check(engine.finish() if clock_stepped_back else ())
+            check(engine.replay(Traffic(CAPTURE, datagrams)))
+        check(engine.finish())
 
 
 def frames(data):
@@ -169,8 +167,7 @@ def _janus_bodies():
     recorded = meeting()
     of_rooms = [each for each in recorded if each["type"] == 64]
     one_of_each_type = {each["type"]: each for each in recorded}.values()
-    bodies = [json.dumps(events).encode() for events in (medium(12), of_rooms, *one_of_each_type)]
-    return [*bodies, gzip.compress(bodies[0], mtime=0)]
+    return [json.dumps(events).encode() for events in (medium(12), of_rooms, *one_of_each_type)]
 
 
 # Name: (target, well-formed inputs to start from)

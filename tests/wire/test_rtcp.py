@@ -4,9 +4,9 @@ import struct
 import pytest
 from aiortc import rtp as oracle
 
-from qoemon.wire.rejected import Rejected
-from qoemon.wire.rtcp import ReportBlock, SenderReport, parse_rtcp
+from qoemon.wire.rtcp import Item
 from tests.support import packets
+from tests.wire.parsed import compound as parse
 
 SENDER_REPORT = bytes.fromhex(
     "81c8000c"  # one block, SR, 13 words
@@ -23,15 +23,11 @@ REPORT = packets.receiver_report(7, packets.block(0x1111, 500, 3))
 COMPOUND = SENDER_REPORT + packets.sdes(0xABCD, "a@b") + packets.bye(0xABCD)
 
 
-def parse(data):
-    return parse_rtcp(data, len(data))
-
-
 def test_sender_report_field_by_field():
     compound = parse(COMPOUND)
-    assert compound.sender_reports == [SenderReport(0xABCD, 0xE1234567_80000000, 90000, 100, 20000)]
-    assert compound.blocks == [ReportBlock(0xABCD, 0x1111, -1, 0x10002, 0x120, 0x45678000, 0x8000)]
-    assert (compound.cnames, compound.goodbyes) == ({0xABCD: "a@b"}, (0xABCD,))
+    assert compound.sender_reports == [(0xABCD, 0xE1234567_80000000, 90000, 100, 20000)]
+    assert compound.blocks == [(0xABCD, 0x1111, -1, 0x10002, 0x120, 0x45678000, 0x8000)]
+    assert (compound.cnames, compound.goodbyes) == ({0xABCD: "a@b"}, [0xABCD])
 
 
 def test_agrees_with_aiortc_on_random_well_formed_packets():
@@ -55,7 +51,7 @@ def test_agrees_with_aiortc_on_random_well_formed_packets():
             (ssrc, b.ssrc, b.packets_lost, b.highest_sequence, b.jitter, b.lsr, b.dlsr)
             for b in blocks
         ]
-        assert (compound.cnames, compound.nacks) == (names, ((ssrc, 9, lost),))
+        assert (compound.cnames, compound.nacks) == (names, [(ssrc, 9, each) for each in lost])
 
 
 def _sdes(chunks):
@@ -84,17 +80,15 @@ def _sdes(chunks):
 )
 def test_keeps_what_is_whole(data):
     compound = parse(data)
-    assert [(b.ssrc, b.highest_sequence, b.cumulative_lost) for b in compound.blocks] == [
-        (0x1111, 500, 3)
-    ]
+    assert [block[1:4] for block in compound.blocks] == [(0x1111, 3, 500)]
     assert not compound.nacks
 
 
 def test_reduced_size_feedback():
-    assert parse(packets.nack(1, 2, 65535, 0b101)).nacks == ((1, 2, [65535, 0, 2]),)
-    assert parse(packets.pli(1, 2)).keyframe_requests == ((1, 2),)
+    assert parse(packets.nack(1, 2, 65535, 0b101)).nacks == [(1, 2, 65535), (1, 2, 0), (1, 2, 2)]
+    assert parse(packets.pli(1, 2)).keyframe_requests == [(1, 2)]
     fir = packets.rtcp(206, 4, struct.pack(">IIII", 1, 0, 2, 0))
-    assert parse(fir).keyframe_requests == ((1, 2),)
+    assert parse(fir).keyframe_requests == [(1, 2)]
 
 
 @pytest.mark.parametrize("tag_bytes", [10, 4, 0])
@@ -103,29 +97,24 @@ def test_srtcp_is_recognised(plain, tag_bytes):
     rng = random.Random(2)
     plain += bytes(16) * (tag_bytes == 0)  # AES-GCM puts its tag before the index
     for index in range(2000):
-        with pytest.raises(Rejected) as rejection:
-            parse(packets.srtcp(plain, rng, index, tag_bytes))
-        assert rejection.value.reason == "rtcp_encrypted"
+        assert parse(packets.srtcp(plain, rng, index, tag_bytes)).refusal == Item.ENCRYPTED
 
 
 def test_a_short_snap_length_reads_plain_reports_and_never_ciphertext():
     plain = REPORT + packets.sdes(7, "someone@example.org")
-    assert parse_rtcp(plain[:42], len(plain)).blocks
+    assert parse(plain[:42], len(plain)).blocks
     encrypted = packets.srtcp(plain, random.Random(3))
     for size in range(4, len(encrypted)):
-        with pytest.raises(Rejected):
-            parse_rtcp(encrypted[:size], len(encrypted))
+        assert parse(encrypted[:size], len(encrypted)).refusal == Item.TRUNCATED
 
 
 def test_a_count_beyond_the_length_is_malformed():
-    with pytest.raises(Rejected, match="rtcp_malformed"):
-        parse(b"\x82" + REPORT[1:])
+    assert parse(b"\x82" + REPORT[1:]).refusal == Item.MALFORMED
 
 
 def test_cut_at_every_length_gives_the_whole_packets():
     for size in range(len(COMPOUND)):
         if size < len(SENDER_REPORT):
-            with pytest.raises(Rejected):
-                parse(COMPOUND[:size])
+            assert parse(COMPOUND[:size]).refusal == Item.MALFORMED
         else:
             assert len(parse(COMPOUND[:size]).blocks) == 1

@@ -6,16 +6,20 @@ import numpy as np
 from aiortc.rtp import HeaderExtensionsMap, RtpPacket
 
 from qoemon.wire.columns import group
-from qoemon.wire.datagrams import Datagrams, Flow
 from qoemon.wire.demux import Content, demultiplex
-from qoemon.wire.rtp import parse_rtp
+from qoemon.wire.rtp import Rtp, packets_of, parse_rtp
 from tests.support import packets
+from tests.wire.parsed import datagrams
 
 PACKET = packets.rtp(0x1111, 7, 9000, b"payload")
 
 
-def datagrams(*payloads):
-    return Datagrams.of([0.0] * len(payloads), payloads, [Flow()], [0] * len(payloads))
+def headers(rows):
+    return parse_rtp(rows, np.full(len(rows), Content.RTP))
+
+
+def parse(rows):
+    return packets_of(rows.data, rows.time, headers(rows), np.zeros(len(rows), bool))
 
 
 def test_agrees_with_aiortc_on_random_packets():
@@ -29,8 +33,14 @@ def test_agrees_with_aiortc_on_random_packets():
         packet.padding_size = rng.choice([0, 0, 1, 200])
         packet.extensions.mid = rng.choice([None, "0", "a-long-mid"])
         sent.append(packet)
-    got = parse_rtp(datagrams(*(packet.serialize(extensions) for packet in sent)))
-    columns = (got.payload_type, got.marker, got.sequence, got.timestamp, got.ssrc)
+    got = parse(rows := datagrams(*(packet.serialize(extensions) for packet in sent)))
+    columns = (
+        got.payload_type,
+        got.marker,
+        got.sequence,
+        got.timestamp,
+        headers(rows)[:, Rtp.SSRC],
+    )
     assert list(zip(*(c.tolist() for c in columns), map(got.payload, range(500)), strict=True)) == [
         (p.payload_type, p.marker, p.sequence_number, p.timestamp, p.ssrc, p.payload) for p in sent
     ]
@@ -38,16 +48,17 @@ def test_agrees_with_aiortc_on_random_packets():
 
 def test_an_unreadable_extension_is_skipped_by_its_length():
     packet = b"\x90" + PACKET[1:12] + b"\xbe\xde\0\1\x1f\xff\xff\xff" + b"payload"
-    assert parse_rtp(datagrams(packet)).payload(0) == b"payload"
+    assert parse(datagrams(packet)).payload(0) == b"payload"
 
 
 def test_a_header_longer_than_its_packet_spoils_no_other():
     bad = [PACKET[:11], b"\x8f" + PACKET[1:], b"\x90" + PACKET[1:12] + b"\xbe\xde\xff\xff"]
-    assert parse_rtp(datagrams(bad[0], PACKET, *bad[1:], PACKET)).datagram.tolist() == [1, 4]
+    found = headers(datagrams(bad[0], PACKET, *bad[1:], PACKET))[:, Rtp.SSRC]
+    assert found.tolist() == [-1, 0x1111, -1, -1, 0x1111]
 
 
 def test_sizes_come_from_the_length_field_under_a_short_snap():
-    got = parse_rtp(replace(datagrams(PACKET), size=np.array([1212])))
+    got = parse(replace(datagrams(PACKET), size=np.array([1212])))
     assert (got.payload_size[0], got.payload(0)) == (1200, b"payload")
 
 

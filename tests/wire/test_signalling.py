@@ -2,13 +2,14 @@ import json
 import zlib
 
 import pytest
-from qoemon.wire.rtcp_json import parse_rtcp_json
 
+from qoemon.dialects.rtcp_json import rtcp_of_json
 from qoemon.wire.datagrams import Flow, host_number
 from qoemon.wire.hep import parse_hep, split_frames
 from qoemon.wire.rejected import Rejected
 from qoemon.wire.sdp import Format, parse_sdp, parse_sip
 from tests.support import packets
+from tests.wire import parsed
 
 ENDS = (("2001:db8::1", 4000), ("2001:db8::2", 5000))
 FRAME = packets.hep(*ENDS, b"{}", time=100.5, call_id="call", key="secret")
@@ -64,13 +65,13 @@ def test_rtpengine_repeats_keys_for_each_report_of_a_compound():
     sender = '"sender_information":{"ntp_timestamp_sec":5,"ntp_timestamp_usec":0,'
     sender += '"octets":1,"rtp_timestamp":2,"packets":3}'
     text = f'{{"ssrc":1,{block % 10},{sender},"ssrc":2,{block % 20},"ssrc":3,{block % 30}}}\0'
-    compound = parse_rtcp_json(text.encode())
-    assert [(b.reporter, b.ssrc, b.cumulative_lost) for b in compound.blocks] == [
+    compound = parsed.compound(rtcp_of_json(text.encode()))
+    assert [b[:3] for b in compound.blocks] == [
         (1, 10, -1),
         (2, 20, -1),
         (3, 30, -1),
     ]
-    assert [report.ssrc for report in compound.sender_reports] == [2]
+    assert [report[0] for report in compound.sender_reports] == [2]
 
 
 @pytest.mark.parametrize(
@@ -88,12 +89,12 @@ def test_rtpengine_repeats_keys_for_each_report_of_a_compound():
 )
 def test_json_of_the_wrong_shape_is_refused(value):
     with pytest.raises(Rejected, match="hep_bad_json"):
-        parse_rtcp_json(json.dumps(value).encode())
+        rtcp_of_json(json.dumps(value).encode())
 
 
 def test_deeply_nested_json_is_refused():
     with pytest.raises(Rejected, match="hep_bad_json"):
-        parse_rtcp_json(b"[" * 60_000)
+        rtcp_of_json(b"[" * 60_000)
 
 
 @pytest.mark.parametrize("text", [SDP, SDP.replace("\n", "\r\n"), SDP.replace("\n", "  \n\n\t")])
