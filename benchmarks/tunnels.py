@@ -1,18 +1,10 @@
-"""`qoemon analyze` of the same calls in plain UDP, in VXLAN and over TCP."""
+"""Other framings for the simulator's datagrams."""
 
-import tempfile
-from pathlib import Path
 
 import numpy as np
 
-from benchmarks import loads
-from benchmarks.meter import all_scored, cost, scored_streams
-from benchmarks.rows import Row
-from qoemon.simulate import Capture
 from qoemon.simulate.capture import words
-from tests.support.daemon import QOEMON
 
-_ROOMS, _SECONDS, _SNAP = 10, 30, 200
 _ETHERNET, _IP, _UDP, _TCP, _VXLAN = 14, 20, 8, 20, 8
 
 
@@ -47,19 +39,3 @@ class OverTcp:
         payload = frames[:, _ETHERNET + _IP + _UDP :]
         parts = frames[:, :_ETHERNET], ip, addresses_and_ports, tcp, payload
         return np.hstack(parts), length + added
-
-
-def rows(scale):
-    # With no loss, since TCP has none.
-    found = loads.meetings(loads.scaled(_ROOMS, scale), _SECONDS, hurt=False)
-    capture, starts = loads.captured(found)
-    with tempfile.TemporaryDirectory() as folder:
-        plain, *others = (
-            cost(*QOEMON, "analyze", capture.write_pcap(Path(folder, "calls.pcap"), _SNAP, framed))
-            for framed in (Capture.frames, in_vxlan, OverTcp(capture))
-        )
-    for name, ours in zip(("in VXLAN", "over TCP"), others, strict=True):
-        scored = scored_streams(ours)
-        held = ours.seconds <= 2 * plain.seconds and all_scored(scored, len(starts))
-        work = f"`analyze`, {len(capture):,} packets {name}"
-        yield Row(work, f"{ours}, {scored:,} scored", f"in UDP: {plain}", "twice that", held)

@@ -168,7 +168,7 @@ class Capture:
 
 
 def _is_client(hosts: Ints) -> Flags:
-    return np.equal(hosts >> 24, CLIENTS >> 24 & 0xFF)
+    return np.isin(hosts >> 24, CLIENTS >> 24 & 0xFF)
 
 
 def _cut(table: Bytes, lengths: Ints) -> Bytes:

@@ -7,7 +7,7 @@ import numpy as np
 
 from qoemon.simulate import rtcp
 from qoemon.simulate.capture import Capture, noise, words
-from qoemon.simulate.links import NEVER
+from qoemon.simulate.links import NEVER, during
 from qoemon.simulate.rtp import TAG_BYTES, has_transport_cc
 from qoemon.simulate.scenario import Span
 from qoemon.simulate.tracks import Track, Trips, happened_by
@@ -72,6 +72,9 @@ class _Schedule:
         for reporter in dict.fromkeys(map(self._reporter, leg.tracks)):
             tracks = [track for track in leg.tracks if self._reporter(track) == reporter]
             times = self._times(leg.span, tracks[0].kind, not leg.is_uplink)
+            if leg.room.encrypted and not leg.is_uplink:
+                deaf = [(start + _SILENT_TRACK_SECONDS, end) for start, end in leg.link.outages]
+                times = times[~during(deaf, times)]
             report = self._report(tracks, times)
             if not leg.room.encrypted:  # A browser that only receives gives no name.
                 cname = _GATEWAY_CNAME if leg.is_uplink else leg.person.name

@@ -19,7 +19,7 @@ from qoemon.wire.datagrams import Flow, host_number
 
 _BROWSER_KEEPS_SECONDS, _BROWSER_RESENDS = 1.0, 10
 _BROWSER_PROBES = np.array([0.01, 0.02, 0.06, 0.1])
-_MOST_PASSES = 4
+_MOST_PASSES = 6
 _VP8, _H264, _OPUS, _RED = 96, 102, 111, 63
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from qoemon.simulate.links import NEVER
 from qoemon.simulate.scenario import Span
-from qoemon.simulate.tracks import Track
+from qoemon.simulate.tracks import Track, happened_by
 from qoemon.wire.columns import Flags, Floats, Ints, changes
 
 GIVE_UP_SECONDS = 3.0
@@ -29,7 +29,7 @@ class Shown(NamedTuple):
     frozen: Floats
     """The same, less the time in which no picture was meant to come."""
     asks: Floats
-    """When it wants a keyframe, if each request is answered."""
+    """When it wants a keyframe."""
 
 
 class Heard(NamedTuple):
@@ -66,7 +66,7 @@ def show(track: Track, ends: float, unwatched: Sequence[Span]) -> Shown:
         packets.detail[starts][decoded],
         gaps,
         _without(gaps, unwatched),
-        _asks(taken, whole, key),
+        _asks(gaps, taken[whole - taken > GIVE_UP_SECONDS]),
     )
 
 
@@ -100,11 +100,11 @@ def _without(gaps: Floats, spans: Sequence[Span]) -> Floats:
     return gaps
 
 
-def _asks(taken: Floats, whole: Floats, key: Flags) -> Floats:
-    asks: list[float] = []
-    keys = np.append(taken[key], NEVER)
-    for broken in taken[whole - taken > GIVE_UP_SECONDS].tolist():
-        mended = keys[np.searchsorted(keys, broken, "right")] < broken + GIVE_UP_SECONDS
-        if not mended and (not asks or broken > asks[-1] - 0.1):
-            asks.append(broken + GIVE_UP_SECONDS)
-    return np.array(asks)
+def _asks(gaps: Floats, broken: Floats) -> Floats:
+    """Long after the last broken frame, a gap is there only because no request was answered yet."""
+    runs = [
+        np.arange(start + GIVE_UP_SECONDS, end, GIVE_UP_SECONDS) for start, end in gaps.tolist()
+    ]
+    times = np.concatenate([[], *runs])
+    lately = happened_by(broken, times) - happened_by(broken, times - 2 * GIVE_UP_SECONDS)
+    return times.compress(lately > 0)
