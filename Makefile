@@ -4,9 +4,9 @@ BIN := $(VENV)/bin
 
 .PHONY: build demo test lint benchmark lab
 
-# A minute shows one call going bad and recovering.
+# Long enough for one meeting, with its bad sender and its bad viewer, and for its verdict.
 demo: $(VENV)/.base
-	$(BIN)/qoemon demo --seconds 60
+	$(BIN)/qoemon demo --seconds 70
 
 # Compiles the hot loops again after they change.
 build: $(VENV)/.test

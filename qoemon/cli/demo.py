@@ -1,5 +1,6 @@
 """`qoemon demo`"""
 
+import shlex
 import socket
 from pathlib import Path
 from typing import Any
@@ -10,6 +11,7 @@ from qoemon.cli.options import config_option, history_option, listen_option, set
 from qoemon.state import demo_history
 
 _SECONDS = click.FloatRange(0, min_open=True)
+_WAYS_IN = {"capture", "client_stats", "hep", "janus_events", "whep"}
 
 
 @click.command("demo")
@@ -18,10 +20,10 @@ _SECONDS = click.FloatRange(0, min_open=True)
 @history_option
 @click.option("--seconds", type=_SECONDS, help="Stop after this long.  [default: at Ctrl-C]")
 @click.option(
-    "--bad-seconds", type=_SECONDS, default=18, show_default=True, help="How long each loss lasts."
+    "--bad-seconds", type=_SECONDS, default=12, show_default=True, help="How long each fault lasts."
 )
 def command(config: Path | None, seconds: float | None, bad_seconds: float, **options: Any) -> None:
-    """Run the daemon with four real calls over loopback. One goes bad, and recovers."""
+    """Run the daemon on a simulated meeting, with a bad sender and then a bad viewer."""
     from qoemon.daemon.service import Daemon, run_until_signalled
     from qoemon.demo.show import show
 
@@ -29,13 +31,19 @@ def command(config: Path | None, seconds: float | None, bad_seconds: float, **op
         probe.bind(("127.0.0.1", 0))
         mirror = f"127.0.0.1:{probe.getsockname()[1]}"
     settings = settings_from(config, options | {"rtp": [mirror]})
-    if "history" not in settings.model_fields_set:
-        settings = settings.model_copy(update={"history": demo_history()})
+    given = settings.model_fields_set
+    # With a way in of the user's own, real people could be among the names.
+    usual = {"history": demo_history(), "show_identities": not given & _WAYS_IN}
+    settings = settings.model_copy(update={k: v for k, v in usual.items() if k not in given})
     daemon = Daemon(settings)
 
     async def calls() -> None:
         click.echo(f"Status page:  http://{settings.listen}/")
-        click.echo(f"Metrics:      http://{settings.listen}/metrics\n")
-        await show(daemon.status.board, settings.rtp[0], bad_seconds, seconds, click.echo)
+        click.echo(f"Metrics:      http://{settings.listen}/metrics")
+        if "history" not in given:
+            click.echo(f"Past calls:   qoemon calls --history {shlex.quote(settings.history)}")
+        click.echo()
+        parts = daemon.inlet, daemon.status.board, daemon.history
+        await show(*parts, bad_seconds, seconds, click.echo)
 
     run_until_signalled(daemon, calls)

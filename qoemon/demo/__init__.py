@@ -1,1 +1,1 @@
-"""A few real calls over loopback, for `qoemon demo`."""
+"""A simulated meeting with real video, for `qoemon demo`."""

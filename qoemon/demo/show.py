@@ -1,65 +1,73 @@
-"""Runs the demo's calls beside a daemon, and tells what the daemon makes of them."""
+"""Plays the demo's meeting to a daemon, again and again, and tells what the daemon makes of it."""
 
 import asyncio
-import time
+import contextlib
+from collections import deque
 from collections.abc import Callable
+from itertools import islice
 
-from qoemon.address import Address
-from qoemon.demo.call import Call
-from qoemon.demo.media import encode_audio, encode_video
+from qoemon.demo.media import camera
+from qoemon.demo.player import play
+from qoemon.demo.script import cues, standup
 from qoemon.export.board import Board
 from qoemon.export.records import records
-from qoemon.scoring.grades import GOOD_FROM
+from qoemon.history.keeper import Keeper
+from qoemon.history.query import Query
+from qoemon.simulate import Meeting, Room
+from qoemon.sources.base import Inlet
 from qoemon.text import figure
-from qoemon.windows import WINDOW_SECONDS
+from qoemon.windows import WINDOW_SECONDS, Windows
 
-BAD_LOSS_RATIO = 0.08
-_FIRST_GOOD_SECONDS, _GOOD_SECONDS = 12.0, 35.0
-_NAMES = ("flaky call", "good call", "reports only", "audio only")
-_COLUMN = 25
+_PATHS = {("Ann", None): "Ann sends", ("Ann", "Ben"): "Ben sees Ann"}
+_PATHS |= {("Ben", "Ann"): "Ann sees Ben", ("Ann", "Cy"): "Cy sees Ann"}
+_COLUMN, _EARLIER_CALLS = 14, 3
+_LEAD_SECONDS, _LOOK_SECONDS, _SCORING_SECONDS, _BREAK_SECONDS = 1.0, 0.25, 4.0, 15.0
+Say = Callable[[str], None]
 
 
 async def show(
-    board: Board,
-    mirror: Address,
-    bad_seconds: float,
-    seconds: float | None,
-    say: Callable[[str], None],
+    inlet: Inlet, board: Board, history: Keeper, bad_seconds: float, seconds: float | None, say: Say
 ) -> None:
-    video, audio = await asyncio.to_thread(lambda: (encode_video(), encode_audio()))
-    began = time.monotonic()
-
-    def is_bad() -> bool:
-        since_first = time.monotonic() - began - _FIRST_GOOD_SECONDS
-        cycle_seconds = bad_seconds + max(_GOOD_SECONDS, bad_seconds)
-        return since_first >= 0 and since_first % cycle_seconds < bad_seconds
-
-    calls = (
-        Call(_NAMES[0], (video, audio), lambda: BAD_LOSS_RATIO * is_bad()),
-        Call(_NAMES[1], (video, audio)),
-        Call(_NAMES[2], (video, audio), mirrors_rtp=False),
-        Call(_NAMES[3], (audio,)),
-    )
-    say("MOS / picture score, from 1 (bad) to 5 (excellent)\n")
-    say("time   " + "".join(name.ljust(_COLUMN) for name in _NAMES).rstrip())
-    async with asyncio.TaskGroup() as group:
-        tasks = [group.create_task(call.run(mirror)) for call in calls]
-        was_bad, shown = False, 0
-        while (elapsed := time.monotonic() - began) < (seconds or float("inf")):
-            await asyncio.sleep(0.25)
-            if was_bad != (was_bad := is_bad()):
-                say(f"       {BAD_LOSS_RATIO:.0%} packet loss {'starts' if was_bad else 'stops'}")
-            if shown != (shown := int(elapsed / WINDOW_SECONDS)):
-                say(f"{elapsed:3.0f} s  {_scores(board)}")
-        for task in tasks:
-            task.cancel()
+    for line in await asyncio.to_thread(_verdicts, history, _EARLIER_CALLS):
+        say(f"An earlier call, from history. {line}\n")
+    video = await asyncio.to_thread(camera)
+    with contextlib.suppress(TimeoutError):
+        async with asyncio.timeout(seconds):
+            while True:
+                room = standup(video, inlet.clock.now() + _LEAD_SECONDS, bad_seconds)
+                meeting = await asyncio.to_thread(Meeting, room)
+                await asyncio.gather(play(meeting, inlet), _narrate(room, inlet, board, say))
+                for line in await asyncio.to_thread(_verdicts, history, 1):
+                    say(f"\nThe call is over, and in history. {line}\n")
+                await asyncio.sleep(_BREAK_SECONDS)
 
 
-def _scores(board: Board) -> str:
-    cells = dict.fromkeys(_NAMES, "-")
-    for window in records(board.windows(), with_identity=True):
-        mos, frame_mos = window["mos"], window["frame_mos"]
-        picture = f" / {frame_mos:.2f}" if frame_mos else ""
-        reason = f" {window['reason']}" if mos is None or mos < GOOD_FROM else ""
-        cells[window["identity"]["cname"] or ""] = figure(mos) + picture + reason
-    return "".join(cells[name].ljust(_COLUMN) for name in _NAMES).rstrip()
+async def _narrate(room: Room, inlet: Inlet, board: Board, say: Say) -> None:
+    say("Ann, Ben and Cy meet. MOS / picture score, from 1 (bad) to 5 (excellent):\n")
+    say("time   " + "".join(title.ljust(_COLUMN) for title in _PATHS.values()) + "at fault")
+    waiting, shown = deque(cues(room)), room.start + WINDOW_SECONDS / 2
+    while (elapsed := inlet.clock.now() - room.start) < room.seconds + _SCORING_SECONDS:
+        if waiting and waiting[0][0] <= elapsed:
+            say(f"{elapsed:3.0f} s  ({waiting.popleft()[1]})")
+        if len(windows := board.windows()) and shown < windows["end"].max() and waiting:
+            shown = windows["end"].max()
+            say(f"{elapsed:3.0f} s  {_scores(windows)}")
+        await asyncio.sleep(_LOOK_SECONDS)
+
+
+def _scores(windows: Windows) -> str:
+    cells, culprits = dict.fromkeys(_PATHS, "-"), set()
+    for stream, window in zip(windows.streams, records(windows, False), strict=True):
+        sender, receiver = (who and who.name for who in (stream.sender, stream.receiver))
+        if (path := (sender or "", receiver)) in cells:
+            picture = f" / {window['frame_mos']:.2f}" if window["frame_mos"] else ""
+            cells[path] = figure(window["mos"]) + picture
+        sides = {"sender": f"{sender}'s uplink", "receiver": f"{receiver}'s downlink"}
+        culprits.add(sides.get(window["blame"], window["blame"]))
+    scores = "".join(cell.ljust(_COLUMN) for cell in cells.values())
+    return (scores + ", ".join(sorted(filter(None, culprits)))).rstrip()
+
+
+def _verdicts(history: Keeper, count: int) -> list[str]:
+    found = history.readers(named=True)[0].find(Query(recent_first=True), count)
+    return [f"{call['call']}: {call['verdict']}" for call in islice(found, count)]

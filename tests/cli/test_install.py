@@ -37,7 +37,7 @@ def place(tmp_path_factory):
     return place
 
 
-@pytest.mark.parametrize(("way", "demo_seconds"), [("wheel", 55), ("git", 12)])
+@pytest.mark.parametrize(("way", "demo_seconds"), [("wheel", 68), ("git", 17)])
 def test_demo_and_analyze_work_when_installed(place, way, demo_seconds):
     pip, qoemon = place / "venv/bin/pip", place / "venv/bin/qoemon"
     target = f"git+file://{place}/source"
@@ -50,11 +50,14 @@ def test_demo_and_analyze_work_when_installed(place, way, demo_seconds):
 
     lines = run(qoemon, "analyze", "call.pcap", "--json", cwd=place).splitlines()
     assert json.loads(lines[1])["mos"] > 3.9
-    listen = f"127.0.0.1:{free_port()}"
-    shown = run(qoemon, "demo", f"--seconds={demo_seconds}", f"--listen={listen}", cwd=place)
+    listen, history = f"127.0.0.1:{free_port()}", "--history=calls.db"
+    shown = run(
+        qoemon, "demo", f"--seconds={demo_seconds}", f"--listen={listen}", history, cwd=place
+    )
     assert f"http://{listen}/" in shown
     assert re.search(r"\d\.\d\d / \d\.\d\d", shown), shown
-    flaky = [float(mos) for mos in re.findall(r"^ *\d+ s +(\d\.\d\d)", shown, re.MULTILINE)]
-    assert flaky[0] > 3.8
-    if demo_seconds > 50:
-        assert min(flaky) < 2.2 and flaky[-1] > 3.8, shown
+    if demo_seconds > 60:
+        verdict = shown.partition("The call is over")[2]
+        assert "Ben's uplink" in verdict and "Cy's downlink" in verdict, shown
+        again = run(qoemon, "demo", "--seconds=1", f"--listen={listen}", history, cwd=place)
+        assert re.search("An earlier call.*Ben's uplink", again), again
