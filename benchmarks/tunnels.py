@@ -1,6 +1,5 @@
 """Other framings for the simulator's datagrams."""
 
-
 import numpy as np
 
 from qoemon.simulate.capture import words
