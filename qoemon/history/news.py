@@ -16,6 +16,10 @@ def shard_of(call: str) -> int:
     return int(call[-4:], 16) % SHARDS
 
 
+def mark_of(call: str) -> str:
+    return call[-6:]
+
+
 class Member(Struct, frozen=True, array_like=True, gc=False):
     """A stream, as part of a call."""
 
@@ -47,8 +51,9 @@ class Entry(Struct, array_like=True, gc=False):
     """A row of the journal."""
 
     shard: int
-    start: float
-    end: float
+    latest: float
+    calls: str
+    """Their marks, so that a reader can pass over most rows unopened."""
     windows: bytes
 
 

@@ -14,7 +14,7 @@ from qoemon.export.records import Record, records
 from qoemon.history import blobs
 from qoemon.history.database import Database
 from qoemon.history.names import CALL_ID, PERSON, ROOM, Namer, id_term, words
-from qoemon.history.news import YOUNG_SECONDS, shard_of
+from qoemon.history.news import YOUNG_SECONDS, mark_of, shard_of
 from qoemon.history.packed import Legend, Packed
 from qoemon.history.query import Query
 from qoemon.history.schema import blocks, calls, journal, legends, terms
@@ -178,14 +178,12 @@ def _only(packed: Packed, stream: str) -> Packed:
 def _unsettled(
     connection: sql.Connection, ids: Sequence[str], names: Sequence[str] | None = None
 ) -> Iterator[Packed]:
-    until: dict[tuple[int, str], float] = defaultdict(float)
-    query = sql.select(calls.c.id, calls.c.gateway, calls.c.closed, calls.c.heard)
-    for call, gateway, closed, heard in connection.execute(query.where(calls.c.id.in_(ids))):
-        key = (shard_of(call), gateway)
-        until[key] = max(until[key], heard if closed else math.inf)
-    wanted = set(ids)
-    for (shard, gateway), latest in until.items():
-        own = (journal.c.shard == shard, journal.c.gateway == gateway, journal.c.earliest <= latest)
+    groups, wanted = defaultdict(list), set(ids)
+    query = sql.select(calls.c.id, calls.c.gateway).where(calls.c.id.in_(ids))
+    for call, gateway in connection.execute(query):
+        groups[shard_of(call), gateway].append(journal.c.calls.contains(mark_of(call)))
+    for (shard, gateway), marked in groups.items():
+        own = (journal.c.shard == shard, journal.c.gateway == gateway, sql.or_(*marked))
         for entry in connection.scalars(sql.select(journal.c.windows).where(*own)).all():
             packed = blobs.load_entry(entry, names)
             yield packed.select(np.fromiter(map(wanted.__contains__, packed.calls), np.bool_))

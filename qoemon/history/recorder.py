@@ -14,7 +14,7 @@ from qoemon.export.ids import CallIds, calls_of, participant_id
 from qoemon.export.records import known
 from qoemon.history.blobs import dump_entry
 from qoemon.history.connections import Connections
-from qoemon.history.news import YOUNG_SECONDS, CallNews, Entry, Member, News, shard_of
+from qoemon.history.news import YOUNG_SECONDS, CallNews, Entry, Member, News, mark_of, shard_of
 from qoemon.history.packed import Packed
 from qoemon.people import Call, Participant
 from qoemon.windows import KINDS, Update, Windows
@@ -140,8 +140,8 @@ class Recorder:
 def _enter(packed: Packed, shards: NDArray[Any], news: News) -> None:
     for shard in np.unique(shards).tolist():
         part = packed.select(shards == shard)
-        times = (float(part.ends.min()), float(part.ends.max()))
-        news.entries.append(Entry(shard, *times, dump_entry(part)))
+        marks = " ".join(map(mark_of, set(part.calls.tolist())))
+        news.entries.append(Entry(shard, float(part.ends.max()), marks, dump_entry(part)))
 
 
 def _of_tracks(windows: Windows) -> tuple[Iterable[Any], ...]:

@@ -51,8 +51,8 @@ journal = sql.Table(
     _tables,
     Column("gateway", Text, nullable=False),
     Column("shard", Integer, nullable=False),
-    Column("earliest", Double, nullable=False),
     Column("latest", Double, nullable=False),
+    Column("calls", Text, nullable=False),
     Column("windows", LargeBinary, nullable=False),
     Index("qoemon_journal_shard", "shard", "gateway", "latest"),
 )

@@ -1,13 +1,15 @@
 """Writes news at once, and later settles the journal into stories and blocks."""
 
 import hashlib
+import math
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator
 from itertools import islice
 from typing import Any
 
 import numpy as np
 import sqlalchemy as sql
+from msgspec.structs import asdict
 from sqlalchemy import bindparam
 
 from qoemon.history import blobs
@@ -20,6 +22,8 @@ from qoemon.history.story import COLUMNS_READ, Story, moments
 from qoemon.windows import WINDOW_SECONDS
 
 _CALLS_A_STEP, _BACKLOG_STEP_SECONDS = 200, 150
+_BYTES_A_PASS = 1_500_000
+"""Unpacked, windows are twenty times as large."""
 # What rows and indexes add to the blobs, as measured on PostgreSQL.
 _CALL_BYTES, _STREAM_BYTES, _BLOCK_BYTES = 700, 400, 150
 _Row = dict[str, Any]
@@ -69,9 +73,7 @@ class Writer:
                 for ids in in_steps(sorted(news.calls)):
                     refused += self._learn(connection, {call: news.calls[call] for call in ids})
                 poor += news.poor
-                for entry in news.entries:
-                    row = {"gateway": self.gateway, "shard": entry.shard, "windows": entry.windows}
-                    entries.append(row | {"earliest": entry.start, "latest": entry.end})
+                entries += [asdict(entry) | {"gateway": self.gateway} for entry in news.entries]
             _each(connection, journal.insert(), entries)
             # At once, so that a call ranks among the worst while it is still going wrong.
             worse = calls.update().values(poor_seconds=calls.c.poor_seconds + WINDOW_SECONDS)
@@ -113,12 +115,14 @@ class Writer:
             if oldest is None:
                 return False
             take = journal.delete().where(*due, journal.c.latest <= oldest + _BACKLOG_STEP_SECONDS)
-            if entries := connection.scalars(take.returning(journal.c.windows)).all():
-                self._settle(connection, entries)
+            entries = connection.scalars(take.returning(journal.c.windows)).all()
+            passes = math.ceil(sum(map(len, entries)) / _BYTES_A_PASS)
+            for turn in range(passes):
+                if packed := Packed.join([_share(entry, turn, passes) for entry in entries]):
+                    self._settle(connection, packed)
             return bool(oldest + _BACKLOG_STEP_SECONDS < until)
 
-    def _settle(self, connection: sql.Connection, entries: Sequence[bytes]) -> None:
-        packed = Packed.join(list(map(blobs.load_entry, entries)))
+    def _settle(self, connection: sql.Connection, packed: Packed) -> None:
         legend = blobs.dump(packed.legend)
         number = int.from_bytes(hashlib.blake2b(legend, digest_size=7).digest())
         places, latest = places_by_call(packed), float(packed.ends.max())
@@ -137,6 +141,11 @@ class Writer:
             _update(connection, told, sizes)
         values = {"id": number, "used": latest, "legend": legend}
         connection.execute(self.database.upsert(legends, values))
+
+
+def _share(entry: bytes, turn: int, passes: int) -> Packed:
+    packed = blobs.load_entry(entry)
+    return packed.select(np.fromiter(map(hash, packed.calls), np.int64) % passes == turn)
 
 
 def _groups(story: Story, streams: list[str], places: range) -> Iterable[tuple[int, list[int]]]:
