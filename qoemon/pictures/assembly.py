@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from qoemon.pictures.messages import Packet
-from qoemon.wire.sdp import VIDEO_CLOCK_RATE
 
 # Longer than a viewer waits without freezing: concealing a packet that the viewer did get would
 # show false damage until the next keyframe.
@@ -14,14 +13,6 @@ REPAIR_SECONDS = 1.0
 MAX_BYTES = 8 << 20
 _FIRST_PACKET_SECONDS = 0.2  # The first packet to arrive may not be the first sent.
 _MARKER_SECONDS = 0.05  # Some senders set the marker before a frame's end too.
-_MAX_DROPOUT = 3000  # RFC 3550 §A.1
-_OLDEST_DUPLICATE_TICKS = 60 * VIDEO_CLOCK_RATE
-
-
-def difference(later: int, earlier: int, bits: int = 32) -> int:
-    """The signed distance between two readings of a counter that wraps."""
-    half = 1 << (bits - 1)
-    return ((later - earlier + half) & (2 * half - 1)) - half
 
 
 class TooLargeError(Exception):
@@ -43,12 +34,9 @@ class Frame:
 class Assembler:
     def __init__(self) -> None:
         self._waiting: dict[int, Packet] = {}
-        self._order: list[int] = []  # A heap of the keys of `_waiting`: unwrapped numbers.
+        self._order: list[int] = []  # A heap of the keys of `_waiting`.
         self._waiting_bytes = 0
         self._next: int | None = None
-        self._highest: int | None = None
-        self._newest_timestamp = 0
-        self._stray: Packet | None = None
         self._frame: Frame | None = None
         self._frame_bytes = 0
         self._marked = False
@@ -58,20 +46,13 @@ class Assembler:
     def push(self, packet: Packet) -> Iterator[Frame]:
         """Takes a packet, and gives the frames that were ready by the time that it came."""
         yield from self.release(packet.time)
-        if not self._is_stray(packet):
-            self._stray = None
-            self._hold(packet)
-        elif self._stray and 0 < abs(difference(packet.sequence, self._stray.sequence, 16)) < 16:
-            # Two strays that agree: the sender has renumbered its packets, which is not loss.
-            yield from self.release(packet.time, give_up=True)
-            self._next = self._highest = None
-            self._hold(self._stray)
-            self._hold(packet)
-            self._stray = None
-        else:
-            self._stray = packet
+        number = packet.sequence
+        if number not in self._waiting and (self._next is None or number >= self._next):
+            self._waiting[number] = packet
+            self._waiting_bytes += packet.memory_bytes
+            heapq.heappush(self._order, number)
 
-    def release(self, now: float, give_up: bool = False) -> Iterator[Frame]:
+    def release(self, now: float) -> Iterator[Frame]:
         """The frames that are whole by `now`, or whose lost packets are no longer awaited."""
         while self._order:
             number = self._order[0]
@@ -81,7 +62,7 @@ class Assembler:
                     yield self._close(self._frame)
                 patience = _FIRST_PACKET_SECONDS if self._next is None else REPAIR_SECONDS
                 deadline = packet.time + patience
-                if now < deadline and not give_up and self._waiting_bytes <= MAX_BYTES:
+                if now < deadline and self._waiting_bytes <= MAX_BYTES:
                     return
                 self._missing += 0 if self._next is None else number - self._next
                 self._clock = max(self._clock, min(deadline, now))
@@ -92,27 +73,6 @@ class Assembler:
                 yield from self._append(packet)
         if self._frame and self._marked and now >= self._clock + _MARKER_SECONDS:
             yield self._close(self._frame)
-
-    def _is_stray(self, packet: Packet) -> bool:
-        if self._highest is None:
-            return False
-        ahead = difference(packet.sequence, self._highest, 16)
-        age = difference(self._newest_timestamp, packet.timestamp)
-        # With B-frames, an earlier packet can have a somewhat later timestamp.
-        old = -VIDEO_CLOCK_RATE // 2 <= age <= _OLDEST_DUPLICATE_TICKS
-        return ahead > _MAX_DROPOUT or (ahead < 0 and bool(packet.payload) and not old)
-
-    def _hold(self, packet: Packet) -> None:
-        highest = packet.sequence if self._highest is None else self._highest
-        number = highest + difference(packet.sequence, highest, 16)
-        if number >= highest:
-            self._highest = number
-            if packet.payload:
-                self._newest_timestamp = packet.timestamp
-        if number not in self._waiting and (self._next is None or number >= self._next):
-            self._waiting[number] = packet
-            self._waiting_bytes += packet.memory_bytes
-            heapq.heappush(self._order, number)
 
     def _append(self, packet: Packet) -> Iterator[Frame]:
         if self._frame and self._frame.timestamp != packet.timestamp:

@@ -7,7 +7,7 @@ from collections import deque
 from itertools import pairwise
 from statistics import median_low
 
-from qoemon.pictures.assembly import Frame, difference
+from qoemon.pictures.assembly import Frame
 from qoemon.windows import WINDOW_SECONDS
 from qoemon.wire.sdp import VIDEO_CLOCK_RATE
 
@@ -16,7 +16,7 @@ _USUAL_INTERVAL_SECONDS, _LONGEST_INTERVAL_SECONDS = 1 / 30, 1.0
 
 class Freezes:
     def __init__(self) -> None:
-        self._timestamps: deque[int] = deque(maxlen=16)  # Unwrapped.
+        self._timestamps: deque[int] = deque(maxlen=16)
         self._damaged = False
         self._seconds = 0.0
         self._shown = self._unshown = 0
@@ -24,7 +24,7 @@ class Freezes:
     def note(self, frame: Frame, has_start: bool, failed: bool, shown: bool) -> None:
         """Takes each frame, with what the decoder made of it."""
         newest = max(self._timestamps, default=frame.timestamp)
-        timestamp = newest + difference(frame.timestamp, newest)
+        timestamp = frame.timestamp
         repeated = timestamp in self._timestamps
         if not repeated:
             self._timestamps.append(timestamp)

@@ -31,8 +31,8 @@ class Pictures(Protocol):
     def feed(self, packets: RtpPackets, tracks: Ints) -> None:
         """Takes whole packets of watched tracks, in order of arrival, with each one's track.
 
-        `packets.data` is valid only during the call. Retransmissions come as the packets that
-        they repair.
+        `packets.data` is valid only during the call. Sequence numbers and timestamps never wrap
+        or jump, and retransmissions come as the packets that they repair.
         """
 
     def reading(self, track: int, window_end: float) -> PictureReading:

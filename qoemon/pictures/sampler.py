@@ -14,7 +14,7 @@ from qoemon.pictures.messages import Failure, Packet, Reply, Report, Start, Stat
 from qoemon.pictures.parameter_sets import ParameterSets
 from qoemon.pictures.results import Results
 from qoemon.pictures.roster import Roster
-from qoemon.wire.columns import Flags, Ints
+from qoemon.wire.columns import Ints
 from qoemon.wire.rtp import RtpPackets
 from qoemon.wire.video_payload import NAL_FORMATS
 
@@ -83,16 +83,16 @@ class Sampler:
         if not len(packets):
             return
         self.advance(float(packets.time.max()))
-        key, parameters, overtaken = self._roster.inspect(packets, slots)
-        for row in np.flatnonzero(parameters).tolist():
+        for row in np.flatnonzero(self._roster.hold_parameter_sets(packets, slots)).tolist():
             if parameter_sets := self._tracks[tracks[row]].parameter_sets:
                 parameter_sets.read(packets.payload(row))
         # Packets that overtook this one were passed over, and would look lost.
-        if not congested and len(rows := np.flatnonzero(key & ~overtaken)):
+        rows = np.flatnonzero(packets.keyframe & ~self._roster.overtaken(packets, slots))
+        if not congested:
             keyframes = zip(tracks[rows].tolist(), packets.timestamp[rows].tolist(), strict=True)
             for track, timestamp in dict.fromkeys(keyframes):
                 self._offer(track, timestamp)
-        turns = self._roster.turns(packets, slots)
+        turns = self._roster.turns(slots)
         rows = np.flatnonzero(turns)
         if not len(rows):
             return
@@ -102,7 +102,7 @@ class Sampler:
             for track in set(tracks[rows].tolist()):
                 self._end_turn(track)
         else:
-            self._forward(packets.select(rows), turns[rows], key[rows])
+            self._forward(packets.select(rows), turns[rows])
 
     def take_work(self) -> Work | None:
         """What the decoder has yet to be told, which may be only the time."""
@@ -159,7 +159,7 @@ class Sampler:
             self._stop_decoding(track)
             state.turn = next(self._turn_numbers)
             self._turns[state.turn] = track
-            self._roster.set_turn(track, state.turn, timestamp if grant is Grant.KEYFRAME else None)
+            self._roster.set_turn(track, state.turn)
             # A viewer conceals a keyframe's gap from the picture before, which we lack. So one
             # damaged keyframe is passed over, and only lasting loss is scored in this harsher way.
             self._work.starts[state.turn] = Start(
@@ -172,12 +172,18 @@ class Sampler:
             )
             state.opened = False
 
-    def _forward(self, packets: RtpPackets, turns: Ints, key: Flags) -> None:
+    def _forward(self, packets: RtpPackets, turns: Ints) -> None:
         data = packets.data.data
         ends = packets.payload_offset + packets.payload_captured
         spans = zip(packets.payload_offset.tolist(), ends.tolist(), strict=True)
         payloads = (bytes(data[start:end]) for start, end in spans)
-        columns = (packets.time, packets.sequence, packets.timestamp, packets.marker, key)
+        columns = (
+            packets.time,
+            packets.sequence,
+            packets.timestamp,
+            packets.marker,
+            packets.keyframe,
+        )
         rows = map(Packet, *(column.tolist() for column in columns), payloads)
         for turn, packet in zip(turns.tolist(), rows, strict=True):
             self._work.packets.setdefault(turn, []).append(packet)

@@ -1,4 +1,4 @@
-"""The RTP payload formats of video: which one a track follows, and where its keyframes are.
+"""The RTP payload formats of video, and which one a track follows.
 
 H.264 (RFC 6184)  |F|NRI| type |           24: aggregate; 28: fragment, then |S|E|R| type |
 H.265 (RFC 7798)  |F| type | layer | TID | 48: aggregate; 49: fragment, then |S|E| type |
@@ -17,7 +17,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from qoemon.wire.columns import Flags, Ints, read
+from qoemon.wire.columns import Ints, read
 from qoemon.wire.rtp import RtpPackets
 
 VIDEO_CODECS = ("h264", "h265", "vp8", "vp9", "av1")
@@ -330,27 +330,3 @@ def _starts_with_sequence_numbers(packets: RtpPackets) -> bool:
     numbers = _since_first(read(packets.data, packets.payload_offset, 2), 16)
     pairs = sorted(set(zip(_since_first(packets.timestamp, 32), numbers, strict=True)))
     return len(pairs) > 4 and all(0 < b - a < 256 for (_, a), (_, b) in pairwise(pairs))
-
-
-def keyframe_packets(codec: str, packets: RtpPackets) -> Flags:
-    """True on the packets that show their frame to be a keyframe."""
-    if codec in NAL_FORMATS:
-        return np.asarray(NAL_FORMATS[codec].kinds(packets) & NAL_FORMATS[codec].keys != 0)
-    start, captured = packets.payload_offset, packets.payload_captured
-    first = read(packets.data, start, 1)
-    if codec == "av1":
-        return np.asarray((first & 0x88 == 0x08) & (captured > 0))
-    second = read(packets.data, start + 1, 1)
-    if codec == "vp8":
-        extension = second * (first >> 7)
-        at = 1 + (first >> 7) + (extension >> 7) * (1 + (read(packets.data, start + 2, 1) >> 7))
-        at += (extension >> 6 & 1) + (extension & 0x30 > 0)
-        key = (first & 0x17 == 0x10) & (read(packets.data, start + at, 1) & 1 == 0)
-        return np.asarray(key & (at < captured))
-    # ffmpeg never sets VP9's P, so the frame's own header decides. A scalability structure hides
-    # that header, but comes without P only on keyframes.
-    at = 1 + (first >> 7) * (1 + (second >> 7)) + (first >> 5 & 1) * (2 - (first >> 4 & 1))
-    header = read(packets.data, start + at, 1)
-    header <<= header & 0x30 == 0x30
-    key = (first & 0x48 == 0x08) & ((first & 0x02 > 0) | (header & 0x0C == 0))
-    return np.asarray(key & (at < captured))

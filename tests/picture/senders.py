@@ -12,6 +12,7 @@ import av
 import numpy as np
 from PIL import Image, ImageDraw
 
+from qoemon.ledger import CODEC_NUMBERS, shows_keyframe
 from qoemon.wire.rtp import RtpPackets
 
 os.environ["SVT_LOG"] = "0"
@@ -39,6 +40,11 @@ class Packet(NamedTuple):
     timestamp: int
     marker: bool
     payload: bytes
+    key: bool = False
+
+
+def is_key(codec, payload):
+    return shows_keyframe(CODEC_NUMBERS[codec], payload, 0, len(payload))
 
 
 def frames_of(packets):
@@ -51,7 +57,7 @@ def joined(*parts):
     for index, frame in enumerate(frame for part in parts for frame in frames_of(part)):
         for packet in frame:
             time, timestamp = START + index / 10, 9000 * index
-            packets.append(Packet(time, len(packets), timestamp, packet.marker, packet.payload))
+            packets.append(packet._replace(time=time, sequence=len(packets), timestamp=timestamp))
     return packets
 
 
@@ -80,13 +86,11 @@ def batch(packets, snap=None):
     return RtpPackets(
         data=np.frombuffer(b"".join(payloads), np.uint8),
         time=np.array([packet.time for packet in packets], np.float64),
-        datagram=np.arange(len(packets)),
-        ssrc=zeros + 1,
-        sequence=np.array([packet.sequence & 0xFFFF for packet in packets], np.int64),
-        timestamp=np.array([packet.timestamp & 0xFFFF_FFFF for packet in packets], np.int64),
+        sequence=np.array([packet.sequence for packet in packets], np.int64),
+        timestamp=np.array([packet.timestamp for packet in packets], np.int64),
         payload_type=zeros + 96,
         marker=np.array([packet.marker for packet in packets], bool),
-        filler=zeros > 0,
+        keyframe=np.array([packet.key for packet in packets], bool),
         payload_offset=np.cumsum(captured) - captured,
         payload_size=sizes,
         payload_captured=captured,
@@ -131,7 +135,7 @@ def _send(
     pixels="yuv420p",
     options=(),
 ):
-    """The packets of a panning scene. Sequence numbers and timestamps both wrap early on."""
+    """The packets of a panning scene."""
     name, defaults = ENCODERS[codec]
     datagrams = Datagrams()
     muxing = {"strict": "experimental", "packetsize": "1200"}
@@ -154,5 +158,6 @@ def _send(
         ticks = (struct.unpack_from("!I", datagram, 4)[0] - first) % 2**32
         time = START + frames.setdefault(ticks, len(frames)) / rate
         marker = datagram[1] > 127
-        packets.append(Packet(time, 65500 + index, 2**32 - 99_000 + ticks, marker, datagram[12:]))
+        key = is_key(codec, datagram[12:])
+        packets.append(Packet(time, index, ticks, marker, datagram[12:], key))
     return tuple(packets)

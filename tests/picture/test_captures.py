@@ -6,7 +6,7 @@ import pytest
 from qoemon.sources.file import CaptureFile
 from qoemon.wire.datagrams import Datagrams
 from qoemon.wire.demux import Content, demultiplex
-from qoemon.wire.rtp import parse_rtp
+from qoemon.wire.rtp import Rtp, packets_of, parse_rtp
 from qoemon.wire.video_payload import sniff_codec
 from tests.support import needs
 
@@ -36,9 +36,11 @@ def sniffed(name, length):
     with needs.shared(f"captures/{name}").open("rb") as file:
         batches = [batch.datagrams for batch in CaptureFile(file, name)]
     datagrams, kinds = demultiplex(Datagrams.join(batches, "offset"))
-    packets = parse_rtp(datagrams.select(kinds == Content.RTP))
-    for ssrc in np.unique(packets.ssrc):
-        track = packets.select(packets.ssrc == ssrc)
+    rows = np.flatnonzero(kinds == Content.RTP)
+    headers = parse_rtp(datagrams, kinds)[rows]
+    packets = packets_of(datagrams.data, datagrams.time[rows], headers, rows < 0)
+    for ssrc in set(headers[:, Rtp.SSRC]) - {-1}:
+        track = packets.select(headers[:, Rtp.SSRC] == ssrc)
         starts = range(0, max(len(track) - length, 1), 6)
         yield [sniff_codec(track.select(slice(at, at + length))) for at in starts]
 

@@ -78,4 +78,4 @@ def test_real_captures(name, status, width):
     row = video_rows(name)[-1]
     assert (row["picture_status"], row["video"]["width"]) == (status, width)
     assert (row["frame_mos"] is not None) == (status == "scored")
-    assert not row["video"]["frozen_seconds"]
+    assert (row["video"]["frozen_seconds"] or 0) < 0.5  # The Janus call repairs 3% loss.

@@ -6,7 +6,7 @@ from aiortc.codecs.h264 import h264_depayload
 
 from qoemon.pictures.depacketise import depacketise
 from qoemon.pictures.parameter_sets import ParameterSets, annex_b
-from qoemon.wire.video_payload import NAL_FORMATS, VIDEO_CODECS, keyframe_packets, sniff_codec
+from qoemon.wire.video_payload import NAL_FORMATS, VIDEO_CODECS, sniff_codec
 from tests.picture.senders import batch, frames_of, send
 
 
@@ -49,7 +49,6 @@ def test_mangled_payloads_raise_nothing_and_cannot_grow(codec):
         assert all(chunks)
         assert sum(map(len, chunks)) <= 2 * sum(map(len, payloads)) + 50
         assert sniff_codec(batch(packets)) in (codec, None)
-        assert len(keyframe_packets(codec, batch(packets))) == 12
 
 
 def test_vp9_descriptor_with_every_field():

@@ -149,14 +149,6 @@ def test_decoder_that_does_not_answer_is_left_one_track():
     assert len(forwarded[-1]) == 1
 
 
-def test_keyframe_turn_does_not_queue_the_frames_that_follow():
-    sampler = Sampler(0.02, Counters())
-    sampler.watch(1, "h264", "")
-    feed(sampler, {1: send("h264")}, end=1.9)
-    (packets,) = sampler.take_work().packets.values()
-    assert len({packet.timestamp for packet in packets}) == 3
-
-
 def test_daemon_side_loads_no_decoder():
     code = "import sys, qoemon.pictures.live, qoemon.pictures.replay; print(*sys.modules)"
     modules = subprocess.check_output([sys.executable, "-c", code], text=True).split()

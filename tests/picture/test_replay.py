@@ -11,7 +11,7 @@ from qoemon.errors import UserError
 from qoemon.pictures.replay import BUDGET_CORES, ReplayPictures
 from qoemon.wire.video_payload import VIDEO_CODECS, sniff_codec
 from tests.picture.processes import decoders
-from tests.picture.senders import START, Packet, batch, feed, send
+from tests.picture.senders import START, Packet, batch, feed, is_key, send
 from tests.support import needs
 
 GSTREAMER = {
@@ -65,10 +65,13 @@ def test_gstreamers_packets(codec, pictures):
         needs.missing(f"GStreamer's {codec} encoder")
     packets, at, (first,) = [], 0, struct.unpack_from("!I", run.stdout, 6)
     while at < len(run.stdout):
-        size, kind, sequence, timestamp = struct.unpack_from("!HxBHI", run.stdout, at)
-        time = START + (timestamp - first) % 2**32 / 90000
+        size, kind, timestamp = struct.unpack_from("!HxBxxI", run.stdout, at)
+        ticks = (timestamp - first) % 2**32
+        time = START + ticks / 90000
         payload, at = run.stdout[at + 14 : at + 2 + size], at + 2 + size
-        packets.append(Packet(time, sequence, timestamp, kind > 127, payload))
+        packets.append(
+            Packet(time, len(packets), ticks, kind > 127, payload, is_key(codec, payload))
+        )
     assert sniff_codec(batch(packets[:64])) == codec
     reading = replay(pictures, {1: packets})[1]
     assert (reading.status, reading.width, reading.frozen_seconds) == ("scored", 320, 0)

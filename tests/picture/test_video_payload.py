@@ -4,8 +4,8 @@ import av
 import numpy as np
 import pytest
 
-from qoemon.wire.video_payload import VIDEO_CODECS, keyframe_packets, sniff_codec
-from tests.picture.senders import Datagrams, Packet, batch, send
+from qoemon.wire.video_payload import VIDEO_CODECS, sniff_codec
+from tests.picture.senders import Datagrams, Packet, batch, is_key, send
 
 
 def runs(packets, length, step=7):
@@ -105,11 +105,10 @@ def test_too_few_packets_decide_nothing():
 def test_keyframes_are_those_that_the_encoder_was_asked_for(codec, bits_per_pixel):
     packets = batch(send(codec, bits_per_pixel=bits_per_pixel))
     frames = list(dict.fromkeys(packets.timestamp))
-    assert set(packets.timestamp[keyframe_packets(codec, packets)]) == set(frames[::20])
+    assert set(packets.timestamp[packets.keyframe]) == set(frames[::20])
 
 
 def test_keyframe_is_found_inside_an_aggregate_and_not_past_its_end():
     delimiter, parameters, idr = b"\0\2\x09\x10", b"\0\2\x67\x42", b"\0\2\x65\x88"
     payloads = [b"\x18" + delimiter + parameters + idr, b"\x18" + parameters, b"", idr[2:]]
-    packets = batch([Packet(0, 0, 0, True, payload) for payload in payloads])
-    assert keyframe_packets("h264", packets).tolist() == [True, False, False, True]
+    assert [is_key("h264", payload) for payload in payloads] == [True, False, False, True]
