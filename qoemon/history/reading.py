@@ -13,12 +13,13 @@ from qoemon.export.ids import LONGEST_CALL_SECONDS, began_and_place, call_id, pl
 from qoemon.export.records import Record, records
 from qoemon.history import blobs
 from qoemon.history.database import Database
+from qoemon.history.moments import COLUMNS_READ, moments
 from qoemon.history.names import CALL_ID, PERSON, ROOM, Namer, id_term, words
 from qoemon.history.news import YOUNG_SECONDS, mark_of, shard_of
 from qoemon.history.packed import Legend, Packed
 from qoemon.history.query import Query
 from qoemon.history.schema import blocks, calls, journal, legends, terms
-from qoemon.history.story import COLUMNS_READ, Story, moments
+from qoemon.history.story import Story
 from qoemon.history.telling import Teller
 from qoemon.history.writing import in_steps, places_by_call, read_stories
 

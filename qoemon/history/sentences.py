@@ -2,7 +2,8 @@
 
 from collections.abc import Collection, Mapping
 
-from qoemon.history.story import DAMAGED_PICTURE, Incident, Story
+from qoemon.history.moments import DAMAGED_PICTURE
+from qoemon.history.story import Incident, Story
 from qoemon.scoring import causes
 from qoemon.scoring.grades import GOOD_FROM
 
@@ -58,9 +59,10 @@ def incident_sentence(incident: Incident, start: float, names: Mapping[str, str]
     who = _listed(hurt) if hurt else f"What {_listed(senders)} sent" if senders else "The call"
     cause = heaviest(incident.causes) or causes.NO_IMPAIRMENT
     lane = incident.lane
+    length = duration((incident.damaged_until or lane.end) - lane.start)
     when = f"from {duration(lane.start - start)} in" if lane.start > start else "from the start"
     return (
-        f"{who} had {_HOW.get(cause, cause)} for {duration(lane.end - lane.start)} {when},"
+        f"{who} had {_HOW.get(cause, cause)} for {length} {when},"
         f" down to {_score(incident.lowest)}: {_fault(incident, names)}."
     )
 

@@ -1,61 +1,24 @@
 """All that is kept of a call but its windows. It grows as they come, in any order."""
 
 import math
-from collections.abc import Iterable, Iterator
-from typing import NamedTuple
+from collections.abc import Iterable
 
-import numpy as np
 from msgspec import Struct, field, structs
 
-from qoemon.export.fields import column, delivered
+from qoemon.history.moments import DAMAGED_PICTURE, LEVELS_A_POINT, NO_LEVEL, Moment
 from qoemon.history.names import CALL_ID, PERSON, ROOM, Name, Namer, id_term
 from qoemon.history.news import CallNews, Facts, Member
 from qoemon.people import Identity
 from qoemon.scoring.grades import POOR_BELOW
-from qoemon.windows import NO_MEDIA, WINDOW_SECONDS, Windows
+from qoemon.windows import NO_MEDIA, WINDOW_SECONDS
 
-LEVELS_A_POINT, NO_LEVEL = 50, 255
-DAMAGED_PICTURE = "damaged picture"
 MOST_STREAMS, MOST_INCIDENTS, MOST_CONNECTIONS = 20_000, 500, 2000
-COLUMNS = ("mos", "frame_mos", "picture_loss", "reason", "cause", "blame", "blame_detail")
-COLUMNS_READ = (*COLUMNS, "video.height")
 
 _POOR_LEVEL = int(POOR_BELOW * LEVELS_A_POINT)
 _NOT_POOR = bytes(range(_POOR_LEVEL, 256))
 _GAP_WINDOWS = 3
 """Trouble that is back within this many windows is the same incident."""
 _MOST_STREAMS_AN_INCIDENT = 100
-
-
-class Moment(NamedTuple):
-    """What a story takes from a window."""
-
-    stream: str
-    slot: int
-    """The window's number since 1970."""
-    mos: float
-    level: int
-    cause: str
-    blame: str | None
-    detail: str | None
-    height: float
-
-
-def moments(windows: Windows) -> Iterator[Moment]:
-    mos, lower = column(windows, "mos"), delivered(windows)
-    levels = np.where(np.isnan(lower), NO_LEVEL, lower * LEVELS_A_POINT + 1e-6).astype(np.int64)
-    by_picture = (lower < POOR_BELOW) & (lower != mos)
-    columns = (
-        (windows["end"] // WINDOW_SECONDS).astype(np.int64) - 1,
-        mos,
-        levels,
-        np.where(by_picture, DAMAGED_PICTURE, column(windows, "cause", "word")),
-        column(windows, "blame", "word"),
-        column(windows, "blame_detail", "word"),
-        column(windows, "video.height"),
-    )
-    ids = (stream.id for stream in windows.streams)
-    return zip(ids, *(each.tolist() for each in columns), strict=True)  # type: ignore[return-value]
 
 
 class Lane(Struct, array_like=True, gc=False):
@@ -113,6 +76,8 @@ class Incident(Struct, array_like=True, gc=False):
     blame: str
     culprit: str | None
     lane: Lane = field(default_factory=Lane)
+    damaged_until: float = 0.0
+    """Scores may stay poor for a while after it."""
     lowest: float = math.inf
     hurt: set[str] = set()
     senders: set[str] = set()
@@ -194,7 +159,7 @@ class Story(Struct, array_like=True, gc=False):
         lanes: dict[str, list[Lane]] = {}
         newest = 0
         for moment in windows:
-            stream, slot, mos, level, cause, blame, _, height = moment
+            stream, slot, mos, level, cause, blame, _, height, aftermath = moment
             if (tally := self.streams.get(stream)) is None:
                 continue
             newest = slot if slot > newest else newest
@@ -213,7 +178,7 @@ class Story(Struct, array_like=True, gc=False):
                 tally.lowest = mos if mos < tally.lowest else tally.lowest
             for lane in lanes.get(stream) or lanes.setdefault(stream, self._lanes(tally.member)):
                 lane.put(slot, level)
-            if level < _POOR_LEVEL or (blame and level != NO_LEVEL):
+            if level < _POOR_LEVEL or (blame and level != NO_LEVEL and not aftermath):
                 tally.poor += level < _POOR_LEVEL
                 self._hurt(Moment(*moment), tally.member, latest)
         self.told = max(self.told, (newest + 1.0) * WINDOW_SECONDS)
@@ -241,6 +206,8 @@ class Story(Struct, array_like=True, gc=False):
             self.incidents.append(incident := Incident(*key))
             latest[key] = incident
         incident.lane.put(moment.slot, moment.level)
+        if not moment.aftermath:
+            incident.damaged_until = max(incident.damaged_until, (moment.slot + 1) * WINDOW_SECONDS)
         by_picture = moment.cause == DAMAGED_PICTURE or math.isnan(moment.mos)
         lowest = moment.level / LEVELS_A_POINT if by_picture else moment.mos
         incident.lowest = min(incident.lowest, lowest)

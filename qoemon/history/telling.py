@@ -10,9 +10,10 @@ from numpy.typing import NDArray
 
 from qoemon.export.ids import began_and_place
 from qoemon.export.records import Record
+from qoemon.history.moments import LEVELS_A_POINT, NO_LEVEL
 from qoemon.history.names import Name
 from qoemon.history.sentences import heaviest, incident_sentence, verdict
-from qoemon.history.story import LEVELS_A_POINT, NO_LEVEL, Lane, Story, StreamTally, owners
+from qoemon.history.story import Lane, Story, StreamTally, owners
 from qoemon.windows import KINDS, WINDOW_SECONDS
 
 LIVE_SECONDS = 30

@@ -14,11 +14,12 @@ from sqlalchemy import bindparam
 
 from qoemon.history import blobs
 from qoemon.history.database import Database
+from qoemon.history.moments import COLUMNS_READ, moments
 from qoemon.history.names import Namer
 from qoemon.history.news import CallNews, News
 from qoemon.history.packed import Packed
 from qoemon.history.schema import blocks, calls, journal, legends, stories, terms
-from qoemon.history.story import COLUMNS_READ, Story, moments
+from qoemon.history.story import Story
 from qoemon.windows import WINDOW_SECONDS
 
 _CALLS_A_STEP, _BACKLOG_STEP_SECONDS = 200, 150

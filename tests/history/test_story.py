@@ -43,6 +43,17 @@ def test_it_says_who_was_hurt_when_how_and_by_whose_link(gateway):
     assert set(lanes[ids["Bob"]]["sending"]) == {CLEAN}
 
 
+def test_an_incident_lasts_as_long_as_its_damage_and_not_its_memory(start):
+    gateway, streams, hurt = start(), room("red", PAIR), [("Ann", "Bob")]
+    for mos, frozen in ((1.5, 4), (1.2, 5), (2.2, 0), (3.0, 0), (3.4, 0), (3.7, 0)):
+        signs = {"reason": "freezes", "video__frozen_seconds": frozen, "video__packets_lost": 0}
+        gateway.play(streams, 5, hurt, mos, "receiver", **signs)
+    (call,) = gateway.find()
+    assert call["verdict"].startswith("Bob had freezes for 10 s from the start, down to 1.2")
+    (incident,) = gateway.reader().call(call["call"])["incidents"]
+    assert incident["end"] - incident["start"] == call["poor_seconds"] == 15
+
+
 def test_the_story_is_the_same_before_and_after_it_is_settled(gateway):
     streams = gateway.meeting()
     (call,) = gateway.find()
