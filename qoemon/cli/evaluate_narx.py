@@ -25,23 +25,39 @@ from qoemon.errors import UserError
 def command(data: Path, repeats: int, seed: int, plot_path: Path | None, as_json: bool) -> None:
     """Cross-validate the network model beside the paper's models and other monitors' formulas.
 
-    DATA is a clone of the INRS Audiovisual Quality Dataset, or a folder of its tables.
+    DATA holds the folders inrs and rated: one network is then fitted to all the sets. Or it is the
+    INRS Audiovisual Quality Dataset alone, as a clone or as tables.
     """
-    from qoemon.training.narx.evaluate import FOLDS_PER_REPEAT, evaluate, tables
-    from qoemon.training.narx.repository import inrs_tables
+    import numpy as np
 
+    from qoemon.training.narx.corpus import rated_folder
+    from qoemon.training.narx.evaluate import FOLDS_PER_REPEAT, evaluate, tables
+    from qoemon.training.narx.figures import figures_table
+    from qoemon.training.narx.folds import FOLDS
+    from qoemon.training.narx.inrs import read_inrs
+    from qoemon.training.narx.repository import inrs_tables
+    from qoemon.training.narx.survey import Survey
+
+    sets = rated_folder(data)
+    if sets and plot_path:
+        raise UserError("--plot draws INRS alone, so give that folder as DATA")
     with (
-        inrs_tables(data) as folder,
+        inrs_tables(sets.resolve().parent / "inrs" if sets else data) as folder,
         click.progressbar(
-            length=repeats * FOLDS_PER_REPEAT,
+            length=repeats * (FOLDS if sets else FOLDS_PER_REPEAT),
             label="Folds",
             file=sys.stderr,
             hidden=not sys.stderr.isatty(),
         ) as bar,
     ):
-        results = evaluate(folder, repeats, seed, lambda: bar.update(1))
-    lines = [json.dumps(result.as_json()) for result in results] if as_json else [tables(results)]
-    click.echo("\n".join(lines))
+        if sets:
+            survey = Survey(sets, read_inrs(folder), np.random.default_rng(seed))
+            lines = survey.run(repeats, lambda: bar.update(1))
+            records, text = [line.as_json() for line in lines], figures_table(lines)
+        else:
+            results = evaluate(folder, repeats, seed, lambda: bar.update(1))
+            records, text = [result.as_json() for result in results], tables(results)
+    click.echo("\n".join(map(json.dumps, records)) if as_json else text)
     if plot_path:
         from qoemon.training.narx.plot import plot
 

@@ -64,7 +64,7 @@ class Removal(NamedTuple):
 
 class Narx:
     def __init__(self, path: Path | None = None) -> None:
-        path = path or SHIPPED_MODELS / "narx-next.onnx"
+        path = path or SHIPPED_MODELS / "narx.onnx"
         self._session, metadata = open_model(path, "narx")
         try:
             self.features = tuple(str(name) for name in json.loads(metadata["features"]))
@@ -89,7 +89,7 @@ class Narx:
             trial = self.step(np.zeros(1, np.int64), np.ones(1, bool), self._lowest[None]).mos
         except Exception as error:  # onnxruntime's errors share no narrower base
             raise UserError(f"model {path} has a graph that does not fit its metadata") from error
-        if not np.isfinite(trial).all():
+        if not np.isfinite([*trial, self._initial_mos]).all():
             raise UserError(f"model {path} gives scores that are not numbers")
 
     def step(self, rows: Ints, anew: Flags, features: Singles) -> Predictions:

@@ -80,9 +80,6 @@ WITHOUT = {
     DELAY: {"delay_seconds": (0.0, 0.15), "jitter_seconds": (0.0, 0.005)},
 }
 
-_PIXELS_OF_720P = 1280 * 720
-_BITS_GROW_AS_PIXELS_TO = 0.8
-"""As in AVQBits, for each of its codecs."""
 # A codec's generation, and the quantisers between which libwebrtc keeps a picture's size.
 _OTHER_CODEC = (0, np.nan, np.nan)
 _CODECS = {
@@ -98,12 +95,11 @@ def further_inputs(columns: Columns, shortfall: Shortfall) -> dict[str, Floats]:
     """NaN where unknown."""
     screen = columns["video.screen"]
     frozen_ratio = np.clip(columns["video.frozen_seconds"] / WINDOW_SECONDS, 0, 1)
-    pixels = np.maximum(columns["video.width"] * columns["video.height"], 1)
-    as_720p = (
-        columns["features.video_bitrate"] * (_PIXELS_OF_720P / pixels) ** _BITS_GROW_AS_PIXELS_TO
-    )
     generation, fine, coarse = _of_codecs(columns["video.codec"])
     coarseness = np.maximum((columns["video.quantiser"] - fine) / (coarse - fine), 0)
+    # Few bits that suffice for a fine quantiser, as for a black picture, are enough.
+    as_720p = shortfall.bitrate_as_720p
+    as_720p = np.where(coarseness == 0, np.maximum(as_720p, _AMPLE_BITRATE), as_720p)
     return {
         "frozen_ratio": frozen_ratio,
         # A shared screen needs neither frames nor bits to look right.
@@ -115,11 +111,11 @@ def further_inputs(columns: Columns, shortfall: Shortfall) -> dict[str, Floats]:
         "enlargement": shortfall.enlargement,
         "bitrate_shortfall": shortfall.bitrate,
         "frame_shortfall": shortfall.frames,
-        "bitrate_as_720p": np.where(screen, np.nan, as_720p),
+        "bitrate_as_720p": as_720p,
         "codec_generation": generation,
         "coarseness": np.where(screen, np.nan, coarseness),
         "repairs": columns["video.repairs"] * 1.0,
-        "size_known": ~np.isnan(pixels) * 1.0,
+        "size_known": ~np.isnan(shortfall.enlargement) * 1.0,
         "freezes_known": ~np.isnan(frozen_ratio) * 1.0,
         "screen": screen * 1.0,
         "strain": shortfall.strain,

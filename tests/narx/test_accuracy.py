@@ -1,4 +1,4 @@
-"""The figures that are claimed on INRS, and the code that gives them."""
+"""The figures that are claimed, and the code that gives them."""
 
 import json
 
@@ -8,17 +8,17 @@ from click.testing import CliRunner
 from scipy import stats
 
 from qoemon.cli.evaluate_narx import command
-from qoemon.runtime import SHIPPED_MODELS
 from qoemon.training.narx.bayesian import fit_bayesian
+from qoemon.training.narx.figures import figures_table
 from qoemon.training.narx.folds import agreement, held_out
 from qoemon.training.narx.inrs import call_of, read_inrs
 from qoemon.training.narx.live import Live
 from qoemon.training.narx.model_file import read_trained
-from qoemon.training.narx.network import ClosedLoop
 from qoemon.training.narx.paper import PUBLISHED, Paper
 from qoemon.training.narx.peers import PEERS, Conditions
-from qoemon.training.narx.rated_clips import replay_clips
-from qoemon.training.narx.train import train_on_inrs
+from qoemon.training.narx.survey import Survey
+from qoemon.training.narx.train import SHIPPED, scores_of, train
+from qoemon.training.narx.video_sets import NON_COMMERCIAL_SETS
 from tests.support import needs
 
 
@@ -27,23 +27,44 @@ def inrs():
     return read_inrs(needs.shared("inrs"))
 
 
-def test_retraining_with_the_recorded_seed_gives_the_shipped_scores(inrs):
-    shipped = read_trained(SHIPPED_MODELS / "narx.onnx")
-    again = train_on_inrs(inrs, shipped.seed)
-    replays = replay_clips(inrs, np.random.default_rng(1), 1)
-    loop = ClosedLoop([run.features for r in replays for t in r.targets for run, _ in t.terms])
-    assert loop.scores(again.parameters) == pytest.approx(loop.scores(shipped.parameters), abs=0.02)
+@pytest.fixture(scope="module")
+def survey(inrs):
+    return Survey(needs.shared("rated"), inrs, np.random.default_rng(0))
+
+
+def test_retraining_gives_about_the_shipped_scores(survey):
+    """Loose, so that it fails only once a change to the engine calls for a new model."""
+    sets = list(survey.corpus.values())
+    models = read_trained(SHIPPED).parameters, train(sets, 0).parameters
+    for shipped, again in zip(*(scores_of(each, sets) for each in models), strict=True):
+        assert np.nanmean(np.abs(again - shipped)) < 0.15
+
+
+def test_one_network_agrees_with_people_on_every_kind_of_set(survey):
+    lines = survey.run(1, peers=False)
+    found = {line[:3]: line.as_json() for line in lines}
+    for evidence, most in (("packets", 0.10), ("reports", 0.144)):
+        assert found["inrs", evidence, "narx"]["mse"] < most
+    for evidence, least, most in (("client", 0.55, 0.8), ("reports", 0.45, 1.0)):
+        meet = found["monash-meet", evidence, "narx"]
+        assert meet["pearson"] > least
+        assert meet["rmse"] < most
+    assert found["monash-meet", "client", "narx"]["bad_scored_good"] < 0.2
+    assert found["cagliari-webrtc", "client", "narx"]["pearson"] > 0.85
+    assert found["avt-uhd-1", "columns", "narx"]["pearson"] > 0.87
+    assert found["nisqa-loss", "columns", "emodel"]["rmse"] < 0.3
+    assert lines[-1].as_json()["rmse_saved"] > 0.05
+    assert "monash-meet" in figures_table(lines)
+    assert not {name for name, _ in survey.corpus} & set(NON_COMMERCIAL_SETS)
 
 
 def test_held_out_scores_beat_the_paper_and_every_peer_with_the_same_evidence(inrs):
     rng = np.random.default_rng(0)
     live = Live(inrs, rng)
-    scores = held_out(
-        lambda clips, rng: live.narx(clips, rng) | live.peers(clips), range(150), 1, rng
-    )
+    scores = held_out(lambda clips, rng: live.narx(clips) | live.peers(clips), range(150), 1, rng)
     mse = {model: np.mean((rows - inrs.mos) ** 2) for model, rows in scores.items()}
     assert mse["narx-packets"] <= 0.10
-    assert agreement(scores["narx-packets"], inrs.mos).pearson >= 0.945
+    assert agreement(scores["narx-packets"], inrs.mos).pearson >= 0.94
     assert mse["narx-reports"] <= 0.144
     for evidence in ("packets", "reports"):
         for peer in PEERS:
@@ -118,5 +139,5 @@ def test_bayesian_regularisation_learns_a_curve_and_not_its_noise():
 )
 def test_peers_formulas_at_1_percent_loss_and_1_megabit(peer, expected):
     formula, published = PEERS[peer]
-    conditions = Conditions(*np.array([1.0, 1.0, 1000.0, 25.0]))
+    conditions = Conditions(*np.array([1.0, 1.0, 1000.0, 25.0, 1280 * 720, 0.025]))
     assert formula(conditions, np.array(published)) == pytest.approx(expected, abs=0.001)

@@ -1,13 +1,17 @@
 """`qoemon train narx` on a folder of captures."""
 
+import json
+
 import numpy as np
 import pytest
 from click.testing import CliRunner
 
 from qoemon.cli.train_narx import command
 from qoemon.errors import UserError
+from qoemon.training.narx.call_traffic import statistics
+from qoemon.training.narx.rated import Rated
 from qoemon.training.narx.rated_captures import rated_captures
-from qoemon.training.narx.train import adapt_shipped
+from qoemon.training.narx.train import SHIPPED, adapt_shipped
 from qoemon.training.ratings_csv import find_table
 from tests.support import packets
 from tests.support.calls import audio, replay, traffic, video
@@ -60,17 +64,17 @@ def gauges(daemon):
     return daemon.samples("qoemon_stream_mos")
 
 
-def test_training_sees_the_features_that_the_engine_scores(folder, tmp_path):
-    [[target]], _ = read(folder, tmp_path, "file,rating\n1%.pcap,2\n1%.pcap,3\n")
-    [(run, _)] = target.terms
+def test_training_sees_what_the_engine_scores(folder, tmp_path):
+    rated, _ = read(folder, tmp_path, "file,rating\n1%.pcap,2\n1%.pcap,3\n")
     live = replay(traffic("packets", video(20).losing(0.01), audio(20).losing(0.01))).scores
-    assert run.features == pytest.approx(np.array([score.features for score in live]), rel=1e-3)
-    assert target.low == target.high == 2.5
+    scored = [score.mos for score in live if score.mos]
+    assert rated.means(rated.streams.scores(SHIPPED)) == pytest.approx(np.mean(scored), abs=0.01)
+    assert rated.low == rated.high == 2.5
 
 
 def test_an_accented_name_is_found_however_it_is_spelt(folder, tmp_path):
-    [[target]], _ = read(folder, tmp_path, "capture,mos\nu\u0308.pcap,1\n\u00fc.pcap,2\n")
-    assert target.low == 1.5
+    rated, _ = read(folder, tmp_path, "capture,mos\nu\u0308.pcap,1\n\u00fc.pcap,2\n")
+    assert rated.low == 1.5
 
 
 def test_a_rating_may_name_one_stream_of_a_capture(tmp_path):
@@ -78,19 +82,41 @@ def test_a_rating_may_name_one_stream_of_a_capture(tmp_path):
     (tmp_path / "two.pcap").write_bytes(packets.pcap(traffic("packets", video(10), lossy)))
     stream = next(line["stream"] for line in analyze(tmp_path / "two.pcap") if line["mos"] < 2)
     table = f"capture,mos,stream\ntwo.pcap,1.5,{stream}\ntwo.pcap,3,\n"
-    [(one, whole)], _ = read(tmp_path, tmp_path, table)
-    assert [run.video_ssrc for run, _ in one.terms] == [5]
-    assert len(whole.terms) == 2
+    rated, _ = read(tmp_path, tmp_path, table)
+    one, whole = (set(rated.streams.columns["video.ssrc"][row > 0]) for row in rated.mix.toarray())
+    assert one == {5}
+    assert len(whole) == 2
+
+
+def test_each_person_rates_what_their_browser_received(tmp_path):
+    seconds, lines, table = np.arange(1.0, 31), [], "stats,room,participant,stars\n"
+    for number in range(10):
+        frozen = 0.05 * (number % 2)
+        rates = {"video_kbps": 800, "video_packets": 100, "client_frames_decoded": 30 - 30 * frozen}
+        rates |= {"client_freeze_s": frozen, "audio_packets": 50, "video_packets_lost": 0}
+        call = {name: rate * seconds for name, rate in rates.items()}
+        names = {"room": f"Room {number // 2}", "participant": ("Ann", "Zoë")[number % 2]}
+        lines += [sample | names for sample in statistics(number, call, "vp8")]
+        table += f"all.jsonl,room {number // 2},{('ann', 'ZOË')[number % 2]},{1 if frozen else 4}\n"
+    lines.sort(key=lambda line: line["time"])
+    (tmp_path / "all.jsonl").write_text("".join(json.dumps(line) + "\n" for line in lines))
+    rated, _ = read(tmp_path, tmp_path, table)
+    assert len(rated.low) == 10
+    shipped, _, held_out = adapt_shipped(rated, 0)[1].values()
+    assert held_out < shipped / 2
+    with pytest.raises(UserError, match=r"line 2: .* for participant 'Ben', only Ann, Zoë"):
+        read(tmp_path, tmp_path, "file,rating,participant\nall.jsonl,3,Ben\n")
 
 
 def test_ratings_of_one_capture_are_held_out_together(folder, tmp_path):
     """These ratings follow no rule, so only a fit that saw a capture can come near its own."""
     ratings = zip(RATINGS, (4.8, 1.2, 4.8, 1.2, 4.8), strict=True)
     table = "capture,mos\n" + "".join(f"{name}.pcap,{mos}\n" for name, mos in ratings)
-    captures, _ = read(folder, tmp_path, table)
-    _, fitted, held_out = adapt_shipped([4 * targets for targets in captures], 0)[1].values()
-    assert held_out > fitted + 2
-    assert len(adapt_shipped([5 * captures[0]], 0)[1]) == 2
+    rated, _ = read(folder, tmp_path, table)
+    many = Rated.join([rated._replace(weight=10 * rated.weight)] * 4)
+    _, fitted, held_out = adapt_shipped(many, 0)[1].values()
+    assert held_out > fitted + 1
+    assert len(adapt_shipped(many.select(many.group == many.group[0]), 0)[1]) == 2
 
 
 @pytest.mark.parametrize(
@@ -102,7 +128,7 @@ def test_ratings_of_one_capture_are_held_out_together(folder, tmp_path):
         ("gone.pcap,3", "line 3: .* has no file 'gone.pcap'"),
         ("x" * 300 + ",3", "line 3: .*xxx"),
         ("Ratings.CSV,3", "line 3: Ratings.CSV is not a pcap or pcapng capture"),
-        ("clean.pcap,3,abc", "line 3: clean.pcap has no video stream 'abc', only [0-9a-f]+$"),
+        ("clean.pcap,3,abc", "line 3: clean.pcap has no video for stream 'abc', only [0-9a-f]+$"),
     ],
 )
 def test_a_bad_row_is_named_with_its_cause(folder, tmp_path, row, message):

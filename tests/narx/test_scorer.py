@@ -5,7 +5,7 @@ import pytest
 
 from qoemon.scoring.causes import CAUSES
 from qoemon.scoring.scorer import Scorer
-from qoemon.training.narx.columns import experience
+from qoemon.training.narx.columns import UNSEEN_FREEZES, UNSEEN_SIZE, experience, sized
 from qoemon.windows import Windows
 
 SOUND_ALONE = {"video.present": False, "video.usable": False}
@@ -66,7 +66,10 @@ def test_a_new_stream_or_a_missed_window_starts_anew(number, fresh):
         ({"sync_seconds": 0.6}, "lip sync"),
         ({"audio.concealed_ratio": 0.1}, "audio loss"),
         ({"audio.concealed_ratio": 0.1} | SOUND_ALONE, "audio loss"),
-        ({"video.width": 240, "video.height": 135, "limitation": "bandwidth"}, "low resolution"),
+        (sized(135, 720) | {"video.bitrate": 400_000}, "low resolution"),
+        (sized(720) | {"video.bitrate": 90_000}, "low bit rate"),
+        ({"video.frame_rate": 6}, "low frame rate"),
+        ({"audio.codec": "g729"} | SOUND_ALONE, "audio codec"),
     ],
 )
 def test_each_cause_is_named(given, cause):
@@ -80,3 +83,118 @@ def test_two_causes_that_each_ruin_a_call_are_both_named():
     assert found["reason"][0] == "video loss and audio loss"
     assert found["cause"][0] == "video loss"
     assert found["costs.video loss"] > found["costs.audio loss"] > 1
+
+
+MAIN = sized(540) | {"video.bitrate": 700_000}
+SMALL = sized(135) | {"video.bitrate": 100_000}
+any_size = pytest.mark.parametrize("hidden", [{}, UNSEEN_SIZE], ids=["size known", "encrypted"])
+
+
+@any_size
+@pytest.mark.parametrize("freezes", [{}, UNSEEN_FREEZES], ids=["freezes known", "reports"])
+@pytest.mark.parametrize(
+    "picture",
+    [
+        sized(720) | {"video.bitrate": 2_000_000},
+        sized(360) | {"video.bitrate": 500_000},
+        sized(180) | {"video.bitrate": 150_000, "video.frame_rate": 20},
+        sized(1080) | {"video.bitrate": 60_000, "video.frame_rate": 5, "video.screen": True},
+    ],
+    ids=["720p", "360p", "thumbnail", "screen"],
+)
+def test_an_ordinary_call_on_a_clean_link_is_good_and_no_extrapolation(hidden, freezes, picture):
+    found = scored(*[picture | hidden | freezes | {"delay_seconds": 0.1}] * 4)
+    assert found["mos"].min() > 4.2
+    assert set(found["reason"]) == {"no impairment"}
+    assert not any(found["outside_training"])
+
+
+@any_size
+def test_a_picture_forced_down_is_not_good_and_one_made_small_by_choice_is(hidden):
+    main, small = MAIN | hidden, SMALL | hidden
+    forced = scored(
+        main, main, main, small | {"network_loss_ratio": 0.1}, *[small] * 8, *[main] * 4
+    )
+    assert forced["mos"][4:12].max() < 3.5
+    assert set(forced["reason"][4:12]) <= {"low resolution", "low bit rate"}
+    assert forced["mos"][-1] > 4
+    assert scored(main, main, main, *[small] * 8)["mos"].min() > 4.2
+
+
+def test_a_tile_known_to_be_shown_small_is_good_even_after_trouble():
+    tile = SMALL | sized(135, 135)
+    assert scored(MAIN, MAIN, tile | {"network_loss_ratio": 0.1}, tile, tile)["mos"].min() > 4
+
+
+def test_a_broken_picture_counts_fully_only_where_the_receiver_shows_it():
+    damage = {"features.video_loss_ratio": 0.003, "features.broken_picture_ratio": 0.4}
+    damage["features.frame_loss_ratio"] = damage["features.worst_second_frame_loss_ratio"] = 0.02
+    shown, frozen = (scored(damage | {"video.repairs": each})["mos"][0] for each in (False, True))
+    assert shown < frozen - 0.3
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        {},
+        {"video.frame_rate": 10},
+        {"audio.concealed_ratio": 0.1},
+        {"audio.codec": "pcmu"},
+        {"delay_seconds": 0.6},
+    ],
+)
+def test_the_score_does_not_jump_when_video_stops_stands_still_or_starts(call):
+    still = call | {"video.usable": False}
+    found = scored(call, call, *[still] * 10, call)
+    assert found["model"][[1, 2, -1]].tolist() == ["narx", "emodel", "narx"]
+    assert np.abs(np.diff(found["mos"]))[:-1].max() < 0.25
+    if "video.frame_rate" not in call:
+        assert abs(found["mos"][-1] - found["mos"][-2]) < 0.3
+
+
+def test_turning_a_bad_camera_off_is_no_fault():
+    assert scored({"video.frozen_seconds": 3}, {"video.usable": False})["mos"][1] >= 3.5
+
+
+@pytest.mark.parametrize("kind", [{}, UNSEEN_SIZE | UNSEEN_FREEZES, SOUND_ALONE])
+@pytest.mark.parametrize("name", ["outage_seconds", "delay_seconds", "video.frame_rate"])
+def test_more_outage_more_delay_or_fewer_frames_never_raises_a_score(kind, name):
+    rng, count = np.random.default_rng(0), 500
+    scorers, fewer = (Scorer(), Scorer()), rng.uniform(0.2, 1, count)
+
+    def some(most):
+        return most * rng.random(count) ** 4 * (rng.random(count) < 0.5)
+
+    for number in range(8):
+        given = sized(360) | {
+            "video.bitrate": 1e6 - some(9e5),
+            "video.frame_rate": 30 - some(25),
+            "video.frozen_seconds": some(3),
+            "video.repairs": np.arange(count) % 2 == 0,
+            "audio.concealed_ratio": some(0.3),
+            "outage_seconds": some(3),
+            "delay_seconds": some(2),
+        }
+        worse = given | {name: given[name] * fewer if "frame" in name else given[name] + some(2)}
+        before, after = (
+            window(scorer, number, each | kind, count)["mos"]
+            for scorer, each in zip(scorers, (given, worse), strict=True)
+        )
+        assert (after <= before + 1e-3).all()
+
+
+@pytest.mark.parametrize("loss", [0, 0.02, 0.05, 0.1])
+def test_audio_codecs_keep_their_order_on_one_scale(loss):
+    sound = SOUND_ALONE | {"audio.concealed_ratio": loss}
+    scores = [
+        scored(sound | {"audio.codec": c})["mos"][0] for c in ("opus", "pcma", "g729", "g723")
+    ]
+    assert scores == sorted(scores, reverse=True)
+    assert scored(SOUND_ALONE | {"audio.codec": "pcma"})["reason"][0] == "no impairment"
+
+
+def test_opus_is_judged_by_its_rate_in_speech_and_not_in_silence():
+    lean, rich = (SOUND_ALONE | {"audio.bitrate": rate} for rate in (13_000, 32_000))
+    silent = SOUND_ALONE | {"audio.bitrate": 500, "audio.packets_expected": 12}
+    assert scored(lean)["mos"][0] < scored(rich)["mos"][0] - 0.5
+    assert np.ptp(scored(silent, rich, lean, silent)["mos"]) < 0.01

@@ -23,6 +23,7 @@ _CLEAN_CALL = {
     "audio.concealed_ratio": 0.0,
     "audio.packets_expected": 250.0,
     "audio.seconds": 5.0,
+    "video.seconds": 5.0,
     "outage_seconds": 0.0,
     "network_loss_ratio": 0.0,
     "limitation": None,

@@ -1,30 +1,23 @@
 """Fits the network, in closed loop, to ratings and priors."""
 
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import optimize, sparse
+from scipy import sparse
 
-from qoemon.training.narx.network import ClosedLoop, Parameters, bounds
-from qoemon.training.narx.runs import Run
-from qoemon.wire.columns import Floats
+from qoemon.training.narx.network import BOUNDS, START, ClosedLoop, Parameters
+from qoemon.training.narx.rated import SHIPPED_SCALE, Rated
+from qoemon.wire.columns import Flags, Floats
 
-# The cost of each kind of parameter's squared distance from the centre, in squared MOS of one clip.
-_PENALTY = Parameters.filled(0.01, 0.003, 0.1, 10.0, 10.0).vector
-# One rating a clip cannot show how long an impression lasts. The prior is that it fades fast.
-_CENTRE = Parameters.filled(0, 0, 0, (0.1, 0.05, 0.02), (0.1, 0.05, 0.02))
-_MOST_STEPS = 100
-
-
-class Target(NamedTuple):
-    """A weighted sum of windows' scores, and where it should lie."""
-
-    terms: Sequence[tuple[Run, Floats]]
-    low: float
-    high: float
-    weight: float = 1.0
-    """All replays of one rated clip weigh 1 together."""
+# The cost of each kind of parameter's squared distance from its start, in squared MOS of a rating.
+_PENALTY = Parameters.filled(0.3, 0.3, 1.0, 0.03, 1.0).vector
+_PENALTY_OF_SCALE = 3.0
+_PULL_OF_A_BASE = 3.0
+"""It stands for thousands of ratings, which an operator's few should bend and not replace."""
+_MIDDLE_MOS = 3.0
+_MOST_STEPS = 40
+_LEAST_GAIN = 2e-4
 
 
 class Memory(NamedTuple):
@@ -34,74 +27,106 @@ class Memory(NamedTuple):
     feedback: bool = True
 
 
-FULL_MEMORY = Memory()
+FULL_MEMORY, NO_MEMORY = Memory(), Memory(input_lags=False, feedback=False)
 
 
-class Sums:
-    """The sums that some targets ask for, as a function of the parameters."""
+class _Problem:
+    """Its values are the network's parameters, then each scale's offset, then its gain less 1."""
 
-    def __init__(self, targets: Sequence[Target], memory: Memory = FULL_MEMORY) -> None:
-        terms = [(row, *term) for row, target in enumerate(targets) for term in target.terms]
-        runs = list(dict.fromkeys(run for _, run, _ in terms))
-        starts = np.cumsum([0, *(len(run.ends) for run in runs)])
-        start_of = dict(zip(runs, starts, strict=False))
-        rows = np.concatenate([np.full(len(shares), row) for row, _, shares in terms])
-        windows = np.concatenate([start_of[run] + np.arange(len(run.ends)) for _, run, _ in terms])
-        shares = np.concatenate([shares for _, _, shares in terms])
-        self._mix = sparse.csr_array((shares, (rows, windows)), (len(targets), starts[-1]))
-        self._loop = ClosedLoop([run.features for run in runs], memory.input_lags)
+    def __init__(self, sets: Sequence[Rated]) -> None:
+        mixes, inputs, starts, ceilings = zip(*map(_video_windows, sets), strict=True)
+        self._mix = sparse.block_diag(mixes, "csr")
+        self._loop = ClosedLoop(np.vstack(inputs), np.concatenate(starts))
+        self._ceilings = np.concatenate(ceilings)
+        self._low, self._high, weight, _, scale = map(
+            np.concatenate, zip(*(each[2:] for each in sets), strict=True)
+        )
+        self._root_weight = np.sqrt(weight) * (abs(self._mix).sum(axis=1).A1 > 0)
+        self.scales = np.setdiff1d(scale, [SHIPPED_SCALE])
+        self._of_scale = (scale[:, None] == self.scales) * 1.0
 
-    def values(self, parameters: Parameters) -> Floats:
-        values: Floats = self._mix @ self._loop.scores(parameters)
-        return values
+    def misses(self, values: Floats) -> Floats:
+        return self._sums(values)[0]
 
-    def jacobian(self, parameters: Parameters) -> Floats:
-        jacobian: Floats = self._mix @ self._loop.jacobian(parameters)
+    def jacobian(self, values: Floats) -> Floats:
+        misses, centred, gain, free = self._sums(values)
+        of_windows = self._loop.jacobian(Parameters.of(values[: len(_PENALTY)]))
+        of_network = self._mix.multiply(free).tocsr() @ of_windows * gain[:, None]
+        whole = np.hstack([of_network, self._of_scale, self._of_scale * centred[:, None]])
+        jacobian: Floats = whole * (self._root_weight * (misses != 0))[:, None]
         return jacobian
+
+    def _sums(self, values: Floats) -> tuple[Floats, Floats, Floats, Flags]:
+        scores = self._loop.scores(Parameters.of(values[: len(_PENALTY)]))
+        centred = self._mix @ np.minimum(scores, self._ceilings) - _MIDDLE_MOS
+        offset, gain = values[len(_PENALTY) :].reshape(2, len(self.scales)) @ self._of_scale.T
+        sums = _MIDDLE_MOS + offset + (1 + gain) * centred
+        misses = self._root_weight * (sums - np.clip(sums, self._low, self._high))
+        return misses, centred, 1 + gain, scores <= self._ceilings
 
 
 def fit(
-    targets: Sequence[Target],
-    seed: int,
+    sets: Sequence[Rated],
     memory: Memory = FULL_MEMORY,
     base: Parameters | None = None,
 ) -> Parameters:
-    """Penalised least squares. With a `base`, the fit starts there and is drawn back to it."""
-    sums = Sums(targets, memory)
-    low, high, weight = np.array([target[1:] for target in targets]).T
-    free = Parameters.filled(1, 1, 1, memory.input_lags, memory.feedback).vector > 0
-    start = (base or _random_start(seed)).vector
-    centre = (base or _CENTRE).vector
-    root_weight, root_penalty = np.sqrt(weight), np.sqrt(_PENALTY)
+    """Penalised least squares: the fit begins at `START`, or a `base`, and is drawn back to it.
 
-    def parameters(values: Floats) -> Parameters:
-        vector = np.zeros(len(free))
-        vector[free] = values
-        return Parameters.of(vector)
-
-    def misses(values: Floats) -> Floats:
-        sum_of_each = sums.values(parameters(values))
-        return sum_of_each - np.clip(sum_of_each, low, high)
-
-    def residuals(values: Floats) -> Floats:
-        return np.append(root_weight * misses(values), root_penalty[free] * (values - centre[free]))
-
-    def jacobian(values: Floats) -> Floats:
-        scale = root_weight * (misses(values) != 0)
-        of_targets = scale[:, None] * sums.jacobian(parameters(values))
-        return np.vstack([of_targets, np.diag(root_penalty)[free]])[:, free]
-
-    limits = [limit.vector[free] for limit in bounds()]
-    found = optimize.least_squares(
-        residuals, start[free], jacobian, limits, ftol=1e-5, max_nfev=_MOST_STEPS
-    )
-    return parameters(found.x)
+    What a flawless call scores is the top of the shipped scale. It moves only from a `base`.
+    """
+    start, pull = (START, 1.0) if base is None else (base, _PULL_OF_A_BASE)
+    problem = _Problem(sets)
+    extra = np.zeros(2 * len(problem.scales))
+    allowed = Parameters.filled(1, 1, memory.input_lags, 1, memory.feedback).vector
+    least, most = (bound._replace(best=START.best) if base is None else bound for bound in BOUNDS)
+    low = np.append(least.vector, extra - np.inf)
+    high = np.append(np.where(allowed, most.vector, 0), extra + np.inf)
+    penalty = np.append(pull * _PENALTY, extra + _PENALTY_OF_SCALE)
+    centre = np.append(start.vector * allowed, extra)
+    values = _levenberg_marquardt(problem.misses, problem.jacobian, centre, penalty, low, high)
+    return Parameters.of(values[: len(_PENALTY)])
 
 
-def _random_start(seed: int) -> Parameters:
-    rng = np.random.default_rng(seed)
-    start = Parameters.filled(0.5, 1.0, 0.0, 0.1, 0.02)
-    return start._replace(
-        weights=start.weights * rng.uniform(0.2, 1.8, start.weights.shape),
-        biases=start.biases * rng.uniform(0.2, 1.8, start.biases.shape),
-    )
+def _levenberg_marquardt(
+    misses: Callable[[Floats], Floats],
+    jacobian: Callable[[Floats], Floats],
+    centre: Floats,
+    penalty: Floats,
+    low: Floats,
+    high: Floats,
+) -> Floats:
+    """On the normal equations, which with this many ratings is ten times quicker than SciPy's."""
+
+    def cost(values: Floats) -> float:
+        return float(np.sum(misses(values) ** 2) + penalty @ (values - centre) ** 2)
+
+    values, least, damping = centre, cost(centre), 0.01
+    for _ in range(_MOST_STEPS):
+        slopes = jacobian(values)
+        gradient = slopes.T @ misses(values) + penalty * (values - centre)
+        free = np.where(gradient > 0, values > low, values < high)
+        curvature = (slopes.T @ slopes + np.diag(penalty))[np.ix_(free, free)]
+        before = least
+        while damping < 1e4:
+            tried = values.copy()
+            damped = curvature + damping * np.diag(np.diag(curvature))
+            tried[free] -= np.linalg.solve(damped, gradient[free])
+            tried = np.clip(tried, low, high)
+            if (found := cost(tried)) < least:
+                values, least, damping = tried, found, damping / 5
+                break
+            damping *= 5
+        if before - least <= _LEAST_GAIN * before and not 0.01 < damping < 1e4:
+            break
+    return values
+
+
+def _video_windows(rated: Rated) -> tuple[Any, Floats, Flags, Floats]:
+    """The windows that the NARX scores, of the streams that some rating needs."""
+    streams = rated.streams
+    rows, used = streams.columns["row"], abs(rated.mix).sum(axis=0) > 0
+    kept = np.flatnonzero(streams.columns["video.usable"] & np.isin(rows, rows[used]))
+    mix = rated.mix[:, kept]
+    whole, left = abs(rated.mix).sum(axis=1), abs(mix).sum(axis=1)
+    mix = sparse.csr_matrix(mix * (whole / np.fmax(left, 1e-12))[:, None])
+    return mix, streams.inputs[kept], streams.starts[kept], streams.ceilings[kept]

@@ -1,26 +1,22 @@
 """The live model and its peers, fitted to some INRS clips and scored on fresh replays of all."""
 
-from collections.abc import Sequence
-from itertools import compress
-
 import numpy as np
 
-from qoemon.training.narx.fit import FULL_MEMORY, Memory, Sums, Target, fit
+from qoemon.training.narx.fit import FULL_MEMORY, NO_MEMORY, Memory, fit
 from qoemon.training.narx.inrs import Inrs
-from qoemon.training.narx.peers import PEERS, PeerScores, refit
+from qoemon.training.narx.peers import PEERS, peer_scores, refit
 from qoemon.training.narx.priors import priors
-from qoemon.training.narx.rated_clips import Replay, replay_clips
-from qoemon.training.narx.runs import EVIDENCE
-from qoemon.windows import Evidence
+from qoemon.training.narx.rated_clips import EVIDENCE, replay_clips, training_replays
+from qoemon.training.narx.train import scores_of
 from qoemon.wire.columns import Flags, Floats
 
-_TEST_REPLAYS = 10
+TEST_REPLAYS = 10
 """Under `reports`, the luck of when reports come moves one replay's error by a tenth."""
 _MEMORIES = {
     FULL_MEMORY: "",
     Memory(feedback=False): "-no-feedback",
     Memory(input_lags=False): "-no-lags",
-    Memory(input_lags=False, feedback=False): "-no-memory",
+    NO_MEMORY: "-no-memory",
 }
 
 
@@ -30,48 +26,33 @@ class Live:
     def __init__(self, inrs: Inrs, rng: np.random.Generator) -> None:
         self.mos = inrs.mos
         self.settings = [clip.setting for clip in inrs.clips]
-        self._training = replay_clips(inrs, rng)
-        self._priors = priors(rng)
-        varied = replay_clips(inrs, rng, _TEST_REPLAYS)
-        as_sent = replay_clips(inrs, rng, _TEST_REPLAYS, as_sent=True)
-        tests = [(memory, suffix, varied) for memory, suffix in _MEMORIES.items()]
-        self._narx_tests: dict[Memory, dict[str, Sums]] = {memory: {} for memory in _MEMORIES}
-        for memory, suffix, replays in (*tests, (FULL_MEMORY, "-as-sent", as_sent)):
-            for evidence in EVIDENCE:
-                sums = Sums(_targets(replays, evidence), memory)
-                self._narx_tests[memory][f"narx-{evidence}{suffix}"] = sums
-        self._peer_tests = {kind: PeerScores(_targets(varied, kind)) for kind in EVIDENCE}
+        self._training = training_replays(inrs, rng)
+        self._priors = priors()
+        self._varied, self._as_sent = (
+            {kind: replay_clips(inrs, kind, rng, TEST_REPLAYS, as_sent) for kind in EVIDENCE}
+            for as_sent in (False, True)
+        )
 
-    def predict(self, training: Flags, rng: np.random.Generator) -> dict[str, Floats]:
+    def predict(self, training: Flags, _: np.random.Generator) -> dict[str, Floats]:
         scores: dict[str, Floats] = {}
         for memory in _MEMORIES:
-            scores |= self.narx(training, rng, memory)
+            scores |= self.narx(training, memory)
         return scores | self.peers(training)
 
-    def narx(
-        self, training: Flags, rng: np.random.Generator, memory: Memory = FULL_MEMORY
-    ) -> dict[str, Floats]:
-        rated = [t for kind in EVIDENCE for t in _targets(self._training, kind, training)]
-        parameters = fit([*rated, *self._priors], int(rng.integers(2**31)), memory)
-        tests = self._narx_tests[memory].items()
-        return {name: sums.values(parameters).reshape(-1, len(self.mos)) for name, sums in tests}
+    def narx(self, training: Flags, memory: Memory = FULL_MEMORY) -> dict[str, Floats]:
+        rated = [each.select(training[each.group]) for each in self._training.values()]
+        tests = {f"narx-{kind}{_MEMORIES[memory]}": each for kind, each in self._varied.items()}
+        if memory == FULL_MEMORY:
+            tests |= {f"narx-{kind}-as-sent": each for kind, each in self._as_sent.items()}
+        scores = scores_of(fit([*rated, self._priors], memory), tests.values())
+        return {name: s.reshape(-1, len(self.mos)) for name, s in zip(tests, scores, strict=True)}
 
     def peers(self, training: Flags) -> dict[str, Floats]:
         scores = {}
         for name, peer in PEERS.items():
-            for evidence, test in self._peer_tests.items():
-                refitted = refit(peer, _targets(self._training, evidence, training))
-                scores[f"{name}-{evidence}"] = test.values(peer, peer.published)
-                scores[f"{name}-{evidence}-refitted"] = test.values(peer, refitted)
+            for evidence, test in self._varied.items():
+                rated = self._training[evidence]
+                refitted = refit(peer, rated.select(training[rated.group]))
+                scores[f"{name}-{evidence}"] = peer_scores(peer, peer.published, test)
+                scores[f"{name}-{evidence}-refitted"] = peer_scores(peer, refitted, test)
         return {name: values.reshape(-1, len(self.mos)) for name, values in scores.items()}
-
-
-def _targets(
-    replays: Sequence[Replay], evidence: Evidence, clips: Flags | None = None
-) -> list[Target]:
-    return [
-        target
-        for replay in replays
-        if replay.evidence == evidence
-        for target in (replay.targets if clips is None else compress(replay.targets, clips))
-    ]

@@ -1,4 +1,4 @@
-"""Writes a fitted network as ONNX, with its tied weights spelt out as one dense tanh layer."""
+"""Writes a fitted network as ONNX, with its tied weights spelt out as one dense layer."""
 
 import json
 from pathlib import Path
@@ -8,51 +8,58 @@ import numpy as np
 from onnx import TensorProto, helper, numpy_helper
 
 from qoemon.runtime import model_metadata, open_model
-from qoemon.scoring.features import FEATURE_NAMES
+from qoemon.scoring.inputs import INPUT_NAMES, MARKS
 from qoemon.training.narx import network
 from qoemon.training.narx.network import LAGS, Parameters
 from qoemon.wire.columns import Floats
 
 _OPSET, _IR_VERSION = 17, 8
+_GRAPH = (
+    ("flat", "Flatten", "inputs"),
+    ("raised", "Max", "flat", "lowest"),
+    ("clipped", "Min", "raised", "highest"),
+    ("shifted", "Add", "clipped", "knee"),
+    ("logarithms", "Log", "shifted"),
+    ("drive", "Gemm", "logarithms", "hidden_weights", "hidden_biases"),
+    ("hinges", "Relu", "drive"),
+    ("squares", "Mul", "hinges", "hinges"),
+    ("marks", "Slice", "flat", "first_mark", "past_last_mark", "across"),
+    ("gate_drive", "Gemm", "marks", "gate_weights", "gate_biases"),
+    ("gates", "Relu", "gate_drive"),
+    ("harms", "Mul", "squares", "gates"),
+    ("summed", "MatMul", "harms", "ones"),
+    ("lifted", "Add", "summed", "least_harm"),
+    ("harm", "Sqrt", "lifted"),
+    ("exponent", "Sub", "log_range", "harm"),
+    ("above_worst", "Exp", "exponent"),
+    ("now", "Add", "above_worst", "one"),
+    ("past", "MatMul", "past_mos", "past_shares"),
+    ("has_past", "Greater", "past", "no_past"),
+    ("recalled", "Where", "has_past", "past", "now"),
+    ("gap", "Sub", "recalled", "now"),
+    ("falls", "Greater", "gap", "zero"),
+    ("share", "Where", "falls", "falling", "rising"),
+    ("kept", "Mul", "gap", "share"),
+    ("mos", "Add", "now", "kept"),
+)
 
 
 class Trained(NamedTuple):
     parameters: Parameters
     training_range: Floats
-    """Each feature's lowest and highest value in a rated window."""
+    """Each input's lowest and highest value in a rated window."""
     seed: int
 
 
 def model_bytes(trained: Trained) -> bytes:
-    parameters = trained.parameters
-    of_inputs = parameters.lag_shares[:, :, None] * parameters.weights
-    of_past = np.outer(parameters.feedback / network.HALF_RANGE, np.ones(network.HIDDEN))
-    constants = {
-        "ceiling": network.CEILING,
-        "knee": network.KNEE,
-        "scale": network.SCALE,
-        "offset": network.OFFSET,
-        "middle": network.MIDDLE_MOS,
-        "hidden_weights": np.vstack([*of_inputs, of_past]),
-        "hidden_biases": parameters.biases,
-        "output_weights": parameters.output_weights,
-    }
-    nodes = [
-        helper.make_node("Min", ["inputs", "ceiling"], ["held"]),
-        helper.make_node("Add", ["held", "knee"], ["divisor"]),
-        helper.make_node("Div", ["held", "divisor"], ["squashed"]),
-        helper.make_node("Mul", ["squashed", "scale"], ["scaled"]),
-        helper.make_node("Add", ["scaled", "offset"], ["lagged"]),
-        helper.make_node("Flatten", ["lagged"], ["exogenous"]),
-        helper.make_node("Sub", ["past_mos", "middle"], ["fed_back"]),
-        helper.make_node("Concat", ["exogenous", "fed_back"], ["regressors"], axis=1),
-        helper.make_node("Gemm", ["regressors", "hidden_weights", "hidden_biases"], ["drive"]),
-        helper.make_node("Tanh", ["drive"], ["hidden"]),
-        helper.make_node("MatMul", ["hidden", "output_weights"], ["centred"]),
-        helper.make_node("Add", ["centred", "middle"], ["mos"]),
+    places = {"first_mark": len(network.INPUTS), "past_last_mark": len(INPUT_NAMES), "across": 1}
+    tensors = [
+        *(numpy_helper.from_array(np.array([v], np.int64), k) for k, v in places.items()),
+        *(numpy_helper.from_array(v, k) for k, v in _constants(trained.parameters).items()),
     ]
+    nodes = [helper.make_node(kind, inputs, [output]) for output, kind, *inputs in _GRAPH]
     shapes: dict[str, list[str | int]] = {
-        "inputs": ["n", LAGS + 1, len(FEATURE_NAMES)],
+        "inputs": ["n", LAGS + 1, len(INPUT_NAMES)],
         "past_mos": ["n", LAGS],
         "mos": ["n"],
     }
@@ -60,7 +67,6 @@ def model_bytes(trained: Trained) -> bytes:
         helper.make_tensor_value_info(name, TensorProto.FLOAT, shape)
         for name, shape in shapes.items()
     )
-    tensors = [numpy_helper.from_array(np.array(v, np.float32), k) for k, v in constants.items()]
     model = helper.make_model(
         helper.make_graph(nodes, "narx", inputs, [output], tensors),
         opset_imports=[helper.make_opsetid("", _OPSET)],
@@ -68,17 +74,46 @@ def model_bytes(trained: Trained) -> bytes:
     )
     metadata = model_metadata(
         "narx",
-        features=json.dumps(FEATURE_NAMES),
+        features=json.dumps(INPUT_NAMES),
         d_u=str(LAGS),
         d_y=str(LAGS),
-        initial_mos=str(network.INITIAL_MOS),
+        initial_mos=str(network.NO_PAST),
         training_range=json.dumps(trained.training_range.tolist()),
-        tied_parameters=json.dumps(parameters.vector.tolist()),
+        tied_parameters=json.dumps(trained.parameters.vector.tolist()),
         seed=str(trained.seed),
     )
     helper.set_model_props(model, metadata)
     content: bytes = model.SerializeToString()
     return content
+
+
+def _constants(parameters: Parameters) -> dict[str, np.ndarray]:
+    def for_each_lag(values: Floats, of_marks: float) -> Floats:
+        return np.tile(np.append(values, [of_marks] * len(MARKS)), LAGS + 1)
+
+    weights = network.SIGN[:, None] * parameters.hidden_weights
+    lagged = parameters.lag_shares[:, :, None] * weights
+    falling, rising, older = parameters.feedback
+    constants = {
+        # The marks pass through the logarithm as 1, and have no weight there.
+        "lowest": for_each_lag(network.LOWEST, 1),
+        "highest": for_each_lag(network.HIGHEST, 1),
+        "knee": for_each_lag(network.KNEE, 0),
+        "hidden_weights": np.vstack(list(np.pad(lagged, ((0, 0), (0, len(MARKS)), (0, 0))))),
+        "hidden_biases": -parameters.thresholds - np.log(network.BEST + network.KNEE) @ weights,
+        "gate_weights": network.GATE_WEIGHTS,
+        "gate_biases": network.GATE_BIASES,
+        "ones": np.ones(len(network.UNITS)),
+        "least_harm": network.LEAST_HARM,
+        "log_range": np.log(parameters.best - 1),
+        "one": 1,
+        "zero": 0,
+        "no_past": network.NO_PAST,
+        "past_shares": [1 - older, older],
+        "falling": falling,
+        "rising": rising,
+    }
+    return {name: np.array(values, np.float32) for name, values in constants.items()}
 
 
 def read_trained(path: Path) -> Trained:

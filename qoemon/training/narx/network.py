@@ -1,151 +1,230 @@
 """The NARX as training sees it: a few tied parameters, run in closed loop, with a Jacobian.
 
-Three properties hold for any parameters within `bounds`:
+Each hidden unit is one kind of harm: a hinge on the logarithms of a few inputs, switched on by the
+marks that make those inputs meaningful. Harms add as squares, so the worst one rules. Three
+properties hold for any parameters within `bounds`:
 
-- Monotone. Each input is turned so that more is better, and no weight is negative.
-- Saturating. Each input is squashed into a unit range, and the score lies within 1 to 5.
+- Monotone. Each input is turned so that more is worse, and no weight is negative.
+- Saturating. Each input is clipped, and the score lies within 1 to 5.
 - No drift. The feedback's gain is below 1, so a steady call has one score, whatever came before.
 """
 
-from collections.abc import Sequence
 from typing import NamedTuple, Self
 
 import numpy as np
 
-from qoemon.scoring.features import FEATURE_NAMES
-from qoemon.scoring.narx import SETTLING_STEPS
-from qoemon.wire.columns import Floats
+from qoemon.scoring.inputs import INPUT_NAMES, MARKS
+from qoemon.wire.columns import Flags, Floats
 
-LAGS = 3
-HIDDEN = 4
-MIDDLE_MOS, HALF_RANGE = 3.0, 2.0
-INITIAL_MOS = 4.0
-_MOST_FEEDBACK = (0.3, 0.15, 0.05)
-_MOST_LOSS_MEMORY = 1.0
-# Any two windows in a row hold the same number of keyframes, if those come every 10 s.
-_CODING_SHARES = np.array([0.3, 0.3, 0.2, 0.2])
+LAGS = 2
+NO_PAST = 0.0
+"""Fed back in place of a score, to a stream's first window."""
+LEAST_HARM = 1e-4
+_MOST_FEEDBACK = 0.6
+_CLEAN_MOS = 4.45
+_LOSS, _FREEZES, _CODING = _PACES = range(3)
 
 
 class Input(NamedTuple):
-    """A value x enters as x / (x + knee), scaled so that 0 is the best value and -1 the worst."""
+    """A value x enters as |ln((x + knee) / (best + knee))|, once clipped between best and worst."""
 
+    best: float
+    worst: float
     knee: float
-    ceiling: float
-    """Beyond this, more changes nothing."""
-    is_loss: bool
+    pace: int
+    """Inputs of one pace share their weights among the lags alike."""
 
 
-_INPUTS = {
-    "video_loss_ratio": Input(0.03, 1.0, True),
-    "video_bitrate": Input(100_000, 1_000_000, False),
-    "frame_loss_ratio": Input(0.2, 1.0, True),
-    "worst_second_frame_loss_ratio": Input(0.2, 1.0, True),
-    "mean_frame_bytes": Input(400, 5000, False),
-    "broken_picture_ratio": Input(0.5, 1.0, True),
-    "audio_loss_ratio": Input(0.3, 1.0, True),
-    "worst_second_audio_loss_ratio": Input(0.5, 1.0, True),
-    "frame_rate": Input(10, 25, False),
+INPUTS = {
+    "video_loss_ratio": Input(0, 1, 0.03, _LOSS),
+    "video_bitrate": Input(3e6, 2e4, 0, _CODING),
+    "frame_loss_ratio": Input(0, 1, 0.2, _LOSS),
+    "worst_second_frame_loss_ratio": Input(0, 1, 0.2, _LOSS),
+    "mean_frame_bytes": Input(2e4, 100, 0, _CODING),
+    "broken_picture_ratio": Input(0, 1, 0.5, _LOSS),
+    "audio_loss_ratio": Input(0, 1, 0.3, _LOSS),
+    "worst_second_audio_loss_ratio": Input(0, 1, 0.5, _LOSS),
+    "frame_rate": Input(60, 1, 0, _CODING),
+    "frozen_ratio": Input(0, 1, 0.1, _FREEZES),
+    "moving_frame_rate": Input(30, 0, 1, _CODING),
+    "concealed_ratio": Input(0, 1, 0.1, _LOSS),
+    "network_loss_ratio": Input(0, 1, 0.01, _LOSS),
+    "jitter_seconds": Input(0.005, 0.025, 0, _FREEZES),
+    "delay_seconds": Input(0.15, 5, 0, _CODING),
+    "enlargement": Input(1, 16, 0, _CODING),
+    "bitrate_shortfall": Input(1, 5, 0, _CODING),
+    "frame_shortfall": Input(0, 0.2, 0.1, _CODING),
+    "bitrate_as_720p": Input(3e6, 5e3, 0, _CODING),
+    "codec_generation": Input(2, 0, 2, _CODING),
+    "coarseness": Input(0, 1.5, 1, _CODING),
 }
-KNEE, CEILING, _IS_LOSS = np.array([_INPUTS[name] for name in FEATURE_NAMES]).T
-SCALE = (1 - 2 * _IS_LOSS) * (CEILING + KNEE) / CEILING
-OFFSET = _IS_LOSS - 1
+BEST, WORST, KNEE, PACE = np.array([INPUTS[name] for name in INPUT_NAMES[: len(INPUTS)]]).T
+LOWEST, HIGHEST, SIGN = np.minimum(BEST, WORST), np.maximum(BEST, WORST), np.sign(WORST - BEST)
+
+
+class Unit(NamedTuple):
+    """With the values that a fit starts from."""
+
+    gate: dict[str, int]
+    """The marks that must be 1, or 0, for it to count."""
+    weights: dict[str, float]
+    """Inputs joined by * share a weight, and so count as their product."""
+    threshold: float = 0.0
+
+
+_DAMAGE = {
+    "video_loss_ratio": 0.1,
+    "frame_loss_ratio": 0.1,
+    "worst_second_frame_loss_ratio": 0.1,
+    "broken_picture_ratio": 0.3,
+}
+_AUDIO = {"concealed_ratio": 0.4, "audio_loss_ratio": 0.1, "worst_second_audio_loss_ratio": 0.1}
+_STRAINED = dict.fromkeys(("frozen_ratio", "bitrate_shortfall", "coarseness", "enlargement"), 0.1)
+UNITS = (
+    # A receiver that does not repair shows a broken picture.
+    Unit({"repairs": 0}, _DAMAGE),
+    # One that does freezes, and where that cannot be seen it is likely from loss and jitter.
+    Unit({}, {"frozen_ratio": 0.3}),
+    Unit({}, {"frozen_ratio": 1.0}, 1.5),
+    Unit({"repairs": 1, "freezes_known": 0}, {"network_loss_ratio": 0.1, "jitter_seconds": 0.05}),
+    Unit({"repairs": 1, "freezes_known": 0}, {"video_loss_ratio": 0.6}, 0.5),
+    Unit({}, _AUDIO),
+    Unit({}, {"concealed_ratio": 1.0}, 1.2),
+    # Frame size times frame rate is the bit rate without keyframes.
+    Unit(
+        {"repairs": 0, "size_known": 0, "screen": 0},
+        {"video_bitrate": 0.15, "mean_frame_bytes*frame_rate": 0.15},
+        0.7,
+    ),
+    Unit(
+        {"size_known": 1},
+        {"bitrate_as_720p": 0.2, "codec_generation": 0.1, "enlargement": 0.3},
+        0.5,
+    ),
+    Unit(
+        {"size_known": 1},
+        {"bitrate_as_720p": 0.5, "codec_generation": 0.1, "enlargement": 0.8},
+        2.0,
+    ),
+    Unit({}, {"enlargement": 0.6}, 0.3),
+    Unit({"size_known": 0}, {"bitrate_shortfall": 0.2}),
+    Unit({"strain": 1}, _STRAINED),
+    Unit({}, {"moving_frame_rate": 0.3}, 0.1),
+    Unit({}, {"frame_shortfall": 0.4}),
+    Unit({}, {"delay_seconds": 0.1}),
+)
+_TERMS = [(place, term) for place, unit in enumerate(UNITS) for term in unit.weights]
+_UNIT_OF_TERM = np.array([place for place, _ in _TERMS])
+_TERM_INPUTS = np.array([[name in term.split("*") for _, term in _TERMS] for name in INPUTS], float)
+_TERM_UNITS = np.eye(len(UNITS))[_UNIT_OF_TERM]
+_INPUT_PACES = np.eye(len(_PACES))[PACE.astype(int)]
+# A gate is max(0, marks · GATE_WEIGHTS + GATE_BIASES), which is 1 only if all of them hold.
+GATE_WEIGHTS = np.array([[2 * unit.gate.get(mark, 0.5) - 1 for unit in UNITS] for mark in MARKS])
+GATE_BIASES = np.array([1.0 - sum(unit.gate.values()) for unit in UNITS])
 
 
 class Parameters(NamedTuple):
     weights: Floats
-    """[feature, hidden unit], each shared out over the feature's lags."""
-    biases: Floats
-    output_logits: Floats
-    loss_memory: Floats
-    """How much loss counts at each lag, where the newest window's counts 1."""
+    """One for each term of each unit."""
+    thresholds: Floats
+    lag_weights: Floats
+    """[pace, lag], flat: how much an earlier window counts, where the newest counts 1."""
+    best: Floats
+    """The score of a flawless call."""
     feedback: Floats
-    """The most that the score can move for a unit change in each past score."""
+    """The share of the past score that stays as the score falls, and as it rises; and the share of
+    the past score that is the older of the two."""
 
     @classmethod
     def of(cls, vector: Floats) -> Self:
-        sizes = len(FEATURE_NAMES) * HIDDEN, HIDDEN, HIDDEN, LAGS
-        weights, *others = np.split(vector, np.cumsum(sizes))
-        return cls(weights.reshape(-1, HIDDEN), *others)
+        return cls(*np.split(vector, np.cumsum([len(_TERMS), len(UNITS), len(_PACES) * LAGS, 1])))
 
     @classmethod
-    def filled(cls, *values: float | Sequence[float]) -> Self:
-        shapes = (len(FEATURE_NAMES), HIDDEN), HIDDEN, HIDDEN, LAGS, LAGS
-        return cls(*(np.full(s, v, np.float64) for s, v in zip(shapes, values, strict=True)))
+    def filled(cls, *values: float | Floats | list[float]) -> Self:
+        sizes = len(_TERMS), len(UNITS), len(_PACES) * LAGS, 1, 3
+        return cls(*(np.full(s, v, np.float64) for s, v in zip(sizes, values, strict=True)))
 
     @property
     def vector(self) -> Floats:
-        return np.concatenate([part.ravel() for part in self])
+        return np.concatenate(self)
 
     @property
     def lag_shares(self) -> Floats:
-        """[lag, feature]; each column adds up to 1."""
-        loss = np.append(1.0, self.loss_memory) / (1 + self.loss_memory.sum())
-        return np.where(_IS_LOSS, loss[:, None], _CODING_SHARES[:, None])
+        """[lag, input]; each column adds up to 1."""
+        weights = np.vstack([np.ones(len(_PACES)), self.lag_weights.reshape(-1, LAGS).T])
+        shares: Floats = weights / weights.sum(axis=0) @ _INPUT_PACES.T
+        return shares
 
     @property
-    def output_weights(self) -> Floats:
-        shares = np.exp(self.output_logits)
-        weights: Floats = HALF_RANGE * shares / shares.sum()
+    def hidden_weights(self) -> Floats:
+        """[input, unit]"""
+        weights: Floats = _TERM_INPUTS * self.weights @ _TERM_UNITS
         return weights
 
 
-def bounds() -> tuple[Parameters, Parameters]:
-    return (
-        Parameters.filled(0, -np.inf, -5, 0, 0),
-        Parameters.filled(np.inf, np.inf, 5, _MOST_LOSS_MEMORY, _MOST_FEEDBACK),
-    )
+START = Parameters.filled(
+    [weight for unit in UNITS for weight in unit.weights.values()],
+    [unit.threshold for unit in UNITS],
+    0.1,
+    _CLEAN_MOS,
+    [0.2, 0.3, 0.1],
+)
+BOUNDS = (
+    Parameters.filled(0, 0, 0, 2, 0),
+    Parameters.filled(np.inf, np.inf, 1, 5, [_MOST_FEEDBACK, _MOST_FEEDBACK, 0.5]),
+)
 
 
 class ClosedLoop:
-    """Scores runs of windows as `Narx.step` does. Each run's steps to settle are rows here too."""
+    """Scores runs of windows, laid end to end, as the model's file does."""
 
-    def __init__(self, runs: Sequence[Floats], input_lags: bool = True) -> None:
-        lengths = np.array([len(run) for run in runs])
-        run = np.repeat(np.arange(len(runs)), lengths + SETTLING_STEPS)
-        row = np.arange(len(run))
-        age = row - np.searchsorted(run, run) - SETTLING_STEPS
-        lags = np.arange(LAGS + 1)
-
-        held = np.clip(np.concatenate(runs), 0, CEILING)
-        squashed = held / (held + KNEE) * SCALE + OFFSET
-        window = np.maximum(age[:, None] - lags * input_lags, 0)
-        self._inputs = squashed[(np.cumsum(lengths) - lengths)[run, None] + window]
-        self._past = row[:, None] - np.minimum(lags[1:], np.maximum(age, 0)[:, None] + 1)
-        self._past[age == -SETTLING_STEPS] = -1  # an extra row, which holds INITIAL_MOS
-        self._steps = [np.flatnonzero(age == step) for step in np.unique(age)]
-        self._windows = np.flatnonzero(age >= 0)
+    def __init__(self, inputs: Floats, starts: Flags) -> None:
+        place = np.arange(len(inputs))
+        age = place - np.maximum.accumulate(place * starts)
+        lagged = place - np.minimum(np.arange(LAGS + 1)[:, None], age)
+        values = np.clip(inputs[:, : len(INPUTS)], LOWEST, HIGHEST)
+        self._inputs = (SIGN * np.log((values + KNEE) / (BEST + KNEE)))[lagged]
+        self._gates = np.maximum(inputs[:, len(INPUTS) :] @ GATE_WEIGHTS + GATE_BIASES, 0)
+        self._past = lagged[1:]
+        self._steps = [np.flatnonzero(age == step) for step in range(1, age.max(initial=0) + 1)]
 
     def scores(self, parameters: Parameters) -> Floats:
-        """One for each window, the runs end to end."""
-        return self._forward(parameters)[0][self._windows]
+        return self._forward(parameters)[0]
 
     def jacobian(self, parameters: Parameters) -> Floats:
         """[window, parameter], with each parameter's effect carried through the feedback."""
-        mos, mixed, hidden = self._forward(parameters)
-        output = parameters.output_weights
-        slope = (1 - hidden**2) * output
-        past_slope = slope.sum(axis=1, keepdims=True) / HALF_RANGE
-        loss_slope = slope @ parameters.weights.T * _IS_LOSS / (1 + parameters.loss_memory.sum())
+        mos, now, mixed, hinges, harm = self._forward(parameters)
+        slope = self._gates * hinges * ((1 - now) / harm)[:, None]
+        of_inputs = slope @ parameters.hidden_weights.T * parameters.lag_shares[0]
+        of_lags = [of_inputs * (lagged - mixed) @ _INPUT_PACES for lagged in self._inputs[1:]]
+        falling, rising, older = parameters.feedback
+        last, before = mos[self._past]
+        gap = last + older * (before - last) - now
+        kept = np.where(gap > 0, falling, rising)
         direct = (
-            np.einsum("rf,rh->rfh", mixed, slope).reshape(len(slope), -1),
-            slope,
-            output * (hidden - (mos[:-1, None] - MIDDLE_MOS) / HALF_RANGE),
-            np.einsum("rlf,rf->rl", self._inputs[:, 1:] - mixed[:, None], loss_slope),
-            past_slope * (mos[self._past] - MIDDLE_MOS),
+            mixed @ _TERM_INPUTS * slope[:, _UNIT_OF_TERM],
+            -slope,
+            np.stack(of_lags, axis=2).reshape(len(mos), -1),
+            np.exp(-harm)[:, None],
+            np.column_stack([np.maximum(gap, 0), np.minimum(gap, 0), kept * (before - last)]),
         )
-        jacobian = np.zeros((len(mos), len(parameters.vector)))
-        np.concatenate(direct, axis=1, out=jacobian[:-1])
+        jacobian = np.concatenate(direct, axis=1)
         for rows in self._steps:
-            jacobian[rows] += past_slope[rows] * (parameters.feedback @ jacobian[self._past[rows]])
-        return jacobian[self._windows]
+            share, (one, two) = kept[rows, None], self._past[:, rows]
+            step = jacobian[rows]
+            step[:, :-3] *= 1 - share
+            jacobian[rows] = step + share * ((1 - older) * jacobian[one] + older * jacobian[two])
+        return jacobian
 
-    def _forward(self, parameters: Parameters) -> tuple[Floats, Floats, Floats]:
-        mixed = np.einsum("rlf,lf->rf", self._inputs, parameters.lag_shares)
-        hidden = mixed @ parameters.weights + parameters.biases
-        output, feedback = parameters.output_weights, parameters.feedback / HALF_RANGE
-        mos = np.full(len(mixed) + 1, INITIAL_MOS)
+    def _forward(self, parameters: Parameters) -> tuple[Floats, Floats, Floats, Floats, Floats]:
+        mixed = np.einsum("lri,li->ri", self._inputs, parameters.lag_shares)
+        hinges = np.maximum(mixed @ parameters.hidden_weights - parameters.thresholds, 0)
+        harm = np.sqrt(np.einsum("ru,ru,ru->r", self._gates, hinges, hinges) + LEAST_HARM)
+        now = 1 + (parameters.best - 1) * np.exp(-harm)
+        mos = now.copy()
+        falling, rising, older = parameters.feedback
         for rows in self._steps:
-            recalled = (mos[self._past[rows]] - MIDDLE_MOS) @ feedback
-            hidden[rows] = active = np.tanh(hidden[rows] + recalled[:, None])
-            mos[rows] = MIDDLE_MOS + active @ output
-        return mos, mixed, hidden
+            last, before = mos[self._past[:, rows]]
+            gap = last + older * (before - last) - now[rows]
+            mos[rows] += gap * np.where(gap > 0, falling, rising)
+        return mos, now, mixed, hinges, harm

@@ -1,16 +1,18 @@
-"""Other monitors' formulas, scored window by window on the same features as the NARX."""
+"""Other monitors' formulas, scored window by window on the same columns as the NARX."""
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 from scipy import optimize
 
-from qoemon.scoring.features import FEATURE_NAMES
-from qoemon.training.narx.fit import Target
+from qoemon.training.narx.columns import Columns
+from qoemon.training.narx.rated import Rated
 from qoemon.wire.columns import Floats
 
-_INRS_PIXELS = 1280 * 720
+_USUAL_PIXELS = 1280 * 720
+_USUAL_DELAY_SECONDS = 0.025
+_LIVEKIT_FREE_DELAY_SECONDS = 0.12
 _MOST_STEPS = 60
 _PULL_TO_PUBLISHED = 0.5
 
@@ -20,6 +22,21 @@ class Conditions(NamedTuple):
     audio_loss_percent: Floats
     kilobits: Floats
     frame_rate: Floats
+    pixels: Floats
+    delay_seconds: Floats
+
+    @classmethod
+    def of(cls, columns: Columns) -> Self:
+        """Those formulas take loss before repair."""
+        repaired = np.where(columns["video.repairs"], columns["network_loss_ratio"], 0)
+        return cls(
+            100 * np.fmax(columns["features.video_loss_ratio"], repaired),
+            100 * columns["features.audio_loss_ratio"],
+            np.maximum(columns["features.video_bitrate"] / 1000, 1),
+            np.maximum(columns["features.frame_rate"], 1),
+            np.nan_to_num(columns["video.width"] * columns["video.height"], nan=_USUAL_PIXELS),
+            np.where(columns["rtt_seconds"] > 0, columns["delay_seconds"], _USUAL_DELAY_SECONDS),
+        )
 
 
 def _g1070(c: Conditions, v: Floats) -> Floats:
@@ -33,13 +50,14 @@ def _g1070(c: Conditions, v: Floats) -> Floats:
 
 
 def _rtcscore(c: Conditions, v: Floats) -> Floats:
-    bits_per_pixel = 1000 * c.kilobits / c.frame_rate / _INRS_PIXELS
-    mos: Floats = np.clip(v[0] * np.log(bits_per_pixel) + v[1], 1, 5) - 0.05
-    return mos
+    bits_per_pixel = 1000 * c.kilobits / c.frame_rate / c.pixels
+    mos: Floats = np.clip(v[0] * np.log(bits_per_pixel) + v[1], 1, 5) - 2 * c.delay_seconds
+    return np.maximum(mos, 1)
 
 
 def _livekit(c: Conditions, v: Floats) -> Floats:
     cost = np.maximum(v[0] * c.video_loss_percent, v[1] * c.audio_loss_percent)
+    cost += 100 * np.maximum(c.delay_seconds - _LIVEKIT_FREE_DELAY_SECONDS, 0)
     r = np.maximum(v[2], v[3] - cost)
     mos: Floats = 1 + 0.035 * r + 7e-6 * r * (r - 60) * (100 - r)
     return mos
@@ -60,34 +78,18 @@ PEERS = {
 }
 
 
-class PeerScores:
-    """A peer's score for each target, with its windows weighted as the NARX's are."""
-
-    def __init__(self, targets: Sequence[Target]) -> None:
-        terms = [(row, *term) for row, target in enumerate(targets) for term in target.terms]
-        features = np.vstack([run.features for _, run, _ in terms])
-        column = dict(zip(FEATURE_NAMES, features.T, strict=True))
-        self._conditions = Conditions(
-            100 * column["video_loss_ratio"],
-            100 * column["audio_loss_ratio"],
-            column["video_bitrate"] / 1000,
-            column["frame_rate"],
-        )
-        self._rows = np.concatenate([np.full(len(shares), row) for row, _, shares in terms])
-        self._shares = np.concatenate([shares for _, _, shares in terms])
-
-    def values(self, peer: Peer, coefficients: Sequence[float] | Floats) -> Floats:
-        mos = peer.formula(self._conditions, np.asarray(coefficients))
-        return np.bincount(self._rows, self._shares * mos).astype(np.float64)
+def peer_scores(peer: Peer, coefficients: Sequence[float] | Floats, rated: Rated) -> Floats:
+    """Its score for each rating, with the windows weighted as the NARX's are."""
+    conditions = Conditions.of(rated.streams.columns)
+    return rated.means(peer.formula(conditions, np.asarray(coefficients)))
 
 
-def refit(peer: Peer, targets: Sequence[Target]) -> Floats:
+def refit(peer: Peer, rated: Rated) -> Floats:
     """Least squares over a factor on each coefficient, with a slight pull toward 1."""
-    scores, mos = PeerScores(targets), np.array([target.low for target in targets])
 
     def residuals(log_factors: Floats) -> Floats:
-        errors = scores.values(peer, peer.published * np.exp(log_factors)) - mos
-        return np.append(errors, _PULL_TO_PUBLISHED * log_factors)
+        errors = peer_scores(peer, peer.published * np.exp(log_factors), rated) - rated.low
+        return np.append(np.nan_to_num(errors), _PULL_TO_PUBLISHED * log_factors)
 
     start = np.zeros(len(peer.published))
     with np.errstate(over="ignore"):  # the solver backs off from a step that overflows

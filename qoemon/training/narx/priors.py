@@ -1,86 +1,89 @@
-"""What the model should do where the ratings are silent. These hold no ratings: they are beliefs.
+"""What the network should do where ratings are silent. These hold no ratings: they are beliefs.
 
-INRS always lost audio and video together, at a steady rate of at most 6%.
+They also fix the shipped scale: an ordinary clean call is good at any size that it chose, and one
+that people would complain of is poor.
 """
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any
 
 import numpy as np
 
-from qoemon.scoring.emodel import audio_mos
-from qoemon.training.narx.fit import Target
-from qoemon.training.narx.runs import EVIDENCE, Run, replay_calls
-from qoemon.training.narx.traffic import Call, audio_track, video_track
-from qoemon.wire.columns import Flags, Floats
+from qoemon.scoring.inputs import VIDEO_LOSS_FEATURES
+from qoemon.scoring.speech import speech_mos
+from qoemon.training.narx.columns import UNSEEN_FREEZES, UNSEEN_SIZE, experience, joined, sized
+from qoemon.training.narx.rated import SHIPPED_SCALE, Rated, Streams, mean_of
 
-_SECONDS = 30
-_FRAME_RATE = 25
-_KEYFRAME_SECONDS = 10
-_KEYFRAME_SIZE_FACTOR = 10
-_WELL_CODED_BITRATES = (400_000, 1_000_000)
-_AUDIO_LOSS_RATIOS = (0.01, 0.03, 0.05, 0.1, 0.2, 0.5)
-_VIDEO_LOSS_RATIOS = (0.01, 0.03, 0.05)
-_EMODEL_TOLERANCE = 0.1
-_LEAST_SHARE_OF_VIDEO = 0.85
-_HOPELESS_LOSS_RATIO, _HOPELESS_MOS = 0.5, 1.25
+Window = dict[str, Any]
+Belief = tuple[list[Window], float, float]
+"""Some windows in a row, and the range in which the last one's score should lie."""
+
+_WEIGHT = 200.0
+_SPEECH_TOLERANCE = 0.2
 
 
-class _Scene(NamedTuple):
-    bitrate: int
-    video_loss_ratio: float = 0.0
-    audio_loss_ratio: float = 0.0
+def priors() -> Rated:
+    scenes, low, high = zip(*_beliefs(), strict=True)
+    stream = np.repeat(np.arange(len(scenes)), [len(scene) for scene in scenes])
+    columns = joined([experience(1, window) for scene in scenes for window in scene])
+    last = np.where(np.diff(stream, append=-1) != 0, stream, -1)
+    weight, scale = np.full(len(scenes), _WEIGHT), np.full(len(scenes), SHIPPED_SCALE)
+    mix = mean_of(last, len(scenes))
+    streams = Streams.of(columns, stream)
+    return Rated(streams, mix, np.array(low), np.array(high), weight, scale, scale)
 
 
-def priors(rng: np.random.Generator) -> list[Target]:
-    beliefs = [belief for bitrate in _WELL_CODED_BITRATES for belief in _beliefs(bitrate)]
-    scenes = list(dict.fromkeys(scene for shares, _, _ in beliefs for scene in shares))
-    calls = [_call(scene) for scene in scenes]
-    targets = []
-    for evidence in EVIDENCE:
-        runs = dict(zip(scenes, replay_calls(calls, evidence, rng), strict=True))
-        for shares, low, high in beliefs:
-            terms = [_mean(runs[scene][0], share) for scene, share in shares.items()]
-            targets.append(Target(terms, low, high))
-    return targets
+def _beliefs() -> Iterator[Belief]:
+    yield from _ordinary_calls()
+    yield from _calls_to_complain_of()
+    # The score of a call whose camera is turned off must not jump, so sound and delay cost about
+    # what the E-model says.
+    losses = [(ratio, 0.0) for ratio in (0.01, 0.03, 0.1, 0.2, 0.5, 1.0)]
+    for ratio, delay in (*losses, (0, 0.35), (0, 0.6), (0, 1.1)):
+        unknown, ratios, delays = np.array([[np.nan], [ratio], [delay]])
+        [mos], _ = speech_mos(np.array([None]), unknown, ratios, delays, np.array([True]))
+        window = {"audio.concealed_ratio": ratio, "delay_seconds": delay}
+        yield [window], mos - _SPEECH_TOLERANCE, mos + _SPEECH_TOLERANCE * min(4.5 - mos, 1)
+    # A call is no longer poor once it has mended, and is good again soon.
+    dead, mended = {"video.frozen_seconds": 5.0, "audio.concealed_ratio": 1.0}, _video(360, 800)
+    yield [dead, dead, mended], 2.4, 5
+    yield [dead, dead, mended, mended], 3.65, 5
+    # And it shows at once that it has broken.
+    yield [mended, mended, dead], 1, 2.2
 
 
-def _beliefs(bitrate: int) -> Iterator[tuple[dict[_Scene, float], float, float]]:
-    """Each is a weighted sum of the mean scores of some calls, and its bounds."""
-    clean = _Scene(bitrate)
-    # Audio loss alone costs what the E-model says.
-    for ratio in _AUDIO_LOSS_RATIOS:
-        cost = audio_mos(0.0)[0] - audio_mos(ratio)[0]
-        shares = {clean: 1.0, _Scene(bitrate, 0.0, ratio): -1.0}
-        yield shares, cost * (1 - _EMODEL_TOLERANCE), cost * (1 + _EMODEL_TOLERANCE)
-    # Video loss alone costs most of what loss of both does.
-    for ratio in _VIDEO_LOSS_RATIOS:
-        alone, both = _Scene(bitrate, ratio), _Scene(bitrate, ratio, ratio)
-        yield (
-            {clean: 1 - _LEAST_SHARE_OF_VIDEO, alone: -1.0, both: _LEAST_SHARE_OF_VIDEO},
-            0,
-            np.inf,
-        )
-    # Nobody can use a video that loses half its packets.
-    yield {_Scene(bitrate, _HOPELESS_LOSS_RATIO): 1.0}, 1.0, _HOPELESS_MOS
+def _ordinary_calls() -> Iterator[Belief]:
+    yield [_video(720, 1500)], 4.4, 5
+    yield [_video(360, 500)], 4.3, 5
+    yield [_video(360, 500, shown=720)], 4.0, 5
+    yield [_video(360, 500, shown=1080)], 3.6, 5
+    yield [_video(180, 150, frame_rate=15)], 4.1, 5
+    yield [_video(180, 100, frame_rate=7.5)], 3.6, 5
+    for hidden in ({}, UNSEEN_FREEZES):
+        yield [_video(720, 1500) | {"audio.jitter_seconds": 0.025} | hidden], 3.8, 5
+    thumbnail = _video(180, 200, frame_rate=15)
+    for calm in (thumbnail, thumbnail | UNSEEN_SIZE):
+        yield [*[calm] * 4, calm | {"network_loss_ratio": 0.03}], 3.8, 5
+    # Loss that is repaired in time is not seen.
+    yield [{}, {"network_loss_ratio": 0.05, "video.frame_rate": 29.4}], 4.35, 5
+    yield [_video(720, 1500) | {"network_loss_ratio": 0.03} | UNSEEN_FREEZES], 3.8, 5
+    yield [_video(720, 1500), {"video.frozen_seconds": 0.3}], 3.8, 5
 
 
-def _mean(run: Run, share: float) -> tuple[Run, Floats]:
-    return run, np.full(len(run.ends), share / len(run.ends))
+def _calls_to_complain_of() -> Iterator[Belief]:
+    yield [{"video.frozen_seconds": 1.7}], 1, 2.9
+    yield [{"video.frozen_seconds": 5.0}], 1, 1.7
+    main, strained = _video(540, 700), {"network_loss_ratio": 0.1}
+    for small in (_video(135, 100), {"video.bitrate": 100_000.0}):
+        yield [main, main, main, small | strained, small, small, small], 2.5, 3.2
+    yield [_video(135, 100, shown=540)], 1, 3.2
+    yield [_video(360, 300, frame_rate=5) | strained], 1, 2.9
+    for repairs, highest in ((False, 1.25), (True, 2.0)):
+        hopeless = {f"features.{name}": 1.0 for name in VIDEO_LOSS_FEATURES} | UNSEEN_FREEZES
+        lost = dict.fromkeys(("features.video_loss_ratio", "network_loss_ratio"), 0.5)
+        yield [hopeless | lost | {"video.repairs": repairs}], 1, highest
 
 
-def _call(scene: _Scene) -> Call:
-    frames = np.arange(_SECONDS * _FRAME_RATE)
-    sizes = np.where(frames % (_KEYFRAME_SECONDS * _FRAME_RATE), 1, _KEYFRAME_SIZE_FACTOR)
-    frame_bytes = (sizes * scene.bitrate / 8 * _SECONDS / sizes.sum()).astype(np.int64)
-    video, _ = video_track(frames / _FRAME_RATE, frame_bytes, 1200, delimited=False)
-    audio = audio_track(_SECONDS)
-    return Call(
-        video._replace(lost=_scattered(len(video.lost), scene.video_loss_ratio)),
-        audio._replace(lost=_scattered(len(audio.lost), scene.audio_loss_ratio)),
-    )
-
-
-def _scattered(count: int, ratio: float) -> Flags:
-    """Looks random, but every stretch loses close to this share, so that no luck is learnt."""
-    return np.arange(1, count + 1) * (5**0.5 - 1) / 2 % 1 < ratio
+def _video(height: int, kilobits: float, frame_rate: float = 30, shown: float = np.nan) -> Window:
+    rates = {"video.bitrate": 1000.0 * kilobits, "video.frame_rate": frame_rate}
+    return rates | sized(height, shown)

@@ -1,4 +1,4 @@
-"""A folder of captures, and a CSV of how people rated them."""
+"""A folder of captures or client statistics, and a CSV of how people rated those calls."""
 
 from collections import defaultdict
 from collections.abc import Callable
@@ -6,46 +6,62 @@ from pathlib import Path
 from unicodedata import normalize
 
 import numpy as np
+from scipy import sparse
 
 from qoemon.errors import UserError
-from qoemon.sources.file import CaptureFile
-from qoemon.training.narx.fit import Target
-from qoemon.training.narx.runs import Run, runs_of
+from qoemon.training.narx.rated import Rated, Streams, mean_of
+from qoemon.training.narx.replay import replayed_file
 from qoemon.training.ratings_csv import Row, read_table
+from qoemon.wire.columns import Flags
 
 _COLUMNS = {
-    "capture": ("capture", "file", "file name", "pcap", "path"),
-    "mos": ("mos", "rating", "score"),
+    "capture": ("capture", "file", "file name", "pcap", "path", "stats"),
+    "mos": ("mos", "rating", "score", "stars"),
 }
-_OPTIONAL_COLUMNS = {"stream": ("stream",)}
+_CHOICES = {"stream": ("stream",), "room": ("room",), "participant": ("participant", "rater")}
+"""Each narrows a rating to some of its file's streams. A participant rates what they received."""
+_MOST_NAMES_SHOWN = 10
 
 
-def rated_captures(folder: Path, table: Path, warn: Callable[[str], None]) -> list[list[Target]]:
-    """By capture, a target for each thing rated: its windows' mean should be its mean rating."""
+def rated_captures(folder: Path, table: Path, warn: Callable[[str], None]) -> Rated:
+    """A rating for each thing rated: its windows' mean should be its mean rating."""
     rows: defaultdict[Path, list[Row]] = defaultdict(list)
-    # The whole table is checked before the first capture, which may be long, is read.
-    for row in read_table(table, _COLUMNS, _OPTIONAL_COLUMNS):
+    # The whole table is checked before the first file, which may be long, is read.
+    for row in read_table(table, _COLUMNS, _CHOICES):
         row.number("mos", 1, 5)
         rows[_capture_path(folder, row)].append(row)
-
-    targets: defaultdict[Path, list[Target]] = defaultdict(list)
-    for path, own_rows in rows.items():
-        runs = _read_runs(path, own_rows[0], warn)
-        for stream in dict.fromkeys(map(_stream, own_rows)):
-            votes = [row for row in own_rows if _stream(row) == stream]
-            rated = [run for run in runs if stream in ("", run.stream)]
-            if not rated:
-                names = ", ".join(dict.fromkeys(run.stream for run in runs))
-                raise votes[0].error(f"{path.name} has no video stream {stream!r}, only {names}")
-            windows = sum(len(run.ends) for run in rated)
-            mos = float(np.mean([row.number("mos") for row in votes]))
-            terms = [(run, np.full(len(run.ends), 1 / windows)) for run in rated]
-            targets[path].append(Target(terms, mos, mos))
-    return list(targets.values())
+    return Rated.join([_rated(path, own, warn) for path, own in rows.items()])
 
 
-def _stream(row: Row) -> str:
-    return row.cells.get("stream", "").lower()
+def _rated(path: Path, rows: list[Row], warn: Callable[[str], None]) -> Rated:
+    streams = _read(path, rows[0], warn)
+    votes = defaultdict(list)
+    for row in rows:
+        votes[tuple(_folded(row.cells.get(name, "")) for name in _CHOICES)].append(row)
+    chosen = [_chosen(streams, path, own[0]) for own in votes.values()]
+    mix = sparse.csr_array(sparse.vstack([mean_of(np.where(each, 0, -1), 1) for each in chosen]))
+    mos = np.array([np.mean([row.number("mos") for row in own]) for own in votes.values()])
+    # Ratings of one call may share windows or a cause, so they are held out together.
+    calls = [f"{path}\n{room}" for _, room, _ in votes]
+    return Rated.of(streams, mix, mos, len(mos), calls)
+
+
+def _chosen(streams: Streams, path: Path, row: Row) -> Flags:
+    chosen: Flags = streams.columns["video.usable"]
+    for name in _CHOICES:
+        if wanted := row.cells.get(name):
+            names, which = np.unique(streams.columns[name], return_inverse=True)
+            matches = np.array([_folded(each) == _folded(wanted) for each in names])[which]
+            if not (chosen & matches).any():
+                others = [each for each in names[np.unique(which[chosen])] if each]
+                only = f", only {', '.join(others[:_MOST_NAMES_SHOWN])}" if others else ""
+                raise row.error(f"{path.name} has no video for {name} {wanted[:80]!r}{only}")
+            chosen = chosen & matches
+    return chosen
+
+
+def _folded(name: str) -> str:
+    return normalize("NFC", name).casefold()
 
 
 def _capture_path(folder: Path, row: Row) -> Path:
@@ -60,17 +76,11 @@ def _capture_path(folder: Path, row: Row) -> Path:
     raise row.error(f"{folder} has no file {name[:80]!r}")
 
 
-def _read_runs(path: Path, row: Row, warn: Callable[[str], None]) -> list[Run]:
+def _read(path: Path, row: Row, warn: Callable[[str], None]) -> Streams:
     try:
-        with path.open("rb") as file:
-            capture = CaptureFile(file, path.name)
-            runs = runs_of(capture)
-    except OSError as error:
-        raise row.error(f"cannot read {path.name}: {error.strerror}") from error
+        streams = replayed_file(path, warn)
     except UserError as error:
         raise row.error(str(error)) from error
-    for warning in capture.warnings:
-        warn(warning)
-    if not runs:
+    if not streams.columns["video.usable"].any():
         raise row.error(f"{path.name} has no video that can be scored; `qoemon analyze` says why")
-    return runs
+    return streams

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from qoemon.training.narx.columns import Columns
 from qoemon.wire.columns import Flags, Floats, Ints
 from qoemon.wire.datagrams import IPV4_MAPPED, Datagrams, Flow
 from qoemon.wire.sdp import VIDEO_CLOCK_RATE
@@ -60,8 +61,11 @@ def audio_track(seconds: float) -> SentTrack:
     return SentTrack(times, sizes, never, never.copy(), _AUDIO_CLOCK_RATE)
 
 
-def call_of_ssrc(ssrc: int) -> int:
-    return ssrc // 2 - 1
+def call_of_window(columns: Columns) -> Ints:
+    """By its SSRCs; -1 if it has none."""
+    ssrc = np.nan_to_num(np.fmax(columns["video.ssrc"], columns["audio.ssrc"]))
+    calls: Ints = ssrc.astype(np.int64) // 2 - 1
+    return calls
 
 
 def rtp_headers(calls: Sequence[Call]) -> Datagrams:
@@ -78,7 +82,7 @@ def rtp_headers(calls: Sequence[Call]) -> Datagrams:
         sizes.append(track.payload_bytes[arrived] + _RTP_HEADER.itemsize)
     time = np.concatenate(times)
     order = np.argsort(time, kind="stable")
-    flows = [_flow(ssrc) for ssrc, _, _ in _tracks(calls)]
+    flows = [flow_of(ssrc) for ssrc, _, _ in _tracks(calls)]
     each_track = Datagrams.of([0.0] * len(flows), [b""] * len(flows), flows, range(len(flows)))
     return replace(
         each_track.select(np.repeat(np.arange(len(flows)), list(map(len, times)))[order]),
@@ -104,9 +108,9 @@ def rtcp_reports(calls: Sequence[Call], rng: np.random.Generator) -> Datagrams:
         arrived = np.maximum.accumulate(np.arange(len(lost)) * ~track.lost)
         for seconds, last in _report_times(track, call.report_interval_seconds, rng):
             block = ssrc, lost[arrived[last]], arrived[last], 0, 0, 0
-            report = struct.pack(">BBH7I", 0x81, 201, 7, 2**31 + call_of_ssrc(ssrc), *block)
+            report = struct.pack(">BBH7I", 0x81, 201, 7, 2**31 + ssrc // 2, *block)
             rows.append((start + seconds, report, len(flows) + 1))
-        flows += [_flow(ssrc), _flow(ssrc).reversed()]
+        flows += [flow_of(ssrc), flow_of(ssrc).reversed()]
     times, payloads, flow_of_row = zip(*sorted(rows), strict=True)
     return Datagrams.of(times, payloads, flows, flow_of_row)
 
@@ -136,6 +140,6 @@ def _tracks(calls: Sequence[Call]) -> list[tuple[int, Call, SentTrack]]:
     ]
 
 
-def _flow(ssrc: int) -> Flow:
+def flow_of(ssrc: int) -> Flow:
     network = IPV4_MAPPED | 10 << 24
     return Flow(network + ssrc // 2, 5004, network, 5004)
