@@ -6,7 +6,7 @@ from qoemon.experience.measures import Measures, ratio, zeroed
 from qoemon.inputs import Reading, Vantage
 from qoemon.ledger import Counted
 from qoemon.windows import WINDOW_SECONDS
-from qoemon.wire.columns import Floats
+from qoemon.wire.columns import Flags, Floats
 
 
 def reading(table: Floats, name: Reading) -> Floats:
@@ -38,12 +38,22 @@ def from_reports(table: Floats) -> Measures:
     )
 
 
-def from_statistics(table: Floats, video: bool) -> Measures:
-    """A gateway's or a browser's. The definitions are `getStats()`'s."""
+def is_unheard(table: Floats) -> Flags:
+    """Whether a gateway only repeats what its viewer last reported."""
+    return reading(table, Reading.HEARD) < table[:, Counted.READ_SECONDS] / 2
+
+
+def from_statistics(table: Floats, video: bool, most_silence: Floats) -> Measures:
+    """A gateway's or a browser's. Of their silence, `most_silence` seconds may be an outage."""
     measures = from_reports(table)
-    outage = np.fmax(measures.outage_seconds, reading(table, Reading.OUTAGE_SECONDS))
+    silence = np.minimum(zeroed(reading(table, Reading.SILENCE_SECONDS)), most_silence)
+    told = zeroed(reading(table, Reading.OUTAGE_SECONDS)) + silence
+    # A viewer has counted all of an outage, where a gateway's catch-up adds its first second.
+    receives = table[:, Counted.VANTAGE] == Vantage.RECEIVER
+    caught_up = measures.outage_seconds
+    outage = np.where(receives, np.fmax(caught_up, told), caught_up + told)
     measures.outage_seconds = np.minimum(outage, WINDOW_SECONDS)
-    measures.known = (measures.expected > 0) | (outage > 0)
+    measures.known = ((measures.expected > 0) & ~is_unheard(table)) | (outage > 0)
     size = ratio(reading(table, Reading.PAYLOAD_BYTES), reading(table, Reading.PACKETS))
     measures.bitrate = 8 * size * ratio(measures.expected, measures.seconds)
     measures.buffer_seconds = ratio(
@@ -58,7 +68,6 @@ def from_statistics(table: Floats, video: bool) -> Measures:
     measures.freezes = reading(table, Reading.FREEZES)
     read = table[:, Counted.READ_SECONDS]
     span = np.minimum(measures.seconds + np.maximum(outage, zeroed(frozen)), read)
-    receives = table[:, Counted.VANTAGE] == Vantage.RECEIVER
     measures.shown_frame_rate = np.where(receives, ratio(frames, span), np.nan)
     # A viewer cannot count the frames that it never got, but only those between its freezes.
     moving = np.where(zeroed(frozen) > 1, span - frozen, span)

@@ -6,10 +6,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from qoemon.experience.counts import from_reports, from_statistics, reading
+from qoemon.experience.counts import from_reports, from_statistics, is_unheard
 from qoemon.experience.measures import Measures, ratio, zeroed
 from qoemon.experience.packets import from_packets, loss_behind_feedback
-from qoemon.inputs import Reading
 from qoemon.ledger import BY_BROWSER, BY_GATEWAY, BY_PACKETS, BY_REPORTS, Counted, Seen
 from qoemon.windows import (
     INPUT_DROPPED,
@@ -55,7 +54,8 @@ def weigh(
             spill = (packets[:, Seen.PAUSED] > 0) & (packets[:, Seen.DROPPED] == 0)
             best.known = (best.known == 1) & ~(spill & (best.outage_seconds == 0))
     if (gateway := tables.get(BY_GATEWAY)) is not None:
-        best = from_statistics(gateway, video).over(best)
+        best = _from_gateway(gateway, video, tables.get(BY_PACKETS)).over(best)
+        problem[is_unheard(gateway) & (gateway[:, Counted.EXPECTED] > 0)] = NO_RECEIVER_REPORTS
     if (packets := tables.get(BY_PACKETS)) is not None:
         own_measures, unseen = _beyond_capture(tables, best, video, uplink, downlink)
         by_packets, best = own_measures.known == 1, own_measures.over(best)
@@ -121,15 +121,18 @@ def _beyond_capture(
     return own, blind & (own.placed_lost == 0)
 
 
+def _from_gateway(table: Floats, video: bool, packets: Floats | None) -> Measures:
+    most_silence = np.full(len(table), np.inf)
+    if packets is not None:  # they show whether a silent sender is still there
+        most_silence[(packets[:, 0] > 0) & (packets[:, Seen.FORWARDED] == 0)] = 0
+    return from_statistics(table, video, most_silence)
+
+
 def _from_browser(table: Floats, video: bool, seen: Measures, upstream: Ints) -> Measures:
-    told = from_statistics(table, video)
-    # A browser cannot tell a sender's outage from its leaving, but the gateway's side can.
-    silence = zeroed(reading(table, Reading.SILENCE_SECONDS))
-    gateway_knows = (upstream >= 0) & (seen.known[upstream] == 1)
-    silence = np.where(gateway_knows, np.minimum(silence, zeroed(seen.outage_seconds)), silence)
-    told.outage_seconds = np.minimum(np.maximum(told.outage_seconds, silence), WINDOW_SECONDS)
-    told.known = (told.known == 1) | (told.outage_seconds > 0)
-    return told
+    # A browser cannot tell a sender's outage from a pause, but the gateway's side can.
+    gateway_knows = (upstream >= 0) & ~np.isnan(seen.ssrc[upstream] + seen.seconds[upstream])
+    most_silence = np.where(gateway_knows & ~(seen.outage_seconds > 0), 0, np.inf)
+    return from_statistics(table, video, most_silence)
 
 
 def _with_upstream(own: Measures, upstream: Ints, present: Flags, exact: Flags) -> Measures:

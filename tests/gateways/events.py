@@ -5,9 +5,7 @@ import json
 from collections import Counter
 from pathlib import Path
 
-from qoemon.sources.janus.calls import Calls
-from qoemon.wire.janus import parse_events
-
+from qoemon.dialects.janus.follower import Follower
 from tests.support.calls import T0, Replay
 
 LOSS_BEGINS, LOSS_ENDS, CAROL_LEAVES = 1798745469.7, 1798745483.7, 1798745486.8
@@ -49,7 +47,7 @@ def medium(seconds, changes=None, sent=False, media="video", mid="1", handle=1, 
         packets = rate + change.pop("packets", 0)
         totals.update({f"packets-{way}": packets, f"bytes-{way}": packets * 10 * rate} | change)
         content = {"mid": mid, "media": media, "packets-received": 0, "lost": 0, **totals}
-        content |= {"out-link-quality": 100} | fixed
+        content |= {"out-link-quality": 100, "jitter-remote": second % 2} | fixed
         events.append(event(second + 0.3, 32, content, handle))
     return events
 
@@ -57,8 +55,8 @@ def medium(seconds, changes=None, sent=False, media="video", mid="1", handle=1, 
 class Monitor:
     def __init__(self, most_streams=100, pictures=None):
         self.replay = Replay.start(pictures)
-        self.counters, self.tracker = self.replay.counters, self.replay.engine.tracker
-        self.calls = Calls(self.tracker, self.counters, most_streams)
+        self.counters = self.replay.counters
+        self.follower = Follower(self.counters, most_streams)
         self.ended_at = {}
 
     def advance(self, now):
@@ -70,10 +68,13 @@ class Monitor:
         """Each request is a time of arrival and its events."""
         for now, events in sorted(requests, key=lambda request: request[0]):
             self.advance(now)
-            parsed, malformed = parse_events(json.dumps(events).encode(), compressed=False)
-            assert not malformed
-            self.calls.add(parsed, now)
+            self.take(json.dumps(events).encode(), now)
+            assert not self.counters.rejects
         return self
+
+    def take(self, body, now):
+        for each in self.follower.take(body, now):
+            self.replay.engine.take(each)
 
     def finish(self):
         return self.replay.finish()
@@ -84,11 +85,11 @@ def scored(events):
 
 
 def by_name(replay):
-    named = {scores[-1].window.identity.name: scores for scores in replay.streams}
+    named = {scores[-1].identity.name: scores for scores in replay.streams}
     assert len(named) == len(replay.streams)
     return named
 
 
 def total(scores, kind, field="packets_lost"):
-    tracks = (getattr(score.window, kind) for score in scores)
+    tracks = (getattr(score, kind) for score in scores)
     return sum(getattr(track, field) or 0 for track in tracks if track)

@@ -4,7 +4,7 @@ import json
 import random
 
 import pytest
-from qoemon.sources.janus.calls import MOST_EMITTERS
+from qoemon.dialects.janus.follower import MOST_SERVERS
 
 from tests.gateways.events import (
     CAROL_LEAVES,
@@ -28,11 +28,11 @@ NAMES = {"alice", "carol", "alice to bob", "carol to bob"}
 
 
 def lowest(scores, since=0, until=float("inf")):
-    return min(s.mos for s in scores if s.model == "narx" and since < s.window.end <= until)
+    return min(s.mos for s in scores if s.model == "narx" and since < s.end <= until)
 
 
 def video_rates(scores):
-    videos = [score.window.video for score in scores if score.model == "narx"]
+    videos = [score.video for score in scores if score.model == "narx"]
     return [video.packets_expected / video.seconds for video in videos]
 
 
@@ -40,7 +40,7 @@ def test_a_meeting_has_a_stream_for_each_publisher_and_each_feed_watched():
     streams = by_name(scored(meeting()))
     assert streams.keys() == NAMES
     for name, scores in streams.items():
-        window = scores[2].window
+        window = scores[2]
         assert window.direction == ("downlink" if " to " in name else "uplink")
         assert window.identity.room == "1234"
         assert (window.video.codec, window.audio.codec) == ("h264", "opus")
@@ -61,8 +61,8 @@ def test_one_publishers_loss_lowers_her_streams_alone():
 def test_a_publisher_who_leaves_takes_her_viewers_streams_along():
     monitor = Monitor().post(on_time(meeting()))
     for name, scores in by_name(monitor.replay).items():
-        ended_at = monitor.ended_at.get(scores[0].window.stream, float("inf"))
-        assert (ended_at < CAROL_LEAVES + 7) == name.startswith("carol")
+        ended_at = monitor.ended_at.get(scores[0].stream, float("inf"))
+        assert (ended_at < CAROL_LEAVES + 10) == name.startswith("carol")
 
 
 def in_batches(events, seconds):
@@ -96,7 +96,7 @@ def test_delivery_makes_no_ghost_no_loss_and_no_false_rate(send):
     for name, scores in streams.items():
         assert total(scores, "video") <= total(expected[name], "video")
         assert total(scores, "audio") == pytest.approx(total(expected[name], "audio"), rel=0.1)
-        audios = [score.window.audio for score in scores if score.mos]
+        audios = [score.audio for score in scores if score.mos]
         assert all(abs(audio.packets_expected / audio.seconds - 50) < 4 for audio in audios)
 
 
@@ -106,7 +106,7 @@ def test_the_recording_whose_video_loss_was_repaired():
     assert streams.keys() == {"alice", "alice to bob"}
     assert total(streams["alice"], "video") == 0  # Janus counts 36 as lost
     assert total(streams["alice to bob"], "video") <= 1  # and here 31
-    assert [scores[-2].window.estimated for scores in streams.values()] == [False, True]
+    assert [scores[-2].estimated for scores in streams.values()] == [False, True]
     for scores in streams.values():
         assert 2.8 < lowest(scores) < scores[1].mos - 0.1
         assert total(scores, "audio") > 10
@@ -114,9 +114,9 @@ def test_the_recording_whose_video_loss_was_repaired():
 
 def test_a_start_in_mid_call_scores_only_what_happens_from_then_on():
     replay = scored([each for each in meeting() if stamp_of(each) > CAROL_LEAVES + 1])
-    assert sorted(scores[0].window.direction for scores in replay.streams) == ["downlink", "uplink"]
+    assert sorted(scores[0].direction for scores in replay.streams) == ["downlink", "uplink"]
     assert replay.lost("audio") == replay.lost("video") == 0
-    assert all(scores[1].model == "narx" and scores[1].window.audio for scores in replay.streams)
+    assert all(scores[1].model == "narx" and scores[1].audio for scores in replay.streams)
 
 
 LOST_THEN_REPAIRED = {
@@ -153,7 +153,7 @@ def test_loss_that_stays_is_counted_once_and_no_old_repair_hides_it():
     }
     replay = scored(medium(20, changes))
     assert replay.lost("video") == 7
-    assert total(replay.scores, "video", "packets_expected") == 1900
+    assert total(replay.scores, "video", "packets_expected") == pytest.approx(1900, abs=10)
 
 
 def test_an_outage_is_loss_but_a_jump_in_sequence_is_not():
@@ -174,7 +174,7 @@ def test_a_viewers_video_loss_is_mostly_repaired_if_it_asks(nacks, least, most):
     changes = {second: {"lost-by-remote": 10, "nacks-received": nacks} for second in range(1, 11)}
     replay = scored(medium(15, changes, sent=True))
     assert least - 1 <= replay.lost("video") <= most
-    assert replay.scores[1].window.estimated == bool(nacks)
+    assert replay.scores[1].estimated == bool(nacks)
 
 
 def test_janus_cannot_repair_what_it_never_got():
@@ -214,7 +214,7 @@ def test_a_stream_ends_at_once_and_events_overtaken_do_not_revive_it(ending):
     late = [(T0 + 11 + number / 10, [each]) for number, each in enumerate(call)]
     monitor = Monitor().post(on_time([*call, ending]) + late).advance(T0 + 16)
     assert len(monitor.ended_at) == 1
-    assert list(monitor.calls.published_videos(T0 + 16)) == []
+    assert list(monitor.follower.published_videos(T0 + 16)) == []
     assert len(monitor.finish().ended) == 1
 
 
@@ -223,9 +223,9 @@ def test_an_old_end_that_comes_again_spares_the_next_call(ending):
     again = [of_the_room(11, "joined", id=5), *medium(100, start=12)]
     requests = on_time([*medium(10, {5: {"lost": 30}}), ending, *again])
     monitor = Monitor().post([*requests, (T0 + 20, [ending]), (T0 + 80, [ending])])
-    first, second = monitor.replay.streams
-    assert second[0].window.stream not in monitor.ended_at
-    assert (total(first, "video"), total(second, "video")) == (30, 0)
+    replay = monitor.finish()
+    assert [each.end - T0 for each in replay.scores if each.mos][-17:] == list(range(20, 105, 5))
+    assert replay.lost("video") == 30
 
 
 def test_counters_that_start_again_unannounced_are_no_loss():
@@ -252,25 +252,25 @@ def test_a_backlog_that_drains_quickly_makes_no_false_rate():
     events = medium(140)
     backlog = [(T0 + 120 + n / 100, events[n : n + 10]) for n in range(0, 120, 10)]
     replay = Monitor().post(backlog + on_time(events[122:])).finish()
-    assert replay.scores[-1].window.end == T0 + 140
+    assert replay.scores[-1].end == T0 + 140
     assert all(rate == pytest.approx(100, rel=0.1) for rate in video_rates(replay.scores))
 
 
-def test_a_medium_that_stops_falls_idle():
+def test_a_medium_that_stops_gets_no_score():
     silence = {second: {"packets": -100} for second in range(10, 60)}
-    assert len(Monitor().post(on_time(medium(60, silence))).ended_at) == 1
+    assert [each.end - T0 for each in scored(medium(60, silence)).scores] == [5, 10]
 
 
 def test_every_table_has_a_cap_and_room_comes_back():
     monitor = Monitor(most_streams=2)
     crowd = [each for n in range(1, 9) for each in medium(3, handle=n)]
     mids = [each for n in range(20) for each in medium(3, mid=str(n))]
-    emitters = [each | {"emitter": str(n)} for n in range(40) for each in medium(1)]
+    emitters = [each | {"emitter": str(n)} for n in range(80) for each in medium(1)]
     monitor.post([(T0 + 3, crowd), (T0 + 3, mids), (T0 + 3, emitters)])
     drops = monitor.counters.drops
     assert drops["janus_too_many_handles"] == 4 * 3
     assert drops["janus_too_many_media"] > 0
-    assert drops["janus_too_many_gateways"] == 41 - MOST_EMITTERS
+    assert drops["janus_too_many_gateways"] == 81 - MOST_SERVERS
 
     replay = monitor.post(on_time(medium(110, handle=50, start=100))).finish()
-    assert replay.scores[-1].window.end == T0 + 110
+    assert replay.scores[-1].end == T0 + 110

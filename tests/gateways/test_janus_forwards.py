@@ -11,6 +11,7 @@ import pytest
 from aiohttp import web
 
 from qoemon.address import Address
+from qoemon.inputs import Forwarded, Traffic
 from qoemon.pictures.interface import PictureReading
 from qoemon.sources.janus import forwards
 from qoemon.sources.janus.allowance import Allowance
@@ -79,7 +80,7 @@ async def forwarding(api, publishers=1, spare_cores=0.5):
     inlet, allowance = inlet_of(monitor.replay, clock), Allowance(0.5, lambda: spare_cores)
     it.notices = inlet.notices.current
     async with answering(api.handle) as url:
-        source = forwards.Forwards(url, Credentials(), it.address, monitor.calls, allowance, inlet)
+        source = forwards.Forwards(url, Credentials(), it.address, monitor.follower, allowance, inlet)
         async with listening(source):
             yield it
 
@@ -171,14 +172,15 @@ def test_a_forwards_start_and_stop_show_as_neither_loss_nor_dip(offset):
             if 10 < n / 100 - offset < 20 or 50 < n / 100 - offset < 60
         ]
         if packets:
-            (video,) = monitor.calls.published_videos(T0 + second)
-            assert monitor.tracker.expect_forward(video.origin, video.mid, forwards.FORWARD, 77)
+            (video,) = monitor.follower.published_videos(T0 + second)
+            take = monitor.replay.engine.take
+            take(Forwarded(T0 + second, "janus", video.told.track, forwards.FORWARD, 77))
             batch = Datagrams.of(*zip(*packets, strict=True), [Flow()], [0] * len(packets))
-            monitor.tracker.add_datagrams(batch, forwards.FORWARD)
+            take(Traffic(forwards.FORWARD, batch))
     replay = monitor.finish()
     (scores,) = replay.streams
     assert {score.model for score in scores} == {"narx"}
-    assert {score.window.evidence for score in scores} == {"reports", "packets"}
+    assert {score.evidence for score in scores} == {"reports", "packets"}
     assert replay.lost("video") == 0
     assert max(replay.mos) - min(replay.mos) < 0.15
 

@@ -3,10 +3,10 @@
 import bisect
 import re
 from collections.abc import Iterator
-from datetime import datetime
 from typing import Any
 
 import msgspec
+import numpy as np
 from msgspec import Struct
 
 from qoemon.dialects.browser.schema import MOST_REPORTS, Report, Sample, reports_from
@@ -105,8 +105,8 @@ def _merged(report: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
 class _Series(Struct, rename="camel"):
     values: str | list[Any]
     stats_type: str = ""
-    start_time: datetime | None = None
-    end_time: datetime | None = None
+    start_time: str = ""
+    end_time: str = ""
 
 
 class _Connection(Struct):
@@ -157,9 +157,9 @@ def _history(key: str, fields: dict[str, _Series]) -> list[Report]:
     longest = fields[max(columns, key=lambda name: len(columns[name]))]
     count = max(map(len, columns.values()))
     if "timestamp" not in columns and longest.start_time and longest.end_time:  # before M117
-        start, end = longest.start_time.timestamp(), longest.end_time.timestamp()
-        step = (end - start) / max(count - 1, 1)
-        columns["timestamp"] = [1000 * (start + step * place) for place in range(count)]
+        ends = [longest.start_time.rstrip("Z"), longest.end_time.rstrip("Z")]
+        start, end = np.array(ends, "datetime64[ms]").astype(np.int64)
+        columns["timestamp"] = np.linspace(start, end, count).tolist()
     columns["qualityLimitationDurations"] = [
         dict(re.findall(r"(\w+)\W+([\d.]+)", each)) if isinstance(each, str) else each
         for each in columns.get("qualityLimitationDurations", ())

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from itertools import islice
 from typing import NamedTuple
 
+from qoemon.dialects.janus.losses import Reported, Unrepaired
 from qoemon.dialects.janus.pulse import Pulse
 from qoemon.dialects.janus.schema import Feed, Id
 from qoemon.dialects.rows import short
@@ -35,6 +36,8 @@ class Track:
     readings: int = 0
     far_figures: int = 0
     lost: int = 0
+    unrepaired: Unrepaired = field(default_factory=Unrepaired)
+    reported: Reported = field(default_factory=Reported)
     quality: int = 0
     unreached: bool = False
     """The viewer's reports show that none of it arrives."""
@@ -146,6 +149,14 @@ class Directory:
 
     def member(self, server: str, room: Id | None, member: Id | None) -> Handle | None:
         return next(reversed(self._lists.get(((server, room), "is", member), {})), None)
+
+    def unrepaired_above(self, handle: Handle, track: Track) -> Unrepaired | None:
+        """Of the uplink that this downlink carries on; of simulcast, the worst layer's."""
+        publisher = self.member(handle.server, handle.room, track.feed)
+        if publisher is None or (feed := handle.feeds.get(track.mid)) is None:
+            return None
+        layers = (it.unrepaired for it in publisher.uplinks.values() if it.mid == feed.feed_mid)
+        return max(layers, key=lambda each: each.count, default=None)
 
     def subscriptions(self, handle: Handle) -> list[Handle]:
         """Those by which this member watches others."""

@@ -56,12 +56,15 @@ class Tracks:
                 pulse.hear_sender(stamp)
             else:
                 self._miss_packets(handle, stamp)
+            lost = _signed(it.lost)
+            if (unrepaired := lost - it.retransmissions_received) != track.unrepaired.count:
+                track.unrepaired.note(unrepaired, stamp)
             self._in.cells += (
                 track.number,
                 stamp + track.offset,
                 packets,
                 it.bytes_received - _RTP_HEADER_BYTES * packets,
-                _signed(it.lost),
+                lost,
                 it.nacks_sent,
                 it.jitter_local / 1000 if it.jitter_local < _LONGEST_MS else nan,
                 rtt,
@@ -81,7 +84,7 @@ class Tracks:
                 stamp + track.offset,
                 packets,
                 it.bytes_sent - _RTP_HEADER_BYTES * packets,
-                _signed(lost) if reported else nan,
+                track.reported.own if reported else nan,
                 it.nacks_received,
                 it.jitter_remote / 1000 if reported and it.jitter_remote < _LONGEST_MS else nan,
                 rtt,
@@ -116,6 +119,9 @@ class Tracks:
                 # With nothing sent, there is nothing to get either.
                 steady = lost == track.lost and stamp - track.paused > _STEADY_SECONDS
                 track.unreached = steady and got_nothing(quality, track.quality)
+            if lost != track.lost:
+                above = self._directory.unrepaired_above(handle, track)
+                track.reported.note(max(_signed(lost), 0), above, stamp)
             track.far_figures, track.quality, track.lost = figures, quality, lost
         elif stamp - pulse.heard > 2.5 and stamp > track.paused:
             owner = self._directory.owner(handle)
