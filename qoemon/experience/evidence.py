@@ -54,7 +54,7 @@ def weigh(
             spill = (packets[:, Seen.PAUSED] > 0) & (packets[:, Seen.DROPPED] == 0)
             best.known = (best.known == 1) & ~(spill & (best.outage_seconds == 0))
     if (gateway := tables.get(BY_GATEWAY)) is not None:
-        best = _from_gateway(gateway, video, tables.get(BY_PACKETS)).over(best)
+        best = _from_gateway(gateway, video, tables.get(BY_PACKETS), upstream).over(best)
         problem[is_unheard(gateway) & (gateway[:, Counted.EXPECTED] > 0)] = NO_RECEIVER_REPORTS
     if (packets := tables.get(BY_PACKETS)) is not None:
         own_measures, unseen = _beyond_capture(tables, best, video, uplink, downlink)
@@ -121,11 +121,17 @@ def _beyond_capture(
     return own, blind & (own.placed_lost == 0)
 
 
-def _from_gateway(table: Floats, video: bool, packets: Floats | None) -> Measures:
+def _from_gateway(table: Floats, video: bool, packets: Floats | None, upstream: Ints) -> Measures:
     most_silence = np.full(len(table), np.inf)
     if packets is not None:  # they show whether a silent sender is still there
         most_silence[(packets[:, 0] > 0) & (packets[:, Seen.FORWARDED] == 0)] = 0
-    return from_statistics(table, video, most_silence)
+    own = from_statistics(table, video, most_silence)
+    # A gateway tells of a viewer's own link alone.
+    share = np.where(upstream >= 0, zeroed(ratio(own.unplaced_lost, own.expected))[upstream], 0)
+    above = np.rint(own.expected * share / np.maximum(1 - share, 0.2))
+    own.expected, own.gaps = own.expected + above, own.gaps + above
+    own.unplaced_lost = own.unplaced_lost + above
+    return own
 
 
 def _from_browser(table: Floats, video: bool, seen: Measures, upstream: Ints) -> Measures:

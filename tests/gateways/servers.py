@@ -11,7 +11,9 @@ from qoemon.sources.base import Inlet
 
 
 def inlet_of(replay, clock=None):
-    return Inlet(replay.engine.take, clock or Clock(), replay.counters, Notices(), replay.engine.watched)
+    return Inlet(
+        replay.engine.take, clock or Clock(), replay.counters, Notices(), replay.engine.watched
+    )
 
 
 async def until(condition):

@@ -7,9 +7,9 @@ from types import SimpleNamespace
 
 import aiohttp
 import pytest
-from qoemon.dialects.janus.schema import LARGEST_BODY
 
 from qoemon.address import Address
+from qoemon.dialects.janus.schema import LARGEST_BODY
 from qoemon.sources import bodies
 from qoemon.sources.janus import endpoint
 from tests.gateways.events import Monitor, medium

@@ -4,8 +4,8 @@ import json
 import random
 
 import pytest
-from qoemon.dialects.janus.follower import MOST_SERVERS
 
+from qoemon.dialects.janus.follower import MOST_SERVERS
 from tests.gateways.events import (
     CAROL_LEAVES,
     LOSS_BEGINS,

@@ -80,7 +80,9 @@ async def forwarding(api, publishers=1, spare_cores=0.5):
     inlet, allowance = inlet_of(monitor.replay, clock), Allowance(0.5, lambda: spare_cores)
     it.notices = inlet.notices.current
     async with answering(api.handle) as url:
-        source = forwards.Forwards(url, Credentials(), it.address, monitor.follower, allowance, inlet)
+        source = forwards.Forwards(
+            url, Credentials(), it.address, monitor.follower, allowance, inlet
+        )
         async with listening(source):
             yield it
 

@@ -18,6 +18,7 @@ _TOGETHER_SECONDS = 0.5
 _STOPPED_SECONDS, _OUTAGE_SECONDS = 0.8, 2.0
 _LONGEST_SILENCE_SECONDS = 60.0
 _HEAVY_LOSS_RATIO = 0.1
+_BLANK_FRAME_BYTES = 100
 _STALL_SECONDS = 1.5
 """A gap this short, with no lasting fall in the rate, was a stall and no pause."""
 
@@ -104,6 +105,7 @@ class Viewing:
     _still_seconds: float = 0.0
     _undecoded_seconds: float = 0.0
     _frame_rate: float = 0.0
+    _blank_ago: float = inf
     _held_samples: float = 0.0
     _last_sound: _Sound = field(default_factory=_Sound)
     _is_sure: bool = False
@@ -180,6 +182,8 @@ class Viewing:
                 count = told = 0.0
             owed = max(told - self._freeze_booked, 0.0)
             self.freezes += max(int(min(count, frames)) - bool(self._freeze_booked), 0)
+            blank = rise(new.bytes_received, old.bytes_received) < _BLANK_FRAME_BYTES * frames
+            self._blank_ago = 0.0 if blank else self._blank_ago + seconds
             self._frame_rate = max(frames / seconds, self._frame_rate / 2)
             self._still_seconds = video.quiet_seconds
             self._freeze_booked = self._undecoded_seconds = 0.0
@@ -211,7 +215,9 @@ class Viewing:
         if gap <= _STALL_SECONDS:
             frames = rise(video.report.frames_decoded, video.before.frames_decoded)
             steady = frames / seconds >= max(_FLOWING_RATE, self._frame_rate / 2)
-            return steady or hurt_ago <= self._still_seconds + 2 * seconds
+            # After a mute's black frames, an encoder takes a moment over the first real one.
+            steady = steady and self._blank_ago > _OUTAGE_SECONDS
+            return steady or hurt_ago < self._still_seconds + 2 * seconds
         # A camera comes back with next to no packets lost.
         short = self._still_seconds < 2 * _OUTAGE_SECONDS
         return video.lost > video.packets / 2 or (short and hurt_ago == 0)
