@@ -56,6 +56,9 @@ def from_statistics(table: Floats, video: bool, most_silence: Floats) -> Measure
     measures.known = ((measures.expected > 0) & ~is_unheard(table)) | (outage > 0)
     size = ratio(reading(table, Reading.PAYLOAD_BYTES), reading(table, Reading.PACKETS))
     measures.bitrate = 8 * size * ratio(measures.expected, measures.seconds)
+    read = table[:, Counted.READ_SECONDS]
+    measures.jitter_seconds = ratio(reading(table, Reading.JITTER_SECONDS), read)
+    measures.rtt_seconds = ratio(reading(table, Reading.RTT_SECONDS), read)
     measures.buffer_seconds = ratio(
         reading(table, Reading.BUFFER_SECONDS), reading(table, Reading.BUFFER_EMITTED)
     )
@@ -66,7 +69,6 @@ def from_statistics(table: Floats, video: bool, most_silence: Floats) -> Measure
     frames, frozen = reading(table, Reading.FRAMES), reading(table, Reading.FROZEN_SECONDS)
     measures.frozen_seconds = np.minimum(frozen, WINDOW_SECONDS)
     measures.freezes = reading(table, Reading.FREEZES)
-    read = table[:, Counted.READ_SECONDS]
     span = np.minimum(measures.seconds + np.maximum(outage, zeroed(frozen)), read)
     measures.shown_frame_rate = np.where(receives, ratio(frames, span), np.nan)
     # A viewer cannot count the frames that it never got, but only those between its freezes.

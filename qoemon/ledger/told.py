@@ -81,10 +81,14 @@ class Told:
             book.share(
                 row, start, time, Counted.READINGS + reading, rise, reading == Reading.FREEZES
             )
+        # One late packet makes a spike, so these two are averaged over the window.
+        for reading in range(Reading.JITTER_SECONDS, Reading.RTT_SECONDS + 1):
+            area = 0.0 if isnan(self._last[reading]) else self._last[reading] * (time - since)
+            book.share(row, since, time, Counted.READINGS + reading, area, False)
         start = since
         while start < time:
             slot = book.slot(row, start)
-            for reading in range(Reading.JITTER_SECONDS, READINGS):
+            for reading in range(Reading.RTT_SECONDS + 1, READINGS):
                 book.table[slot, Counted.READINGS + reading] = self._last[reading]
             start = end_of_window(start)
         if self._rise[Reading.OUTAGE_SECONDS] or self._rise[Reading.SILENCE_SECONDS]:

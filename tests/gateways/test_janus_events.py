@@ -53,7 +53,7 @@ def test_one_publishers_loss_lowers_her_streams_alone():
     for name in ("alice", "alice to bob"):
         clean = lowest(streams[name], until=LOSS_BEGINS)
         assert lowest(streams[name], LOSS_BEGINS, LOSS_ENDS + 5) < clean - 0.25
-        assert total(streams[name], "audio") == pytest.approx(0.05 * 50 * 14, rel=0.4)
+        assert total(streams[name], "audio") == pytest.approx(48, abs=2)  # as Janus counts
     for name in ("carol", "carol to bob"):
         assert total(streams[name], "audio") == total(streams[name], "video") == 0
 

@@ -19,8 +19,11 @@ class Unrepaired:
         self._settled = self.settled(stamp)
         self.count, self._stamp = count, stamp
 
+    def is_recent(self, stamp: float) -> bool:
+        return stamp - self._stamp <= _REPORTED_SECONDS
+
     def settled(self, stamp: float) -> int:
-        return self.count if stamp - self._stamp > _REPORTED_SECONDS else self._settled
+        return self._settled if self.is_recent(stamp) else self.count
 
 
 @dataclass(slots=True)
@@ -28,11 +31,16 @@ class Reported:
     """The packets that a viewer misses."""
 
     own: int = 0
-    _count: int = 0
+    count: int = 0
+    """Its publisher's included."""
+    _latest: int = 0
     _explained: int = 0
 
     def note(self, count: int, above: Unrepaired | None, stamp: float) -> None:
-        rise, self._count = count - self._count, count
+        # A viewer's figures may be told before its publisher's of the same second.
+        waits = above is not None and above.is_recent(stamp)
+        count, self._latest = self._latest if waits else count, count
+        rise, self.count = count - self.count, count
         if above is not None and rise > 0:
             self._explained = max(self._explained, above.settled(stamp))
             share = min(max(above.count - self._explained, 0), rise)

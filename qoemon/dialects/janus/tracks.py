@@ -119,13 +119,15 @@ class Tracks:
                 # With nothing sent, there is nothing to get either.
                 steady = lost == track.lost and stamp - track.paused > _STEADY_SECONDS
                 track.unreached = steady and got_nothing(quality, track.quality)
-            if lost != track.lost:
-                above = self._directory.unrepaired_above(handle, track)
-                track.reported.note(max(_signed(lost), 0), above, stamp)
             track.far_figures, track.quality, track.lost = figures, quality, lost
         elif stamp - pulse.heard > 2.5 and stamp > track.paused:
             owner = self._directory.owner(handle)
             pulse.miss_viewer(stamp, bool(latest), owner.pulse if owner is not handle else None)
+        if (
+            lost != track.reported.count
+            and (count := max(_signed(lost), 0)) != track.reported.count
+        ):
+            track.reported.note(count, self._directory.unrepaired_above(handle, track), stamp)
         if track.unreached:
             pulse.book_outage(stamp - _STEADY_SECONDS / 2, stamp)
 
