@@ -6,9 +6,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from qoemon.experience.features import rates
-from qoemon.experience.measures import Measures
+from qoemon.experience.measures import Measures, zeroed
 from qoemon.windows import STILL_PICTURE, TOO_FEW_PACKETS
-from qoemon.wire.columns import Flags
+from qoemon.wire.columns import Flags, Floats
 
 _FEWEST_SECONDS, _FEWEST_PACKETS = 1.5, 25
 _LEAST_OUTAGE_SECONDS, _LEAST_FROZEN_SECONDS = 0.5, 1.0
@@ -16,6 +16,7 @@ _RESTING_FRAME_RATE, _SLOWEST_FRAME_RATE, _CAMERA_FRAME_RATE = 1.8, 7.0, 15.0
 _FULL_FRAME_RATE = 20.0
 _LOWEST_BITRATE, _LOWEST_STARVED_BITRATE = 30_000.0, 15_000.0
 _LOSSES_OF_CONGESTION = 5
+_EMPTIED_SHARE, _KEPT_FRAME_SHARE, _CALM_JITTER_SECONDS = 0.25, 0.8, 0.01
 _JITTER_OF_CONGESTION_SECONDS = 0.15
 
 
@@ -30,8 +31,26 @@ def is_camera(video: Measures) -> Flags:
     return (video.frame_rate >= _CAMERA_FRAME_RATE) & ~(video.idle_frames > 0)
 
 
+def is_calm(video: Measures, audio: Measures) -> Flags:
+    """Whether the link gives an encoder no cause to save bits."""
+    return (zeroed(video.gaps) + zeroed(audio.gaps) < _LOSSES_OF_CONGESTION) & ~(
+        audio.jitter_seconds > _CALM_JITTER_SECONDS
+    )
+
+
+def has_emptied(video: Measures, usual_bitrate: Floats, usual_frame_rate: Floats) -> Flags:
+    """On a calm link, far fewer bits at the same beat are black frames, or a screen at rest."""
+    slower = video.frame_rate < _KEPT_FRAME_SHARE * usual_frame_rate
+    return (video.bitrate < _EMPTIED_SHARE * usual_bitrate) & ~slower
+
+
 def video_problem(
-    video: Measures, problem: NDArray[Any], screen: Flags, was_camera: Flags, limited: Flags
+    video: Measures,
+    problem: NDArray[Any],
+    screen: Flags,
+    was_camera: Flags,
+    limited: Flags,
+    emptied: Flags,
 ) -> NDArray[Any]:
     _, bitrate, frame_rate = rates(video)
     rests = video.idle_frames > 0
@@ -46,7 +65,7 @@ def video_problem(
     beats = (video.frame_rate >= _RESTING_FRAME_RATE) & (bitrate >= _LOWEST_STARVED_BITRATE)
     starved = beats & ~rests & ~screen & (was_camera | limited)
     brief = ~(video.seconds >= _FEWEST_SECONDS)
-    still = slow & ~congested & ~starved & ~brief
+    still = (emptied | (slow & ~congested & ~starved)) & ~brief
     few = brief | (~(video.expected >= _FEWEST_PACKETS) & ~starved)
     own = np.where(still, STILL_PICTURE, np.where(few, TOO_FEW_PACKETS, None))  # type: ignore[call-overload]
     return np.where(np.equal(problem, None) & ~stalled, own, problem)  # type: ignore[call-overload]

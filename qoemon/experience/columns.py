@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from qoemon.experience.activity import audio_problem, is_camera, video_problem
+from qoemon.experience.activity import audio_problem, has_emptied, is_calm, is_camera, video_problem
 from qoemon.experience.counts import reading
 from qoemon.experience.evidence import Weighed, weigh
 from qoemon.experience.features import audio_loss_ratio, rates, the_nine
@@ -20,7 +20,10 @@ _QP_RANGES = {"h264": 51.0, "h265": 51.0, "vp8": 127.0, "vp9": 255.0, "av1": 255
 _LEAST_LIMITED_SECONDS = 1.0
 _NOTABLE_BUFFER_SECONDS = 0.15
 _MEMORY = np.dtype(
-    [(name, np.float32) for name in ("unplaced", "keyframes", "bitrate", "frame_rate", "camera")]
+    [
+        (name, np.float32)
+        for name in ("unplaced", "keyframes", "bitrate", "frame_rate", "camera", "calm_bitrate")
+    ]
 )
 
 
@@ -62,7 +65,11 @@ class Experience:
     ) -> tuple[Flags, Flags]:
         """Which tracks each window is scored by, or why by none."""
         limited, screen = columns["limitation"].astype(np.bool_), columns["video.screen"]
-        of_video = video_problem(video.best, video.problem, screen, memory["camera"] > 0, limited)
+        calm, usual = is_calm(video.best, audio.best) & ~limited, memory["calm_bitrate"]
+        emptied = calm & has_emptied(video.best, usual, memory["frame_rate"])
+        memory["calm_bitrate"] = np.where(calm, np.fmax(usual, video.best.bitrate), 0)
+        was_camera = memory["camera"] > 0
+        of_video = video_problem(video.best, video.problem, screen, was_camera, limited, emptied)
         of_audio = audio_problem(audio.best, audio.problem)
         for problem, own in zip((of_video, of_audio), tables, strict=True):
             for way in {BY_GATEWAY, BY_BROWSER} & own.keys():
