@@ -2,11 +2,13 @@ import gzip
 import json
 import os
 import pty
+import signal
 import subprocess
 
 import pytest
-from qoemon.scoring.features import FEATURE_NAMES
 
+from qoemon.scoring.inputs import THE_NINE
+from qoemon.simulate import Meeting, Person, Room, Trouble, client_statistics, janus_events
 from tests.support import packets
 from tests.support.calls import T0, audio, traffic, video
 from tests.support.daemon import QOEMON, analyze, qoemon
@@ -26,7 +28,7 @@ def test_json_has_the_documented_fields(capture):
     assert [line["time"] - T0 for line in lines] == [5, 10, 15, 20]
     line = lines[1]
     assert (line["model"], line["evidence"], line["reason"]) == ("narx", "packets", "video loss")
-    assert tuple(line["features"]) == FEATURE_NAMES
+    assert line["features"].keys() >= set(THE_NINE)
     of_a_track = {"ssrc", "codec", "bitrate", "packets_expected", "packets_lost", "jitter_seconds"}
     assert line["audio"].keys() >= of_a_track
     assert line["video"].keys() >= of_a_track | {"frame_rate", "width", "height", "frozen_seconds"}
@@ -91,3 +93,34 @@ def test_a_reader_that_stops_early_causes_no_traceback(tmp_path):
         process.stdout.readline()
         process.stdout.close()
         assert process.stderr.read() == b""
+
+
+def test_files_of_every_kind_make_one_stream_of_each(tmp_path):
+    ben = Person("Ben", watches=False, uplink=[Trouble(12, 20, loss_ratio=1)])
+    meeting = Meeting(Room([Person("Ann", camera=None, microphone=None), ben], seconds=30))
+    meeting.capture().write_pcap(tmp_path / "c", 128)
+    for name, items in (("a", client_statistics(meeting)), ("b", janus_events(meeting))):
+        (tmp_path / name).write_bytes(gzip.compress("\n".join(map(json.dumps, items)).encode()))
+    lines = analyze(*sorted(tmp_path.iterdir()))
+    assert [line["time"] for line in lines] == sorted(line["time"] for line in lines)
+    assert len({line["stream"] for line in lines}) == 2
+    dead = [line for line in lines if line["time"] == T0 + 20]
+    told = {(it["identity"]["name"], it["evidence"], it["reason"], it["blame"]) for it in dead}
+    assert told == {
+        ("Ben", "packets", "outage", "sender"),
+        ("Ben to Ann", "client", "outage", "sender"),
+    }
+
+
+@pytest.mark.parametrize("form", [[], ["--json"]])
+def test_ctrl_c_gives_the_results_so_far(capture, tmp_path, form):
+    line = [*QOEMON, "analyze", "-", "--html", tmp_path / "report.html", *form]
+    pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+    with subprocess.Popen(line, **pipes) as process:
+        process.stdin.write(capture.read_bytes())  # far more than a pipe holds
+        process.stdin.flush()
+        process.send_signal(signal.SIGINT)
+        assert process.stdout.read().decode() == qoemon("analyze", capture, *form).stdout
+        assert b"results so far" in process.stderr.read()
+    assert process.returncode == 0
+    assert (tmp_path / "report.html").stat().st_size

@@ -71,7 +71,9 @@ def test_layers_share_a_stream_and_a_second_video_has_its_own():
 
 def test_a_viewer_is_unknown_until_it_reports_and_heard_when_its_figures_move():
     changes = {2: {"rtt": 20}, 4: {"rtt": 1}}
-    inputs = inputs_of(on_time(medium(14, changes, sent=True, **{"out-link-quality": 0, "jitter-remote": 0})))
+    inputs = inputs_of(
+        on_time(medium(14, changes, sent=True, **{"out-link-quality": 0, "jitter-remote": 0}))
+    )
     np.testing.assert_equal(column(inputs, Reading.LOST), [np.nan] * 2 + [0] * 12)
     assert np.diff(column(inputs, Reading.HEARD)[2:]) == pytest.approx([1] * 8 + [0] * 3)
 

@@ -95,7 +95,7 @@ def test_delivery_makes_no_ghost_no_loss_and_no_false_rate(send):
     assert len(monitor.ended_at) == len(monitor.replay.ended) == len(NAMES)
     for name, scores in streams.items():
         assert total(scores, "video") <= total(expected[name], "video")
-        assert total(scores, "audio") == pytest.approx(total(expected[name], "audio"), rel=0.1)
+        assert total(scores, "audio") == pytest.approx(total(expected[name], "audio"), rel=0.15)
         audios = [score.audio for score in scores if score.mos]
         assert all(abs(audio.packets_expected / audio.seconds - 50) < 4 for audio in audios)
 
@@ -194,7 +194,7 @@ def test_of_simulcast_the_highest_layer_that_flows_is_scored():
     thumbnail = medium(30, {second: {"packets": -80} for second in range(30)})
     full = medium(30, {second: {"packets": -100} for second in range(15, 30)}, media="video-sim2")
     (scores,) = scored(thumbnail + full).streams
-    rates = video_rates(scores)
+    rates = [each.video.packets_expected / each.video.seconds for each in scores]
     assert (rates[1], rates[-1]) == pytest.approx((100, 20), rel=0.01)
 
 

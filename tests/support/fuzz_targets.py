@@ -1,6 +1,7 @@
 """What the fuzzer and the seeded property tests feed with bytes. No target may raise."""
 
 import contextlib
+import gzip
 import io
 import json
 import random
@@ -8,6 +9,7 @@ import struct
 
 import numpy as np
 
+from qoemon.analysis import Analysis
 from qoemon.counters import Counters
 from qoemon.dialects.janus.follower import Follower
 from qoemon.dialects.rtcp_json import rtcp_of_json
@@ -19,6 +21,7 @@ from qoemon.ledger import CODEC_NUMBERS, shows_keyframe
 from qoemon.pictures.depacketise import depacketise
 from qoemon.scoring.scorer import Scorer
 from qoemon.sources.file import CaptureFile
+from qoemon.sources.input_file import InputFile
 from qoemon.wire.hep import parse_hep, split_frames
 from qoemon.wire.rejected import Rejected
 from qoemon.wire.sdp import parse_sip
@@ -27,6 +30,7 @@ from tests.gateways.events import medium, meeting
 from tests.picture.senders import Packet, batch
 from tests.support import packets
 from tests.support.calls import CAPTURE, T0, audio, in_order, video
+from tests.support.needs import ROOT
 from tests.wire import wrapping
 from tests.wire.parsed import compound
 
@@ -111,6 +115,13 @@ def janus(data):
     check(engine.finish())
 
 
+def browser(data):
+    """A file of statistics, or a dump."""
+    engine = Engine(_SCORER, Options(), counters := Counters())
+    with contextlib.suppress(UserError):
+        check(Analysis([InputFile(io.BytesIO(data), "fuzz")], counters).updates(engine))
+
+
 def capture(data):
     """File formats, link layers, TURN and RTP, and all that lies behind them."""
     engine = Engine(_SCORER, Options(), Counters())
@@ -163,6 +174,15 @@ def _video_runs():
     return [_NEXT_PACKET.join(4 * [*map(bytes.fromhex, run.split())]) for run in _VIDEO_PAYLOADS]
 
 
+def _browser_files():
+    def head(name, lines):
+        saved = gzip.decompress((ROOT / "tests/dialects" / name).read_bytes())
+        return b"".join(saved.splitlines(keepends=True)[lines])
+
+    dump = b"RTCStatsDump\n{}\n" + head("chromium_rtcstats.gz", slice(51, 54))
+    return [head("two_browsers.jsonl.gz", slice(2, 4)), dump]
+
+
 def _janus_bodies():
     recorded = meeting()
     of_rooms = [each for each in recorded if each["type"] == 64]
@@ -178,6 +198,7 @@ TARGETS = {
     "sip": (parse_sip, [_SIP]),
     "video": (video_payload, _video_runs()),
     "janus": (janus, _janus_bodies()),
+    "browser": (browser, _browser_files()),
     "frames": (frames, _frame_runs()),
     "capture": (capture, _captures()),
 }
