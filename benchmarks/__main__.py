@@ -18,9 +18,12 @@ NAMES = (
     "reports",
     "hep",
     "janus",
+    "browsers",
     "scoring",
+    "recording",
     "history",
     "picture",
+    "soak",
 )
 
 

@@ -1,4 +1,4 @@
-"""Plays a load at its own pace, on loopback or into a namespace. Each gives how much it sent."""
+"""Plays a load at its own pace, on loopback or into a namespace."""
 
 import contextlib
 import ctypes
@@ -36,7 +36,6 @@ def send_rows(sockets, times, data, offset, kept, size):
         done = rows.stop
         if done == due:
             time.sleep(_TICK_SECONDS)
-    return len(times)
 
 
 def send_datagrams(addresses, times, data, offset, size):
@@ -44,12 +43,12 @@ def send_datagrams(addresses, times, data, offset, size):
         sockets = [stack.enter_context(socket.socket(type=socket.SOCK_DGRAM)) for _ in addresses]
         for sock, address in zip(sockets, addresses, strict=True):
             sock.connect(address)
-        return send_rows(sockets, times, data, offset, size, size)
+        send_rows(sockets, times, data, offset, size, size)
 
 
-def post_all(port, path, posts, seconds):
+def post_all(port, path, posts, seconds, keep_alive=True):
     """Each post is a time and a body. What a slow listener has not taken in time is not sent."""
-    began, sent = time.monotonic(), 0
+    began = time.monotonic()
     with contextlib.closing(http.client.HTTPConnection("127.0.0.1", port)) as connection:
         for due, body in posts:
             if (elapsed := time.monotonic() - began) > seconds:
@@ -59,5 +58,5 @@ def post_all(port, path, posts, seconds):
             response = connection.getresponse()
             assert response.status < 300, response.read()
             response.read()
-            sent += 1
-    return sent
+            if not keep_alive:
+                connection.close()
