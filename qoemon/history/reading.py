@@ -4,6 +4,7 @@ import math
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from itertools import chain
 from typing import Any, Self
 
 import numpy as np
@@ -111,14 +112,15 @@ class Reader:
         return places | {began_and_place(call)[1]: call for call in ids}
 
     def _conditions(self, connection: sql.Connection, query: Query) -> Iterator[_Condition]:
-        def rare(ids: sql.Select[Any]) -> bool:
+        def count(ids: sql.Select[Any]) -> int:
             """Few calls are best listed first. Many are soon met by going through all in order."""
-            return connection.scalar(ids.offset(_COMMON_FROM).limit(1)) is None
+            some = ids.limit(_COMMON_FROM).subquery()
+            return connection.scalar(sql.select(sql.func.count()).select_from(some)) or 0
 
         def has(*ways: _Condition) -> _Condition:
             holders = sql.select(terms.c.call).where(sql.or_(*ways))
-            if rare(holders):
-                return calls.c.id.in_(holders)
+            if (found := count(holders)) < _COMMON_FROM:
+                return calls.c.id.in_(holders) if found else sql.false()
             return holders.where(terms.c.call == calls.c.id).exists()
 
         def whole(text: str, *kinds: bytes) -> _Condition:
@@ -135,22 +137,24 @@ class Reader:
             partly = [terms.c.term == one_word[0]] if len(one_word) == 1 else []
             yield has(whole(query.participant, PERSON), *partly)
         if text := query.words.strip():
-            by_id = calls.c.id == text.lower() if _ID.fullmatch(text) else sql.false()
-            ways = [by_id, has(terms.c.term == id_term(_decimal(text.lower())))]
+            ways = [has(terms.c.term == id_term(_decimal(text.lower())))]
+            if _ID.fullmatch(text) and count(sql.select(calls).where(calls.c.id == text.lower())):
+                ways.append(calls.c.id == text.lower())
             if self._teller.named:
-                ways.append(has(whole(text, ROOM, PERSON, CALL_ID)))
-                each = [
-                    has(whole(word.decode(errors="replace"), ROOM, PERSON), *begun(word))
-                    for word in words(text)[:_MOST_WORDS]
-                ]
-                ways += [sql.and_(*each)] if each else []
-            # Mostly one way has any calls, and the database plans best for it alone.
-            one = sql.select(calls.c.id).limit(1)
-            yield sql.or_(sql.false(), *(way for way in ways if connection.scalar(one.where(way))))
+                parts = words(text)[:_MOST_WORDS]
+                kinds = (ROOM, PERSON, CALL_ID)
+                if len(parts) < 2:
+                    ways.append(has(whole(text, *kinds), *chain(*map(begun, parts))))
+                else:
+                    each = (
+                        has(whole(w.decode(errors="replace"), *kinds), *begun(w)) for w in parts
+                    )
+                    ways += [has(whole(text, *kinds)), sql.and_(*each)]
+            yield sql.or_(*ways)
         since = max(query.since or 0, self._teller.now) if query.live else query.since
         if since is not None:
             lately = sql.select(calls.c.id).where(calls.c.heard >= since - SETTLED_SECONDS)
-            if rare(lately):
+            if count(lately) < _COMMON_FROM:
                 yield calls.c.id.in_(lately.correlate(None))
             else:
                 yield calls.c.id >= call_id(since - SETTLED_SECONDS - LONGEST_CALL_SECONDS)

@@ -6,6 +6,7 @@ import json
 import re
 import stat
 import zlib
+from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime
 
 import pytest
@@ -162,3 +163,24 @@ def test_by_default_a_real_daemons_call_outlives_kill_9(tmp_path, monkeypatch):
     (line,) = qoemon("calls", "--participant", "Sender@Example.org", "--json").stdout.splitlines()
     assert json.loads(line)["call"] == seen[0][0][1]
     assert stat.S_IMODE((tmp_path / "qoemon/history.db").stat().st_mode) == 0o600
+
+
+def test_each_of_two_real_daemons_finds_the_others_call_after_it_is_gone(postgres):
+    settings = {"history": postgres.new_database(), "operator_token": "open-sesame"}
+
+    def call(daemon, cname):
+        traffic = calls.traffic("both", calls.audio(60, cname=cname))
+        assert play(traffic, daemon.rtp, until=lambda: daemon.api()["scored"])
+        return daemon.api()["streams"][0]["call"]
+
+    with running(**settings) as one, running(**settings) as other, ThreadPoolExecutor() as pool:
+        anns, bobs = pool.map(call, (one, other), ("ann", "bob"))
+        wait_for(lambda: one.get(f"/api/calls/{bobs}")[0] == 200)
+        assert one.stop() == 0
+        status, text = other.get(f"/api/calls/{anns}")
+        assert (status, '"ann"' in text) == (200, False)
+        assert other.total("qoemon_history_errors_total") == 0
+    (line,) = qoemon(
+        "calls", "--history", settings["history"], "--search", "an", "--json"
+    ).stdout.splitlines()
+    assert json.loads(line)["call"] == anns != bobs

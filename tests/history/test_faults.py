@@ -7,6 +7,7 @@ import sqlite3
 import subprocess
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -184,3 +185,9 @@ def test_a_mistyped_url_does_not_show_its_password(start, postgres):
     gateway = start(place.replace("/calls", "/hunter2"))
     gateway.wait(5)
     assert "database … does not exist" in gateway.status.notices.current["history"]
+
+
+def test_daemons_that_start_together_make_one_store(place):
+    with ThreadPoolExecutor() as pool:
+        databases = list(pool.map(Database, [place] * 4))
+    assert len({database.secret for database in databases}) == 1
