@@ -77,7 +77,8 @@ def _hurt_ends(estimate: Estimate) -> list[int]:
 
 
 def right_side_is_blamed(estimate: Estimate) -> Iterator[bool]:
-    if side := _BLAME.get(estimate.recording.schedule.get("side") or ""):
+    side = _BLAME.get(estimate.recording.schedule.get("side") or "")
+    if side and estimate.way != "client":  # a browser's word is not taken against anyone else
         blamed = {window["time"]: window.get("blame") for window in estimate.windows}
         yield from (blamed.get(end) == side for end in _hurt_ends(estimate))
 

@@ -28,7 +28,7 @@ def from_packets(table: Floats, video: bool) -> Measures:
     usual = (frames if video else expected) / np.maximum(np.rint(seconds), 1)
     measures = Measures.of(
         len(table),
-        known=((expected > 0) | (outage > 0)) & (seen[Seen.DROPPED] == 0),
+        known=(expected + outage + seen[Seen.FROZEN_SECONDS] > 0) & (seen[Seen.DROPPED] == 0),
         ssrc=np.where(seen[0] > 0, seen[Seen.SSRC], np.nan),
         seconds=seconds,
         expected=expected,

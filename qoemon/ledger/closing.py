@@ -12,7 +12,7 @@ from qoemon.ledger.intake import WHOLE_AGAIN_SECONDS
 from qoemon.ledger.lane import Lane
 from qoemon.ledger.packets import AUDIO, VIDEO, Packets
 from qoemon.ledger.told import READINGS
-from qoemon.ledger.track import Bundle, Track
+from qoemon.ledger.track import Bundle, Track, upstream_of
 from qoemon.native import FloatTable, IntView
 from qoemon.windows import GRACE_SECONDS, WINDOW_SECONDS
 
@@ -95,6 +95,8 @@ class Closed:
                 if (packets := track.packets) is not None:
                     heard_until = min(now, max(packets.lane.heard_at, packets.lane.back.heard_at))
                     packets.lane.look_for_outage(packets, now)
+                    if (source := upstream_of(track)) is not None and source.packets is not None:
+                        packets.look_for_starving(source.packets, now)
                     packets.settle(now if packets.lane.heard_at > end else heard_until)
                     packets.frames.book_damage(min(end, max(packets.advanced_at, end - 60)))
         for way in range(4):

@@ -9,7 +9,7 @@ from typing import Annotated, Any
 
 from qoemon.ledger.book import Seen
 from qoemon.ledger.packets import AUDIO, VIDEO, Packets
-from qoemon.ledger.viewer import NACK_ENTRY_PACKETS, Viewer
+from qoemon.ledger.viewer import LEAST_OUTAGE_SECONDS, NACK_ENTRY_PACKETS, Viewer
 from qoemon.native import ByteView, be16, be32, mixed, u8
 from qoemon.wire.datagrams import Flow
 from qoemon.wire.rtcp import NACK, PAYLOAD_FEEDBACK, PLI, RR, SR, TRANSPORT_CC, TRANSPORT_FEEDBACK
@@ -21,10 +21,12 @@ _ARRIVALS_HEADER_BYTES, _MEAN_PADDING_BYTES, _PADDED = 22, 2, 0x2000
 _ANSWER_SECONDS, _BURST_SECONDS = 0.06, 0.003
 _REPORTERS = 4
 _FEWEST_ARRIVALS = 8
-_LEAST_STALL_SECONDS, _LEAST_OUTAGE_SECONDS = 0.08, 1.5
+_LEAST_STALL_SECONDS = 0.08
 _HELD_SHARE, _REST_SECONDS = 0.4, 0.3
 _SILENCE_SECONDS = 3.0
 """Longer than a browser waits between two STUN requests."""
+_HURRIED_SECONDS, _FEWEST_HURRIED, _CALM_SECONDS = 0.15, 8, 2.5
+"""Chromium sends STUN requests that fast once it has received nothing for so long."""
 _USERNAME = 6
 
 
@@ -74,6 +76,8 @@ class Lane:
     totals: Annotated[list[float], 5]
     """Of its video in the window that ends then: the `Seen.ALL_` columns."""
     keyframe_asked_at: float = -inf
+    congested_at: float = -inf
+    """When the receiver last lost much of what was sent."""
     _viewer: Viewer | None
     _gappy_count: int
     _answer_seconds: float
@@ -89,6 +93,10 @@ class Lane:
     _reporters: Annotated[list[int], _REPORTERS]
     _shortest: Annotated[list[int], _REPORTERS]
     _last_feedback: int
+    _hurried: int
+    _hurried_from: float
+    _hurried_until: float = -inf
+    _request_at: float = -inf
     _transaction: int
     _transaction_at: float
 
@@ -214,13 +222,13 @@ class Lane:
         for each in self.media if not self.ends_here else []:
             if held and each.role in (AUDIO, VIDEO) and each.advanced_at >= since:
                 each.playout.stall(time - stall, time)
-            if stall >= _LEAST_OUTAGE_SECONDS and (held or lost):
-                self._cut_off_one(each, since, time)
+            if stall >= LEAST_OUTAGE_SECONDS and (held or lost):
+                self.cut_off(each, since, time)
                 if lost and each.role == VIDEO and each.advanced_at > since + 0.5:
                     self.viewer().note_outage(each, time)
 
-    def _cut_off_one(self, packets: Packets, since: float, until: float) -> None:
-        flowed = packets.role in (AUDIO, VIDEO) and packets.advanced_at > since + 0.5
+    def cut_off(self, packets: Packets, since: float, until: float) -> None:
+        flowed = packets.role in (AUDIO, VIDEO) and min(packets.advanced_at, until) > since + 0.5
         if flowed and not self.ends_here:
             until = min(packets.advanced_at + 0.5, until)
             packets.playout.outage(max(since, packets.flowing_since), until)
@@ -236,6 +244,7 @@ class Lane:
             return
         if transaction != self._transaction:
             self._transaction, self._transaction_at = transaction, time
+            self._note_request(time)
         elif time - self._transaction_at > _BURST_SECONDS:
             self._transaction_at = 0  # an answer could be to either
         end, at = at + captured, at + 20
@@ -245,6 +254,17 @@ class Lane:
                 name = bytes([u8(data, at + 4 + each) for each in range(length)])
                 self.ice_users = self.back.ice_users = name.decode("ascii", "replace").split(":")
             at += 4 + (length + 3) // 4 * 4
+
+    def _note_request(self, time: float) -> None:
+        self._hurried = self._hurried + 1 if time - self._request_at < _HURRIED_SECONDS else 0
+        if self._hurried == 1:
+            self._hurried_from, self._hurried_until = self._request_at, -inf
+        if self._hurried >= _FEWEST_HURRIED:
+            self._hurried_until = time
+        self._request_at = time
+
+    def tells_of_arrivals(self) -> bool:
+        return self._arrivals > _FEWEST_ARRIVALS
 
     def is_answered(self, end: float) -> bool:
         return self.answered_at > end - max(2.5 * self._answer_seconds, 2 * _SILENCE_SECONDS)
@@ -261,9 +281,11 @@ class Lane:
             if self.heard_at - packets.advanced_at < 1:
                 packets.playout.outage(packets.advanced_at, min(now, self.back.heard_at + 2))
         elif self.back.is_dead(now):
-            self._cut_off_one(packets, self.back.heard_at, now)
-        elif self._arrivals > _FEWEST_ARRIVALS and not self.closed:
+            self.cut_off(packets, self.back.heard_at, now)
+        elif self.tells_of_arrivals() and self.unanswered_since < now - 0.5 and not self.closed:
             # Audio may go without transport-cc, so only video that goes on shows a silence.
             unanswered = min(now, self.video_at) - self.unanswered_since
-            if unanswered >= _LEAST_OUTAGE_SECONDS + self._usual_wait:
-                self._cut_off_one(packets, self.unanswered_since, now)
+            if unanswered >= LEAST_OUTAGE_SECONDS + self._usual_wait:
+                self.cut_off(packets, self.unanswered_since, now)
+        elif not self.closed and packets.first_at + 2 * _CALM_SECONDS < self.back._hurried_from:
+            self.cut_off(packets, self.back._hurried_from - _CALM_SECONDS, self.back._hurried_until)

@@ -32,6 +32,8 @@ _FEC_SECONDS, _FEC_KEPT_SECONDS = 2.5, 20.0
 """Opus repeats each frame in the next once a report has told it of loss, and for a while after."""
 _OPUS_CLOCK_RATE = 48000
 _CLEAN_SECONDS = 10.0
+_LONGEST_STARVING_SECONDS = 120.0
+"""By then the viewer may well have closed the tile."""
 _FEWEST_REPAIRS, _FEWEST_IN_OUTAGE = 3, 10
 _MOST_GAPS = 256
 
@@ -94,6 +96,7 @@ class Packets:
     unreported: int
     """Gaps that no receiver report has counted yet."""
     gap_at: float = -inf
+    starved_until: float = -inf
     damaged_at: float = -inf
     gappy_at: float = -inf
     """When it last had an open gap."""
@@ -351,6 +354,17 @@ class Packets:
             self.lane.viewer().take_answer(self, time, ticks, ticks / self._clock())
         elif time - self._filled_at > _DISORDER_SECONDS:
             self.book.add(self.row, time, Seen.RESENT, 1)
+
+    def look_for_starving(self, source: "Packets", now: float) -> None:
+        """A gateway that stops a video just as the viewer's link is overrun has not paused it."""
+        stopped_at = self.advanced_at
+        overrun = fabs(self.lane.congested_at - stopped_at) < 2 * _PAUSE_SECONDS
+        until = min(
+            now, source.advanced_at, self.lane.heard_at, stopped_at + _LONGEST_STARVING_SECONDS
+        )
+        if overrun and self.role == VIDEO and until - stopped_at > _PAUSE_SECONDS:
+            self.starved_until = until
+            self.playout.hold(stopped_at, until, False)
 
     def packet_rate(self) -> float:
         return max(self._rate, self._second_count, 1.0)

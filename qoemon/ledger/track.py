@@ -60,7 +60,7 @@ class Track:
 
     def last_heard(self) -> float:
         if self.packets is not None and not self.ended:
-            return max(self.heard_at, self.packets.advanced_at)
+            return max(self.heard_at, self.packets.advanced_at, self.packets.starved_until)
         return self.heard_at
 
     def first_open_window(self, now: float) -> float:

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from qoemon.ledger.lane import Lane
 
 NACK_ENTRY_PACKETS = 17
+LEAST_OUTAGE_SECONDS = 1.5
 _PROMPT_SECONDS = 0.015
 """A gateway answers a request within this, or not at all."""
 _ASKING_SECONDS, _SLOWEST_ASKING_SECONDS = 0.11, 0.25
@@ -24,6 +25,7 @@ _LATELY_SECONDS = 1.0
 _ROUND_TRIP_SECONDS = 1.5
 """The quickest answer of the last two such periods gives the round trip."""
 _LOSS_PERIOD_SECONDS = 0.5
+_CONGESTED_SHARE, _FEWEST_FOR_A_SHARE = 0.15, 20
 _COUNTABLE_LOSS = 0.3
 """The length of transport-cc feedback is too coarse to show less."""
 _EVEN_FLOW_SHARE = 0.8
@@ -37,6 +39,8 @@ class Viewer:
     _asked_at: float = -inf
     _entries: int
     """Of the last request, until it is known whether that was answered."""
+    _quiet_seconds: float
+    """Before that request."""
     _resent_at: float = -inf
     _unanswered_at: float = -inf
     _pace: float = _ASKING_SECONDS
@@ -55,12 +59,22 @@ class Viewer:
             self._quickest, self._quickest_now, self._quickest_since = self._quickest_now, inf, time
         age = max(time - packets.playout.sent_at(media_seconds), 0.0)
         self._quickest, self._quickest_now = min(self._quickest, age), min(self._quickest_now, age)
+        if self._entries and self._quiet_seconds > 0:
+            self._take_first_answer(packets, time)
         self._resent_at = time
         due = max(packets.playout.due(media_seconds), time - GIVE_UP_SECONDS)
         if packets.resends().take(time, ticks, due, self._quickest):
             self._resent += 1
             packets.book.add(packets.row, time, Seen.RESENT, 1)
             packets.playout.hold(due, time, True)
+
+    def _take_first_answer(self, packets: Packets, time: float) -> None:
+        """With no transport-cc, an outage shows only in how much is asked for once it is over."""
+        lane, quiet, self._quiet_seconds = packets.lane, self._quiet_seconds, 0
+        seconds = min(_reach(self._entries, packets), quiet)
+        if seconds >= LEAST_OUTAGE_SECONDS and not lane.tells_of_arrivals():
+            for each in lane.media if time - packets.gappy_at > seconds else []:
+                lane.cut_off(each, time - seconds, time)
 
     def note_outage(self, packets: Packets, until: float) -> None:
         self._outage_until = packets.resends().outage_until = until
@@ -72,6 +86,7 @@ class Viewer:
                 self._take_unanswered(lane)
             self._entries = 0
         if entries:
+            self._quiet_seconds = time - self._asked_at
             self._asked_at, self._entries = time, max(entries, self._entries)
         if time - self._outage_until < GIVE_UP_SECONDS:
             self._await_keyframe(lane, time, wants_keyframe)
@@ -111,8 +126,7 @@ class Viewer:
             if not insists or time - resends.stuck_since > GIVE_UP_SECONDS:
                 resends.stuck_since = inf
             if suspect is not None and time - resends.sent_at < _LATELY_SECONDS + trip:
-                # Each entry of a request covers its own run of packets, so many reach far back.
-                reach = NACK_ENTRY_PACKETS * (self._entries - 1) / packets.packet_rate()
+                reach = _reach(self._entries, packets)
                 if reach > 2 * patience:
                     since = time - min(reach, KEYFRAME_WAIT_SECONDS) + trip
                     resends.stuck_since = min(resends.stuck_since, since)
@@ -137,11 +151,20 @@ class Viewer:
         share, untold = min(self._resent / sent, 1.0), 1 - self._arrived / sent
         if (self._resent or self._was_stuck) and self._arrived and untold > _COUNTABLE_LOSS:
             share = max(share, _EVEN_FLOW_SHARE * untold)  # much was too old to be sent again
+        if share > _CONGESTED_SHARE and sent >= _FEWEST_FOR_A_SHARE:
+            lane.congested_at = time
         for packets in lane.media if share > 0 and time - since < 2 * _LATELY_SECONDS else []:
             if packets.role == AUDIO and packets.advanced_at > since:
-                packets.playout.conceal_share(since, time, share ** (1.0 + packets.redundancy))
+                # A copy in the next packet mends single losses, but a queue drops runs.
+                copies = 1.0 if self._was_stuck else 1.0 + packets.redundancy
+                packets.playout.conceal_share(since, time, share**copies)
         self._period_from, self._sent_before, self._was_stuck = time, lane.video_packets, False
         self._resent = self._arrived = 0
+
+
+def _reach(entries: int, packets: Packets) -> float:
+    """Each entry of a request covers its own run of packets, so many reach this far back."""
+    return NACK_ENTRY_PACKETS * (entries - 1) / packets.packet_rate()
 
 
 def _stuck_videos(lane: "Lane") -> int:
