@@ -405,13 +405,12 @@ class Packets:
             self.damaged_at = gap.time
             self.frames.judge(gap, self.asks_for_repairs())
         elif gap.lost:
-            is_opus = self.lane.is_browser and self.clock_rate == _OPUS_CLOCK_RATE
-            has_fec = is_opus and gap.time - self._lossy_since > _FEC_SECONDS
-            recovered = min(gap.lost, self.redundancy + has_fec)
+            recovered = min(gap.lost, self.redundancy)
             self.book.add(self.row, gap.time, Seen.LOST, -recovered)
             self.book.add(self.row, gap.time, lost_by_second(gap.time), gap.lost - recovered)
+            is_opus = self.lane.is_browser and self.clock_rate == _OPUS_CLOCK_RATE
+            has_fec = is_opus and gap.time - self._lossy_since > _FEC_SECONDS
             if not gap.outage:
-                seconds = (gap.lost - recovered) * min(
-                    self.frames.usual_ticks / self._clock(), 0.06
-                )
+                frame_seconds = min(self.frames.usual_ticks / self._clock(), 0.06)
+                seconds = max(gap.lost - recovered - has_fec, 0) * frame_seconds
                 self.book.add(self.row, gap.time, Seen.CONCEALED_SECONDS, seconds)
