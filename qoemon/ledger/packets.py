@@ -100,6 +100,8 @@ class Packets:
     damaged_at: float = -inf
     gappy_at: float = -inf
     """When it last had an open gap."""
+    gappy_ticks: int
+    """The end of the last one."""
     _sequence: int
     _timestamp: int
     _top_ticks: int
@@ -274,7 +276,7 @@ class Packets:
         self.unreported = count + (self.unreported if time - self.gap_at < 10 else 0)
         if time - self.gap_at > _FEC_KEPT_SECONDS:
             self._lossy_since = time
-        self.gap_at = time
+        self.gap_at, self.gappy_ticks = time, gap.high_ticks
         if len(self.gaps) == _MOST_GAPS:
             self._judge(self.gaps.pop(0))
         self.gaps.append(gap)
@@ -335,8 +337,6 @@ class Packets:
         usual = self.frames.usual_ticks
         if packet.marker and fabs(packet.ticks - gap.awaited_ticks) <= usual / 2:
             gap.awaited_ticks = min(packet.ticks + int(usual), gap.high_ticks)
-        if not self.lane.ends_here:
-            self.resends().note_late(packet.ticks, packet.time)
 
     def resends(self) -> Resends:
         if self.resent is None:

@@ -25,15 +25,12 @@ class Resends:
     """The end of an outage further on, if no keyframe has passed since."""
     _oldest_at: float = -inf
     _ticks: Annotated[list[int], _REMEMBERED_RESENDS]
-    """Inverted, if the gateway itself got the frame late."""
     _times: Annotated[list[float], _REMEMBERED_RESENDS]
 
     def take(self, time: float, ticks: int, due: float, round_trip: float) -> bool:
         """False if the frame's last copy was still on its way when this one was asked for."""
-        place = _place_of(ticks)
+        place = mixed(ticks, 0) >> 32 & (_REMEMBERED_RESENDS - 1)
         waited = time - self._times[place]
-        if self._ticks[place] == ~ticks and waited < round_trip + _ASKS_AGAIN_SECONDS:
-            return False
         if self._ticks[place] == ticks and _ASKS_AGAIN_SECONDS < waited < round_trip:
             return False
         self._ticks[place], self._times[place], self.sent_at = ticks, time, time
@@ -41,13 +38,5 @@ class Resends:
             self.oldest_due, self._oldest_at = due, time
         return True
 
-    def note_late(self, ticks: int, time: float) -> None:
-        """Part of this frame reached the gateway late, so the viewer has been asking for it."""
-        self._ticks[_place_of(ticks)], self._times[_place_of(ticks)] = ~ticks, time
-
     def note_keyframe(self) -> None:
         self.stuck_since, self.outage_until = inf, -inf
-
-
-def _place_of(ticks: int) -> int:
-    return mixed(ticks, 0) >> 32 & (_REMEMBERED_RESENDS - 1)

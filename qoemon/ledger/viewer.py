@@ -62,6 +62,8 @@ class Viewer:
         if self._entries and self._quiet_seconds > 0:
             self._take_first_answer(packets, time)
         self._resent_at = time
+        if ticks <= packets.gappy_ticks and time - packets.gappy_at < _LATELY_SECONDS:
+            return  # it may have asked before the gateway itself had the packet
         due = max(packets.playout.due(media_seconds), time - GIVE_UP_SECONDS)
         if packets.resends().take(time, ticks, due, self._quickest):
             self._resent += 1

@@ -101,15 +101,11 @@ HURT = {
     "thin downlink": ([ANN, BEN, replace(CY, downlink=[Trouble(ONSET, END, bitrate=200e3)])], ()),
     "gateway": ([ANN, BEN, CY, Person("Di")], BAD_WIFI),
 }
-UNSEEN = {("livekit", "dead downlink"), *((sfu.name, "dead link") for sfu in SFUS)}
-UNSEEN |= {("mediasoup", "thin downlink"), ("jitsi", "thin downlink")}
 
 
 @pytest.mark.parametrize("name", HURT)
 @pytest.mark.parametrize(("sfu", "ways"), WAYS)
-def test_hurt_is_found_and_blamed_on_its_side(sfu, ways, name, tmp_path, request):
-    if (sfu.name, name) in UNSEEN:
-        request.applymarker(pytest.mark.xfail(reason="misread in a capture"))
+def test_hurt_is_found_and_blamed_on_its_side(sfu, ways, name, tmp_path):
     people, gateway = HURT[name]
     meeting, hurt = Meeting(Room(people, SECONDS, sfu=sfu, gateway=gateway)), []
     for stream, windows in seen(meeting, ways, tmp_path).items():
