@@ -14,6 +14,8 @@ Flags = NDArray[np.bool_]
 _STALLED_SECONDS = 0.5
 _CONCEALED_RATIO = 0.05
 _LOSS_RATIO = 0.02
+_UNREPAIRED_RATIO = 0.005
+"""Of video, for a receiver that shows a broken picture."""
 _JITTER_SECONDS = 0.04
 _USUAL_RTT_SECONDS, _LONG_RTT_SECONDS = 0.1, 0.35
 _COST = 0.5
@@ -28,12 +30,20 @@ class Damage(NamedTuple):
     """NaN where unknown."""
 
     carried: Floats
-    """[sign, row]: what a gateway passes on, from an uplink to its viewers."""
+    """[sign, row]: stalls, loss, concealment, jitter and broken pictures. They are passed on."""
     round_trip: Floats
     """Of the leg alone."""
 
     def worst(self) -> Floats:
         return _worst(self.carried, self.round_trip)
+
+    def worst_but_stalls(self) -> Floats:
+        return _worst(self.carried[1:], self.round_trip)
+
+    @property
+    def concealment(self) -> Floats:
+        sign: Floats = self.carried[2]
+        return sign
 
     def of_upstream(self, upstream: Ints) -> "Damage":
         return Damage(of_upstream(self.carried, upstream), of_upstream(self.round_trip, upstream))
@@ -45,11 +55,13 @@ class Damage(NamedTuple):
 
 def felt(windows: Windows) -> Damage:
     """By the best evidence, a browser's included. It may only decide that stream's own blame."""
+    lost = windows["video.packets_lost"] / np.fmax(windows["video.packets_expected"], 1)
     return _damage(
         _stalled_seconds(windows),
         windows["network_loss_ratio"],
         windows["audio.concealed_ratio"],
         windows["audio.jitter_seconds"],
+        np.where(windows["video.repairs"], np.nan, lost),
         windows["rtt_seconds"],
     )
 
@@ -64,7 +76,7 @@ def witnessed(windows: Windows, felt: Damage) -> Damage:
         windows.columns.get(f"seen.{name}", unknown)
         for name in ("stalled_seconds", "loss_ratio", "rtt_seconds")
     )
-    seen = _damage(stalled, loss, unknown, unknown, rtt)
+    seen = _damage(stalled, loss, unknown, unknown, unknown, rtt)
     return Damage(*(np.where(told, *pair) for pair in zip(seen, felt, strict=True)))
 
 
@@ -87,7 +99,7 @@ def _stalled_seconds(windows: Windows) -> Floats:
 
 
 def _damage(
-    stalled: Floats, loss: Floats, concealed: Floats, jitter: Floats, rtt: Floats
+    stalled: Floats, loss: Floats, concealed: Floats, jitter: Floats, broken: Floats, rtt: Floats
 ) -> Damage:
     carried = np.stack(
         [
@@ -95,6 +107,7 @@ def _damage(
             loss / _LOSS_RATIO,
             concealed / _CONCEALED_RATIO,
             jitter / _JITTER_SECONDS,
+            broken / _UNREPAIRED_RATIO,
         ]
     )
     return Damage(carried, (rtt - _USUAL_RTT_SECONDS) / (_LONG_RTT_SECONDS - _USUAL_RTT_SECONDS))

@@ -11,15 +11,16 @@ from qoemon.blame.words import Finding
 from qoemon.windows import Windows
 from qoemon.wire.columns import Floats, Ints
 
-_FAINT = 0.4
+_FAINT, STARK = 0.4, 2.0
 _LEAST_PEOPLE_OF_A_CALL = 3
 """On a busy gateway, two bad links often meet in one call by chance."""
 
 
 class Pointers(NamedTuple):
     finding: Ints
-    strained: Flags
-    """A link on the stream's path shows damage."""
+    damage: Floats
+    """The worst on the stream's path."""
+    damage_but_stalls: Floats
     inherited: Floats
 
 
@@ -41,14 +42,16 @@ class Sides:
 
         receivers, senders = Groups(windows["receiver"]), Groups(windows["sender"])
         clean_feed = down & (lately < 1)
-        seen_votes = Vote.on(seen.beyond(of_uplink), clean_feed)
+        seen_own = seen.beyond(of_uplink)
         other_feeds = receivers.others(Vote.on(own, clean_feed))
-        other_viewers = senders.others(seen_votes)
+        other_viewers = senders.others(Vote.on(seen_own, clean_feed))
         only_this_feed = (other_feeds.bad == 0) & (other_feeds.judged > 0)
         all_its_viewers = (other_viewers.clean == 0) & (other_viewers.bad > 0)
 
         uplink_votes = senders.one_vote_each(Vote.on(seen.worst(), up))
-        viewer_votes = Vote(*(flags & uplink_seen for flags in seen_votes))
+        # Someone whose uplink is bad has a bad link, and their feedback cannot be read.
+        votes = uplink_seen & ~np.isin(windows["receiver"], windows["sender"][uplink_votes.bad])
+        viewer_votes = Vote.on(seen_own, clean_feed & votes)
         most_uplinks = _most(self._uplinks, windows, servers, uplink_votes)
         most_viewers = _most(
             self._downlinks, windows, servers, receivers.one_vote_each(viewer_votes)
@@ -60,16 +63,20 @@ class Sides:
             (~down, Finding.GATEWAY_UNKNOWN),
             (most_viewers, Finding.MOST_VIEWERS),
             (only_this_feed & (all_its_viewers | (lately >= _FAINT)), Finding.UPLINK),
+            # A viewer's link does not cut one voice and spare the others.
+            (only_this_feed & (felt.concealment >= STARK), Finding.UPLINK),
             (uplink_seen & (own >= _FAINT) & (own > lately), Finding.DOWNLINK),
             (lately >= _FAINT, Finding.UPLINK),
             (felt.round_trip >= 1, Finding.DOWNLINK),
             (other_feeds.bad > other_feeds.clean, Finding.DOWNLINK),
             ((own >= _FAINT) & (other_viewers.clean > other_viewers.bad), Finding.DOWNLINK),
+            (only_this_feed & ~uplink_seen & (own >= STARK), Finding.UPLINK),
             (uplink_seen, Finding.LINKS_LOOK_CLEAN),
         ]
         conditions, findings = zip(*rules, strict=True)
         finding = np.select(conditions, findings, Finding.UPLINK_UNSEEN)
-        return Pointers(finding, np.fmax(felt.worst(), inherited) >= 1, np.nan_to_num(inherited))
+        worst, but_stalls = (np.fmax(inherited, d) for d in (felt.worst(), felt.worst_but_stalls()))
+        return Pointers(finding, worst, but_stalls, np.nan_to_num(inherited))
 
 
 def _most(poll: Poll, windows: Windows, servers: Ints, vote: Vote) -> Flags:

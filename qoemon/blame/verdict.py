@@ -4,17 +4,19 @@ import numpy as np
 
 from qoemon.blame.damage import Flags, plainly_hurt
 from qoemon.blame.memory import Memory
-from qoemon.blame.sides import Sides
+from qoemon.blame.sides import STARK, Pointers, Sides
 from qoemon.blame.words import BLAME_OF_FINDING, DETAIL_OF_FINDING, Finding
 from qoemon.scoring.grades import GOOD_FROM
-from qoemon.windows import Windows
-from qoemon.wire.columns import Ints
+from qoemon.windows import WINDOW_SECONDS, Windows
+from qoemon.wire.columns import Floats, Ints
 
 _FALL = 0.5
 """Below a stream's usual score."""
 _LINGER_SECONDS = 60
 """After congestion, a sender takes about this long to dare its old bit rate."""
 _WEIGHT_OF_A_WINDOW = 0.25
+_GATEWAY = (Finding.MOST_UPLINKS, Finding.MOST_VIEWERS)
+_OWNED_UP = (Finding.CPU, Finding.BANDWIDTH)
 
 
 class Blame:
@@ -36,21 +38,37 @@ class Blame:
 
         # Few bits and a small picture are a choice, unless they came with trouble on the path.
         fallen = mos < np.where(np.isnan(usual), GOOD_FROM, usual - _FALL)
-        hurt = plainly_hurt(windows) | (fallen & pointers.strained)
+        hurt = plainly_hurt(windows) | (fallen & (pointers.damage >= 1))
         finding = np.where(hurt, pointers.finding, Finding.NONE)
         finding = _with_senders_word(windows, finding, upstream, fallen & ~np.isnan(usual))
-        recent = end - known["found_at"] <= _LINGER_SECONDS
-        lingers = (hurt | fallen) & recent & _undecided(finding) & ~_undecided(known["finding"])
-        lingers &= ~pointers.strained
+        age = end - known["found_at"]
+        lingers = (hurt | fallen) & _stands(known["finding"], age, finding, pointers, windows)
         finding = np.where(lingers, known["finding"], finding)
+        over = (mos >= GOOD_FROM) & ~(pointers.damage >= 1) & ~np.isin(finding, _OWNED_UP)
+        finding[over] = Finding.NONE
 
-        well = (finding == Finding.NONE) & ~np.isnan(mos)
+        well = (finding == Finding.NONE) & ~np.isnan(mos) & ~(lingers & over)
         drifted = np.where(np.isnan(usual), mos, usual + _WEIGHT_OF_A_WINDOW * (mos - usual))
         known["usual_mos"] = np.where(well, np.fmax(drifted, mos), usual)
         known["found_at"] = np.where(lingers, known["found_at"], end)
         known["finding"], known["inherited"] = finding, pointers.inherited
         self._memory.keep(windows, known)
         return finding
+
+
+def _stands(before: Ints, age: Floats, now: Ints, pointers: Pointers, windows: Windows) -> Flags:
+    """Whether the earlier finding still explains the window best."""
+    # It takes more to overturn a finding than to confirm it.
+    needed = np.where(now == before, 1, STARK)
+    calm = ~(pointers.damage >= needed) & ~np.isin(now, _OWNED_UP)
+    # As a gateway recovers, what is left of the damage is scattered, and points anywhere.
+    fading = np.isin(before, _GATEWAY) & ~np.isin(now, _GATEWAY) & (age <= WINDOW_SECONDS)
+    still_frozen = (windows["video.freezes"] == 0) & (windows["video.frozen_seconds"] > 0)
+    awaits_keyframe = still_frozen & ~(pointers.damage_but_stalls >= 1)
+    recent: Flags = (before != Finding.NONE) & (age <= _LINGER_SECONDS)
+    recent &= _undecided(now) | ~_undecided(before)
+    stands: Flags = recent & (calm | fading | awaits_keyframe)
+    return stands
 
 
 def _undecided(finding: Ints) -> Flags:

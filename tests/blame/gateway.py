@@ -32,6 +32,10 @@ CLEAN = {
     "video.width": 640.0,
     "video.height": 360.0,
     "video.frozen_seconds": 0.0,
+    "video.freezes": 0.0,
+    "video.repairs": True,
+    "video.packets_expected": 500.0,
+    "video.packets_lost": 0.0,
     "audio.present": True,
     "audio.codec": "opus",
     "audio.concealed_ratio": 0.0,
@@ -43,6 +47,7 @@ FROZEN = {
     "cause": "freezes",
     "costs.freezes": 2.5,
     "video.frozen_seconds": 3.0,
+    "video.freezes": 1.0,
     "network_loss_ratio": 0.2,
 }
 DEAD = {"mos": 1.0, "cause": "outage", "costs.outage": 3.3, "outage_seconds": 5.0}

@@ -70,6 +70,26 @@ def test_each_server_is_judged_by_its_own_calls():
     assert gateway.blamed(("ab ba", FROZEN)) == all_of("ab ba", "gateway")
 
 
+def test_a_gateway_that_recovers_keeps_the_blame_for_its_last_window():
+    gateway = Gateway("abc")
+    gateway.blamed(("ab ac ba bc ca cb", FROZEN))
+    assert gateway.blamed(("ac bc", FROZEN)) == all_of("ac bc", "gateway")
+    assert gateway.blamed(("ac bc", FROZEN)) == all_of("ac bc", "receiver")
+
+
+def test_a_picture_that_waits_for_its_keyframe_keeps_its_blame():
+    gateway = Gateway("ab")
+    gateway.blamed(("a ab", DEAD))
+    waiting = {"mos": 1.2, "video.frozen_seconds": 5.0}
+    assert [gateway.blamed(("ab", waiting)) for _ in range(3)] == [{"ab": "sender"}] * 3
+
+
+def test_a_little_loss_that_nothing_repairs_is_placed():
+    broken = {"mos": 2.6, "costs.video loss": 1.7, "video.repairs": False}
+    broken |= {"video.packets_lost": 3.0, "network_loss_ratio": 0.006}
+    assert Gateway("ab").blamed(("ab", broken)) == {"ab": "receiver"}
+
+
 def test_a_video_that_is_small_by_choice_blames_nobody():
     gateway = Gateway("abc")
     assert gateway.blamed(("a ab ac", SMALL)) == {}
@@ -82,6 +102,13 @@ def test_a_picture_left_small_by_congestion_keeps_its_blame_for_a_minute():
     gateway.blamed(("a ab", FROZEN))
     found = [gateway.blamed(("a ab", SMALL)) for _ in range(14)]
     assert found == [all_of("a ab", "sender")] * 12 + [{}] * 2
+
+
+def test_blame_ends_when_the_score_is_good_again():
+    gateway = Gateway("ab")
+    gateway.blamed(("ab", FROZEN))
+    climbing = [{"mos": mos, "costs.freezes": 4.3 - mos} for mos in (2.9, 3.6)]
+    assert [gateway.blamed(("ab", each)) for each in climbing] == [{"ab": "receiver"}, {}]
 
 
 def test_a_browser_tells_its_cpu_from_its_bandwidth():
