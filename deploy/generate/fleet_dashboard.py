@@ -1,5 +1,6 @@
 """All gateways at once. Every figure but the worst streams comes from histograms and counters."""
 
+from deploy.generate.alerts import GATEWAY
 from deploy.generate.panels import (
     Json,
     dashboard,
@@ -17,6 +18,8 @@ from qoemon.windows import WINDOW_SECONDS
 
 _GATEWAYS = 'instance=~"$instance"'
 _CHOSEN = f'{_GATEWAYS}, direction=~"$direction"'
+_BLAME_COLOURS = {"gateway": "red", "sender": "orange", "receiver": "blue", "unknown": "gray"}
+_CALL_LINK = "${__data.fields.Page:raw}/#call=${__data.fields.Call}"
 _STREAM_LINK = (
     f"/d/{STREAM_UID}?var-stream=${{__data.fields.Stream}}"
     "&var-instance=${__data.fields.Gateway:percentencode}"
@@ -58,8 +61,9 @@ def fleet_dashboard(t: Thresholds) -> Json:
         "3h",
         variables,
         (4, _figures(t)),
-        (9, _overview(t)),
+        (8, _harm()),
         (9, _culprits(t)),
+        (9, _overview(t)),
         "By gateway and direction",
         (8, _split(t, "instance", "gateway") + _split(t, "direction", "direction")),
         "Pictures, and streams with no score",
@@ -75,14 +79,38 @@ def _figures(t: Thresholds) -> list[Json]:
         return f'sum(qoemon_streams{{{_CHOSEN}, state="{state}"}})'
 
     down = f'sum(1 - up{{job="{t.job}", {_GATEWAYS}}})'
+    own = "Poor minutes in the time range that were a gateway's own fault, summed over streams."
+    minutes = (
+        f'sum(increase(qoemon_poor_seconds_total{{{_CHOSEN}, blame="gateway"}}[$__range])) / 60'
+    )
     poor = f"Share of windows that score {t.poor_mos} or less."
     return [
+        stat("Gateway's fault", own, minutes, unit="m", thresholds=steps("green", (1, "red"))),
         stat("Poor", poor, _poor_share(t), decimals=1, **_share_field(t)),
         stat("Mean MOS", "1 is bad, 5 is excellent.", _mean("qoemon_mos"), **mos_field(t)),
-        stat("Mean picture", "Of decoded frames.", _mean("qoemon_frame_mos"), **mos_field(t)),
         stat("Scored streams", "With a MOS now.", streams("scored")),
         stat("Unscored streams", "Muted, new, or without evidence.", streams("unscored")),
         stat("Monitors down", "Failed scrapes.", down, thresholds=steps("green", (1, "red"))),
+    ]
+
+
+def _harm() -> list[Json]:
+    def minutes(title: str, about: str, name: str) -> Json:
+        query = f"60 * {_rate(f'qoemon_{name}_seconds_total', 'blame')}"
+        about += " In minutes an hour, summed over streams."
+        panel = lines(title, about, {"{{blame}}": query}, stacked=True, unit="suffix: min/h")
+        panel["fieldConfig"]["overrides"] = [
+            override(blame, color={"mode": "fixed", "fixedColor": colour})
+            for blame, colour in _BLAME_COLOURS.items()
+        ]
+        return panel
+
+    freezes = {"{{blame}}": f"60 * {_rate('qoemon_freezes_total', 'blame')}"}
+    return [
+        minutes("Poor minutes, by whose fault", "Red is yours to fix.", "poor"),
+        minutes("Outages", "Media was sent, and none arrived.", "outage"),
+        minutes("Frozen pictures", "Outages included.", "frozen"),
+        lines("Freezes", "How many begin in a minute.", freezes, stacked=True),
     ]
 
 
@@ -100,19 +128,27 @@ def _overview(t: Thresholds) -> list[Json]:
 
 def _culprits(t: Thresholds) -> list[Json]:
     worst = (
-        "bottomk(20, min by (instance, stream, direction)"
+        f"bottomk(20, min by ({GATEWAY}, stream, direction)"
         f" (avg_over_time(qoemon_stream_mos{{{_CHOSEN}}}[1m]))"
-        " * on (instance, stream) group_left (reason)"
+        " * on (instance, stream) group_left (reason, blame, call)"
         f" topk by (instance, stream) (1, qoemon_stream_info{{{_CHOSEN}}}))"
     )
-    headings = {"stream": "Stream", "Value": "MOS", "reason": "Reason"}
+    # A target with no qoemon_page has its page where it is scraped.
+    worst = f'label_join({worst}, "page", ";", "qoemon_page", "instance")'
+    worst = f'label_replace({worst}, "page", "http://$1", "page", ";(.*)")'
+    worst = f'label_replace({worst}, "page", "$1", "page", "(.+);.*")'
+    worst = f"min without (qoemon_page) ({worst})"
+    headings = {"call": "Call", "stream": "Stream", "Value": "MOS", "reason": "Reason"}
+    headings |= {"blame": "Fault", "direction": "Direction", "instance": "Gateway", "page": "Page"}
     cost = f"{_rate('qoemon_impairment_total', 'cause')} / scalar({_rate('qoemon_mos_count')})"
     return [
         table(
             "Worst streams",
-            "Mean of the last minute of the time range. Click a stream for its history.",
+            "Mean of the last minute of the time range. Click a call or a stream to open it.",
             worst,
-            headings | {"direction": "Direction", "instance": "Gateway"},
+            headings,
+            override("Call", links=[{"title": "Open this call", "url": _CALL_LINK}]),
+            override("Page", custom_hidden=True),
             override("Stream", links=[{"title": "Open this stream", "url": _STREAM_LINK}]),
             override(
                 "MOS",

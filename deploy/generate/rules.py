@@ -8,7 +8,6 @@ from deploy.generate.thresholds import Thresholds
 BLINDING_DROPS = (
     "socket_overflow",
     "ring_overflow",
-    "too_many_packets",
     "too_many_streams",
     "too_many_tracks",
 )

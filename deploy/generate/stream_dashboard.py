@@ -27,6 +27,9 @@ def stream_dashboard(t: Thresholds) -> Json:
     def single(title: str, about: str, name: str, unit: str) -> Json:
         return lines(title, about, {title: _value(name)}, unit=unit)
 
+    blamed = (
+        'max by (blame) (qoemon_stream_info{instance="$instance", stream="$stream", blame!=""})'
+    )
     scores = lines(
         "Scores",
         "A gap means no score; Reason says why.",
@@ -39,6 +42,7 @@ def stream_dashboard(t: Thresholds) -> Json:
         "{{reason}}",
         _value("info", "reason"),
     )
+    blame = timeline("Whose fault", "Absent while nothing hurts it.", "{{blame}}", blamed)
     method = timeline(
         "How it is scored",
         "emodel is audio alone. Estimated loss is inferred, not counted.",
@@ -56,15 +60,27 @@ def stream_dashboard(t: Thresholds) -> Json:
         single("Round trip", "Needs readable RTCP, or the gateway's word.", "rtt_seconds", "s"),
     ]
     size = {"width": _value("width_pixels"), "height": _value("height_pixels")}
+    rates = {"sent": _value("frames_per_second"), "shown": _value("shown_frames_per_second")}
+    stalls = {"frozen": _value("frozen_seconds"), "outage": _value("outage_seconds")}
+    experience = [
+        lines("Freezes and outages", "In each 5 s.", stalls, unit="s"),
+        single("Concealed audio", "Lost or too late.", "concealed_ratio", "percentunit"),
+        single("Delay", "One way, buffer included.", "delay_seconds", "s"),
+    ]
     media = [
         by_kind("Bit rate", "Payload, as sent.", "bytes_per_second", "bps", "8 * "),
-        single("Frame rate", "Needs RTP.", "frames_per_second", "suffix: fps"),
-        single("Frozen", "In each 5 s. Needs decoded video.", "frozen_seconds", "s"),
-        lines("Resolution", "In pixels. Needs decoded video.", size, unit="none"),
+        lines("Frame rate", "As sent, and as the viewer could show it.", rates, unit="suffix: fps"),
+        lines("Resolution", "In pixels, where an input tells it.", size, unit="none"),
     ]
     variables = [
         variable("instance", "Gateway", "qoemon_build_info", several=False),
         variable("stream", "Stream", 'qoemon_stream_info{instance="$instance"}', several=False),
     ]
-    rows = ((9, [scores]), (7, network), (7, media), (7, [costs, reason, method]))
+    rows = (
+        (9, [scores]),
+        (7, [costs, reason, blame, method]),
+        (7, experience),
+        (7, network),
+        (7, media),
+    )
     return dashboard(STREAM_UID, "qoemon / Stream", "30m", variables, *rows)

@@ -1,118 +1,46 @@
-"""The demo's calls through real Prometheus and Alertmanager, set up as deploy/ does it."""
+"""The demo's meeting through real Prometheus and Alertmanager, and the dashboards' queries."""
 
-import contextlib
-import http.server
 import json
 import math
 import re
 import socket
-import subprocess
-import threading
-import urllib.parse
-from dataclasses import dataclass
 
 import pytest
 
-from qoemon.export import whois
-from tests.support import needs
-from tests.support.daemon import Daemon, fetch, free_port, running, wait_for
+from tests.deploy.stack import DEPLOY, watching
+from tests.support.daemon import free_port, running, wait_for
 
-DEPLOY = needs.ROOT / "deploy"
-
-
-@dataclass
-class Stack:
-    daemon: Daemon
-    prometheus: str
-    notified: list
-
-    def ask(self, path, **parameters):
-        _, body = fetch(f"{self.prometheus}/api/v1/{path}?{urllib.parse.urlencode(parameters)}")
-        answer = json.loads(body)
-        assert answer["status"] == "success", (parameters, answer)
-        return answer["data"]
-
-    def notice(self, status):
-        def found():
-            wanted = (status, "QoemonStreamMosLow")
-            return [a for a in self.notified if (a["status"], a["labels"]["alertname"]) == wanted]
-
-        return wait_for(found, 120, f"a {status} alert")[0]
-
-
-@contextlib.contextmanager
-def webhook(notified):
-    class Handler(http.server.BaseHTTPRequestHandler):
-        def do_POST(self):
-            message = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-            notified.extend(message["alerts"])
-            self.send_response(200)
-            self.end_headers()
-
-    with http.server.HTTPServer(("127.0.0.1", 0), Handler) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        yield f"http://127.0.0.1:{server.server_port}/"
-        server.shutdown()
-
-
-@contextlib.contextmanager
-def server(program, folder, config, *options):
-    """Prometheus or Alertmanager. Gives its address."""
-    address = f"127.0.0.1:{free_port()}"
-    (file := folder / f"{free_port()}.yml").write_text(json.dumps(config))
-    line = [program, f"--config.file={file}", f"--web.listen-address={address}", *options]
-    with subprocess.Popen([*line, "--log.level=warn"]) as process:
-        try:
-            wait_for(lambda: fetch(f"http://{address}/-/ready")[0] == 200, 60, program)
-            yield address
-        finally:
-            process.kill()
+HURT = "QoemonCallHurt"
 
 
 @pytest.fixture(scope="module")
 def stack(tmp_path_factory):
-    programs = [needs.program(name) for name in ("prometheus", "prometheus-alertmanager")]
-    yaml = needs.module("yaml")
-    from deploy.generate.rules import rule_groups
-    from deploy.generate.thresholds import Thresholds
-
-    folder, notified, hep_port = tmp_path_factory.mktemp("stack"), [], free_port()
-    hurried = Thresholds(stream_span_seconds=10, stream_for_seconds=2)
-    (folder / "rules.yml").write_text(json.dumps({"groups": rule_groups(hurried)}))
-    with contextlib.ExitStack() as started:
-        config = yaml.safe_load((DEPLOY / "prometheus/alertmanager.yml").read_text())
-        url = started.enter_context(webhook(notified))
-        for receiver in config["receivers"]:
-            receiver["webhook_configs"] = [{"url": url}]
-        config["route"] |= {"group_wait": "1s", "group_interval": "1s"}
-        options = (f"--storage.path={folder}/alerts", "--cluster.listen-address=")
-        alertmanager = started.enter_context(server(programs[1], folder, config, *options))
-
-        demo = running("--bad-seconds", 25, command="demo", hep=f"127.0.0.1:{hep_port}")
-        daemon = started.enter_context(demo)
+    hep = ("127.0.0.1", free_port())
+    hurried = {"stream_span_seconds": 10, "stream_for_seconds": 2}
+    with running("--bad-seconds", 20, command="demo", hep=f"{hep[0]}:{hep[1]}") as daemon:
         with socket.socket(type=socket.SOCK_DGRAM) as sock:
-            sock.sendto(b"a reject, for its panel", ("127.0.0.1", hep_port))
-
-        config = yaml.safe_load((DEPLOY / "compose/prometheus.yml").read_text())
-        config["global"] = {"scrape_interval": "2s", "evaluation_interval": "1s"}
-        config["alerting"]["alertmanagers"][0]["static_configs"] = [{"targets": [alertmanager]}]
-        config["scrape_configs"][0]["static_configs"] = [{"targets": [f"127.0.0.1:{daemon.port}"]}]
-        storage = f"--storage.tsdb.path={folder}/series"
-        prometheus = started.enter_context(server(programs[0], folder, config, storage))
-        yield Stack(daemon, f"http://{prometheus}", notified)
+            sock.sendto(b"a reject, for its panel", hep)
+        with watching(daemon, tmp_path_factory.mktemp("stack"), **hurried) as stack:
+            yield stack
 
 
-def test_a_call_goes_bad_and_recovers(stack):
-    fired = stack.notice("firing")
-    stream = fired["labels"]["stream"]
-    assert "Main cause: video loss" in fired["annotations"]["description"]
-    owner = whois.ask(stream, stack.daemon.port)
-    assert owner["cname"] == "flaky call"
+def test_a_bad_sender_and_a_bad_viewer_are_one_alert_each_and_recover(stack):
+    def alerts(status):
+        return {a["fingerprint"]: a for a in stack.notified if a["status"] == status}
 
-    assert stack.notice("resolved")["labels"] == fired["labels"]
-    # It resolved because the call is better, and not because the call is gone.
-    wait_for(lambda: stack.daemon.total("qoemon_stream_mos", stream=stream) > 3.8)
-    assert {alert["labels"].get("stream") for alert in stack.notified} == {stream}
+    wait_for(lambda: len(alerts("resolved")) >= 2, 120, "both alerts to resolve")
+    assert alerts("resolved").keys() == alerts("firing").keys()
+    fired = list(alerts("firing").values())
+    assert [(a["labels"]["alertname"], a["labels"]["blame"], a["receiver"]) for a in fired] == [
+        (HURT, "sender", "notify"),
+        (HURT, "receiver", "notify"),
+    ]
+    for alert in fired:
+        assert "Main cause: " in alert["annotations"]["description"]
+        page, call = alert["annotations"]["link"].split("/#call=")
+        assert page == stack.daemon.url
+        incidents = json.loads(stack.daemon.get(f"/api/calls/{call}")[1])["incidents"]
+        assert alert["labels"]["culprit"] in [incident["culprit"] for incident in incidents]
     rules = [rule for group in stack.ask("rules")["groups"] for rule in group["rules"]]
     assert {rule["health"] for rule in rules} == {"ok"}
 
@@ -122,13 +50,15 @@ def test_a_call_goes_bad_and_recovers(stack):
 )
 def test_every_query_of_a_dashboard_returns_data(stack, name, chosen):
     dashboard = json.loads((DEPLOY / f"grafana/dashboards/{name}.json").read_text())
-    labels = stack.notice("firing")["labels"]
-    values = {"__rate_interval": "20s"}
+    fired = stack.notice("firing", HURT)["startsAt"]
+    seen = stack.ask("series", **{"match[]": 'qoemon_stream_info{blame="sender"}'})
+    labels = min(seen, key=lambda each: each["direction"] != "downlink")
+    values = {"__rate_interval": "20s", "__range": "5m"}
 
     def filled(query):
         for variable, value in values.items():
             query = query.replace(f"${variable}", value)
-        assert "$" not in query
+        assert not re.search(r"\$\D", query)
         return query
 
     for variable in dashboard["templating"]["list"][1:]:
@@ -139,17 +69,21 @@ def test_every_query_of_a_dashboard_returns_data(stack, name, chosen):
     now = float(stack.ask("query", query="time()")["result"][1])
     targets = [target for panel in dashboard["panels"] for target in panel.get("targets", [])]
     assert len(targets) > 10
+    empty = []
     for target in targets:
         query = filled(target["expr"])
         if target.get("instant"):
-            result = stack.ask("query", query=query)["result"]
+            result = stack.ask("query", query=query, time=fired)["result"]
             points = [each["value"] for each in result]
         else:
             result = stack.ask("query_range", query=query, start=now - 300, end=now, step=2)[
                 "result"
             ]
             points = [point for each in result for point in each["values"]]
-        assert points, query
+        if not points:
+            empty.append(query)
+            continue
         assert all(math.isfinite(float(value)) for _, value in points), query
         for label in re.findall(r"{{(\w+)}}", target["legendFormat"]):
             assert any(label in each["metric"] for each in result), (label, query)
+    assert empty == []
