@@ -45,7 +45,7 @@ def test_no_calls(page, site):
 
 def test_a_ticket_is_answered_from_a_name_down_to_a_window(page, site):
     gateway = bad_meeting(site, "de")
-    facts = {"failed": "ICE", "browser": "Firefox 140"}
+    facts = {"failed": "ICE", "browser": "Firefox 140", "relay": 0.0}
     site.apply(
         Update(
             [], None, (Connection(site.now, "janus", None, "room-0", Person("z", "Zoe"), facts),)

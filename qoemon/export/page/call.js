@@ -35,7 +35,7 @@ function callHead(call, whenHidden) {
     html("p", { class: "minor" }, joined(dateAndClock(call.start), duration(call.end - call.start),
       peopleCount(call), call.server && wireText(call.server),
       call.room != null && call.call_id && wireText(call.call_id), html("code", {}, call.call))),
-    html("p", { id: "verdict", class: grade }, wireText(call.verdict)),
+    html("p", { id: "verdict", class: grade }, sentencesOf(call.verdict)),
     !call.identities && html("p", { class: "minor" }, whenHidden),
   ];
 }
@@ -57,7 +57,7 @@ function incidentsView(call) {
 }
 
 function connectionText({ failed, first_frame_seconds: first, transport, relay, browser, ended } = {}) {
-  const words = [browser, transport, relay && `relay: ${relay}`, failed && `failed: ${failed}`,
+  const words = [browser, transport, relay > 0 && "by TURN", failed && `failed: ${failed}`,
     first != null && `first frame after ${seconds(first)}`, ended && `ended: ${ended}`];
   return present(words).map(wireText);
 }

@@ -8,6 +8,8 @@ const titleOf = (call) => {
   if (call.room != null) return ["Room ", wireText(call.room)];
   return call.call_id == null ? `Call ${call.call}` : wireText(call.call_id);
 };
+/** A line for each fault. */
+const sentencesOf = (verdict) => verdict.split(/(?<=at fault\.) /).map((each) => [wireText(each), " "]);
 const liveTag = (call) => call.live && html("span", { class: "live" }, "live");
 const peopleCount = (call) => call.participants.length > 0 && plural(call.participants.length, "person", "people");
 
@@ -19,7 +21,7 @@ function callRow(call) {
     timeBadge(call),
     html("div", { class: "what" },
       html("div", { class: "title" }, html("b", {}, titleOf(call)), liveTag(call)),
-      html("p", { class: "verdict" }, wireText(call.verdict)),
+      html("p", { class: "verdict" }, sentencesOf(call.verdict)),
       html("div", { class: "people" }, participants.slice(0, SHOWN_PEOPLE).map(person),
         participants.length > SHOWN_PEOPLE && minor(`and ${whole(participants.length - SHOWN_PEOPLE)} more`))),
     html("div", { class: "when minor" },

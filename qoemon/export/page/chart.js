@@ -15,7 +15,11 @@ const timeAxis = (options) => axis({
   size: 24,
   space: 72,
   incrs: [5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 21600, 86400, 604800],
-  values: (_, times, __, ___, step) => times.map(step < 60 ? clock : minuteClock),
+  // A label at the very edge would be cut off.
+  values: (plot, times, _, __, step) => times.map((time) => {
+    const left = plot.valToPos(time, "x", true) / uPlot.pxRatio;
+    return left < 24 || left > plot.width - 24 ? null : (step < 60 ? clock : minuteClock)(time);
+  }),
   ...options,
 });
 

@@ -61,7 +61,7 @@ function trackFacts(title, track) {
     ["Concealed", percent(track.concealed_ratio)],
     ["Lost", counted && `${whole(track.packets_lost)} of ${whole(track.packets_expected)}`],
     ["Shown", frameRate(track.shown_frame_rate)],
-    ["Size", track.height && joined(track.width && `${track.width} × ${track.height}`, `${track.height}p`)],
+    ["Size", track.height && (track.width ? `${track.width} × ${track.height}` : `${track.height}p`)],
     ["Bit rate", bitrate(track.bitrate)],
     ["Jitter", milliseconds(track.jitter_seconds)],
     ["Codec", track.codec && wireText(track.codec)],
