@@ -34,7 +34,7 @@ def captured(found):
     return Capture.join(map(capture, found)), np.array(starts)
 
 
-def copied_reports(found, copies):
+def copied_reports(found, copies, spread_seconds):
     """The plain RTCP of the meetings, again and again under other SSRCs, names and times."""
     capture = Capture.join(meeting.capture(media=False) for meeting in found)
     tracks = [track for meeting in found for stream in meeting.streams for track in stream.tracks]
@@ -47,7 +47,7 @@ def copied_reports(found, copies):
         data = np.frombuffer(bytearray(_renamed(capture.data.tobytes(), number)), np.uint8)
         data.view(">u4")[places] += np.uint32(number * _SSRC_STEP % 2**32)
         rows = capture.rows.copy()
-        rows["time"] += number / copies
+        rows["time"] += spread_seconds * number / copies
         return replace(capture, rows=rows, data=data)
 
     return Capture.join(map(copy, range(copies)))
