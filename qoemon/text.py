@@ -5,6 +5,8 @@ from collections.abc import Sequence
 
 def printable(text: str) -> str:
     """The text with control characters spelled out."""
+    if text.isprintable():
+        return text
     return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
 
 

@@ -55,12 +55,10 @@ class Output:
             self._summary.add(windows)
 
     def finish(self, counters: Counters, warnings: Sequence[str]) -> None:
-        from qoemon.export.summary import summary_table
-
         for warning in warnings:
             _say(f"warning: {warning}")
         if self._summary:
-            click.echo(summary_table(self._summary))
+            click.echo(self._summary.text())
         if not self._scored and not self._unscored:
             _say(f"no calls were found in {', '.join(map(name_of, self._files))}")
         faults = counters.rejects + counters.drops

@@ -1,57 +1,24 @@
 """Each stream of a capture in one line, for people."""
 
-from collections import Counter, defaultdict
-from typing import NamedTuple
+import math
+from collections import defaultdict
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from qoemon.export.by_row import ByRow
 from qoemon.export.fields import column, poor
-from qoemon.people import Stream
+from qoemon.people import Identity
 from qoemon.scoring.causes import NO_IMPAIRMENT
-from qoemon.scoring.grades import GOOD_FROM, lowest
-from qoemon.text import figure, table
+from qoemon.scoring.grades import GOOD_FROM, UNSCORED
+from qoemon.text import table
 from qoemon.windows import KINDS, WINDOW_SECONDS, Windows
+from qoemon.wire.columns import Floats
 
 _LEAST_MEAN_COST = 0.1
 _MEANS = ("mos", "frame_mos", *(f"{kind}.bitrate" for kind in KINDS))
-_WORDS = ("source", "direction", "picture_status", *(f"{kind}.codec" for kind in KINDS))
-
-
-class TrackSummary(NamedTuple):
-    codec: str | None
-    bitrate: float | None
-    packets_expected: int
-    packets_lost: int
-
-    def __str__(self) -> str:
-        speed = f"{self.bitrate / 1000:.0f} kb/s" if self.bitrate else None
-        expected = self.packets_expected
-        lost = f"{self.packets_lost / expected:.1%} lost" if expected else None
-        return " ".join(filter(None, (self.codec, speed, lost))) or "?"
-
-
-class StreamSummary(NamedTuple):
-    stream: Stream
-    source: str
-    direction: str
-    picture_status: str | None
-    seconds: int
-    poor_seconds: int
-    mos: float | None
-    frame_mos: float | None
-    lowest_mos: float | None
-    estimated: bool
-    by_narx: bool
-    reason: str
-    """What cost the stream most over its whole life, or why it never had a score."""
-    blame: str | None
-    tracks: dict[str, TrackSummary]
-
-    @property
-    def rank(self) -> tuple[int, float, str]:
-        """Sorts the worst first."""
-        return -self.poor_seconds, lowest(self.mos, self.frame_mos), self.stream.id
+_WORDS = ("direction", *(f"{kind}.codec" for kind in KINDS))
 
 
 class Summary:
@@ -80,51 +47,81 @@ class Summary:
                 self._sums.add(name, np.float64, 0.0)
             self._sums[name][rows] += amounts
 
-    def ranked(self) -> list[StreamSummary]:
-        sums = {name: array.tolist() for name, array in self._sums.items()}
-        each = (
-            self._summary(slot, Counter({name: of[slot] for name, of in sums.items()}))
-            for slot in self._slots.values()
-        )
-        return sorted(each, key=lambda summary: summary.rank)
-
-    def _summary(self, slot: int, sums: Counter[str]) -> StreamSummary:
-        last = {name: array[slot] for name, array in self._last.items()}
-        means = {n: sums[n] / count if (count := sums[f"{n}.count"]) else None for n in _MEANS}
-
-        # One slow start does not stand for a good call.
-        least_cost = _LEAST_MEAN_COST * sums["mos.count"] if last["lowest"] >= GOOD_FROM else 0
-
-        def most(group: str, above: float = 0) -> str | None:
-            names = (name for name in sums if name.startswith(group) and sums[name] > above)
-            return max(names, key=sums.__getitem__, default="").removeprefix(group) or None
-
-        tracks = {
-            kind: TrackSummary(
-                last[f"{kind}.codec"],
-                means[f"{kind}.bitrate"],
-                round(sums[f"{kind}.expected"]),
-                round(sums[f"{kind}.lost"]),
-            )
-            for kind in KINDS
-            if sums[f"{kind}.present"]
+    def text(self) -> str:
+        """The stream that was poor for longest is first."""
+        sums, mos, picture = self._sums, self._mean("mos"), self._mean("frame_mos")
+        estimated, alone = sums["estimated"] > 0, (mos > 0) & (sums["narx"] == 0)
+        marks = zip(_texts(mos, "{:.2f}"), estimated.tolist(), alone.tolist(), strict=True)
+        columns = {
+            "stream": list(self._slots),
+            "seconds": _texts(sums["windows"] * WINDOW_SECONDS, "{:.0f}"),
+            "MOS": [score + "~" * guessed + " E" * by_e for score, guessed, by_e in marks],
+            "lowest": _texts(self._last["lowest"], "{:.2f}"),
+            "picture": _texts(picture, "{:.2f}"),
+            "poor": _texts(_above_zero(sums["poor"]) * WINDOW_SECONDS, "{:.0f} s"),
+            "reason": self._reasons(),
+            "blame": self._most("blame.", 0, "-").tolist(),
+            **{kind: self._tracks(kind) for kind in KINDS},
+            "path": self._paths(),
         }
-        return StreamSummary(
-            last["stream"],
-            last["source"],
-            last["direction"],
-            last["picture_status"],
-            round(sums["windows"]) * WINDOW_SECONDS,
-            round(sums["poor"]) * WINDOW_SECONDS,
-            means["mos"],
-            means["frame_mos"],
-            float(last["lowest"]) if means["mos"] else None,
-            bool(sums["estimated"]),
-            bool(sums["narx"]),
-            (most("cost.", least_cost) if means["mos"] else most("problem.")) or NO_IMPAIRMENT,
-            most("blame."),
-            tracks,
+        rows = list(zip(*columns.values(), strict=True))
+        lower = np.fmin(np.fmin(mos, picture), UNSCORED)
+        order = np.lexsort((list(self._slots), lower, -sums["poor"])).tolist()
+        lines = [table([tuple(columns), *(rows[place] for place in order)])]
+        if estimated.any():
+            lines.append("~ an estimate: loss at the receiver was inferred, not counted")
+        if alone.any():
+            lines.append("E audio alone, scored by the E-model")
+        return "\n".join(lines)
+
+    def _mean(self, name: str) -> Floats:
+        mean: Floats = self._sums[name] / _above_zero(self._sums[f"{name}.count"])
+        return mean
+
+    def _most(self, group: str, above: Floats | float, otherwise: str) -> NDArray[Any]:
+        names = [name for name in self._sums if name.startswith(group)]
+        words = np.array([otherwise, *(name.removeprefix(group) for name in names)], object)
+        sums = [np.broadcast_to(above, len(self)), *(self._sums[name] for name in names)]
+        return words.take(np.argmax(sums, axis=0))
+
+    def _reasons(self) -> list[str]:
+        """What cost each stream most over its whole life, or why it never had a score."""
+        scored = self._sums["mos.count"]
+        # One slow start does not stand for a good call.
+        least = np.where(self._last["lowest"] >= GOOD_FROM, _LEAST_MEAN_COST * scored, 0)
+        causes = self._most("cost.", least, NO_IMPAIRMENT)
+        return list(np.where(scored > 0, causes, self._most("problem.", 0, "-")))
+
+    def _tracks(self, kind: str) -> list[str]:
+        speeds = _texts(_above_zero(self._mean(f"{kind}.bitrate")) / 1000, "{:.0f} kb/s", "")
+        lost = self._sums[f"{kind}.lost"] / _above_zero(self._sums[f"{kind}.expected"])
+        parts = zip(
+            self._last[f"{kind}.codec"], speeds, _texts(lost, "{:.1%} lost", ""), strict=True
         )
+        return [
+            " ".join(filter(None, known)) or ("?" if present else "-")
+            for known, present in zip(parts, self._sums[f"{kind}.present"].tolist(), strict=True)
+        ]
+
+    def _paths(self) -> list[str]:
+        ways = ("" if way == "unknown" else f" ({way})" for way in self._last["direction"])
+        return [
+            f"{_path(stream.identity)}{way}"
+            for stream, way in zip(self._last["stream"], ways, strict=True)
+        ]
+
+
+def _path(who: Identity) -> str:
+    addresses = f"{who.sender} > {who.receiver}" if who.sender else None
+    return ", ".join(filter(None, (who.name, addresses))) or who.cname or "?"
+
+
+def _above_zero(values: Floats) -> Floats:
+    return np.where(values > 0, values, np.nan)
+
+
+def _texts(values: Floats, form: str, unknown: str = "-") -> list[str]:
+    return [unknown if math.isnan(value) else form.format(value) for value in values.tolist()]
 
 
 def _amounts(windows: Windows) -> dict[str, np.ndarray]:
@@ -153,32 +150,3 @@ def _amounts(windows: Windows) -> dict[str, np.ndarray]:
     for blame in filter(None, dict.fromkeys(blames.tolist())):
         amounts[f"blame.{blame}"] += blames == blame
     return amounts
-
-
-def summary_table(summary: Summary) -> str:
-    head = ("stream", "seconds", "MOS", "lowest", "picture", "poor", "reason", "blame", *KINDS)
-    ranked = summary.ranked()
-    lines = [table([(*head, "path"), *map(_row, ranked)])]
-    if any(each.estimated for each in ranked):
-        lines.append("~ an estimate: loss at the receiver was inferred, not counted")
-    if any(each.mos and not each.by_narx for each in ranked):
-        lines.append("E audio alone, scored by the E-model")
-    return "\n".join(lines)
-
-
-def _row(summary: StreamSummary) -> tuple[str, ...]:
-    identity = summary.stream.identity
-    marks = "~" * summary.estimated + " E" * (summary.mos is not None and not summary.by_narx)
-    direction = "" if summary.direction == "unknown" else f" ({summary.direction})"
-    return (
-        summary.stream.id,
-        str(summary.seconds),
-        figure(summary.mos) + marks,
-        figure(summary.lowest_mos),
-        figure(summary.frame_mos),
-        f"{summary.poor_seconds} s" if summary.poor_seconds else "-",
-        summary.reason,
-        summary.blame or "-",
-        *(str(summary.tracks.get(kind, "-")) for kind in KINDS),
-        f"{identity.sender or '?'} > {identity.receiver or '?'}{direction}",
-    )
