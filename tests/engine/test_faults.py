@@ -111,7 +111,7 @@ def test_rtp_calls_that_come_and_go_leave_nothing_behind():
         run.scores, run.ended = [], []
         sizes += [objects()] if number in (19, 59) else []
     assert ended == 60
-    assert sizes[1] - sizes[0] < 100
+    assert sizes[1] - sizes[0] < 400  # the interpreter's caches; a call has 40 objects
 
 
 def with_a_hole(evidence):
