@@ -15,6 +15,8 @@ _C_TYPES = {
     "int": "cython.longlong",
     "float": "cython.double",
     "bool": "cython.bint",
+    "Int32": "cython.int",
+    "Float32": "cython.float",
     "ByteView": "cython.const[cython.uchar][::1]",
     "ByteBuffer": "cython.uchar[::1]",
     "IntView": "cython.longlong[:]",

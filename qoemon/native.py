@@ -21,6 +21,9 @@ if TYPE_CHECKING:
     import numpy as np
     from numpy.typing import NDArray
 
+    # For the fields of objects that are many.
+    Int32 = int
+    Float32 = float
     ByteView = NDArray[np.uint8] | bytes
     """Contiguous, and only read."""
     ByteBuffer = NDArray[np.uint8]

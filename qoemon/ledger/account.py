@@ -5,7 +5,7 @@ from typing import Annotated
 
 from qoemon.ledger.book import LONGEST_SPAN_SECONDS, Book, Counted
 from qoemon.ledger.packets import Packets
-from qoemon.native import signed
+from qoemon.native import Float32, Int32, signed
 
 SHORTEST_SPAN_SECONDS = 0.4
 """Reports that come sooner, such as a loopback's second copy, are left to the next one."""
@@ -19,16 +19,16 @@ _STAMPS, _FEWEST_SENT = 3, 10
 class Sender:
     """A sender's reports. Tracks that differ only in their receiver share one."""
 
-    packet_bytes: float = nan
-    tick_rate: float
+    packet_bytes: Float32 = nan
+    tick_rate: Float32
     """Ticks a second, by the last two reports."""
     time: float = -inf
     sending_since: float = -inf
     """The start of the last span, if packets flowed in it."""
-    spans: int
+    spans: Int32
     _ntp_time: int
-    _counts: Annotated[list[int], 3]
-    _marks: Annotated[list[int], _STAMPS]
+    _counts: Annotated[list[Int32], 3]
+    _marks: Annotated[list[Int32], _STAMPS]
     _stamps: Annotated[list[float], _STAMPS]
 
     def add(
@@ -39,7 +39,7 @@ class Sender:
             for place in range(_STAMPS - 1, 0, -1):
                 self._marks[place] = self._marks[place - 1]
                 self._stamps[place] = self._stamps[place - 1]
-            self._marks[0], self._stamps[0] = ntp_time >> 16 & 0xFFFFFFFF, stamp
+            self._marks[0], self._stamps[0] = signed(ntp_time >> 16, 32), stamp
         seconds = time - self.time
         if seconds < SHORTEST_SPAN_SECONDS:
             return
@@ -60,7 +60,7 @@ class Sender:
         """From here to the receiver and back. Only differences on one clock go into it."""
         for place in range(_STAMPS if mark else 0):
             seconds = stamp - self._stamps[place] - delay / 65536
-            if self._marks[place] == mark and -0.1 < seconds < 10:
+            if self._marks[place] == signed(mark, 32) and -0.1 < seconds < 10:
                 return max(seconds, 0.0)
         return nan
 
@@ -69,38 +69,38 @@ class Account:
     """What one counter of a track's packets has said so far."""
 
     book: Book
-    row: int
+    row: Int32
     time: float = -inf
     began_at: float = inf
     """When it first counted packets."""
     flowed_at: float = -inf
-    patience_seconds: float = PATIENCE_SECONDS
+    patience_seconds: Float32 = PATIENCE_SECONDS
     """How long after `time` the next reading is still awaited."""
-    rate: float
-    rate_before: float
+    rate: Float32
+    rate_before: Float32
     """Packets a second in the last two spans that had any."""
-    jitter: float = nan
+    jitter: Float32 = nan
     """In ticks from RTCP, else in seconds."""
-    rtt_seconds: float = nan
+    rtt_seconds: Float32 = nan
     asks: bool
     missed_at: float = -inf
-    open_lost: float
+    open_lost: Float32
     """What the last span lost, which the next may yet take back."""
     _open_since: float
-    _open_further: float
-    _spare: float
+    _open_further: Float32
+    _spare: Float32
     """Repairs that were counted before their gaps."""
     _spare_at: float = -inf
-    _gap_ratio: float
-    silent_seconds: float
+    _gap_ratio: Float32
+    silent_seconds: Float32
     _resumed: bool
-    _owed: float
+    _owed: Float32
     # Of receiver reports:
-    _highest: int = -1
-    _lost: int
+    _highest: Int32 = -1
+    _lost: Int32
     _went_back: bool
-    _nacked: int
-    _highest_nacked: int = -1
+    _nacked: Int32
+    _highest_nacked: Int32 = -1
     _gave_up: bool
 
     def __init__(self, book: Book) -> None:
@@ -136,7 +136,7 @@ class Account:
             # A receiver that asks for a keyframe has given up on repairs.
             asked = 0 if self._gave_up else self._nacked
             self.count(time, expected, signed(lost - self._lost, 24), 0, asked, sending, packets)
-        self.time, self._highest, self._lost = time, highest, lost
+        self.time, self._highest, self._lost = time, highest & 0xFFFF, lost
         self._nacked, self._gave_up = 0, False
 
     def count(

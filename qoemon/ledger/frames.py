@@ -4,7 +4,7 @@ from math import floor, inf
 from typing import Annotated
 
 from qoemon.ledger.book import Book, Seen
-from qoemon.native import mixed
+from qoemon.native import Int32, mixed
 from qoemon.windows import WINDOW_SECONDS
 
 LONGEST_DAMAGE_SECONDS = 10.0
@@ -57,7 +57,7 @@ class Frames:
     """Its latest packet had the marker."""
     fingerprint: int
     """Of the last few frames' sizes, whatever an SFU rewrites or SRTP adds. 0 if they are equal."""
-    recent_ticks: Annotated[list[int], REMEMBERED_FRAMES]
+    recent_ticks: Annotated[list[Int32], REMEMBERED_FRAMES]
     began_at: float
     usual_ticks: float
     readable: bool

@@ -256,8 +256,7 @@ class Intake:
         if track is None:
             track = registry.nearest(lane, ssrc, None, FOR_RTP)
             track = track or registry.create(self._origin, lane, ssrc, packet.time)
-            registry.reseat(track, lane)
-            packets = track.packets = Packets(track.number, lane, registry.seen, packet)
+            packets = registry.give_packets(track, lane, packet)
             packets.payloads = Payloads()
             if lane.addressed and len(lane.media) < _MOST_MEDIA_ON_A_LANE:
                 lane.media.append(packets)

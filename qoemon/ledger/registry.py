@@ -5,8 +5,6 @@ relay repeats an SSRC on several legs. So the first of each is matched to the ne
 still lacks one, and the choice is remembered as a route.
 """
 
-from collections import OrderedDict
-
 from qoemon.counters import Counters
 from qoemon.inputs import Origin
 from qoemon.ledger.account import Account, Sender
@@ -14,6 +12,7 @@ from qoemon.ledger.book import Book, Counted, Seen
 from qoemon.ledger.ends import Ends
 from qoemon.ledger.index import Index
 from qoemon.ledger.lane import Host, Lane
+from qoemon.ledger.packets import Packet, Packets
 from qoemon.ledger.told import READINGS
 from qoemon.ledger.track import ROUTES, Track
 from qoemon.native import mixed
@@ -39,10 +38,12 @@ class Registry:
     sample_bytes: int
     count: int
     _free: list[int]
-    _legs: dict[int, list[Track]]
-    """By scope and SSRC, and also by those and the two hosts once an SSRC has many legs."""
+    _legs: Index
+    """The latest track of each scope and SSRC; by the two hosts too, if an SSRC has many legs."""
     # One packet or report makes a track, so a flood of them must push out only its own kind.
-    _unproven: OrderedDict[int, None]
+    _unproven: int
+    _unproven_rtp: int
+    _hand: int
     _most_tracks: int
     _serial: int
     _crowded: bool
@@ -52,7 +53,7 @@ class Registry:
         self.tracks, self.routes, self.lanes, self.hosts = [None], Index(), {}, {}
         self.seen, self.reported = Book(Seen.SSRC), Book(Counted.SSRC)
         self.told = Book(Counted.READINGS + READINGS)
-        self.changed, self._free, self._legs, self._unproven = [], [], {}, OrderedDict()
+        self.changed, self._free, self._legs = [], [], Index()
         self.counters, self._most_tracks, self._firsts = counters, most_tracks, {}
 
     def host(self, high: int, low: int) -> Host:
@@ -128,16 +129,35 @@ class Registry:
                     del self.lanes[key]
         lane.back.back = lane.back = None  # type: ignore[assignment]
 
+    def _chain(self, key: int) -> list[Track]:
+        """The latest, in the order of their making."""
+        found: list[Track] = []
+        track: Track | None = self.tracks[self._legs.get(key)]
+        while track is not None and len(found) < _MOST_COMPARED_LEGS:
+            found.append(track)
+            track = self.tracks[track.earlier_leg]
+        found.reverse()
+        return found
+
     def first_legs(self, scope: int, ssrc: int) -> list[Track]:
-        return self._legs.get(mixed(scope, ssrc) >> 4, [])
+        return self._chain(mixed(scope, ssrc) | 1)
 
     def legs(self, lane: Lane, ssrc: int) -> list[Track]:
         """The tracks of an SSRC that are worth comparing with this lane."""
         legs = self.first_legs(lane.scope, ssrc)
-        if not self._crowded:
-            return legs
-        near = self._legs.get(_hosts_key(lane, ssrc), [])
-        return legs + near[max(len(near) - _MOST_COMPARED_LEGS, 0) :]
+        return legs + self._chain(_hosts_key(lane, ssrc)) if self._crowded else legs
+
+    def _unchain(self, track: Track) -> None:
+        later: Track | None = self.tracks[self._legs.get(track.legs_key)]
+        if later is track and track.earlier_leg:
+            self._legs.put(track.legs_key, track.earlier_leg)
+        elif later is track:
+            self._legs.remove(track.legs_key, track.number)
+        while later is not None and later is not track:
+            if later.earlier_leg == track.number:
+                later.earlier_leg = track.earlier_leg
+                return
+            later = self.tracks[later.earlier_leg]
 
     def nearest(self, lane: Lane, ssrc: int, call_id: str | None, purpose: int) -> Track | None:
         """Of the tracks that still lack what this purpose brings."""
@@ -152,9 +172,13 @@ class Registry:
     def create(self, origin: Origin, lane: Lane | None, ssrc: int, now: float) -> Track:
         if lane is not None:
             lane.users += 1  # before the oldest goes, which may be its only other user
-        if len(self._unproven) >= self._most_tracks:
-            self.counters.drops["too_many_new_tracks"] += 1
-            self.remove(self.tracks[next(iter(self._unproven))])
+        # A track of packets takes several times the memory of one of reports.
+        while self._unproven and self._unproven + self._unproven_rtp >= self._most_tracks:
+            self._hand = self._hand % (len(self.tracks) - 1) + 1
+            oldest: Track | None = self.tracks[self._hand]
+            if oldest is not None and not oldest.proven:
+                self.counters.drops["too_many_new_tracks"] += 1
+                self.remove(oldest)
         track = Track()
         self._serial, self.count = self._serial + 1, self.count + 1
         track.serial, track.origin, track.ssrc, track.heard_at = self._serial, origin, ssrc, now
@@ -164,19 +188,19 @@ class Registry:
         else:
             track.number = len(self.tracks)
             self.tracks.append(track)
-        self._unproven[track.number] = None
+        self._unproven += 1
         if lane is not None:
             track.lane = lane
-            track.legs_key = mixed(lane.scope, ssrc) >> 4
-            legs = self._legs.setdefault(track.legs_key, [])
+            track.legs_key = mixed(lane.scope, ssrc) | 1
+            legs = self._chain(track.legs_key)
             if legs:
                 # One sender's reports serve each of its receivers, until their legs show their own.
                 other: Track = legs[len(legs) - 1]
                 track.sender, track.cname = other.sender, other.cname
             if len(legs) >= _MOST_COMPARED_LEGS:
                 track.legs_key, self._crowded = _hosts_key(lane, ssrc), True
-                legs = self._legs.setdefault(track.legs_key, [])
-            legs.append(track)
+            track.earlier_leg = self._legs.get(track.legs_key)
+            self._legs.put(track.legs_key, track.number)
         return track
 
     def reseat(self, track: Track, lane: Lane) -> None:
@@ -230,12 +254,23 @@ class Registry:
     def prove(self, track: Track) -> bool:
         """Counts a track as real, so that nothing pushes it out. False if there is no room."""
         if not track.proven:
-            if self.count - len(self._unproven) >= self._most_tracks:
+            if self.count - self._unproven >= self._most_tracks:
                 self.counters.drops["too_many_tracks"] += 1
                 return False
-            del self._unproven[track.number]
-            track.proven = True
+            self._count_as_proven(track)
         return True
+
+    def _count_as_proven(self, track: Track) -> None:
+        if not track.proven:
+            self._unproven -= 1
+            self._unproven_rtp -= track.packets is not None
+            track.proven = True
+
+    def give_packets(self, track: Track, lane: Lane, first: Packet) -> Packets:
+        self.reseat(track, lane)
+        self._unproven_rtp += not track.proven
+        track.packets = Packets(track.number, lane, self.seen, first)
+        return track.packets
 
     def remove(self, track: Track | None) -> None:
         assert track is not None and track.bundle is None
@@ -250,17 +285,15 @@ class Registry:
             if packets in packets.lane.media:
                 packets.lane.media.remove(packets)
         if track.lane is not None:
-            self._legs[track.legs_key].remove(track)
-            if not self._legs[track.legs_key]:
-                del self._legs[track.legs_key]
+            self._unchain(track)
         track.feed = None
         self._release(track.lane)
         self._release(track.sender_lane)
-        self._unproven.pop(track.number, None)
+        self._count_as_proven(track)
         self.tracks[track.number] = None
         self._free.append(track.number)
         track.number, self.count = 0, self.count - 1
-        if len(self.changed) > 2 * self._most_tracks:
+        if len(self.changed) > self.count + self._most_tracks // 4:
             self.changed = [each for each in self.changed if each.number]
 
     def _release(self, lane: Lane | None) -> None:
@@ -270,7 +303,7 @@ class Registry:
 
 
 def _hosts_key(lane: Lane, ssrc: int) -> int:
-    return mixed(mixed(lane.scope, ssrc) + lane.source.key, lane.destination.key) >> 4
+    return mixed(mixed(lane.scope, ssrc) + lane.source.key, lane.destination.key) | 1
 
 
 def nearness(track: Track, lane: Lane, call_id: str | None) -> int:

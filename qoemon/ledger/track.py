@@ -10,6 +10,7 @@ from qoemon.ledger.book import LONGEST_SPAN_SECONDS, end_of_window
 from qoemon.ledger.lane import Lane
 from qoemon.ledger.packets import Packets
 from qoemon.ledger.told import Told
+from qoemon.native import Float32, Int32
 from qoemon.people import Stream
 from qoemon.windows import WINDOW_SECONDS
 
@@ -21,22 +22,18 @@ _LONGEST_OUTAGE_SECONDS = 35.0
 
 class Track:
     packets: Packets | None
-    number: int
+    number: Int32
     """Its place in the registry, which a later track may have."""
+    earlier_leg: Int32
     serial: int
     """Never used again."""
     origin: Origin
     ssrc: int = -1
-    role: int
-    role_is_guess: bool
+    reporter: int
     codec: str | None
-    clock_rate: float
     cname: str | None
     call_id: str | None
-    reporter: int
     reporter_cname: str | None
-    lacks_sender_reports: bool
-    """While a video that is reported with it has them. So it is with retransmissions."""
     lane: Lane
     """Of its RTP, else of its reports; always from sender to receiver."""
     sender_lane: Lane | None
@@ -46,17 +43,22 @@ class Track:
     told: Told | None
     described: Described | None
     bundle: "Bundle | None"
-    heard_at: float
-    ended: bool
-    proven: bool
-    changed: bool
     feed: Sequence["Track"] | None
     """The uplink tracks that it carries on, if any are known."""
     place: Any
     """Where `rooms/` looks for its partners."""
+    heard_at: float
     legs_key: int
     routes: Annotated[list[int], ROUTES]
-    route_count: int
+    route_count: Int32
+    clock_rate: Float32
+    role: Int32
+    role_is_guess: bool
+    lacks_sender_reports: bool
+    """While a video that is reported with it has them. So it is with retransmissions."""
+    ended: bool
+    proven: bool
+    changed: bool
 
     def last_heard(self) -> float:
         if self.packets is not None and not self.ended:

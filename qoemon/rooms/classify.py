@@ -1,6 +1,8 @@
 """Tells audio from video and from repairs: by SDP, else by the traffic's shape and its clock."""
 
 import math
+from bisect import bisect
+from itertools import pairwise
 
 from qoemon.ledger import AUDIO, IDLE_SECONDS, SIDE, UNKNOWN, VIDEO, Packets, Shape, Track
 from qoemon.rooms.descriptions import Descriptions
@@ -11,6 +13,7 @@ _FEWEST_PACKETS, _FEWEST_FRAMES = 12, 4
 _FASTEST_AUDIO_PACKET_RATE = 56
 _REPAIR_CODECS = ("rtx", "flexfec-03", "flexfec")
 _CLOCK_RATES = (8000, 12_000, 16_000, 24_000, 32_000, 44_100, 48_000, VIDEO_CLOCK_RATE)
+_BETWEEN_RATES = [(low + high) / 2 for low, high in pairwise(_CLOCK_RATES)]
 _CLOCK_TOLERANCE = 0.12
 _CHROMIUM_RED_TYPE = 63
 
@@ -115,5 +118,5 @@ def _adopt(track: Track, declared: Format) -> None:
 
 def _clock_rate_near(tick_rate: float) -> int:
     """0 if none is."""
-    near = [rate for rate in _CLOCK_RATES if abs(tick_rate / rate - 1) < _CLOCK_TOLERANCE]
-    return min(near, key=lambda rate: abs(tick_rate / rate - 1)) if near else 0
+    rate = _CLOCK_RATES[bisect(_BETWEEN_RATES, tick_rate)]
+    return rate if abs(tick_rate / rate - 1) < _CLOCK_TOLERANCE else 0

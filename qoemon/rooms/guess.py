@@ -136,9 +136,12 @@ def _are_layers(track: Track, other: Track, videos: int) -> bool:
 
 def find_pairs(alone: list[Track]) -> Pairs:
     """Pairs of video and audio. Where the evidence leaves a doubt, tracks stay alone."""
+    if len({track.role for track in alone}) < 2:
+        return
+    if len(alone) == 2:  # the usual case, which the last clue would settle if no other did
+        yield from () if contradict(*alone) else [(alone[0], alone[1])]
+        return
     for clue, names_sender in _CLUES:
-        if len({track.role for track in alone}) < 2:
-            return
         groups: defaultdict[Hashable, list[Track]] = defaultdict(list)
         for track in alone:
             if value := clue(track):
@@ -149,7 +152,8 @@ def find_pairs(alone: list[Track]) -> Pairs:
                 if not contradict(*pair):
                     paired.update(pair)
                     yield pair
-        alone = [track for track in alone if track not in paired]
+        if not (alone := [track for track in alone if track not in paired]):
+            return
 
 
 def _size(track: Track) -> float:

@@ -182,6 +182,10 @@ class Streams:
             kept.next_end = min(kept.next_end, gone.next_end)
         for track in gone.tracks:
             track.bundle = kept
+            # Equal names become one object, which counts at a hundred thousand streams.
+            for name in ("cname", "reporter_cname", "call_id"):
+                if getattr(track, name) == (ours := getattr(kept.tracks[0], name)):
+                    setattr(track, name, ours)
         kept.tracks += gone.tracks
         kept.stale, kept.held_until = True, -math.inf
         self._end(gone)

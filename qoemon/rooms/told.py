@@ -107,7 +107,7 @@ class ToldTracks:
         elif (original := self._forwards.get((track.origin.source, track.ssrc))) is not None:
             yield original
         same = self._by_ssrc.get(track.ssrc, []) if self._by_ssrc else []
-        for other in _sole_matches(track, same):
+        for other in _sole_matches(track, same) if len(same) > 1 else ():
             if track in _sole_matches(other, same) and _may_join(track, other):
                 yield other
 
