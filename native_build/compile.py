@@ -20,6 +20,7 @@ ROOT = Path(__file__).resolve().parent.parent
 _SUFFIX = sysconfig.get_config_var("EXT_SUFFIX")
 _DIRECTIVES = "infer_types=True,wraparound=False,initializedcheck=False,auto_pickle=False"
 _FLAGS = ["-shared", "-fPIC", "-O2", "-g0", "-fwrapv", "-fno-strict-aliasing", "-DNDEBUG", "-w"]
+_FLAGS += ["-fno-plt", "-fno-math-errno"]
 _FLAGS += ["-DCYTHON_CLINE_IN_TRACEBACK=0"]
 _INTRINSICS = 'cdef extern from *:\n    void fetch_line "__builtin_prefetch"(void *)\n'
 # hatch loads this file by its path, so its neighbour cannot be imported by name.

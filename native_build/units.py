@@ -6,6 +6,7 @@ are joined here, and Python's annotations are translated.
 
 import ast
 import contextlib
+import itertools
 import re
 from collections import Counter
 from graphlib import TopologicalSorter
@@ -100,6 +101,7 @@ def _expression(text):
 
 class _Translator(ast.NodeTransformer):
     def __init__(self, numbers, classes):
+        self._in_c, self._temporaries = False, itertools.count()
         self._numbers, self._classes = numbers, {*classes, "list", "dict", "set", "str", "bytes"}
 
     def _type(self, annotation):
@@ -147,7 +149,23 @@ class _Translator(ast.NodeTransformer):
         self.generic_visit(node)
         if ast.unparse(node.func) == "int" and len(node.args) == 1:
             return _expression(f"cython.cast(cython.longlong, {ast.unparse(node.args[0])})")
+        beats = {"min": "<", "max": ">"}.get(ast.unparse(node.func))
+        if not (beats and self._in_c and len(node.args) > 1) or node.keywords:
+            return node
+        # Cython would make a Python object of any variable that gets a `min` or a `max`.
+        best, *others = map(ast.unparse, node.args)
+        for other in others:
+            old, new = (f"_{next(self._temporaries)}" for _ in range(2))
+            best = f"({new} if ({new} := {other}) {beats} ({old} := {best}) else {old})"
+        return _expression(best)
+
+    def visit_ListComp(self, node):
+        in_c, self._in_c = self._in_c, False
+        self.generic_visit(node)
+        self._in_c = in_c
         return node
+
+    visit_DictComp = visit_SetComp = visit_ListComp
 
     def visit_ImportFrom(self, node):
         if node.module != "math":
@@ -177,7 +195,9 @@ class _Translator(ast.NodeTransformer):
         inner = [each for statement in node.body for each in ast.walk(statement)]
         closure = any(isinstance(each, (*_CLOSURES, ast.FunctionDef)) for each in inner)
         special = node.name.startswith("__") or node.args.vararg or node.args.kwonlyargs
+        self._in_c = not closure
         self.generic_visit(node)
+        self._in_c = False
         if not (closure or special or node.decorator_list or node.col_offset > 4):
             shared = node.name in ("u8", "be16", "be32", "mixed", "signed", "prefetch")
             kinds = ["cfunc", "inline"] if shared or node.name.startswith("_") else ["ccall"]

@@ -6,6 +6,7 @@ Such a module is plain Python, with these differences (see native_build/units.py
 - A class with no base and no decorator has only its annotated fields, which start at 0 or None.
   `Annotated[list[float], 8]` is a field of eight numbers. The garbage collector does not see its
   instances, so whoever makes a cycle of them breaks it.
+- A variable that only ever holds a comparison is a Python object unless annotated `bool`.
 - Constants and `IntEnum` members are plain numbers within functions.
 - A name that starts with `_`, or is annotated `Final[int]` or `Final[float]`, is not importable.
 - If a package's `__init__` imports from here, the package is one module, entered by `__init__`.

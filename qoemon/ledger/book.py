@@ -5,7 +5,7 @@ from math import floor, inf
 
 import numpy as np
 
-from qoemon.native import Float32Table, FloatTable, FloatView
+from qoemon.native import Float32Table, FloatTable, FloatView, prefetch
 from qoemon.windows import WINDOW_SECONDS
 
 SLOTS = 8
@@ -28,34 +28,34 @@ class Seen(IntEnum):
     PLAIN_FRAMES = 8
     """Whole, and not keyframes."""
     PLAIN_FRAME_BYTES = 9
-    KEYFRAMES = 10
-    IDLE_FRAMES = 11
-    """Sent after a rest of about a second, as a still screen's are."""
-    MISSING = 12
-    """Before repair."""
-    LOST = 13
-    CARRIED = 14
-    """Of `LOST`, those of an outage in windows that had closed."""
-    LATE = 15
-    """Out of order or repaired, and in time."""
-    REPEATS = 16
-    """Retransmissions that filled no gap seen here."""
-    RESENT = 17
-    """Of those, the ones that a NACK could have asked for."""
-    LOST_FRAMES = 18
-    BROKEN_SECONDS = 19
-    FROZEN_SECONDS = 20
-    SKIPPED_SECONDS = 21
-    """In which the frames that were due were not shown. Catching up on them counts against it."""
-    FREEZES = 22
-    CONCEALED_SECONDS = 23
-    OUTAGE_SECONDS = 24
-    NACKS = 25
-    """Encrypted ones, which name no track, so the transport's first video has them all."""
-    LOST_BY_SECOND = 26
-    """And four more: frames of video, or packets of audio."""
-    DUE_FRAMES = 31
+    DUE_FRAMES = 10
     """As `FRAMES`, but by the time at which the receiver plays them."""
+    KEYFRAMES = 11
+    IDLE_FRAMES = 12
+    """Sent after a rest of about a second, as a still screen's are."""
+    MISSING = 13
+    """Before repair."""
+    LOST = 14
+    CARRIED = 15
+    """Of `LOST`, those of an outage in windows that had closed."""
+    LATE = 16
+    """Out of order or repaired, and in time."""
+    REPEATS = 17
+    """Retransmissions that filled no gap seen here."""
+    RESENT = 18
+    """Of those, the ones that a NACK could have asked for."""
+    LOST_FRAMES = 19
+    BROKEN_SECONDS = 20
+    FROZEN_SECONDS = 21
+    SKIPPED_SECONDS = 22
+    """In which the frames that were due were not shown. Catching up on them counts against it."""
+    FREEZES = 23
+    CONCEALED_SECONDS = 24
+    OUTAGE_SECONDS = 25
+    NACKS = 26
+    """Encrypted ones, which name no track, so the transport's first video has them all."""
+    LOST_BY_SECOND = 27
+    """And four more: frames of video, or packets of audio."""
     # The rest are not booked, but looked up as the window closes.
     SSRC = 32
     CLOCK_RATE = 33
@@ -118,11 +118,12 @@ class Counted(IntEnum):
 
 class Book:
     table: Float32Table
-    address: int
+    _address: int
     closed_until: FloatView
     """For each row, the end of the last window that was read."""
     _free: list[int]
     _rows: int
+    _latest_closed: float = -inf
 
     def __init__(self, columns: int) -> None:
         self.table = np.zeros((64 * SLOTS, columns), np.float32)
@@ -136,7 +137,7 @@ class Book:
             if row == len(self.closed_until):
                 self.table, self.closed_until = doubled(self.table), doubled(self.closed_until)
             if row & (row - 1) == 0:
-                self.address = np.asarray(self.table).ctypes.data
+                self._address = np.asarray(self.table).ctypes.data
         self.closed_until[row] = -inf
         for slot in range(row * SLOTS, (row + 1) * SLOTS):
             self.table[slot, 0] = 0
@@ -145,9 +146,20 @@ class Book:
     def release(self, row: int) -> None:
         self._free.append(row)
 
+    def note_closed(self, row: int, end: float) -> None:
+        self.closed_until[row], self._latest_closed = end, max(self._latest_closed, end)
+
+    def fetch(self, row: int, time: float) -> None:
+        """Has the CPU fetch the counters that every packet changes."""
+        slot = row * SLOTS + (int(time * (1 / WINDOW_SECONDS)) & (SLOTS - 1))
+        prefetch(self._address + slot * self.table.strides[0])
+        prefetch(self._address + slot * self.table.strides[0] + 4 * Seen.DUE_FRAMES)
+
     def slot(self, row: int, time: float) -> int:
         """Where that time is booked: in its window, or else in the oldest that is open."""
-        window = int(floor(max(time, self.closed_until[row]) / WINDOW_SECONDS))
+        if time < self._latest_closed:
+            time = max(time, self.closed_until[row])
+        window = int(time / WINDOW_SECONDS)
         slot, mark = row * SLOTS + (window & (SLOTS - 1)), 1 + (window & 0xFFFFF)
         if self.table[slot, 0] != mark:
             for column in range(self.table.shape[1]):

@@ -129,7 +129,7 @@ class Closed:
                 if (packets := track.packets) is not None:
                     packets.note_closed(self._end)
                 if (account := track.account) is not None:
-                    account.book.closed_until[account.row] = self._end
+                    account.book.note_closed(account.row, self._end)
 
     def _fill(self, bundles: list[Bundle], role: int, way: int) -> None:
         """Of simulcast layers the largest counts. Tracks that follow one another add up."""

@@ -48,7 +48,7 @@ class Ends:
             key = mixed(key + self.address[first], self.address[first + 1])
             key = mixed(key + self.address[second], self.address[second + 1])
             key = mixed(key, self.address[first + 2] << 16 | self.address[second + 2])
-        return key >> 4  # small enough for Python to hash cheaply
+        return key | 1
 
     def shares_end(self, lane: Lane, first: int) -> bool:
         """`first` is 0 for the source, and 3 for the destination."""

@@ -89,7 +89,7 @@ class Frames:
     def finish(self, slot: int) -> bool:
         """Books the frame in progress, and says whether it was a keyframe."""
         least = max(_KEYFRAME_SIZE_FACTOR * self.mean_bytes, _SMALLEST_KEYFRAME_BYTES)
-        key = self._key if self.readable else self._bytes > least
+        key: bool = self._key if self.readable else self._bytes > least
         self.mean_bytes += (self._bytes - self.mean_bytes) / min(self.count, 64)
         if key:
             self.book.table[slot, Seen.KEYFRAMES] += 1

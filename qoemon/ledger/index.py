@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from qoemon.native import IntTable, IntView
+from qoemon.native import IntTable, IntView, prefetch
 
 _NUMBER_BITS = 24
 
@@ -12,10 +12,21 @@ class Index:
 
     _entries: IntTable
     _mask: int
+    _address: int
     _count: int
+    changes: int
+    """Rises whenever a key stops meaning what it did."""
 
     def __init__(self) -> None:
-        self._entries, self._mask = np.zeros((256, 2), np.int64), 255
+        self._allocate(256)
+
+    def _allocate(self, size: int) -> None:
+        entries = np.zeros((size, 2), np.int64)
+        self._entries, self._mask, self._address = entries, size - 1, entries.ctypes.data
+        self._count = 0
+
+    def fetch(self, key: int) -> None:
+        prefetch(self._address + 16 * (key >> 32 & self._mask))
 
     def _place(self, key: int) -> int:
         place = key >> 32 & self._mask
@@ -30,11 +41,11 @@ class Index:
     def put(self, key: int, number: int) -> None:
         place = self._place(key)
         self._count += self._entries[place, 0] == 0
+        self.changes += self._entries[place, 0] != 0
         self._entries[place, 0], self._entries[place, 1] = key, number
         if 3 * self._count > 2 * self._mask:
             old: IntTable = self._entries
-            self._entries, self._mask = np.zeros((2 * len(old), 2), np.int64), 2 * len(old) - 1
-            self._count = 0
+            self._allocate(2 * len(old))
             for row in range(len(old)):
                 if old[row, 0]:
                     self.put(old[row, 0], old[row, 1])
@@ -43,7 +54,7 @@ class Index:
         hole = self._place(key)
         if self._entries[hole, 1] != number:
             return
-        self._count -= 1
+        self._count, self.changes = self._count - 1, self.changes + 1
         # Entries that were pushed past the hole move back, so that no search ends early.
         place = (hole + 1) & self._mask
         while (moved := self._entries[place, 0]) != 0:

@@ -16,7 +16,6 @@ from qoemon.ledger.registry import FOR_RTP, Registry
 from qoemon.ledger.reports import Reports
 from qoemon.ledger.track import Track
 from qoemon.native import ByteView, FloatView, IntTable, IntView, mixed, u8
-from qoemon.windows import WINDOW_SECONDS
 from qoemon.wire.datagrams import Datagrams
 from qoemon.wire.demux import Content
 from qoemon.wire.rtcp import Item, Rtcp, parse_rtcp
@@ -54,7 +53,7 @@ class Intake:
         """`sniff` is called when a track's `payloads` have a sample that may tell its codec."""
         self._registry, self._sniff, self._kinship = registry, sniff, Kinship(registry)
         self.reports, self._ends, self._packet = Reports(registry), Ends(), Packet()
-        self._lookahead = Lookahead(registry.seen)
+        self._lookahead = Lookahead()
 
     def take(
         self, origin: Origin, scope: int, datagrams: Datagrams, content: IntView, notes: Any
@@ -71,18 +70,17 @@ class Intake:
         times: FloatView = datagrams.time
         sizes: IntView = datagrams.size
         ends.attach(datagrams)
-        count, item, fetched = len(content), 0, 0
+        item, registry = 0, self._registry
         routes: IntTable = self._routes(content)
-        for row in range(count):
-            self._lookahead.find(routes[row + _FIND_AHEAD, 1])
-            if routes[row + _FETCH_AHEAD, 1] != fetched:
-                fetched = routes[row + _FETCH_AHEAD, 1]
-                self._lookahead.fetch(fetched, int(times[row] * (1 / WINDOW_SECONDS)))
+        changes = registry.routes.changes
+        for row in range(len(content)):
+            self._look_ahead(routes, row, times[row])
             if content[row] == Content.RTP:
-                self._take_rtp(row, times[row], routes[row, 0])
+                number = routes[row, 1] if changes == registry.routes.changes else 0
+                self._take_rtp(row, times[row], routes[row, 0], number)
                 continue
             ends.aim(row)
-            lane: Lane | None = self._registry.lanes.get(ends.key(False))
+            lane: Lane | None = registry.lane(routes[row, 0])
             first = item
             while item < len(reports.items) and reports.items[item, Rtcp.DATAGRAM] == row:
                 item += 1
@@ -94,7 +92,7 @@ class Intake:
                 reports.take(lane, ends, first, item)
                 self._registry.tidy(lane)
             elif lane is not None and ends.addressed:
-                unread = item > first and reports.items[first, Rtcp.ITEM] != Item.MALFORMED
+                unread: bool = item > first and reports.items[first, Rtcp.ITEM] != Item.MALFORMED
                 self._take_signal(lane, content[row], unread, times[row], sizes[row])
         counts = np.bincount(np.asarray(reports.items)[:, Rtcp.ITEM], minlength=len(Item))
         for refusal, reason in _REFUSALS.items():
@@ -104,15 +102,34 @@ class Intake:
         return headers
 
     def _routes(self, content: IntView) -> Any:
-        """Each RTP packet's key, and the number of the track that has it so far."""
+        """Each datagram's key, and its track's number so far, or else its lane's, negated."""
         table = np.zeros((len(content) + _FIND_AHEAD, 2), np.int64)
         routes: IntTable = table
+        tracks, lanes = self._registry.routes, self._registry.lane_keys
         for row in range(len(content)):
+            self._ends.aim(row)
+            routes[row, 0] = self._ends.key(False)
             if content[row] == Content.RTP:
-                self._ends.aim(row)
-                key = mixed(self._ends.key(False), self._headers[row, Rtp.SSRC]) | 1
-                routes[row, 0], routes[row, 1] = key, self._registry.routes.get(key)
+                routes[row, 0] = mixed(routes[row, 0], self._headers[row, Rtp.SSRC]) | 1
+        for row in range(len(content)):
+            tracks.fetch(routes[row + _FIND_AHEAD, 0])
+            if content[row] == Content.RTP:
+                routes[row, 1] = tracks.get(routes[row, 0])
+            else:
+                routes[row, 1] = -lanes.get(routes[row, 0])
         return table
+
+    def _look_ahead(self, routes: IntTable, row: int, time: float) -> None:
+        far: int = routes[row + _FIND_AHEAD, 1]
+        near: int = routes[row + _FETCH_AHEAD, 1]
+        if far >= 0:
+            self._lookahead.find(far)
+        else:
+            self._registry.lookahead.find(-far)
+        if near < 0:
+            self._registry.lookahead.fetch(-near)
+        elif near != routes[row + _FETCH_AHEAD - 1, 1]:
+            self._registry.seen.fetch(self._lookahead.fetch(near), time)
 
     def _take_signal(self, lane: Lane, content: int, unread: bool, time: float, size: int) -> None:
         ends = self._ends
@@ -135,7 +152,7 @@ class Intake:
             ends.content = mixed(ends.content, u8(self._data, at))
         return self._registry.new_lane(ends, time)
 
-    def _take_rtp(self, row: int, time: float, key: int) -> None:
+    def _take_rtp(self, row: int, time: float, key: int, number: int) -> None:
         ssrc, packet, registry = self._headers[row, Rtp.SSRC], self._packet, self._registry
         if ssrc <= 0:  # SSRC 0 is a bandwidth probe's
             if ssrc < 0:
@@ -149,7 +166,7 @@ class Intake:
         packet.offset, packet.size = self._headers[row, Rtp.OFFSET], self._headers[row, Rtp.SIZE]
         packet.captured = self._headers[row, Rtp.CAPTURED]
         packet.blind = self.blind_from <= time <= self.blind_until
-        track: Track | None = registry.tracks[registry.routes.get(key)]
+        track: Track | None = registry.tracks[number if number else registry.routes.get(key)]
         if track is None:
             self._ends.aim(row)
             track = self._admit(key, ssrc)
@@ -163,7 +180,7 @@ class Intake:
             lane.note_packet(packets.role, time, packet.blind)
         if packet.position == OLD:
             return
-        begins = packets.frames.count != frames
+        begins: bool = packets.frames.count != frames
         if packets.role in (UNKNOWN, SIDE) and self._repeats(packets, row, begins):
             return
         if begins and packets.role != SIDE:
@@ -199,7 +216,9 @@ class Intake:
         packet, registry = self._packet, self._registry
         if packet.captured < packet.size:
             payloads.cut_at = packet.time
-        new = packet.payload_type != payloads.payload_type and packet.time >= payloads.retry_at
+        new: bool = (
+            packet.payload_type != payloads.payload_type and packet.time >= payloads.retry_at
+        )
         if new and packet.captured and not packet.filler:
             registry.sample_bytes -= payloads.sample_bytes
             if not payloads.is_plausible(u8(self._data, packet.offset)):
@@ -234,7 +253,7 @@ class Intake:
 
     def _admit(self, key: int, ssrc: int) -> Track:
         registry, ends, packet = self._registry, self._ends, self._packet
-        lane: Lane | None = registry.lanes.get(ends.key(False))
+        lane: Lane | None = registry.lane(ends.key(False))
         track: Track | None = None
         # A sender that has moved, or is seen on both sides of NAT, goes on where it left off.
         moved = ends.addressed and (lane is None or not lane.media)
@@ -265,5 +284,7 @@ class Intake:
         return track
 
     def _look_ahead_for(self, track: Track, packets: Packets) -> None:
-        whole, heads = [packets, packets.frames, packets.playout], [track, packets.lane]
-        self._lookahead.remember(track.number, packets.row, whole, [*heads, packets.payloads])
+        """The sizes cover the fields that come first in each, which most packets need."""
+        parts: list[tuple[Any, int]] = [(packets, 176), (packets.frames, 232), (track, 32)]
+        parts += [(packets.playout, 128), (packets.lane, 88), (packets.payloads, 56)]
+        self._lookahead.remember(track.number, packets.row, parts)

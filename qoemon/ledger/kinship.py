@@ -28,7 +28,7 @@ class Kinship:
 
     def _sibling(self, number: int, packets: Packets, packet: Packet) -> Packets | None:
         track: Track | None = self._registry.tracks[number]
-        other = track.packets if track is not None else None
+        other: Packets | None = track.packets if track is not None else None
         if other is None or other.lane is not packets.lane or other.role == SIDE:
             return None
         # Simulcast layers may share timestamps too, but they share a payload type as well.
@@ -77,7 +77,7 @@ class Kinship:
 
     def _suspect(self, track: Track, packets: Packets, number: int, time: float) -> None:
         source: Track | None = self._registry.tracks[number]
-        other = source.packets if source is not None else None
+        other: Packets | None = source.packets if source is not None else None
         if other is None or other.upstream or time - other.advanced_at > _FORWARDING_SECONDS:
             return
         lane = packets.lane
@@ -88,6 +88,8 @@ class Kinship:
         packets.votes = packets.votes + 1 if packets.candidate == number else 1
         packets.candidate = number
         if packets.votes >= _VOTES and source is not None:
+            if track.feed and track.feed[0].lane is not other.lane:
+                track.has_new_sender = True
             packets.upstream, track.feed = number, [source]
             self._registry.touch(track)
 

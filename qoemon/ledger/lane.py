@@ -55,6 +55,8 @@ class Lane:
     source: Host
     destination: Host
     is_browser: bool
+    place: int
+    """In the registry."""
     scope: int
     address: Annotated[list[int], 6]
     """The source's two halves and port, then the destination's."""

@@ -8,49 +8,46 @@ from typing import Any
 
 import numpy as np
 
-from qoemon.ledger.book import SLOTS, Book, doubled
+from qoemon.ledger.book import doubled
 from qoemon.native import IntTable, prefetch
 
-_PARTS = 7
-_LINE_BYTES, _HEAD_BYTES, _SIZE_BITS = 64, 88, 12
+_LINES, _LINE_BYTES = 15, 64
 
 
 class Lookahead:
-    _parts: IntTable
-    """By track: the address and the size of each object that a packet touches, then its row."""
+    _lines: IntTable
+    """By number: the addresses that its packets touch, and then its row in the book."""
     _address: int
-    _book: Book
 
-    def __init__(self, book: Book) -> None:
-        self._parts, self._book = np.zeros((1, _PARTS + 1), np.int64), book
+    def __init__(self) -> None:
+        self._lines = np.zeros((1, _LINES + 1), np.int64)
 
-    def remember(self, number: int, row: int, objects: list[Any], heads: list[Any]) -> None:
-        """Of `heads`, only the first fields are needed. A stale address costs only time."""
-        while number >= len(self._parts):
-            self._parts = doubled(self._parts)
-            self._address = np.asarray(self._parts).ctypes.data
-        self._parts[number, _PARTS] = row
-        for place in range(_PARTS):
-            self._parts[number, place] = 0
-        for place, each in enumerate(objects + heads):
-            size = sys.getsizeof(each) if place < len(objects) else _HEAD_BYTES
-            self._parts[number, place] = id(each) << _SIZE_BITS | size
+    def remember(self, number: int, row: int, parts: list[tuple[Any, int]]) -> None:
+        """Takes objects, and how many bytes of each are needed. A stale one costs only time."""
+        while number >= len(self._lines):
+            self._lines = doubled(self._lines)
+            self._address = np.asarray(self._lines).ctypes.data
+        count = 0
+        for part, most in parts:
+            start: int = id(part)
+            end: int = start + min(sys.getsizeof(part), most)
+            start &= -_LINE_BYTES
+            while start < end and count < _LINES:
+                self._lines[number, count] = start
+                start, count = start + _LINE_BYTES, count + 1
+        for unused in range(count, _LINES):
+            self._lines[number, unused] = self._lines[number, 0]
+        self._lines[number, _LINES] = row
 
     def find(self, number: int) -> None:
         """The first of two steps, each of which takes the memory some packets' time."""
-        prefetch(self._address + number * 8 * (_PARTS + 1))
+        prefetch(self._address + number * 8 * (_LINES + 1))
+        prefetch(self._address + number * 8 * (_LINES + 1) + 8 * _LINES)
 
-    def fetch(self, number: int, window: int) -> None:
-        if not 0 < number < len(self._parts):
-            return
-        for place in range(_PARTS):
-            part: int = self._parts[number, place]
-            at = part >> _SIZE_BITS
-            end = at + (part & (1 << _SIZE_BITS) - 1)
-            at &= -_LINE_BYTES
-            while at < end:
-                prefetch(at)
-                at += _LINE_BYTES
-        slot = self._parts[number, _PARTS] * SLOTS + (window & (SLOTS - 1))
-        prefetch(self._book.address + slot * self._book.table.strides[0])
-        prefetch(self._book.address + slot * self._book.table.strides[0] + 48)
+    def fetch(self, number: int) -> int:
+        """Returns the row."""
+        if not 0 < number < len(self._lines):
+            return 0
+        for line in range(_LINES):
+            prefetch(self._lines[number, line])
+        return int(self._lines[number, _LINES])

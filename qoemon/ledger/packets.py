@@ -8,7 +8,7 @@ from qoemon.ledger.frames import Frames, Gap, lost_by_second
 from qoemon.ledger.playout import FIXED_AUDIO_BUFFER_SECONDS, Playout
 from qoemon.ledger.resends import GIVE_UP_SECONDS, KEYFRAME_WAIT_SECONDS, Resends
 from qoemon.ledger.shape import Shape
-from qoemon.native import signed
+from qoemon.native import Int32, signed
 from qoemon.windows import GRACE_SECONDS
 from qoemon.wire.sdp import VIDEO_CLOCK_RATE
 
@@ -61,16 +61,17 @@ class Packet:
 
 
 class Packets:
-    number: int
+    number: Int32
     """Its track's."""
-    role: int
-    payload_type: int
+    role: Int32
+    payload_type: Int32
+    has_gaps: bool
+    """Since asking the list would be one more visit to memory."""
     position: int
     """Of the highest packet. It neither wraps nor jumps, and nor do `frames.ticks`."""
     advanced_at: float = -inf
     clock_rate: float
     book: Book
-    row: int
     lane: "Lane"
     frames: Frames
     playout: Playout
@@ -78,17 +79,25 @@ class Packets:
     """Until its role is known."""
     payloads: "Payloads | None"
     """Unless they are known to be unreadable."""
+    upstream: Int32
+    """The number of the track that it carries on."""
+    votes: Int32
+    _sequence: Int32
+    _timestamp: int
+    _top_ticks: int
+    _slot: Int32
+    _slot_end: float = -inf
+    _second_end: float
+    _second_count: Int32
+    _copies_above: int
+    # Most packets need none of the rest.
+    row: int
     gaps: list[Gap]
-    has_gaps: bool
-    """Since asking the list would be one more visit to memory."""
     resent: Resends | None
     """Once any of its video has been sent twice."""
     original: int
     """The number of the track that it repairs."""
-    upstream: int
-    """The number of the track that it carries on."""
     candidate: int
-    votes: int
     first_at: float
     flowing_since: float
     redundancy: int
@@ -102,15 +111,7 @@ class Packets:
     """When it last had an open gap."""
     gappy_ticks: int
     """The end of the last one."""
-    _sequence: int
-    _timestamp: int
-    _top_ticks: int
-    _slot: int
-    _slot_end: float = -inf
     _rate: float
-    _second_end: float
-    _second_count: int
-    _copies_above: int
     _stray: int = -1
     _resent: int = OLD
     _resent_at: float
@@ -135,7 +136,8 @@ class Packets:
             self.payloads = None
 
     def note_closed(self, end: float) -> None:
-        self.book.closed_until[self.row], self._slot_end = end, -inf
+        self.book.note_closed(self.row, end)
+        self._slot_end = -inf
 
     def asks_for_repairs(self) -> bool:
         return self.lane.is_browser or self._repairs >= _FEWEST_REPAIRS
@@ -157,7 +159,7 @@ class Packets:
 
     def take(self, packet: Packet) -> None:
         step = signed(packet.sequence - self._sequence, 16)
-        ticks = signed(packet.timestamp - self._timestamp, 32)
+        ticks: int = signed(packet.timestamp - self._timestamp, 32)
         time, waited = packet.time, packet.time - self.advanced_at
         packet.position, packet.ticks = OLD, self.frames.ticks + ticks
         packet.is_copy = False
@@ -208,7 +210,7 @@ class Packets:
     def _begin_frame(self, packet: Packet, ticks: int, after_gap: bool) -> None:
         frames, time, slot = self.frames, packet.time, self._slot
         waited, advance = time - frames.began_at, packet.ticks - self._top_ticks
-        was_key = self.role != AUDIO and frames.count > 0 and frames.finish(slot)
+        was_key: bool = self.role != AUDIO and frames.count > 0 and frames.finish(slot)
         if was_key or (self.role == VIDEO and self.has_gaps and self._answers_request()):
             self._take_keyframe()
         frames.begin(time, packet.ticks, packet.size, packet.marker, after_gap)
@@ -232,7 +234,7 @@ class Packets:
             if self.role == VIDEO and (was_key or self.playout.is_unsettled()):
                 self.playout.sound_buffer_seconds = self.lane.sound_buffer_seconds()
             # After a mute or a new slide, a sender takes a while to pace out the large frame.
-            paced = was_key and time - self.gap_at > _CLEAN_SECONDS
+            paced: bool = was_key and time - self.gap_at > _CLEAN_SECONDS
             self.playout.arrive(time, packet.ticks / self.clock_rate, seconds, paced)
 
     def _answers_request(self) -> bool:
@@ -372,7 +374,7 @@ class Packets:
     def settle(self, now: float) -> None:
         """Judges the gaps whose time is up. A receiver that repairs shows nothing past one."""
         patience = FIXED_AUDIO_BUFFER_SECONDS if self.role == AUDIO else GRACE_SECONDS
-        blocks = self.role == VIDEO and self.asks_for_repairs()
+        blocks: bool = self.role == VIDEO and self.asks_for_repairs()
         done, mended_at = 0, -inf
         self.gappy_at = now if self.gaps else self.gappy_at
         for index in range(len(self.gaps)):

@@ -30,8 +30,6 @@ class Playout:
     book: Book
     row: int
     video: bool
-    adaptive: bool
-    """The receiver is a browser, whose audio buffer grows far."""
     buffer_seconds: float = _LEAST_BUFFER_SECONDS
     sound_buffer_seconds: float
     """Of the audio that this video is kept in step with."""
@@ -44,8 +42,11 @@ class Playout:
     _frame_seconds: float = 1 / 30
     _audio_level: float
     _stall_at: float = inf
-    _stall_late: float
     _peak_late: float
+    # Most packets need none of the rest.
+    adaptive: bool
+    """The receiver is a browser, whose audio buffer grows far."""
+    _stall_late: float
     _awaited: float = -inf
     """When the frame that the picture last waited for was due."""
     _shown_last: float = -inf

@@ -12,6 +12,7 @@ from qoemon.ledger.book import Book, Counted, Seen
 from qoemon.ledger.ends import Ends
 from qoemon.ledger.index import Index
 from qoemon.ledger.lane import Host, Lane
+from qoemon.ledger.lookahead import Lookahead
 from qoemon.ledger.packets import Packet, Packets
 from qoemon.ledger.told import READINGS
 from qoemon.ledger.track import ROUTES, Track
@@ -20,6 +21,7 @@ from qoemon.wire.datagrams import host_of_halves
 
 _NAT_SECONDS, _MOST_FIRSTS = 0.005, 1024
 _MOST_COMPARED_LEGS = 32
+_LANE_BYTES = 512
 _WEAK, _SAME_HOSTS, _SAME_LANE = 1, 2, 6
 FOR_RTP, FOR_SENDER, FOR_RECEIVER = range(3)
 
@@ -27,7 +29,10 @@ FOR_RTP, FOR_SENDER, FOR_RECEIVER = range(3)
 class Registry:
     tracks: list[Track | None]
     routes: Index
-    lanes: dict[int, Lane]
+    lanes: list[Lane | None]
+    lane_keys: Index
+    lookahead: Lookahead
+    """Of lanes."""
     hosts: dict[int, Host]
     seen: Book
     reported: Book
@@ -38,6 +43,7 @@ class Registry:
     sample_bytes: int
     count: int
     _free: list[int]
+    _free_lanes: list[int]
     _legs: Index
     """The latest track of each scope and SSRC; by the two hosts too, if an SSRC has many legs."""
     # One packet or report makes a track, so a flood of them must push out only its own kind.
@@ -50,7 +56,8 @@ class Registry:
     _firsts: dict[int, tuple[Lane, float]]
 
     def __init__(self, most_tracks: int, counters: Counters) -> None:
-        self.tracks, self.routes, self.lanes, self.hosts = [None], Index(), {}, {}
+        self.tracks, self.routes, self.lanes, self.hosts = [None], Index(), [None], {}
+        self.lane_keys, self.lookahead, self._free_lanes = Index(), Lookahead(), []
         self.seen, self.reported = Book(Seen.SSRC), Book(Counted.SSRC)
         self.told = Book(Counted.READINGS + READINGS)
         self.changed, self._free, self._legs = [], [], Index()
@@ -80,7 +87,13 @@ class Registry:
         lane.back = Lane() if ends.addressed and ends.key(False) != ends.key(True) else lane
         lane.back.back = lane
         each: Lane
-        for each in (lane, lane.back):
+        for each in {lane.back: None, lane: None}:
+            if not self._free_lanes:
+                self._free_lanes.append(len(self.lanes))
+                self.lanes.append(None)
+            each.place = self._free_lanes.pop()
+            self.lanes[each.place] = each
+            self.lookahead.remember(each.place, 0, [(each, _LANE_BYTES), (each.back, _LANE_BYTES)])
             self._serial += 1
             each.number, each.scope, each.addressed = self._serial, ends.scope, ends.addressed
             each.keys, each.media = [], []
@@ -106,12 +119,18 @@ class Registry:
         self.alias(lane, ends)
 
     def alias(self, lane: Lane, ends: Ends) -> None:
-        for each, key in ((lane.back, ends.key(True)), (lane, ends.key(False))):
-            self.lanes[key] = each
-            if key not in each.keys:
-                each.keys.append(key)
-            if len(each.keys) > ROUTES and self.lanes.get(oldest := each.keys.pop(0)) is each:
-                del self.lanes[oldest]
+        self._name(lane.back, ends.key(True))
+        self._name(lane, ends.key(False))
+
+    def _name(self, lane: Lane, key: int) -> None:
+        self.lane_keys.put(key, lane.place)
+        if key not in lane.keys:
+            lane.keys.append(key)
+        if len(lane.keys) > ROUTES:
+            self.lane_keys.remove(lane.keys.pop(0), lane.place)
+
+    def lane(self, key: int) -> Lane | None:
+        return self.lanes[self.lane_keys.get(key)]
 
     def _leave_hosts(self, lane: Lane) -> None:
         for host in (lane.source, lane.destination):
@@ -123,10 +142,12 @@ class Registry:
         if lane.back is None or lane.users or lane.back.users:
             return
         self._leave_hosts(lane)
-        for each in (lane.back, lane):
+        each: Lane
+        for each in {lane.back: None, lane: None}:
             for key in each.keys:
-                if self.lanes.get(key) is each:
-                    del self.lanes[key]
+                self.lane_keys.remove(key, each.place)
+            self.lanes[each.place] = None
+            self._free_lanes.append(each.place)
         lane.back.back = lane.back = None  # type: ignore[assignment]
 
     def _chain(self, key: int) -> list[Track]:

@@ -55,7 +55,7 @@ class Reports:
         heard = lane.back
         if not heard.users and not hears:  # RTP may be on the ports below
             ends.address[2], ends.address[5] = ends.address[2] - 1, ends.address[5] - 1
-            heard = self._registry.lanes.get(ends.key(True), heard)
+            heard = self._registry.lane(ends.key(True)) or heard
         heard.unheard_from = inf if hears else min(heard.unheard_from, self.time)
         heard.unheard_until = -inf if hears else self.time
 

@@ -40,7 +40,7 @@ class Shape:
     def add(self, packet: "Packet", step: int, ticks: int, waited: float) -> None:
         if step == 0 and waited < 0.005:
             return
-        same_type = packet.payload_type == self._last_type
+        same_type: bool = packet.payload_type == self._last_type
         self.count += 1
         if same_type and 0 < step <= _LONGEST_AGREEING_STEP:
             self.agreeing += 1

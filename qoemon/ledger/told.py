@@ -37,12 +37,12 @@ class Told:
         account, since = self.account, self.account.time
         if time <= since:
             return
-        restarted = time - since >= LONGEST_SPAN_SECONDS
+        restarted: bool = time - since >= LONGEST_SPAN_SECONDS
         for reading in range(READINGS):
             rise = values[reading] - self._last[reading]
             # Loss alone may fall, as late packets are taken back.
             restarted = restarted or (rise < 0 and reading <= Reading.PAYLOAD_BYTES)
-            usable = not isnan(rise) and (rise >= 0 or reading == Reading.LOST)
+            usable: bool = not isnan(rise) and (rise >= 0 or reading == Reading.LOST)
             self._rise[reading] = rise if usable else 0.0
             self._last[reading] = values[reading]
         account.jitter = values[Reading.JITTER_SECONDS]

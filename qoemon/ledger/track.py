@@ -56,6 +56,8 @@ class Track:
     role_is_guess: bool
     lacks_sender_reports: bool
     """While a video that is reported with it has them. So it is with retransmissions."""
+    has_new_sender: bool
+    """An SFU has given its SSRC to another publisher."""
     ended: bool
     proven: bool
     changed: bool

@@ -59,7 +59,7 @@ class Streams:
         if new := [host for host in hosts if not host.is_gateway]:
             for host in new:
                 host.is_gateway = True
-            for lane in self._registry.lanes.values():
+            for lane in filter(None, self._registry.lanes):
                 lane.orient()
             for bundle in self.live:
                 bundle.stale = True
@@ -109,6 +109,10 @@ class Streams:
         role, fit = track.role, is_fit_for_a_stream(track, self._descriptions)
         if track.role == SIDE:
             self.detach(track)
+        for each in list(track.bundle.tracks) if track.has_new_sender and track.bundle else ():
+            self.detach(each)
+            self._registry.touch(each)
+        track.has_new_sender = False
         if not (fit or track.role == SIDE) or not self._registry.prove(track) or track.role == SIDE:
             return False
         if (bundle := track.bundle) is not None:

@@ -100,7 +100,7 @@ def _read_header(
     payload = size - length
     if payload < 0:
         return
-    filler = False
+    filler: bool = False
     if first & 0x20:
         padding = u8(data, start + size - 1) if captured == size else 0
         filler = padding == payload or _SMALLEST_FILLER <= payload <= _LARGEST_FILLER

@@ -84,7 +84,6 @@ def test_what_people_mean_to_do_is_no_fault(sfu, ways, tmp_path):
     assert not [alarm for each in found.items() for alarm in alarms(*each)]
 
 
-@pytest.mark.xfail(reason="the two owners share one stream")
 def test_an_ssrc_that_changes_owner_is_a_new_stream(tmp_path):
     people = [ANN, replace(BEN, leaves=18), replace(CY, joins=21)]
     found = seen(Meeting(Room(people, 40, sfu=JITSI)), ["capture"], tmp_path)
