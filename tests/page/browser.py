@@ -57,10 +57,13 @@ class Page:
 
     def refresh(self):
         """Without waiting for its 5 s: the page refreshes when it comes back into view."""
-        asked = "return performance.getEntriesByType('resource').length"
-        self.run("performance.clearResourceTimings()")
         self.run("document.dispatchEvent(new Event('visibilitychange'))")
-        wait_for(lambda: self.run(asked))
+
+    def catch_up(self, site):
+        """Refreshes, and waits until the site's present is shown."""
+        self.refresh()
+        script = "return new Date(1e3 * arguments[0]).toLocaleTimeString('en-GB')"
+        self.shows("#status", self.run(script, site.now))
 
     def texts(self, selector):
         """Of what is shown. Read in one step, since the page may redraw at any time."""

@@ -129,7 +129,8 @@ def test_the_keyboard_enters_a_call_and_returns_to_its_row(page, site):
     page.shows("#causes", "Freezes")
     page.press(TAB * 2 + LEFT)
     page.shows("#causes", "No impairment")
-    page.refresh()
+    site.now += 1
+    page.catch_up(site)
     assert page.focus_is("#stream-chart")
     page.press(ESCAPE)
     wait_for(lambda: page.focus_is("#timeline"))
@@ -145,7 +146,7 @@ def test_on_a_phone_a_tap_picks_and_back_steps_back(page, site):
         page.shows("#causes", "No impairment")
         chosen = page.text("#causes h3")
         site.play(gateway)
-        page.refresh()
+        page.catch_up(site)
         assert page.text("#causes h3") == chosen
 
         page.driver.back()
@@ -178,10 +179,14 @@ def test_a_call_goes_on_through_a_restart(page, site, kept):
     page.click("#streams a")
     page.shows("#causes", "No impairment")
     site.restart(kept)
-    page.refresh()
+    if kept:
+        page.catch_up(site)
+    else:
+        page.refresh()
+        page.shows("#call-head", "just restarted")
     assert "ended" not in page.text("body")
     site.play(site.gateway("abc"), ("a b c ab ac ba bc ca cb", DEAD), windows=2)
-    page.refresh()
+    page.catch_up(site)
     page.shows("#causes", "Outage")
     assert page.text("#call .live") == "live"
 
@@ -246,13 +251,13 @@ def test_a_refresh_keeps_selected_text_and_the_order_of_near_equals(page, site):
     page.run("getSelection().selectAllChildren(document.querySelector('#calls .verdict'))")
     before, when = order(), page.text("#calls .when")
     jitter()
-    page.refresh()
+    page.catch_up(site)
     assert page.text("#calls .when") != when
     assert order() == before
     assert "Ben's uplink" in page.run("return getSelection().toString()")
 
     site.play(gateway, (MANY_ROOMS[5][0], DEAD), windows=20)
-    page.refresh()
+    page.catch_up(site)
     assert page.texts("#calls .title b")[0] == "Room room-6"
 
 
