@@ -66,7 +66,7 @@ class Summary:
         }
         rows = list(zip(*columns.values(), strict=True))
         lower = np.fmin(np.fmin(mos, picture), UNSCORED)
-        order = np.lexsort((list(self._slots), lower, -sums["poor"])).tolist()
+        order = np.lexsort((np.array(columns["stream"]), lower, -sums["poor"])).tolist()
         lines = [table([tuple(columns), *(rows[place] for place in order)])]
         if estimated.any():
             lines.append("~ an estimate: loss at the receiver was inferred, not counted")
@@ -82,7 +82,8 @@ class Summary:
         names = [name for name in self._sums if name.startswith(group)]
         words = np.array([otherwise, *(name.removeprefix(group) for name in names)], object)
         sums = [np.broadcast_to(above, len(self)), *(self._sums[name] for name in names)]
-        return words.take(np.argmax(sums, axis=0))
+        most: NDArray[Any] = words[np.argmax(sums, axis=0)]
+        return most
 
     def _reasons(self) -> list[str]:
         """What cost each stream most over its whole life, or why it never had a score."""
