@@ -68,7 +68,9 @@ def weigh(
         told.known = by_browser
         told.frame_rate = np.where(by_packets, np.nan, told.frame_rate)
         best = _with_upstream(told.over(seen), upstream, present, by_packets | by_browser)
-    best.ssrc = np.where(by_packets, best.ssrc, ssrc)
+    # A forward has an SSRC of qoemon's choice.
+    copied = packets is not None and gateway is not None and packets[:, Seen.FORWARDED] > 0
+    best.ssrc = np.where(by_packets & ~(copied & ~np.isnan(ssrc)), best.ssrc, ssrc)
     problem[best.known == 1] = None
     problem[unseen & ~by_browser & (best.outage_seconds == 0)] = UNSEEN_DOWNLINK
     return Weighed(present, best, seen, by_packets, by_browser, problem)

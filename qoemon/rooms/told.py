@@ -27,6 +27,7 @@ class ToldTracks:
         """Of all placed tracks; None until anyone tells of an SSRC."""
         self._forwards: dict[tuple[str, int], Track] = {}
         self._forward_of: dict[Track, tuple[str, int]] = {}
+        self._copies: dict[Track, Track] = {}
 
     def track(self, source: str, number: int) -> Track | None:
         return self._registry.tracks[self.numbers[source].get(number, 0)]
@@ -97,6 +98,7 @@ class ToldTracks:
         self._unlist(track)
         if (fact := track.described) is not None:
             del self.numbers[fact.source][fact.track]
+            self._copies.pop(track, None)
             if self._forwards.get(key := self._forward_of.pop(track, ("", 0))) is track:
                 del self._forwards[key]
 
@@ -104,7 +106,10 @@ class ToldTracks:
         """Placed tracks that are told to be of its stream, or are its media by another way in."""
         if (fact := track.described) is not None:
             yield from self._streams[fact.source, fact.stream]
+            # A forward's packets may be placed before the second reading of its original.
+            yield from [self._copies[track]] if track in self._copies else ()
         elif (original := self._forwards.get((track.origin.source, track.ssrc))) is not None:
+            self._copies[original] = track
             yield original
         same = self._by_ssrc.get(track.ssrc, []) if self._by_ssrc else []
         for other in _sole_matches(track, same) if len(same) > 1 else ():
@@ -116,6 +121,10 @@ def _ice_users(track: Track) -> list[str]:
     if track.described is not None:
         return [track.described.ice_user] if track.described.ice_user else []
     return track.lane.ice_users or []
+
+
+def _is_trusted(track: Track) -> bool:
+    return track.described is None or track.described.trusted
 
 
 def _direction(track: Track) -> str:
@@ -133,7 +142,11 @@ def _sole_matches(track: Track, same_ssrc: list[Track]) -> list[Track]:
         if other.origin.source == track.origin.source or other.bundle is None or other.ended:
             continue
         theirs, ways = _ice_users(other), {direction, _direction(other)}
-        strangers = users and theirs and not set(users) & set(theirs)
+        # Others may know an SSRC, so a browser must show the ICE user where one is known.
+        asked = (users and (theirs or not _is_trusted(other))) or (
+            theirs and not _is_trusted(track)
+        )
+        strangers = asked and not set(users) & set(theirs)
         if (track.told or other.told) and not strangers and ways != {"uplink", "downlink"}:
             found[other.origin.source].append(other)
     return [each[0] for each in found.values() if len(each) == 1]
@@ -141,7 +154,7 @@ def _sole_matches(track: Track, same_ssrc: list[Track]) -> list[Track]:
 
 def _may_join(one: Track, other: Track) -> bool:
     """A browser's word may add to a stream, but neither take over nor fuse other people's."""
-    if all(each.described is None or each.described.trusted for each in (one, other)):
+    if _is_trusted(one) and _is_trusted(other):
         return True
     claims = [
         {

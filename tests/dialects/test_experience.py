@@ -2,6 +2,7 @@
 
 import json
 from functools import cache
+from itertools import pairwise
 
 import pytest
 
@@ -99,7 +100,7 @@ HARMS = {
 def test_more_harm_never_raises_the_score(ways, steps):
     runs = [replayed(meeting_of(30, **step), ways).scores for step in steps]
     means = [sum(it.mos for it in scores if 10 < it.end - T0 <= 25) for scores in runs]
-    assert all(later <= earlier + 0.05 for earlier, later in zip(means, means[1:], strict=False))
+    assert all(later <= earlier + 0.05 for earlier, later in pairwise(means))
 
 
 @cache
@@ -113,22 +114,18 @@ def figures(replay, liar):
     return {(it.identity.name, it.end): (it.mos, it.blame) for it in others}
 
 
-@pytest.mark.parametrize("lie", ["counters", "others' tracks"])
-def test_a_browser_that_lies_changes_nobody_elses_score(lie):
-    honest, samples = replayed(room_of_three(), "events client"), client_statistics(room_of_three())
-    eves = [each for each in samples if each["participant"] == "Eve"]
-    if lie == "others' tracks":
-        stolen = [
-            each for each in client_statistics(room_of_three()) if each["participant"] == "Ann"
-        ]
-        eves = [it | {"participant": "Eve", "connection": f"2{it['connection']}"} for it in stolen]
-        eves = [each | {"time": each["time"] - 0.5} for each in eves]
-        samples += eves
-    for sample in eves:
+@pytest.mark.parametrize("as_whom", ["Eve", "Ann"])
+def test_a_browser_that_lies_changes_nobody_elses_score(as_whom):
+    """Eve knows the SSRCs of Ann, who posts nothing herself."""
+    samples = [it for it in client_statistics(room_of_three()) if it["participant"] == as_whom]
+    for sample in samples:
+        sample["participant"], rise = "Eve", sample["time"] - T0
         for report in sample["stats"]:
-            rise = sample["time"] - T0
             report |= {"packetsLost": 60 * rise, "totalFreezesDuration": rise, "freezeCount": rise}
             report |= {"concealedSamples": 40_000 * rise, "muted": rise > 15, "sender": "Ben"}
-    lied = replayed(room_of_three(), "events client", samples)
-    expected = {key: it for key, it in figures(honest, "Eve").items() if key[0] != "Eve"}
-    assert {key: figures(lied, "Eve").get(key) for key in expected} == expected
+            if as_whom != "Eve":
+                report.pop("iceLocalUsernameFragment", None)
+    honest = figures(replayed(room_of_three(), "events"), "Eve")
+    lied = figures(replayed(room_of_three(), "events client", samples), "Eve")
+    expected = {key: it for key, it in honest.items() if key[0] != "Eve"}
+    assert {key: lied.get(key) for key in expected} == expected

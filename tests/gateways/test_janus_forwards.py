@@ -45,7 +45,7 @@ class Api:
         return web.json_response({"janus": "success", "plugindata": {"data": data}})
 
     def _list(self, _):
-        return {"list": []}
+        return {"list": [{"room": 7, "num_participants": 1}]}
 
     def _rtp_forward(self, body):
         self.asked += 1
@@ -185,6 +185,20 @@ def test_a_forwards_start_and_stop_show_as_neither_loss_nor_dip(offset):
     assert {score.evidence for score in scores} == {"reports", "packets"}
     assert replay.lost("video") == 0
     assert max(replay.mos) - min(replay.mos) < 0.15
+
+
+def test_a_forward_that_outruns_its_statistics_joins_their_stream():
+    monitor, requests = Monitor(), publishing(12)
+    (video,) = monitor.post(requests[:2] + requests[13:14]).follower.published_videos(T0 + 1)
+    take = monitor.replay.engine.take
+    take(Forwarded(T0 + 0.4, "janus", video.told.track, forwards.FORWARD, 77))
+    packets = [
+        (T0 + n / 100, rtp(77, n, n // 4 * 3600, bytes(988), marker=n % 4 == 3))
+        for n in range(50, 1100)
+    ]
+    batch = Datagrams.of(*zip(*packets, strict=True), [Flow()], [0] * len(packets))
+    take(Traffic(forwards.FORWARD, batch))
+    assert len(monitor.post(requests[4:13] + requests[16:]).finish().streams) == 1
 
 
 def test_forwards_grow_to_fit_the_budget_and_shrink_when_they_cost_more():

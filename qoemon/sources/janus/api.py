@@ -53,7 +53,7 @@ class Videoroom:
         listed = await self._ask({"request": "list"})
         with _expected_shape():
             rooms = [each["room"] for each in listed["list"] if each["num_participants"]]
-            return [room for room in rooms if isinstance(room, Id)]
+            return [room for room in rooms if isinstance(room, int | str)]
 
     async def forward(self, video: PublishedVideo, ssrc: int) -> tuple[int, int] | None:
         """The forward's id and the port that takes its RTCP. None if the video has gone."""
