@@ -20,8 +20,7 @@ ROOT = Path(__file__).resolve().parent.parent
 _SUFFIX = sysconfig.get_config_var("EXT_SUFFIX")
 _DIRECTIVES = "infer_types=True,wraparound=False,initializedcheck=False,auto_pickle=False"
 _FLAGS = ["-shared", "-fPIC", "-O2", "-g0", "-fwrapv", "-fno-strict-aliasing", "-DNDEBUG", "-w"]
-_FLAGS += ["-fno-plt", "-fno-math-errno"]
-_FLAGS += ["-DCYTHON_CLINE_IN_TRACEBACK=0"]
+_FLAGS += ["-fno-math-errno", "-fno-plt", "-DCYTHON_CLINE_IN_TRACEBACK=0"]
 _INTRINSICS = 'cdef extern from *:\n    void fetch_line "__builtin_prefetch"(void *)\n'
 # hatch loads this file by its path, so its neighbour cannot be imported by name.
 units = SimpleNamespace(**runpy.run_path(str(ROOT / "native_build/units.py")))
@@ -43,10 +42,9 @@ def _library(entry, paths):
     with tempfile.TemporaryDirectory(dir=library.parent) as folder:
         in_c, built = Path(folder, "unit.c"), Path(folder, "unit.so")
         Path(folder, "intrinsics.pxd").write_text(_INTRINSICS)
+        Path(folder, joined.name).write_text(source)  # another build may be writing the kept one
         cython = [sys.executable, "-m", "cython", "-3", "-X", _DIRECTIVES, "--module-name", name]
-        subprocess.run(
-            [*cython, "-I", folder, joined.name, "-o", in_c], check=True, cwd=joined.parent
-        )
+        subprocess.run([*cython, "-I", ".", joined.name, "-o", in_c], check=True, cwd=folder)
         include = sysconfig.get_path("include")
         subprocess.run([*compiler, "-I", include, in_c, "-o", built, "-lm"], check=True)
         built.replace(library)
