@@ -2,10 +2,13 @@
 
 import importlib
 import time
+import traceback
+from concurrent.futures import ProcessPoolExecutor
 
 import click
 
 from benchmarks import rows
+from benchmarks.meter import released
 from qoemon.text import table
 
 NAMES = (
@@ -25,6 +28,20 @@ NAMES = (
     "picture",
     "soak",
 )
+_TWO_AT_ONCE = ("analyze", "shapes", "soak", "files", "hep")
+"""These are long, and have no target that a neighbour would bend. The rest run alone."""
+
+
+def run(name, scale):
+    began = time.monotonic()
+    try:
+        found = list(importlib.import_module(f"benchmarks.{name}").rows(scale))
+    except Exception:
+        traceback.print_exc()
+        return None
+    rows.save(name, found, scale)
+    click.echo(f"{name} took {time.monotonic() - began:.0f} s", err=True)
+    return found
 
 
 @click.command()
@@ -36,14 +53,17 @@ def main(names, scale, write_docs):
     if write_docs:
         rows.write_docs(NAMES)
         return
-    found = [rows.HEAD]
-    for name in names or NAMES:
-        began = time.monotonic()
-        part = list(importlib.import_module(f"benchmarks.{name}").rows(scale))
-        rows.save(name, part, scale)
-        click.echo(f"{name} took {time.monotonic() - began:.0f} s", err=True)
-        found += part
-    click.echo(table([row.cells for row in found]))
+    names, found = names or NAMES, {}
+    released()
+    paired = [name for name in _TWO_AT_ONCE if name in names]
+    for group, workers in (paired, 2), *(([name], 1) for name in names if name not in paired):
+        with ProcessPoolExecutor(workers) as pool:
+            found |= zip(group, pool.map(run, group, [scale] * len(group)), strict=True)
+    lines = [rows.HEAD, *(row for name in names for row in found[name] or ())]
+    click.echo(table([row.cells for row in lines]))
+    if failed := [name for name in names if found[name] is None]:
+        raise SystemExit(f"these could not run: {', '.join(failed)}")
 
 
-main()
+if __name__ == "__main__":
+    main()

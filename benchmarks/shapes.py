@@ -52,20 +52,19 @@ _SHAPES = {
 def rows(scale):
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "calls.pcap")
+        start_up = cost(*QOEMON, "analyze", long_call(0.1)[0].write_pcap(path), runs=2).seconds
         for name, (make, full_size) in _SHAPES.items():
-            size, costs = 20 * loads.scaled(full_size / 20, scale), []
-            for each in (size // 10, size):
-                capture, streams = make(each)
-                costs.append(cost(*QOEMON, "analyze", capture.write_pcap(path)))
-            small, ours = costs
-            old, scored = cost(*released(), *QOEMON, "analyze", path), scored_streams(ours)
-            start_up = cost(*QOEMON, "analyze", long_call(0.1)[0].write_pcap(path)).seconds
+            size = 20 * loads.scaled(full_size / 20, scale)
+            line = *QOEMON, "analyze", make(size // 10)[0].write_pcap(path)
+            small, old = cost(*line), cost(*released(), *line)
+            capture, streams = make(size)
+            scored = scored_streams(ours := cost(*QOEMON, "analyze", capture.write_pcap(path)))
             # A tenth of a second is the noise in the smaller figure.
             growth = (ours.seconds - start_up) / max(small.seconds - start_up, 0.1)
             yield Row(
                 f"`analyze`, {name.format(size)}",
                 f"{ours}, {scored:,} scored; a tenth: {small.seconds:.2f} s",
-                f"0.1.0: {old}",
+                f"0.1.0, a tenth: {old.seconds:.2f} s",
                 "linear",
                 growth <= 10 * _MOST_GROWTH and all_scored(scored, streams),
             )
