@@ -71,23 +71,38 @@ class Group:
         if seconds:
             seen.add(link, seconds)
         sound = audio.report if (audio := seen.tracks.get("audio")) else _NOTHING
+        rtt = _seconds(link.pair.current_round_trip_time)
         for track in tracks:
-            it, video = track.report, track.told.kind == "video"
+            it, decodes = track.received.report, track.received.report.frames_decoded >= 0
             late = (sound.estimated_playout_timestamp - it.estimated_playout_timestamp) / 1000
-            moving = video and it.frames_decoded > track.received.before.frames_decoded
+            moving = it.frames_decoded > track.received.before.frames_decoded
             rows.cells += (
-                *(track.told.track, time, it.packets_received, it.bytes_received),
-                *(it.packets_lost, it.nack_count, it.retransmitted_packets_received, it.pli_count),
-                *(it.frames_decoded, it.qp_sum, seen.outage_seconds),
-                *(_seconds(it.jitter), _seconds(link.pair.current_round_trip_time)),
-                *(_pixels(it.frame_width), _pixels(it.frame_height)),
-                *(nan if it.muted is None else it.muted, seen.silence_seconds),
-                *((seen.freezes, seen.frozen_seconds) if it.frames_decoded >= 0 else (nan, nan)),
+                track.told.track,
+                time,
+                it.packets_received,
+                it.bytes_received,
+                it.packets_lost,
+                it.nack_count,
+                it.retransmitted_packets_received,
+                it.pli_count,
+                it.frames_decoded,
+                it.qp_sum,
+                seen.outage_seconds,
+                _seconds(it.jitter),
+                rtt,
+                _pixels(it.frame_width) if decodes else nan,
+                _pixels(it.frame_height) if decodes else nan,
+                nan if it.muted is None else it.muted,
+                seen.silence_seconds,
+                seen.freezes if decodes else nan,
+                seen.frozen_seconds if decodes else nan,
                 it.total_samples_received,
                 seen.concealed_samples if it.concealed_samples >= 0 else nan,
-                *(it.jitter_buffer_delay, it.jitter_buffer_emitted_count),
-                *(_pixels(it.shown_width), _pixels(it.shown_height)),
-                late if moving and abs(late) < 10 else nan,
+                it.jitter_buffer_delay,
+                it.jitter_buffer_emitted_count,
+                _pixels(it.shown_width) if decodes else nan,
+                _pixels(it.shown_height) if decodes else nan,
+                late if moving and -10 < late < 10 else nan,
             )
 
     def send(self, link: Link, time: float, reports: dict[str, Report], rows: Rows) -> None:

@@ -56,7 +56,7 @@ class Tracks:
                 pulse.hear_sender(stamp)
             else:
                 self._miss_packets(handle, stamp)
-            lost = _signed(it.lost)
+            lost = it.lost and _signed(it.lost)
             if (unrepaired := lost - it.retransmissions_received) != track.unrepaired.count:
                 track.unrepaired.note(unrepaired, stamp)
             self._in.cells += (
@@ -110,7 +110,7 @@ class Tracks:
     def _follow_viewer(self, handle: Handle, track: Track, it: Medium, stamp: float) -> None:
         pulse, lost, quality = handle.pulse, it.lost_by_remote, it.out_media_link_quality
         latest = it.rtt_values and it.rtt_values.ntp
-        figures = hash((it.rtt, it.jitter_remote, lost, quality, it.nacks_received, latest))
+        figures = it.rtt, it.jitter_remote, lost, quality, it.nacks_received, latest
         if it.packets_sent == track.packets:
             track.paused, track.unreached = stamp, False
         if figures != track.far_figures:

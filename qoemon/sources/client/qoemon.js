@@ -4,6 +4,7 @@
   "use strict";
   const URL_OF_STATS = new URL("stats", document.currentScript?.src ?? location.href).href;
   const KEPT_SECONDS = 25;
+  const AUDIBLE_SAMPLES = 2400, FLOWING_RATE = 4;
   const LARGEST_POST = 400000;
   // All that leaves the browser. Addresses, certificates and devices are not among it.
   const RTP = `ssrc rtxSsrc fecSsrc kind mediaType mid codecId remoteId trackId contentType
@@ -81,6 +82,22 @@
     });
   }
 
+  // Changes when something happens whose time matters.
+  function news(stats, before) {
+    const old = new Map(before.map((it) => [it.id, it]));
+    return JSON.stringify(stats.map((it) => {
+      const rise = (name) => it[name] - old.get(it.id)?.[name];
+      const audible = it.concealedSamples - (it.silentConcealedSamples ?? 0);
+      return [
+        it.id, it.muted, it.active, it.frameHeight, it.packetsLost, it.nackCount, it.freezeCount,
+        it.totalPausesDuration, Math.floor(audible / AUDIBLE_SAMPLES),
+        it.requestsSent - it.responsesReceived,
+        ...["packetsReceived", "framesDecoded"].map((name) => rise(name) >= FLOWING_RATE),
+        it.type === "candidate-pair" && Math.floor(Math.log(1 + rise("bytesReceived")) / 2),
+      ];
+    }));
+  }
+
   // One participant's connections share their posts.
   const outboxes = new Map();
 
@@ -119,15 +136,18 @@
     const { room, participant } = options, box = outboxOf(options);
     const connection = options.connection ?? Math.random().toString(36).slice(2, 10);
     const seconds = Math.min(Math.max(Number(options.seconds) || 5, 1), 10);
-    let reading = false, stopped = false;
+    let reading = false, stopped = false, last = { stats: [] };
 
     function add(state, stats) {
       // Unlike Date.now(), this clock never steps.
       const at = performance.now(), time = (performance.timeOrigin + at) / 1000;
-      box.waiting = box.waiting.filter((it) => at - it.at < 1000 * KEPT_SECONDS);
-      box.waiting.push({
-        at, json: JSON.stringify({ time, room, participant, connection, state, stats }),
-      });
+      const json = JSON.stringify({ time, room, participant, connection, state, stats });
+      const sample = { at, json, stats, news: state + news(stats, last.stats) };
+      // Of a run of uneventful seconds, the first and the latest tell all.
+      sample.uneventful = sample.news === last.news;
+      const spare = sample.uneventful && last.uneventful && last;
+      box.waiting = box.waiting.filter((it) => it !== spare && at - it.at < 1000 * KEPT_SECONDS);
+      box.waiting.push(last = sample);
     }
 
     async function tick() {
