@@ -10,7 +10,6 @@ from qoemon.people import Call
 
 PATIENCE_SECONDS = 30
 _MOST_WAITING, _LONGEST_FACT = 10_000, 120
-_TOLD_BY = ("janus", "client")
 
 
 class Connections:
@@ -25,7 +24,7 @@ class Connections:
         self._ready: set[str] = set()
 
     def open(self, id_of_call: str, call: Call, member: Member) -> None:
-        people = filter(None, (member.sender, member.receiver)) if member.source in _TOLD_BY else ()
+        people = filter(None, (member.sender, member.receiver)) if member.told else ()
         for key in [call.room] if call.room else [name for _, name in people]:
             self._calls.setdefault(key, {})[id_of_call] = call.server
             self._keys.setdefault(id_of_call, set()).add(key)

@@ -35,6 +35,11 @@ class Member(Struct, frozen=True, array_like=True, gc=False):
     """Of video and audio, as are `ssrcs`."""
     ssrcs: tuple[int | None, ...]
 
+    @property
+    def told(self) -> bool:
+        """Its people were named by a gateway or a browser, and not guessed from packets."""
+        return self.source in ("janus", "client")
+
 
 class CallNews(Struct, array_like=True, gc=False):
     time: float

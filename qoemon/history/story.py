@@ -133,6 +133,9 @@ class Story(Struct, array_like=True, gc=False):
         tally = self.streams.get(member.stream)
         if tally is None and len(self.streams) >= MOST_STREAMS:
             return False
+        # A stream's last packets can outlast the gateway's word of it.
+        if tally and tally.member.told and not member.told:
+            return True
         for key, text in filter(None, _ends(member)):
             name = namer.name(text)
             self.people.setdefault(key, Person(name)).name = name

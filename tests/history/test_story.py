@@ -185,6 +185,14 @@ def test_a_young_stream_takes_its_windows_to_its_true_call(gateway):
     assert len(gateway.reader().windows(call["call"], late.id)) == 4
 
 
+def test_a_guess_does_not_replace_whom_the_gateway_named(start):
+    gateway, streams = start(), room("red", PAIR)
+    gateway.play(streams, 30, source="janus")
+    streams["Ann", None].receiver = Participant(10**6, "guess", "the gateway's CNAME")
+    gateway.play(streams, 5, source="udp")
+    assert list(by_name(gateway.find()[0], "id")) == PAIR
+
+
 def test_silence_before_a_stream_is_given_up_is_no_part_of_the_call(start):
     gateway, streams = start(), room("red", PAIR)
     gateway.play(streams, 10)
