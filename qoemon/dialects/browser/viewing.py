@@ -176,7 +176,7 @@ class Viewing:
             return 0.0
         if frames := rise(new.frames_decoded, old.frames_decoded):
             count, told = _freezes(new, old, frames)
-            told = min(told, self._still_seconds + seconds)
+            told = min(told, self._still_seconds + 2 * seconds)
             hurt_ago = min(video.hurt_ago, audio.hurt_ago if audio else inf)
             if not (cut or self._was_unwanted(video, told / max(count, 1), hurt_ago, seconds)):
                 count = told = 0.0
@@ -193,7 +193,7 @@ class Viewing:
                 return 0.0
             owed = min(self._still_seconds - self._freeze_booked, seconds + _OUTAGE_SECONDS)
             self.freezes += not self._freeze_booked
-            self._freeze_booked = self._still_seconds
+            self._freeze_booked += owed
         self.frozen_seconds += owed
         return owed
 
