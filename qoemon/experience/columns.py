@@ -67,7 +67,9 @@ class Experience:
         limited, screen = columns["limitation"].astype(np.bool_), columns["video.screen"]
         calm, usual = is_calm(video.best, audio.best) & ~limited, memory["calm_bitrate"]
         emptied = calm & has_emptied(video.best, usual, memory["frame_rate"])
-        memory["calm_bitrate"] = np.where(calm, np.fmax(usual, video.best.bitrate), 0)
+        # A scrap of a window may hold little but the first keyframe.
+        held = np.where(video.best.seconds > WINDOW_SECONDS / 2, video.best.bitrate, 0)
+        memory["calm_bitrate"] = np.where(calm, np.fmax(usual, held), 0)
         was_camera = memory["camera"] > 0
         of_video = video_problem(video.best, video.problem, screen, was_camera, limited, emptied)
         of_audio = audio_problem(audio.best, audio.problem)

@@ -13,7 +13,13 @@ from qoemon.scoring.causes import (
     VIDEO_LOSS,
     Words,
 )
-from qoemon.scoring.wanted import SMOOTH_FRAME_RATE, Columns, Shortfall, frames_between_freezes
+from qoemon.scoring.wanted import (
+    SMOOTH_FRAME_RATE,
+    USUAL_BITRATE,
+    Columns,
+    Shortfall,
+    frames_between_freezes,
+)
 from qoemon.windows import WINDOW_SECONDS
 from qoemon.wire.columns import Floats
 
@@ -54,8 +60,8 @@ FURTHER_INPUTS = (
 )
 INPUT_NAMES = (*THE_NINE, *FURTHER_INPUTS)
 
-_AMPLE_BITRATE = 1_500_000.0
-_IF_UNKNOWN = {"enlargement": 1.0, "bitrate_as_720p": _AMPLE_BITRATE}
+_LEAST_GUESSED_FRAME_RATE = 10.0
+_IF_UNKNOWN = {"enlargement": 1.0, "bitrate_as_720p": USUAL_BITRATE}
 """What a model is given where a column is NaN. Any other input is then 0."""
 
 # Each cause is removed by holding some inputs within bounds. The rates are those at which viewers
@@ -99,11 +105,15 @@ def further_inputs(columns: Columns, shortfall: Shortfall) -> dict[str, Floats]:
     coarseness = np.maximum((columns["video.quantiser"] - fine) / (coarse - fine), 0)
     # Few bits that suffice for a fine quantiser, as for a black picture, are enough.
     as_720p = shortfall.bitrate_as_720p
-    as_720p = np.where(coarseness == 0, np.maximum(as_720p, _AMPLE_BITRATE), as_720p)
+    as_720p = np.where(coarseness == 0, np.maximum(as_720p, USUAL_BITRATE), as_720p)
+    # Where only packets are counted, few of them on a calm link are as likely a quiet picture.
+    guessed = np.isnan(columns["video.frame_rate"]) & columns["video.repairs"]
+    frame_rate = frames_between_freezes(columns)
+    least = _LEAST_GUESSED_FRAME_RATE * guessed * (1 - shortfall.strain)
     return {
         "frozen_ratio": frozen_ratio,
         # A shared screen needs neither frames nor bits to look right.
-        "moving_frame_rate": np.where(screen, SMOOTH_FRAME_RATE, frames_between_freezes(columns)),
+        "moving_frame_rate": np.where(screen, SMOOTH_FRAME_RATE, np.fmax(frame_rate, least)),
         "concealed_ratio": np.where(columns["audio.usable"], concealed_ratio(columns), 0),
         "network_loss_ratio": columns["network_loss_ratio"],
         "jitter_seconds": columns["audio.jitter_seconds"],

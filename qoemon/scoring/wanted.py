@@ -4,6 +4,7 @@ Both look alike in any one window. What differs is the company that a fall keeps
 comes with loss, freezes or jitter, or the sender says that it is limited.
 """
 
+from collections import defaultdict
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -17,22 +18,22 @@ from qoemon.wire.columns import Flags, Floats
 Columns = Mapping[str, NDArray[Any]]
 
 SMOOTH_FRAME_RATE = 30.0
+USUAL_BITRATE = 1_500_000.0
+_USUAL_PIXELS = 640.0 * 360
+"""These two are what a main video is taken to want, until it has been seen on a calm link."""
 
-# Each of these is a sure sign of strain, and less is a weaker sign.
-_LOSS_RATIOS = (0.0, 0.01)
+# A sign of strain begins at the first of each pair, and is sure at the second.
+_FROZEN_SECONDS, _JITTER_SECONDS, _LOSS_RATIOS = (0.1, 0.8), (0.005, 0.025), (0.0, 0.01)
 _HEAVY_LOSS_RATIOS = (0.05, 0.12)
-"""Less loss than this does not make libwebrtc lower its rate."""
-_FROZEN_SECONDS = (0.1, 0.8)
-_JITTER_SECONDS = (0.005, 0.025)
+"""Light loss may explain a fall. It does not keep libwebrtc from ever reaching its rate."""
 _STRAIN_KEPT = 0.8
 _STRAIN_KEPT_WHILE_DOWN = 0.98
 """A sender that has backed off leaves no more signs, though the link is as narrow as before."""
 _DOWN_BY = 3.0
 _CALM_BELOW = 0.2
 _DOUBT_KEPT_WHEN_CALM = 0.5
-# What a main video is taken to want, until it has been seen on a calm link.
-_USUAL_BITRATE, _USUAL_PIXELS = 1_500_000.0, 640.0 * 360
 _AMPLE_BITRATE_A_PIXEL = 3.5
+_LEAST_BITRATE = 10_000
 _PIXELS_OF_720P = 1280 * 720
 _BITS_GROW_AS_PIXELS_TO = 0.8
 """As in AVQBits, for each of its codecs."""
@@ -53,72 +54,64 @@ class Shortfall(NamedTuple):
 
 class Wanted:
     def __init__(self) -> None:
-        self._strain, self._doubt = Recalled(), Recalled()
-        self._last_bitrate, self._best_bitrate = Recalled(), Recalled()
-        self._best_pixels, self._best_frame_rate = Recalled(), Recalled()
-        self._best_as_720p, self._heavy_strain = Recalled(), Recalled()
+        self._memory: defaultdict[str, Recalled] = defaultdict(Recalled)
 
     def step(self, columns: Columns) -> Shortfall:
         rows, known = columns["row"], ~columns["fresh"]
         camera = columns["video.usable"] & ~columns["video.screen"]
-        bitrate = np.where(camera, np.fmax(columns["features.video_bitrate"], 1e4), np.nan)
-        pixels = np.maximum(columns["video.width"] * columns["video.height"], 1)
-        shown = columns["video.shown_width"] * columns["video.shown_height"]
-        best_bitrate = self._best_bitrate.get(rows, known, np.nan)
-        best_pixels = self._best_pixels.get(rows, known, np.nan)
 
-        down = bitrate * _DOWN_BY < best_bitrate
-        kept = np.where(down, _STRAIN_KEPT_WHILE_DOWN, _STRAIN_KEPT)
-        strain = kept * self._strain.get(rows, known)
-        strain = np.maximum(strain, _signs_of_strain(columns, _LOSS_RATIOS))
-        heavy = _STRAIN_KEPT * self._heavy_strain.get(rows, known)
-        heavy = np.maximum(heavy, _signs_of_strain(columns, _HEAVY_LOSS_RATIOS))
+        def before(name: str, default: float = np.nan) -> Floats:
+            return self._memory[name].get(rows, known, default)
+
+        def kept(name: str, values: Floats) -> Floats:
+            self._memory[name].put(rows, values)
+            return values
+
+        def best(name: str, values: Floats, anew: Flags) -> Floats:
+            values = np.where(camera, values, np.nan)
+            return kept(name, np.where(anew, values, np.fmax(before(name), values)))
+
+        bitrate = np.fmax(columns["features.video_bitrate"], _LEAST_BITRATE)
+        bitrate[~camera] = np.nan
+        down = bitrate * _DOWN_BY < before("bitrate")
+        lasting = before("strain", 0) * np.where(down, _STRAIN_KEPT_WHILE_DOWN, _STRAIN_KEPT)
+        strain = kept("strain", np.maximum(lasting, _signs(columns, _LOSS_RATIOS)))
+        lasting = before("heavy", 0) * _STRAIN_KEPT
+        heavy = kept("heavy", np.maximum(lasting, _signs(columns, _HEAVY_LOSS_RATIOS)))
+        eased = np.where(camera & (heavy < _CALM_BELOW), _DOUBT_KEPT_WHEN_CALM, 1)
+        doubt = kept("doubt", before("doubt", 1) * eased)
         calm = camera & (strain < _CALM_BELOW)
-        doubt = self._doubt.get(rows, known, 1) * np.where(
-            camera & (heavy < _CALM_BELOW), _DOUBT_KEPT_WHEN_CALM, 1
-        )
-        # A link that catches up doubles one window's rate, so a rate counts once it has held.
-        held = np.fmin(bitrate, self._last_bitrate.get(rows, known, np.nan))
-        held = np.where(camera, np.minimum(held, _USUAL_BITRATE), np.nan)
-        best_bitrate = np.where(calm, held, np.fmax(best_bitrate, held))
-        best_pixels = np.where(calm, pixels, np.fmax(best_pixels, np.where(camera, pixels, np.nan)))
-        frame_rate = np.minimum(frames_between_freezes(columns), SMOOTH_FRAME_RATE)
-        frame_rate = np.where(camera, frame_rate, np.nan)
-        best_frame_rate = self._best_frame_rate.get(rows, known, np.nan)
-        best_frame_rate = np.where(calm, frame_rate, np.fmax(best_frame_rate, frame_rate))
-        as_720p = bitrate * (_PIXELS_OF_720P / pixels) ** _BITS_GROW_AS_PIXELS_TO
-        best_as_720p = np.fmax(self._best_as_720p.get(rows, known, np.nan), as_720p)
-        for table, values in (
-            (self._best_as_720p, best_as_720p),
-            (self._best_frame_rate, best_frame_rate),
-            (self._strain, strain),
-            (self._heavy_strain, heavy),
-            (self._doubt, doubt),
-            (self._last_bitrate, bitrate),
-            (self._best_bitrate, best_bitrate),
-            (self._best_pixels, best_pixels),
-        ):
-            table.put(rows, values)
 
-        wanted_pixels = _hedged(best_pixels, _USUAL_PIXELS, doubt * heavy / np.fmax(strain, 1e-6))
-        wanted_bitrate = _hedged(
-            best_bitrate, _USUAL_BITRATE, doubt * heavy / np.fmax(strain, 1e-6)
-        )
-        wanted_bitrate = np.fmin(wanted_bitrate, _AMPLE_BITRATE_A_PIXEL * shown)
-        forced: Floats = np.where(camera, strain, 0)
-        times_pixels = np.where(shown > 0, shown / pixels, (wanted_pixels / pixels) ** forced)
+        def times_wanted(now: Floats, most: Floats, usual: float) -> Floats:
+            fall, unproven = np.fmax(most / now, 1), np.fmax(usual / np.fmax(most, now), 1)
+            times: Floats = fall**strain * unproven ** (doubt * heavy)
+            return np.where(camera, times, 1)
+
+        # A link that catches up doubles one window's rate, so a rate counts once it has held.
+        held = np.minimum(np.fmin(bitrate, before("last bitrate")), USUAL_BITRATE)
+        kept("last bitrate", bitrate)
+        times_bits = times_wanted(bitrate, best("bitrate", held, calm), USUAL_BITRATE)
+        pixels = np.maximum(columns["video.width"] * columns["video.height"], 1)
+        times_pixels = times_wanted(pixels, best("pixels", pixels, calm), _USUAL_PIXELS)
+        shown = columns["video.shown_width"] * columns["video.shown_height"]
+        times_pixels = np.where(shown > 0, shown / pixels, times_pixels)
+
+        # A sender that adapts, and is not held back, spends less only on an easier picture.
+        as_720p = bitrate * (_PIXELS_OF_720P / pixels) ** _BITS_GROW_AS_PIXELS_TO
+        ease = best("as 720p", as_720p, np.zeros_like(calm)) / as_720p
+        frame_rate = np.minimum(frames_between_freezes(columns), SMOOTH_FRAME_RATE)
+        most_frames = np.maximum(best("frame rate", frame_rate, calm), 1)
         return Shortfall(
             strain,
             np.where(np.isnan(pixels), np.nan, np.sqrt(np.fmax(times_pixels, 1))),
-            np.fmax(wanted_bitrate / bitrate, 1) ** forced,
-            # A sender that adapts, and is not held back, spends less only on an easier picture.
-            as_720p * (best_as_720p / as_720p) ** ((1 - strain) * columns["video.repairs"]),
-            np.fmax(1 - frame_rate / np.maximum(best_frame_rate, 1), 0) * forced,
+            np.fmax(np.fmin(times_bits, _AMPLE_BITRATE_A_PIXEL * shown / bitrate), 1),
+            as_720p * ease ** ((1 - strain) * columns["video.repairs"]),
+            np.fmax(1 - frame_rate / most_frames, 0) * strain * camera,
         )
 
 
 def frames_between_freezes(columns: Columns) -> Floats:
-    """A second, so that a freeze is not counted again as a low frame rate."""
+    """A second, so that a freeze or a pause is not counted as a low frame rate."""
     sent = np.fmin(columns["video.seconds"], WINDOW_SECONDS)
     moving = (sent - columns["video.frozen_seconds"]) / WINDOW_SECONDS
     shown = columns["video.shown_frame_rate"] / np.where(moving < 0.05, np.nan, np.fmin(moving, 1))
@@ -126,7 +119,7 @@ def frames_between_freezes(columns: Columns) -> Floats:
     return rate
 
 
-def _signs_of_strain(columns: Columns, loss_ratios: tuple[float, float]) -> Floats:
+def _signs(columns: Columns, loss_ratios: tuple[float, float]) -> Floats:
     signs = np.fmax.reduce(
         [
             np.interp(columns["network_loss_ratio"], loss_ratios, (0, 1)),
@@ -138,8 +131,3 @@ def _signs_of_strain(columns: Columns, loss_ratios: tuple[float, float]) -> Floa
     limited: Flags = columns["limitation"].astype(bool)
     strain: Floats = np.maximum(signs * columns["video.repairs"], limited)
     return strain
-
-
-def _hedged(seen: Floats, usual: float, doubt: Floats) -> Floats:
-    hedged: Floats = seen * np.maximum(usual / seen, 1) ** doubt
-    return hedged

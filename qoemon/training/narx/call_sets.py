@@ -12,7 +12,7 @@ from qoemon.training.narx.table import Table
 from qoemon.training.narx.traffic import call_of_window
 
 MEET, CAGLIARI = "monash-meet", "cagliari-webrtc"
-_WEIGHTS = {MEET: {"client": 120.0, "reports": 200.0}, CAGLIARI: {"client": 80.0, "reports": 25.0}}
+_WEIGHTS = {MEET: {"client": 120.0, "reports": 200.0}, CAGLIARI: {"client": 120.0, "reports": 25.0}}
 _WEIGHT_OF_ORDER = 2.0
 _GROUPS = {MEET: "town", CAGLIARI: "condition"}
 

@@ -40,7 +40,8 @@ _GRAPH = (
     ("falls", "Greater", "gap", "zero"),
     ("share", "Where", "falls", "falling", "rising"),
     ("kept", "Mul", "gap", "share"),
-    ("mos", "Add", "now", "kept"),
+    ("remembered", "Max", "kept", "deepest"),
+    ("mos", "Add", "now", "remembered"),
 )
 
 
@@ -93,7 +94,7 @@ def _constants(parameters: Parameters) -> dict[str, np.ndarray]:
 
     weights = network.SIGN[:, None] * parameters.hidden_weights
     lagged = parameters.lag_shares[:, :, None] * weights
-    falling, rising, older = parameters.feedback
+    falling, rising, older, most = parameters.feedback
     constants = {
         # The marks pass through the logarithm as 1, and have no weight there.
         "lowest": for_each_lag(network.LOWEST, 1),
@@ -112,6 +113,7 @@ def _constants(parameters: Parameters) -> dict[str, np.ndarray]:
         "past_shares": [1 - older, older],
         "falling": falling,
         "rising": rising,
+        "deepest": -most,
     }
     return {name: np.array(values, np.float32) for name, values in constants.items()}
 

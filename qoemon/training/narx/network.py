@@ -20,7 +20,7 @@ LAGS = 2
 NO_PAST = 0.0
 """Fed back in place of a score, to a stream's first window."""
 LEAST_HARM = 1e-4
-_MOST_FEEDBACK = 0.6
+_MOST_FEEDBACK = 0.55
 _CLEAN_MOS = 4.45
 _LOSS, _FREEZES, _CODING = _PACES = range(3)
 
@@ -79,7 +79,6 @@ _DAMAGE = {
     "broken_picture_ratio": 0.3,
 }
 _AUDIO = {"concealed_ratio": 0.4, "audio_loss_ratio": 0.1, "worst_second_audio_loss_ratio": 0.1}
-_STRAINED = dict.fromkeys(("frozen_ratio", "bitrate_shortfall", "coarseness", "enlargement"), 0.1)
 UNITS = (
     # A receiver that does not repair shows a broken picture.
     Unit({"repairs": 0}, _DAMAGE),
@@ -87,7 +86,8 @@ UNITS = (
     Unit({}, {"frozen_ratio": 0.3}),
     Unit({}, {"frozen_ratio": 1.0}, 1.5),
     Unit({"repairs": 1, "freezes_known": 0}, {"network_loss_ratio": 0.1, "jitter_seconds": 0.05}),
-    Unit({"repairs": 1, "freezes_known": 0}, {"video_loss_ratio": 0.6}, 0.5),
+    Unit({"repairs": 1, "freezes_known": 0}, {"video_loss_ratio": 2.0}, 1.8),
+    # Sound, and then coding. A harm has a second unit where it steepens.
     Unit({}, _AUDIO),
     Unit({}, {"concealed_ratio": 1.0}, 1.2),
     # Frame size times frame rate is the bit rate without keyframes.
@@ -107,8 +107,11 @@ UNITS = (
         2.0,
     ),
     Unit({}, {"enlargement": 0.6}, 0.3),
+    Unit({"strain": 1}, {"bitrate_shortfall": 0.1, "coarseness": 0.1}),
     Unit({"size_known": 0}, {"bitrate_shortfall": 0.2}),
-    Unit({"strain": 1}, _STRAINED),
+    Unit({"size_known": 0, "freezes_known": 0}, {"bitrate_shortfall": 0.2}),
+    Unit({"strain": 1}, {"frozen_ratio": 0.1, "enlargement": 0.1}),
+    # Frames, and delay.
     Unit({}, {"moving_frame_rate": 0.3}, 0.1),
     Unit({}, {"frame_shortfall": 0.4}),
     Unit({}, {"delay_seconds": 0.1}),
@@ -132,8 +135,8 @@ class Parameters(NamedTuple):
     best: Floats
     """The score of a flawless call."""
     feedback: Floats
-    """The share of the past score that stays as the score falls, and as it rises; and the share of
-    the past score that is the older of the two."""
+    """The share of the past score that stays as the score falls, and as it rises; the share of
+    the past score that is the older of the two; and the most that a bad past can take away."""
 
     @classmethod
     def of(cls, vector: Floats) -> Self:
@@ -141,7 +144,7 @@ class Parameters(NamedTuple):
 
     @classmethod
     def filled(cls, *values: float | Floats | list[float]) -> Self:
-        sizes = len(_TERMS), len(UNITS), len(_PACES) * LAGS, 1, 3
+        sizes = len(_TERMS), len(UNITS), len(_PACES) * LAGS, 1, 4
         return cls(*(np.full(s, v, np.float64) for s, v in zip(sizes, values, strict=True)))
 
     @property
@@ -167,11 +170,11 @@ START = Parameters.filled(
     [unit.threshold for unit in UNITS],
     0.1,
     _CLEAN_MOS,
-    [0.2, 0.3, 0.1],
+    [0.1, 0.5, 0.1, 0.6],
 )
 BOUNDS = (
     Parameters.filled(0, 0, 0, 2, 0),
-    Parameters.filled(np.inf, np.inf, 1, 5, [_MOST_FEEDBACK, _MOST_FEEDBACK, 0.5]),
+    Parameters.filled(np.inf, np.inf, 1, 5, [_MOST_FEEDBACK, _MOST_FEEDBACK, 0.5, 4]),
 )
 
 
@@ -197,22 +200,30 @@ class ClosedLoop:
         slope = self._gates * hinges * ((1 - now) / harm)[:, None]
         of_inputs = slope @ parameters.hidden_weights.T * parameters.lag_shares[0]
         of_lags = [of_inputs * (lagged - mixed) @ _INPUT_PACES for lagged in self._inputs[1:]]
-        falling, rising, older = parameters.feedback
+        falling, rising, older, most = parameters.feedback
         last, before = mos[self._past]
         gap = last + older * (before - last) - now
-        kept = np.where(gap > 0, falling, rising)
+        held = gap * rising < -most
+        kept = np.where(gap > 0, falling, rising) * ~held
         direct = (
             mixed @ _TERM_INPUTS * slope[:, _UNIT_OF_TERM],
             -slope,
             np.stack(of_lags, axis=2).reshape(len(mos), -1),
             np.exp(-harm)[:, None],
-            np.column_stack([np.maximum(gap, 0), np.minimum(gap, 0), kept * (before - last)]),
+            np.column_stack(
+                [
+                    np.maximum(gap, 0),
+                    np.minimum(gap, 0) * ~held,
+                    kept * (before - last),
+                    -1.0 * held,
+                ]
+            ),
         )
         jacobian = np.concatenate(direct, axis=1)
         for rows in self._steps:
             share, (one, two) = kept[rows, None], self._past[:, rows]
             step = jacobian[rows]
-            step[:, :-3] *= 1 - share
+            step[:, :-4] *= 1 - share
             jacobian[rows] = step + share * ((1 - older) * jacobian[one] + older * jacobian[two])
         return jacobian
 
@@ -222,9 +233,9 @@ class ClosedLoop:
         harm = np.sqrt(np.einsum("ru,ru,ru->r", self._gates, hinges, hinges) + LEAST_HARM)
         now = 1 + (parameters.best - 1) * np.exp(-harm)
         mos = now.copy()
-        falling, rising, older = parameters.feedback
+        falling, rising, older, most = parameters.feedback
         for rows in self._steps:
             last, before = mos[self._past[:, rows]]
             gap = last + older * (before - last) - now[rows]
-            mos[rows] += gap * np.where(gap > 0, falling, rising)
+            mos[rows] += np.maximum(gap * np.where(gap > 0, falling, rising), -most)
         return mos, now, mixed, hinges, harm

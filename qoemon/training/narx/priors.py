@@ -57,7 +57,7 @@ def _ordinary_calls() -> Iterator[Belief]:
     yield [_video(360, 500)], 4.3, 5
     yield [_video(360, 500, shown=720)], 4.0, 5
     yield [_video(360, 500, shown=1080)], 3.6, 5
-    yield [_video(180, 150, frame_rate=15)], 4.1, 5
+    yield [_video(180, 150, frame_rate=15)], 4.33, 5
     yield [_video(180, 100, frame_rate=7.5)], 3.6, 5
     for hidden in ({}, UNSEEN_FREEZES):
         yield [_video(720, 1500) | {"audio.jitter_seconds": 0.025} | hidden], 3.8, 5
@@ -74,10 +74,21 @@ def _calls_to_complain_of() -> Iterator[Belief]:
     yield [{"video.frozen_seconds": 1.7}], 1, 2.9
     yield [{"video.frozen_seconds": 5.0}], 1, 1.7
     main, strained = _video(540, 700), {"network_loss_ratio": 0.1}
-    for small in (_video(135, 100), {"video.bitrate": 100_000.0}):
-        yield [main, main, main, small | strained, small, small, small], 2.5, 3.2
+    # A video that is forced down, but flows, is fair: not good, and no cause for an alarm.
+    unsized = {"video.bitrate": 100_000.0}
+    for small, least, most in (
+        (_video(135, 100), 2.7, 3.2),
+        (_video(540, 150) | {"video.codec": "vp8", "video.quantiser": 0.7}, 2.9, 3.7),
+        (unsized, 2.8, 3.2),
+        (unsized | UNSEEN_FREEZES, 2.55, 3.2),
+    ):
+        yield [main, main, main, small | strained, small, small, small], least, most
     yield [_video(135, 100, shown=540)], 1, 3.2
     yield [_video(360, 300, frame_rate=5) | strained], 1, 2.9
+    # Counts cannot tell a little loss that was repaired late from some that never was.
+    for ratio, least, most in ((0.03, 3.6, 5), (0.12, 1, 2.5)):
+        lost = dict.fromkeys(("features.video_loss_ratio", "network_loss_ratio"), ratio)
+        yield [lost | UNSEEN_FREEZES], least, most
     for repairs, highest in ((False, 1.25), (True, 2.0)):
         hopeless = {f"features.{name}": 1.0 for name in VIDEO_LOSS_FEATURES} | UNSEEN_FREEZES
         lost = dict.fromkeys(("features.video_loss_ratio", "network_loss_ratio"), 0.5)

@@ -19,7 +19,7 @@ SESSION_SETS = ("waterloo-sqoe-4",)
 NON_COMMERCIAL_SETS = ("p1203-open", "waterloo-sqoe-1", "waterloo-sqoe-2")
 """Their terms allow them for evaluation only."""
 
-_SERIES_WEIGHT, _SESSION_WEIGHT = 100.0, 40.0
+_SERIES_WEIGHT, _SESSION_WEIGHT = 120.0, 40.0
 _BITS_OF_A_FACE = 0.25
 """A film needs about four times the bits that a face needs to look as good (AVT-VQDB-UHD-1-VD)."""
 _CODECS = {"hevc": "h265", "vvc": "av1"}
