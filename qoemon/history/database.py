@@ -139,4 +139,6 @@ def _sqlite(place: str, may_write: bool) -> sql.Engine:
         return connection
 
     pool = sql.StaticPool if place == OFF else sql.QueuePool
-    return sql.create_engine("sqlite://", creator=connect, poolclass=pool, hide_parameters=True)
+    return sql.create_engine(
+        "sqlite://", creator=connect, poolclass=pool, paramstyle="named", hide_parameters=True
+    )

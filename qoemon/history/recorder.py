@@ -10,13 +10,19 @@ from numpy.typing import NDArray
 
 from qoemon.export.by_row import ByRow
 from qoemon.export.fields import column, poor
-from qoemon.export.ids import CallIds, calls_of, participant_id
+from qoemon.export.ids import (
+    LONGEST_CALL_SECONDS,
+    CallIds,
+    began_and_place,
+    calls_of,
+    participant_id,
+)
 from qoemon.export.records import known
 from qoemon.history.blobs import dump_entry
 from qoemon.history.connections import Connections
 from qoemon.history.news import YOUNG_SECONDS, CallNews, Entry, Member, News, mark_of, shard_of
 from qoemon.history.packed import Packed
-from qoemon.people import Call, Participant
+from qoemon.people import Participant
 from qoemon.windows import KINDS, Update, Windows
 
 _LINKS = ("call", "sender", "receiver")
@@ -37,7 +43,7 @@ class Recorder:
             self._rows.add(name, np.int64, -1)
         self._rows.add("shard", np.int8, 0)
         self._rows.add("told", np.int64, 0)
-        for name in ("born", "due"):
+        for name in ("born", "due", "next_day"):
             self._rows.add(name, np.float64, -math.inf)
         self._streams_by_call = Counter[str]()
         self._young: deque[Packed] = deque()
@@ -104,13 +110,13 @@ class Recorder:
         rows["stream"][at[new]], rows["born"][at[new]] = streams[new], ends[new]
         young = ends < rows["born"][at] + YOUNG_SECONDS
         rows["due"][at] = np.where(young, ends, ends + _LOOK_AGAIN_SECONDS)
-        calls, ids = calls_of(windows), self._ids.of_all(windows)
-        marks = np.array(list(map(hash, zip(ids, *_marks(windows, calls), strict=True))))
-        changed = np.flatnonzero(marks != rows["told"][at])
+        marks = np.array(list(map(hash, zip(*_marks(windows), strict=True))))
+        changed = (marks != rows["told"][at]) | (ends >= rows["next_day"][at])
         rows["told"][at] = marks
-        salted = [ids[place] + self._salt for place in changed.tolist()]
-        members = _members(windows.select(changed), salted)
-        for place, member in zip(changed.tolist(), members, strict=True):
+        windows, young = windows.select(changed), young[changed]
+        calls, ids = calls_of(windows), self._ids.of_all(windows)
+        rows["next_day"][at[changed]] = [began_and_place(n)[0] + LONGEST_CALL_SECONDS for n in ids]
+        for place, member in enumerate(_members(windows, [call + self._salt for call in ids])):
             row, call, now = windows.streams[place].row, calls[place], ids[place]
             about = self._about(now, news)
             about.place, about.closed = (call.room, call.call_id, call.server), False
@@ -153,9 +159,9 @@ def _of_tracks(windows: Windows) -> tuple[Iterable[Any], ...]:
     return *ways, screens, zip(*codecs, strict=True), zip(*whole, strict=True)
 
 
-def _marks(windows: Windows, calls: list[Call]) -> tuple[Iterable[Any], ...]:
+def _marks(windows: Windows) -> tuple[Iterable[Any], ...]:
     """All that the store is told of each stream, in a form that is cheap to compare."""
-    places = [(call.room, call.call_id, call.server) for call in calls]
+    places = [(c.key, c.began, c.room, c.call_id, c.server) for c in calls_of(windows)]
     people = [[who and (who.key, who.name) for who in each] for each in _people(windows)]
     return places, *people, [stream.identity for stream in windows.streams], *_of_tracks(windows)
 

@@ -56,9 +56,15 @@ def places_by_call(packed: Packed) -> dict[str, list[int]]:
     return places
 
 
-def _each(connection: sql.Connection, statement: sql.Executable, rows: list[_Row]) -> None:
+def _each(
+    connection: sql.Connection, statement: sql.Insert | sql.Update | sql.Delete, rows: list[_Row]
+) -> None:
+    """Straight to the driver: SQLAlchemy's work on each row costs more than the database's."""
     if rows:
-        connection.execute(statement, rows)
+        columns = [key for key in rows[0] if key in statement.table.c]
+        compiled = statement.compile(connection, column_keys=columns)
+        fixed = {name: value for name, value in compiled.params.items() if name not in rows[0]}
+        connection.exec_driver_sql(str(compiled), [fixed | row for row in rows] if fixed else rows)
 
 
 class Writer:
