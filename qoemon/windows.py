@@ -22,6 +22,7 @@ From `experience/`, with KIND as `video` and as `audio`:
     limitation               word: `cpu` or `bandwidth`, if the sender says so
     video.repairs            flag: the receiver freezes on loss, and shows no broken picture
     video.screen             flag
+    video.slow               flag: a few frames a second, of a camera or perhaps of a screen
     video.frame_rate, video.shown_frame_rate, video.frozen_seconds, video.freezes
     video.width, video.height, video.shown_width, video.shown_height
     video.quantiser          mean QP as a share of its codec's range

@@ -44,6 +44,17 @@ def has_emptied(video: Measures, usual_bitrate: Floats, usual_frame_rate: Floats
     return (video.bitrate < _EMPTIED_SHARE * usual_bitrate) & ~slower
 
 
+def has_few_frames(video: Measures) -> Flags:
+    return video.frame_rate < _SLOWEST_FRAME_RATE
+
+
+def beats_evenly(video: Measures, screen: Flags) -> Flags:
+    """A camera that starves does, and a screen that moves. One that rests does not."""
+    _, bitrate, _ = rates(video)
+    beats = (video.frame_rate >= _RESTING_FRAME_RATE) & (bitrate >= _LOWEST_STARVED_BITRATE)
+    return beats & ~(video.idle_frames > 0) & ~screen
+
+
 def video_problem(
     video: Measures,
     problem: NDArray[Any],
@@ -52,7 +63,7 @@ def video_problem(
     limited: Flags,
     emptied: Flags,
 ) -> NDArray[Any]:
-    _, bitrate, frame_rate = rates(video)
+    _, _, frame_rate = rates(video)
     rests = video.idle_frames > 0
     slow = (frame_rate < _SLOWEST_FRAME_RATE) | (video.bitrate < _LOWEST_BITRATE)
     slow |= (rests | screen) & (frame_rate < _FULL_FRAME_RATE)
@@ -61,9 +72,7 @@ def video_problem(
     # An encoder also slows down under congestion, but then packets are lost or held up.
     congested = video.placed_lost + video.unplaced_lost >= _LOSSES_OF_CONGESTION
     congested |= (video.jitter_seconds > _JITTER_OF_CONGESTION_SECONDS) & (video.keyframes >= 0)
-    # A camera that starves keeps an even beat, where a screen rests between its changes.
-    beats = (video.frame_rate >= _RESTING_FRAME_RATE) & (bitrate >= _LOWEST_STARVED_BITRATE)
-    starved = beats & ~rests & ~screen & (was_camera | limited)
+    starved = beats_evenly(video, screen) & (was_camera | limited)
     brief = ~(video.seconds >= _FEWEST_SECONDS)
     still = (emptied | (slow & ~congested & ~starved)) & ~brief
     few = brief | (~(video.expected >= _FEWEST_PACKETS) & ~starved)

@@ -5,7 +5,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from qoemon.experience.activity import audio_problem, has_emptied, is_calm, is_camera, video_problem
+from qoemon.experience.activity import (
+    audio_problem,
+    beats_evenly,
+    has_emptied,
+    has_few_frames,
+    is_calm,
+    is_camera,
+    video_problem,
+)
 from qoemon.experience.counts import reading
 from qoemon.experience.evidence import Weighed, weigh
 from qoemon.experience.features import audio_loss_ratio, rates, the_nine
@@ -78,6 +86,8 @@ class Experience:
                 problem[reading(own[way], Reading.MUTED) == 1] = NO_MEDIA
         still = of_video == STILL_PICTURE
         memory["camera"] = (is_camera(video.best) | (memory["camera"] > 0)) & ~still
+        slow = beats_evenly(video.best, screen) & has_few_frames(video.best)
+        columns["video.slow"] = slow & still & ~emptied
         sees = ~of_video.astype(np.bool_)
         # Good audio says nothing for a video that is being sent and cannot be judged.
         idle = still | (of_video == NO_MEDIA) | (of_video == TOO_FEW_PACKETS)

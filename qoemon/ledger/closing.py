@@ -97,6 +97,7 @@ class Closed:
                     packets.lane.look_for_outage(packets, now)
                     if (source := upstream_of(track)) is not None and source.packets is not None:
                         packets.look_for_starving(source.packets, now)
+                        packets.redundancy = max(packets.redundancy, source.packets.redundancy)
                     packets.settle(now if packets.lane.heard_at > end else heard_until)
                     packets.frames.book_damage(min(end, max(packets.advanced_at, end - 60)))
         for way in range(4):

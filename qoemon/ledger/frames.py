@@ -32,6 +32,7 @@ class Gap:
     low_ticks: int
     high_ticks: int
     """The bounds of the missing packets' timestamps."""
+    waits_from: float
     awaited_ticks: int
     """Of the first frame that cannot be shown for it."""
     frame: int

@@ -178,6 +178,8 @@ class Intake:
         packets.take(packet)
         if not packet.is_copy:
             lane.note_packet(packets.role, time, packet.blind)
+        if packet.position < packets.position and packets.role == VIDEO and not lane.ends_here:
+            self._kinship.note_late(packets, packet)
         if packet.position == OLD:
             return
         begins: bool = packets.frames.count != frames
@@ -188,8 +190,6 @@ class Intake:
                 self._kinship.note_frame(packets, packet)
             if lane.addressed:
                 self._kinship.link(track, packets, packet)
-        elif packets.role == VIDEO and packet.ticks != packets.frames.ticks:
-            self._kinship.note_frame(packets, packet)  # one that came late
         if payloads is not None:
             self._look_inside(track, payloads, row)
 

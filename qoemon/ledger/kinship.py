@@ -12,6 +12,7 @@ from qoemon.ledger.track import Track
 from qoemon.native import ByteView, be16, mixed
 
 _VOTES = 3
+_RTX_HEADER_BYTES = 2
 _FORWARDING_SECONDS = 0.3
 
 
@@ -26,6 +27,10 @@ class Kinship:
     def note_frame(self, packets: Packets, packet: Packet) -> None:
         self._frames.put(mixed(packets.lane.number << 32, packet.timestamp), packets.number)
 
+    def note_late(self, packets: Packets, packet: Packet) -> None:
+        """Its viewer has asked for it by now. Videos may share a timestamp, but hardly a size."""
+        self._frames.put(_late_key(packets, packet, packet.size), packets.number)
+
     def _sibling(self, number: int, packets: Packets, packet: Packet) -> Packets | None:
         track: Track | None = self._registry.tracks[number]
         other: Packets | None = track.packets if track is not None else None
@@ -36,7 +41,8 @@ class Kinship:
 
     def repair(self, packets: Packets, packet: Packet, data: ByteView) -> Packets | None:
         """Gives a possible retransmission to the track that it repeats, and returns that."""
-        tied = self._sibling(packets.original, packets, packet)
+        late = self._frames.get(_late_key(packets, packet, packet.size - _RTX_HEADER_BYTES))
+        tied = self._sibling(late or packets.original, packets, packet)
         original = tied
         if tied is None:
             key = mixed(packets.lane.number << 32, packet.timestamp)
@@ -92,6 +98,10 @@ class Kinship:
                 track.has_new_sender = True
             packets.upstream, track.feed = number, [source]
             self._registry.touch(track)
+
+
+def _late_key(packets: Packets, packet: Packet, size: int) -> int:
+    return mixed(packets.lane.number << 32, packet.timestamp) + 2 * size + 2
 
 
 def _side(host: Host) -> int:

@@ -258,7 +258,10 @@ class Lane:
             at += 4 + (length + 3) // 4 * 4
 
     def _note_request(self, time: float) -> None:
-        self._hurried = self._hurried + 1 if time - self._request_at < _HURRIED_SECONDS else 0
+        # It also hurries when a congested link drops the answers, but then it tells of media.
+        deaf = time - max(self.back._asked_at, self.back._arrivals_at) > _CALM_SECONDS / 2
+        hurried = deaf and time - self._request_at < _HURRIED_SECONDS
+        self._hurried = self._hurried + 1 if hurried else 0
         if self._hurried == 1:
             self._hurried_from, self._hurried_until = self._request_at, -inf
         if self._hurried >= _FEWEST_HURRIED:

@@ -270,9 +270,13 @@ class Packets:
         self.book.share(self.row, since, time, Seen.MISSING, count, True)
         self.book.share(self.row, since, time, Seen.LOST, count, True)
         self.book.share(self.row, since, time, Seen.FRAMES, gap.skipped, True)
-        self.book.share(self.row, gap.since, time, Seen.DUE_FRAMES, gap.skipped, True)
+        # Windows that closed during an outage have had it, from this track or from its source.
+        open_from = min(max(gap.since, self.book.closed_until[self.row]), time)
+        due_frames = gap.skipped * (time - open_from) / waited if gap.outage else gap.skipped
+        self.book.share(self.row, open_from, time, Seen.DUE_FRAMES, due_frames, False)
+        gap.waits_from = open_from if gap.outage and self.upstream else gap.since
         if gap.outage:
-            self.playout.outage(since, time)
+            self.playout.outage(gap.waits_from, time)
             closed = max(self.book.closed_until[self.row] - since, 0.0)
             self.book.add(self.row, since, Seen.CARRIED, int(count * closed / waited))
         self.unreported = count + (self.unreported if time - self.gap_at < 10 else 0)
@@ -387,7 +391,7 @@ class Packets:
             if gap.missing and now >= over_at:
                 mended_at = over_at  # by a keyframe, which needs no earlier packet
             if blocks and gap.missing:
-                due = max(self.playout.due(gap.awaited_ticks / self._clock()), gap.since)
+                due = max(self.playout.due(gap.awaited_ticks / self._clock()), gap.waits_from)
                 self.playout.hold(due, min(now, over_at), now < over_at)
                 blocks = now >= over_at
             if index == done and (not gap.missing or (gap.judged and now >= over_at)):

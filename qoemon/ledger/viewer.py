@@ -157,9 +157,7 @@ class Viewer:
             lane.congested_at = time
         for packets in lane.media if share > 0 and time - since < 2 * _LATELY_SECONDS else []:
             if packets.role == AUDIO and packets.advanced_at > since:
-                # A copy in the next packet mends single losses, but a queue drops runs.
-                copies = 1.0 if self._was_stuck else 1.0 + packets.redundancy
-                packets.playout.conceal_share(since, time, share**copies)
+                packets.playout.conceal_share(since, time, share ** (1.0 + packets.redundancy))
         self._period_from, self._sent_before, self._was_stuck = time, lane.video_packets, False
         self._resent = self._arrived = 0
 

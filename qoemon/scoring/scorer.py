@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from qoemon.scoring import priors
-from qoemon.scoring.causes import CAUSES, LIP_SYNC, OUTAGE, Words, named
+from qoemon.scoring.causes import CAUSES, LIP_SYNC, LOW_FRAME_RATE, OUTAGE, Words, named
 from qoemon.scoring.closed_loop import Narx
 from qoemon.scoring.grades import GOOD_FROM, POOR_BELOW
 from qoemon.scoring.inputs import concealed_ratio, further_inputs, input_table
@@ -52,7 +52,9 @@ class Scorer:
         of_sync = (mos - 1) * video * priors.share_lost_to_sync(columns["sync_seconds"])
         costs[CAUSES.index(LIP_SYNC)] = of_sync
         mos = self._without_jump(windows, goes_on, mos - of_sync, of_sound)
-        mos = self._with_outages(windows, goes_on, mos, costs, ruinous)
+        ceiling = np.where(columns["video.slow"], priors.SLOW_VIDEO_CEILING, np.inf)
+        costs[CAUSES.index(LOW_FRAME_RATE)] += np.maximum(mos - ceiling, 0)
+        mos = self._with_outages(windows, goes_on, np.minimum(mos, ceiling), costs, ruinous)
 
         first, reason = named(mos, costs, ruinous)
         costs[:, ~scored] = np.nan

@@ -13,6 +13,7 @@ _CLEAN_CALL = {
     "video.usable": True,
     "video.repairs": True,
     "video.screen": False,
+    "video.slow": False,
     "video.codec": None,
     "video.bitrate": 1_500_000.0,
     "video.frame_rate": 30.0,
