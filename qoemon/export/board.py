@@ -64,11 +64,11 @@ class Board:
             self._add(update.windows)
 
     def _remove(self, ended: list[Stream]) -> None:
-        own = self._own
-        shown = [s for s in ended if s.row < own.size and own["stream"][s.row] is s]
-        for arrays in (own, self._latest, self._past):
-            arrays.clear_rows([stream.row for stream in shown])
-        self._ended.update((stream.id, stream.identity) for stream in shown)
+        rows = self._own.rows_of("stream", ended)
+        for stream in self._own["stream"][rows[-MOST_REMEMBERED_IDENTITIES:]].tolist():
+            self._ended[stream.id] = stream.identity
+        for arrays in (self._own, self._latest, self._past):
+            arrays.clear_rows(rows)
         while len(self._ended) > MOST_REMEMBERED_IDENTITIES:
             self._ended.popitem(last=False)
 

@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+from qoemon.people import Stream
+
 
 class ByRow(dict[str, NDArray[Any]]):
     """Keep no array: another takes its place when it grows."""
@@ -35,7 +37,15 @@ class ByRow(dict[str, NDArray[Any]]):
             self[name] = self._roomy[name][:needed]
         self.clear_rows(slice(old, None))
 
-    def clear_rows(self, rows: NDArray[Any] | list[int] | slice, *names: str) -> None:
+    def rows_of(self, name: str, streams: list[Stream]) -> NDArray[np.int64]:
+        """Of those streams that the array of that name still holds."""
+        rows = np.array([stream.row for stream in streams], np.int64)
+        inside = rows < self.size
+        held = self[name][rows[inside]] == np.fromiter(streams, object)[inside]
+        own: NDArray[np.int64] = rows[inside][held]
+        return own
+
+    def clear_rows(self, rows: NDArray[Any] | slice, *names: str) -> None:
         """In the arrays named, or else in all."""
         for name in names or self:
             self[name][rows] = self._blanks[name]

@@ -55,13 +55,14 @@ class Recorder:
 
     def take(self, update: Update, now: float | None = None) -> News | None:
         news, rows = News(), self._rows
-        ended = [s.row for s in update.ended if s.row < rows.size and rows["stream"][s.row] is s]
         if update.windows:
             self._time = max(self._time, float(update.windows["end"].max()))
-        for row in ended:
-            if self._leave(rows["id"][row], news):
-                self._ids.end(rows["id"][row], self._time)
-        rows.clear_rows(ended)
+        if update.ended:
+            ended = rows.rows_of("stream", update.ended)
+            for call, count in Counter(rows["id"][ended].tolist()).items():
+                if self._leave(call, news, count):
+                    self._ids.end(call, self._time)
+            rows.clear_rows(ended)
         if update.windows:
             self._record(update.windows, news)
         self.connections.take(update.connections, now or self._time, news)
@@ -70,9 +71,9 @@ class Recorder:
     def _about(self, call: str, news: News) -> CallNews:
         return news.calls.get(call) or news.calls.setdefault(call, CallNews(self._time))
 
-    def _leave(self, call: str, news: News) -> bool:
-        """Returns whether it was the call's last stream."""
-        self._streams_by_call[call] -= 1
+    def _leave(self, call: str, news: News, streams: int = 1) -> bool:
+        """Returns whether the call has no streams left."""
+        self._streams_by_call[call] -= streams
         if not self._streams_by_call[call]:
             del self._streams_by_call[call]
             self._about(call, news).closed = True
