@@ -2,9 +2,11 @@
 
 const MOST_ROWS = 50;
 
-/** Those at fault and the chosen one are never among the people left out. */
+/** The chosen one, those at fault and a talk's few speakers are never among the people left out. */
 function peopleShown(call, chosen, most) {
-  const needed = new Set([chosen, ...call.incidents.slice(0, most / 2).map((each) => each.culprit)]);
+  const senders = new Set(call.streams.map((each) => each.sender));
+  const culprits = call.incidents.slice(0, most / 2).map((each) => each.culprit);
+  const needed = new Set([chosen, ...culprits, ...(senders.size < most / 2 ? senders : [])]);
   const kept = call.participants.toSorted((a, b) => needed.has(b.id) - needed.has(a.id)).slice(0, most);
   return kept.sort((a, b) => a.name.localeCompare(b.name, "en", { numeric: true }));
 }

@@ -95,6 +95,13 @@ class Chart {
   }
 }
 
+/** A hook that paints. uPlot remembers the styles that it set, so they must be left as found. */
+const painting = (paint) => ({ ctx }) => {
+  ctx.save();
+  paint();
+  ctx.restore();
+};
+
 /** Writes the text in the middle of a span of the canvas, if it fits. */
 function caption(context, text, left, right, level, tint) {
   context.font = canvasFont(500);

@@ -43,7 +43,7 @@ class StreamView {
       series: [{}, line("accent", 2), line("picture", 1.5)],
       scales: { y: { range: [0.9, 5] } },
       axes: [timeAxis(), axis({ size: 24, splits: [1, 2, 3, 4, 5] })],
-      hooks: { drawAxes: [() => this.#paintBehind()] },
+      hooks: { drawAxes: [painting(() => this.#paintBehind())] },
     }, (time) => this.#choose(this.#nearest(time + WINDOW_SECONDS / 2)));
     byId("stream-chart").addEventListener("keydown", (event) => {
       const step = { ArrowLeft: -1, ArrowRight: 1 }[event.key];

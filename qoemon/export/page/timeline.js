@@ -46,7 +46,7 @@ class Timeline {
       series: [{}, { show: false }],
       scales: { y: { range: [0, 1] } },
       axes: [timeAxis({ side: 0, size: AXIS_HEIGHT }), { show: false }],
-      hooks: { draw: [() => this.#paint()], setCursor: [(plot) => this.#hover(plot)] },
+      hooks: { draw: [painting(() => this.#paint())], setCursor: [(plot) => this.#hover(plot)] },
     }, (time, down) => {
       const level = down * (this.#chart.plot.height - AXIS_HEIGHT);
       if (level < INCIDENTS_HEIGHT) return this.#openIncident(time, level);
@@ -56,7 +56,7 @@ class Timeline {
     byId("timeline").addEventListener("keydown", (event) => this.#press(event));
     draw(byId("timeline-key"), Object.entries(GRADE_NAMES).map(([grade, name]) =>
       key(grade, grade === "unscored" ? "no score: muted, or too little to judge" : name)),
-    key("fault", "at fault"), html("span", {}, "blank: not in the call"));
+    key("fault", "at fault"), html("span", {}, "blank: no stream"));
   }
 
   show(call, place) {
@@ -70,8 +70,10 @@ class Timeline {
     const anyone = { id: null, name: "All streams", start, end: call.end };
     const lanes = { null: { sending: call.timeline.call, receiving: call.timeline.call }, ...call.timeline.lanes };
     const people = call.participants.length ? peopleShown(call, place.person, MOST_LANES) : [anyone];
-    this.#strips = people.flatMap((person) =>
-      SIDES.map((side) => ({ person, side, scores: lanes[person.id]?.[side] ?? [] })));
+    const has = (role) => new Set(call.streams.map((each) => each[role]));
+    const active = { sending: has("sender"), receiving: has("receiver") };
+    this.#strips = people.flatMap((person) => SIDES.map((side) =>
+      ({ person, side, scores: active[side].has(person.id) ? lanes[person.id]?.[side] ?? [] : [] })));
     draw(byId("lane-names"), html("div", { class: "minor" }, "Incidents"), people.map((person) =>
       html("div", { class: "lane", "data-key": person.id },
         html("b", { title: spelled(person.name) }, wireText(person.name)),
@@ -176,7 +178,7 @@ class Timeline {
     const strip = this.#strips[this.#cursor?.strip];
     if (!strip) return draw(byId("pointed"), minor("Pick a moment to see its causes."));
     const [score, time] = [strip.scores[this.#cursor.step], this.#timeOf(this.#cursor.step)];
-    const absent = covers(strip.person, time) ? "no score" : "not in the call";
+    const absent = strip.scores.length && covers(strip.person, time) ? "no score" : "no stream";
     draw(byId("pointed"), joined(clock(time), html("b", {}, wireText(strip.person.name), ` ${SIDE_VERBS[strip.side]}`),
       score == null ? absent : `${scoreText(score)}, ${gradeOf(score)}`));
   }
