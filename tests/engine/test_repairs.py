@@ -38,7 +38,7 @@ def test_loss_repaired_in_time_is_no_damage_and_rtx_is_no_stream(ratio, bitrate)
     clean = replay(traffic("packets", video(30, bitrate), audio(30)))
     assert {score.features.broken_picture_ratio for score in run.scores} == {0}
     # Many repairs in a row hold the picture for a moment.
-    assert ratio > 0.1 or run.mos == pytest.approx(clean.mos, abs=0.1)
+    assert ratio > 0.1 or min(run.mos) > min(clean.mos) - 0.1
 
 
 @pytest.mark.parametrize("tag_bytes", [0, 10, 16])

@@ -52,11 +52,12 @@ def test_viewers_behind_one_address_keep_their_own_repairs(sfu):
         people += [Person(n, None, None, downlink=lossy * (n == "Ben"), host=h) for n, h in hosts]
         run = replay(Meeting(Room(people, 20, sfu=sfu)).capture().datagrams(96))
         assert len({s.receiver for s in run.scores if s.direction == "downlink"}) == 2
-        return sorted(np.mean([s.mos for s in stream if s.mos]) for stream in run.streams)
+        scored = [[(s.network_loss_ratio, s.mos) for s in each if s.mos] for each in run.streams]
+        return np.array(sorted(np.mean(each, axis=0).tolist() for each in scored))
 
     apart = viewers(("Ben", "10.1.0.1"), ("Cy", "10.1.0.2"))
     assert viewers(("Ben", "10.1.0.1"), ("Cy", "10.1.0.1")) == pytest.approx(apart, abs=0.02)
-    assert apart[0] < apart[1] - 0.05
+    assert apart[-1, 0] > apart[-2, 0] + 0.01
 
 
 def twice(rows, change=lambda copy: copy, first=-1, second=-1):
