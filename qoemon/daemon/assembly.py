@@ -28,7 +28,7 @@ from qoemon.wire.datagrams import host_number
 def make_keeper(settings: Settings, clock: Clock) -> Keeper:
     limits = Limits(settings.history_days * 86_400, settings.history_max_megabytes * 1e6)
     keeps_names = settings.show_identities or settings.operator_token is not None
-    return Keeper(settings.history, limits, keeps_names, clock.now)
+    return Keeper(settings.history, limits, keeps_names, clock.shown)
 
 
 def engine_options(settings: Settings, id_key: bytes) -> Options:

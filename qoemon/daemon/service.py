@@ -17,6 +17,7 @@ from qoemon.config import Settings
 from qoemon.counters import Counters
 from qoemon.daemon.assembly import engine_options, make_keeper, make_sources
 from qoemon.daemon.supervisor import Supervisor
+from qoemon.daemon.wall_clock import follow_step, shifted
 from qoemon.daemon.watchman import Watchman
 from qoemon.engine import Engine
 from qoemon.engine.queue import STEP_SECONDS
@@ -122,14 +123,15 @@ class Daemon:
             rested_at = clock.now()
             for update in self._engine.advance(step):
                 if update.windows or update.ended or update.connections:
-                    self.status.apply(update)
-                    self.history.apply(update)
+                    self.status.apply(shown := shifted(update, clock.shift))
+                    self.history.apply(shown)
                 if clock.now() > rested_at + _BUSY_SECONDS:
                     await asyncio.sleep(0.001)  # long enough for the sources' timers to fall due
                     rested_at = clock.now()
             if step >= watched_at + 1:
                 watched_at = step
                 watchman.tick()
+                follow_step(clock, self.status, self.history)
 
     def _sources_up(self) -> dict[str, bool]:
         up: dict[str, bool] = {}

@@ -48,10 +48,12 @@ class CallIds:
         self._interrupted = interrupted or {}
         self._resuming_until = now + _RESUMING_SECONDS
         self._ended: dict[str, float] = {}
+        self.stepped_at = self.shift = 0.0
+        """When, on the engine's clock, the wall clock last stepped; and `Clock.shift` since."""
 
     def of(self, call: Call, time: float) -> str:
-        place, began = place_of(call.key), int(call.began)
-        earlier = self._interrupted.get(place)
+        place, began = place_of(call.key), int(max(call.began, self.stepped_at) + self.shift)
+        earlier = None if self.stepped_at else self._interrupted.get(place)
         if earlier and call.began < self._ended.get(earlier, self._resuming_until):
             began, place = began_and_place(earlier)
         days = max(time - began, 0) // LONGEST_CALL_SECONDS

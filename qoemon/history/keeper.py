@@ -97,6 +97,12 @@ class Keeper:
         if news := self._recorder.take(update, self.now()):
             self.scribe.offer(news)
 
+    def end_timeline(self, last: Update) -> None:
+        """For when the clock steps, after which no time that is waited for may come."""
+        if news := self._recorder.take(last, math.inf):
+            self.scribe.offer(news)
+        self._recorder = Recorder(self.call_ids)
+
     def tick(self, status: Status) -> None:
         self.apply(Update([]))
         scribe, stuck = self.scribe, time.monotonic() - self._busy_since > _STUCK_SECONDS

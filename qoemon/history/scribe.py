@@ -34,6 +34,8 @@ class Store:
 
     def tend(self, now: float) -> bool:
         """Does one short step of each chore that is due. Returns whether more is."""
+        if now < self._settle_due - WINDOW_SECONDS:  # the clock stepped back
+            self._settle_due = self._trim_due = now
         until = (now - YOUNG_SECONDS, now - _ORPHAN_SECONDS)
         if now >= self._settle_due and not self.writer.settle(self._shard, *until):
             self._shard = (self._shard + 1) % SHARDS
@@ -88,7 +90,7 @@ class Scribe:
             with self._noting_faults(now):
                 self.stand_in.writer.write(blobs.load(data, News) for data in news)
                 busy = self.stand_in.tend(now)
-        if now >= self._retry_due:
+        if not 0 < self._retry_due - now <= RETRY_SECONDS:
             with self._noting_faults(now):
                 busy |= self._write(now)
         return busy

@@ -14,6 +14,7 @@ from qoemon.inputs import GatewayHosts, Missed, Origin, Traffic
 from qoemon.sources.base import Inlet, Unavailable
 from qoemon.sources.packet_filter import SnapLength
 from qoemon.sources.ring import BLOCK_SECONDS, Ring
+from qoemon.sources.unread import UnreadNotices
 from qoemon.wire.datagrams import Datagrams, host_number
 from qoemon.wire.dissect import Dissector
 from qoemon.wire.frames import Frames
@@ -43,6 +44,7 @@ class Capture:
             self._bind(sock)
             self._heard_until = hosts_due = ports_due = inlet.clock.now()
             ports: list[int] = []
+            unread = UnreadNotices(self._interface, inlet)
             listening()
             while True:
                 self._check(sock)
@@ -57,7 +59,7 @@ class Capture:
                 datagrams = self._datagrams(frames)
                 if now >= ports_due:
                     ports, ports_due = self._dissector.media_ports(), now + _PORT_SECONDS
-                    inlet.counters.rejects.update(self._dissector.take_unread()[0])
+                unread.add(self._dissector.take_unread()[0], len(datagrams), now)
                 snap.follow(size, ports, now)
                 inlet.counters.inputs[self.name] += len(datagrams)
                 inlet.take(Traffic(CAPTURE, datagrams))

@@ -6,11 +6,17 @@ import socket
 import struct
 import threading
 import time
+from collections import Counter
 
 import pytest
 
+from qoemon.clock import Clock
+from qoemon.counters import Counters
+from qoemon.notices import Notices
 from qoemon.sources import packet_filter, ring
+from qoemon.sources.base import Inlet
 from qoemon.sources.packet_filter import HEADERS_ONLY, WHOLE, Snap, attach_filter
+from qoemon.sources.unread import UnreadNotices
 from qoemon.wire.dissect import Dissector
 from tests.support import needs, netns, packets
 from tests.support.calls import T0, audio, in_order, video
@@ -184,3 +190,16 @@ def test_payloads_are_cut_only_while_they_come_too_fast(monkeypatch):
         for _ in range(round(megabytes_a_second * seconds)):
             snap.follow(1_000_000, [], now := now + 1 / megabytes_a_second)
         assert attached == [WHOLE, HEADERS_ONLY, WHOLE][:sizes]
+
+
+def test_what_cannot_be_read_is_a_notice_while_it_lasts():
+    inlet = Inlet(None, Clock(), Counters(), Notices())
+    unread, now = UnreadNotices("eth0", inlet), inlet.clock.now()
+    unread.add(Counter(turn_over_tls=2500, encrypted_tunnel=900), 1000, now + 10)
+    assert list(inlet.notices.current.values()) == [
+        "100 to 1000 packets a second on eth0 cannot be read:"
+        " they are TURN over TLS or DTLS, which hides RTP's headers."
+    ]
+    assert inlet.counters.rejects == {"turn_over_tls": 2500, "encrypted_tunnel": 900}
+    unread.add(Counter(), 1000, now + 21)
+    assert not inlet.notices.current

@@ -14,7 +14,7 @@ from qoemon import http
 from qoemon.address import Address
 from qoemon.config import Settings
 from qoemon.daemon import service
-from qoemon.sources import hep
+from qoemon.sources import hep, udp
 from tests.support import packets
 from tests.support.calls import audio, traffic, video
 from tests.support.daemon import fetch, free_port, play, running, wait_for
@@ -80,24 +80,35 @@ async def until(condition, seconds=20):
     await asyncio.to_thread(wait_for, condition, seconds)
 
 
-async def test_a_wall_clock_that_steps_makes_no_false_drop(monkeypatch):
+async def test_a_wall_clock_that_steps_is_followed_and_makes_no_false_drop(monkeypatch):
     run, real_time = InProcess(), time.time
-    totals = run.daemon.status.fleet.totals
+
+    async def answer(path):
+        return json.loads((await run.get(path))[1])
 
     async def scenario():
-        call = traffic("packets", video(17), audio(17))
-        player = asyncio.create_task(asyncio.to_thread(play, call, run.rtp))
-        for step in (3600, -86_400, 0.7):
-            await asyncio.sleep(4)
-            monkeypatch.setattr(time, "time", lambda step=step: real_time() + step)
-        await player
+        done = threading.Event()
+        call = traffic("packets", video(90), audio(90))
+        player = asyncio.create_task(asyncio.to_thread(play, call, run.rtp, done.is_set))
+        try:
+            for step in (0, 3601, -86_400.7):
+                monkeypatch.setattr(time, "time", lambda step=step: real_time() + step)
+                async with asyncio.timeout(30):
+                    while not [  # noqa: ASYNC110
+                        each
+                        for each in (await answer("/api/calls?live=1"))["calls"]
+                        if time.time() - 30 < each["start"] < each["end"] < time.time() + 3
+                    ]:
+                        await asyncio.sleep(0.2)
+                (stream,) = (await answer("/api/streams"))["streams"]
+                assert abs(stream["time"] - time.time()) < 15
+                assert not stream["video"]["packets_lost"]
+                assert not stream["outage_seconds"]
+        finally:
+            done.set()
+            await player
 
     await run.daemon.run(scenario)
-    (row,) = run.daemon.status.board.rows()
-    scores = [mos for mos in run.daemon.status.board.history(row)["mos"] if mos]
-    assert len(scores) >= 2
-    assert min(scores) > 3.9
-    assert totals["udp", "unknown"].counters["windows_total"]["video loss"] == 0
 
 
 async def test_a_source_that_dies_fails_readiness_and_is_restarted(monkeypatch):
@@ -107,7 +118,7 @@ async def test_a_source_that_dies_fails_readiness_and_is_restarted(monkeypatch):
     async def scenario():
         assert (await run.get("/-/ready"))[0] == 200
         with monkeypatch.context() as patch, socket.socket(type=socket.SOCK_DGRAM) as sock:
-            patch.setattr(run.daemon.inlet.tracker, "add_datagrams", None)
+            patch.setattr(udp, "Traffic", None)
             patch.setattr(supervisor.source, "run", None)
             sock.sendto(b"x", run.rtp)
             await until(lambda: run.counters.restarts["udp"] >= 2)
