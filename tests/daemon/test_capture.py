@@ -1,6 +1,7 @@
 """Live capture, in network namespaces."""
 
 import contextlib
+import random
 import signal
 import socket
 import struct
@@ -21,6 +22,7 @@ from qoemon.wire.dissect import Dissector
 from tests.support import needs, netns, packets
 from tests.support.calls import T0, audio, in_order, video
 from tests.support.daemon import running, wait_for
+from tests.wire import wrapping
 
 
 @contextlib.contextmanager
@@ -203,3 +205,30 @@ def test_what_cannot_be_read_is_a_notice_while_it_lasts():
     assert inlet.counters.rejects == {"turn_over_tls": 2500, "encrypted_tunnel": 900}
     unread.add(Counter(), 1000, now + 21)
     assert not inlet.notices.current
+
+
+@pytest.mark.parametrize("snap", [Snap(), Snap(HEADERS_ONLY, packet_filter.TUNNELLED_HEADERS)])
+def test_the_ring_gives_what_a_file_does_of_every_wrapping(snap):
+    sent = wrapping.media(random.Random(1), 100, (500, 900))
+    wraps = [lambda p, wrap=wrap: b"\x08\0" + wrap(p) for wrap in wrapping.TUNNELS.values()]
+    headers = """8100 0001 0800, 88a8 0001 8100 0002 0800, 8100 0001 8100 0002 0800,
+        8864 1100 0001 0000 0021, 8847 00020140, 8100 0001 8847 00020140"""
+    wraps += [bytes.fromhex(header).__add__ for header in headers.split(",")]
+    with netns.network() as net, contextlib.ExitStack() as stack:
+        host = net.host("watcher")
+        with host.entered():
+            tap = stack.enter_context(socket.socket(socket.AF_PACKET, socket.SOCK_DGRAM))
+            shared = stack.enter_context(ring.Ring(tap))
+            attach_filter(tap, snap)
+            tap.bind((netns.INTERFACE, 3))
+        with net.router.entered(), socket.socket(socket.AF_PACKET, socket.SOCK_RAW) as port:
+            for wrap, payload in zip(wraps, sent, strict=False):
+                frame = wrap(wrapping.plain(payload))
+                frame = b"\x86\xdd" + frame[2:] if frame[:3] == b"\x08\0\x60" else frame
+                port.sendto(b"\2" * 12 + frame, ("r1", 0))
+        time.sleep(4 * ring.BLOCK_SECONDS)
+        got = Dissector().datagrams(shared.take()[0])
+    assert [payload[:12] for payload in got.payloads()] == [
+        each[:12] for each in sent[: len(wraps)]
+    ]
+    assert got.size.tolist() == [len(each) for each in sent[: len(wraps)]]

@@ -86,6 +86,10 @@ async def test_a_wall_clock_that_steps_is_followed_and_makes_no_false_drop(monke
     async def answer(path):
         return json.loads((await run.get(path))[1])
 
+    def has_a_call_of_now():
+        calls = json.loads(fetch(f"http://127.0.0.1:{run.port}/api/calls?live=1")[1])["calls"]
+        return any(time.time() - 30 < c["start"] < c["end"] < time.time() + 3 for c in calls)
+
     async def scenario():
         done = threading.Event()
         call = traffic("packets", video(90), audio(90))
@@ -93,13 +97,7 @@ async def test_a_wall_clock_that_steps_is_followed_and_makes_no_false_drop(monke
         try:
             for step in (0, 3601, -86_400.7):
                 monkeypatch.setattr(time, "time", lambda step=step: real_time() + step)
-                async with asyncio.timeout(30):
-                    while not [  # noqa: ASYNC110
-                        each
-                        for each in (await answer("/api/calls?live=1"))["calls"]
-                        if time.time() - 30 < each["start"] < each["end"] < time.time() + 3
-                    ]:
-                        await asyncio.sleep(0.2)
+                await until(has_a_call_of_now, 30)
                 (stream,) = (await answer("/api/streams"))["streams"]
                 assert abs(stream["time"] - time.time()) < 15
                 assert not stream["video"]["packets_lost"]

@@ -121,7 +121,7 @@ class Links:
         first, fragment = packet.word(at), packet.word(at + 4)
         start = at + 4 * (first >> 24 & 15)
         if first >> 28 != 4 or start < at + 20 or start > packet.end:
-            return _NOTHING
+            return _inner_tag(packet, at, _IPV4)
         packet.source_high = packet.destination_high = 0
         packet.source_low = packet.word(at + 12) | _MAPPED
         packet.destination_low = packet.word(at + 16) | _MAPPED
@@ -134,7 +134,7 @@ class Links:
 
     def _ipv6(self, packet: Packet, at: int) -> int:
         if packet.byte(at) >> 4 != 6:
-            return _NOTHING
+            return _inner_tag(packet, at, _IPV6)
         packet.source_high, packet.source_low = packet.long(at + 8), packet.long(at + 16)
         packet.destination_high, packet.destination_low = packet.long(at + 24), packet.long(at + 32)
         self._bound(packet, at + 40, packet.half(at + 4))
@@ -256,6 +256,11 @@ class Links:
 def _ether_type(value: int) -> int:
     """Smaller values are lengths."""
     return value if value >= 0x0600 else _NOTHING
+
+
+def _inner_tag(packet: Packet, at: int, named: int) -> int:
+    """Of two VLAN tags, Linux's ring leaves the second in place, and names what is under it."""
+    return _VLAN if packet.half(at + 2) == named else _NOTHING
 
 
 def _is_ethernet(packet: Packet, at: int) -> bool:
