@@ -51,7 +51,8 @@ class Reading(IntEnum):
     """Packets or requests asked for again."""
     REPAIRS = 4
     """Retransmissions that came or were sent."""
-    KEYFRAME_REQUESTS = 5
+    RESTS = 5
+    """Times that a picture stood still for about a second by its sender's will."""
     FRAMES = 6
     """Decoded by a receiver, or sent by a sender."""
     FREEZES = 7

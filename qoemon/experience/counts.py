@@ -68,6 +68,7 @@ def from_statistics(table: Floats, video: bool, most_silence: Floats) -> Measure
         return measures
     frames, frozen = reading(table, Reading.FRAMES), reading(table, Reading.FROZEN_SECONDS)
     measures.frozen_seconds = np.minimum(frozen, WINDOW_SECONDS)
+    measures.idle_frames = reading(table, Reading.RESTS)
     measures.freezes = reading(table, Reading.FREEZES)
     span = np.minimum(measures.seconds + np.maximum(outage, zeroed(frozen)), read)
     measures.shown_frame_rate = np.where(receives, ratio(frames, span), np.nan)

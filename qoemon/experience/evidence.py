@@ -66,6 +66,7 @@ def weigh(
         # The gateway knows best what reached it, and a sender's word must not blame its viewers.
         by_browser = (told.known == 1) & ~(uplink & (seen.known == 1))
         told.known = by_browser
+        told.idle_frames = np.fmax(told.idle_frames, seen.idle_frames)
         told.frame_rate = np.where(by_packets, np.nan, told.frame_rate)
         best = _with_upstream(told.over(seen), upstream, present, by_packets | by_browser)
     # A forward has an SSRC of qoemon's choice.

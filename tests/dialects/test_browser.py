@@ -104,6 +104,12 @@ def test_what_was_meant_is_no_harm(case, seconds):
     assert told.column(Reading.CONCEALED_SAMPLES, **SOUND)[-1] == 0
 
 
+def test_slides_rest_and_a_slow_camera_does_not():
+    slides, slow = (told_of(call(camera=Camera(frame_rate=rate))) for rate in (0.5, 5))
+    assert slides.column(Reading.RESTS, **PICTURE)[-1] > 10
+    assert slow.column(Reading.RESTS, **PICTURE)[-1] == 0
+
+
 def test_the_page_can_tell_that_a_stop_of_both_is_meant():
     samples = call(uplink=[Trouble(10, 20, loss_ratio=1)])
     assert harm(told_of(samples))[1] > 8

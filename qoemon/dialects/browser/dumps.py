@@ -28,7 +28,7 @@ _NAMES = dict(
         16=jitter 18=mid 19=remoteId 20=framesDecoded 23=frameWidth 24=frameHeight 26=qpSum
         28=totalInterFrameDelay 29=totalSquaredInterFrameDelay 31=totalPausesDuration
         32=freezeCount 33=totalFreezesDuration 34=lastPacketReceivedTimestamp 40=fecSsrc
-        41=bytesReceived 42=nackCount 44=pliCount 46=estimatedPlayoutTimestamp 47=jitterBufferDelay
+        41=bytesReceived 42=nackCount 46=estimatedPlayoutTimestamp 47=jitterBufferDelay
         49=jitterBufferEmittedCount 51=totalSamplesReceived 52=concealedSamples
         53=silentConcealedSamples 66=contentType 68=retransmittedPacketsReceived 70=rtxSsrc
         75=roundTripTime 79=packetsSent 80=bytesSent 81=mediaSourceId 85=retransmittedPacketsSent

@@ -13,14 +13,14 @@ from qoemon.inputs import Described, Reading, Vantage
 SOURCE = "client"
 _COMMON = (
     *(Reading.PACKETS, Reading.PAYLOAD_BYTES, Reading.LOST, Reading.NACKS, Reading.REPAIRS),
-    *(Reading.KEYFRAME_REQUESTS, Reading.FRAMES, Reading.QP_SUM, Reading.OUTAGE_SECONDS),
+    *(Reading.FRAMES, Reading.QP_SUM, Reading.OUTAGE_SECONDS),
     *(Reading.JITTER_SECONDS, Reading.RTT_SECONDS, Reading.WIDTH, Reading.HEIGHT),
     Reading.MUTED,
 )
 _OF_RECEIVERS = (
     *(Reading.SILENCE_SECONDS, Reading.FREEZES, Reading.FROZEN_SECONDS, Reading.SAMPLES),
     *(Reading.CONCEALED_SAMPLES, Reading.BUFFER_SECONDS, Reading.BUFFER_EMITTED),
-    *(Reading.SHOWN_WIDTH, Reading.SHOWN_HEIGHT, Reading.SYNC_SECONDS),
+    *(Reading.SHOWN_WIDTH, Reading.SHOWN_HEIGHT, Reading.SYNC_SECONDS, Reading.RESTS),
 )
 _OF_SENDERS = (Reading.CPU_LIMITED_SECONDS, Reading.BANDWIDTH_LIMITED_SECONDS)
 _NOTHING, _NO_LIMITS = Report(), Limits()
@@ -84,7 +84,6 @@ class Group:
                 it.packets_lost,
                 it.nack_count,
                 it.retransmitted_packets_received,
-                it.pli_count,
                 it.frames_decoded,
                 it.qp_sum,
                 seen.outage_seconds,
@@ -103,6 +102,7 @@ class Group:
                 _pixels(it.shown_width) if decodes else nan,
                 _pixels(it.shown_height) if decodes else nan,
                 late if moving and -10 < late < 10 else nan,
+                seen.rests,
             )
 
     def send(self, link: Link, time: float, reports: dict[str, Report], rows: Rows) -> None:
@@ -119,7 +119,7 @@ class Group:
             limits = it.quality_limitation_durations or _NO_LIMITS
             rows.cells += (
                 *(track.told.track, time, it.packets_sent, it.bytes_sent, remote.packets_lost),
-                *(it.nack_count, it.retransmitted_packets_sent, it.pli_count, it.frames_encoded),
+                *(it.nack_count, it.retransmitted_packets_sent, it.frames_encoded),
                 *(it.qp_sum, self._sending.outage_seconds, _seconds(remote.jitter)),
                 _seconds(remote.round_trip_time if remote.round_trip_time > 0 else rtt),
                 *(_pixels(it.frame_width), _pixels(it.frame_height)),

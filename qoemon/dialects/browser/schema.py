@@ -50,7 +50,6 @@ class Report(Struct, rename="camel", gc=False):
     bytes_sent: float = nan
     packets_lost: float = nan
     nack_count: float = nan
-    pli_count: float = nan
     retransmitted_packets_received: float = nan
     retransmitted_packets_sent: float = nan
     last_packet_received_timestamp: float = nan

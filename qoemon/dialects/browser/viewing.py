@@ -97,6 +97,7 @@ class Viewing:
     silence_seconds: float = 0.0
     frozen_seconds: float = 0.0
     freezes: int = 0
+    rests: int = 0
     concealed_samples: float = 0.0
     tracks: dict[str, Received] = field(default_factory=dict)
     """By kind."""
@@ -179,6 +180,7 @@ class Viewing:
             told = min(told, self._still_seconds + 2 * seconds)
             hurt_ago = min(video.hurt_ago, audio.hurt_ago if audio else inf)
             if not (cut or self._was_unwanted(video, told / max(count, 1), hurt_ago, seconds)):
+                self.rests += told > _STOPPED_SECONDS * max(count, 1)
                 count = told = 0.0
             owed = max(told - self._freeze_booked, 0.0)
             self.freezes += max(int(min(count, frames)) - bool(self._freeze_booked), 0)
@@ -190,6 +192,7 @@ class Viewing:
         else:
             self._still_seconds += seconds
             if not self._is_unwanted(video, cut or bool(audio and audio.is_starved), seconds):
+                self.rests += 1
                 return 0.0
             owed = min(self._still_seconds - self._freeze_booked, seconds + _OUTAGE_SECONDS)
             self.freezes += not self._freeze_booked

@@ -8,7 +8,7 @@
   const LARGEST_POST = 400000;
   // All that leaves the browser. Addresses, certificates and devices are not among it.
   const RTP = `ssrc rtxSsrc fecSsrc kind mediaType mid codecId remoteId trackId contentType
-    nackCount pliCount qpSum frameWidth frameHeight`;
+    nackCount qpSum frameWidth frameHeight`;
   const PLAYED = `framesDecoded freezeCount totalFreezesDuration totalPausesDuration
     totalInterFrameDelay totalSquaredInterFrameDelay totalSamplesReceived concealedSamples
     silentConcealedSamples jitterBufferDelay jitterBufferEmittedCount`;
