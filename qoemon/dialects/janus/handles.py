@@ -34,7 +34,7 @@ class Track:
     stamp: float = -math.inf
     packets: int = 0
     readings: int = 0
-    far_figures: tuple[int | None, ...] = ()
+    far_figures: tuple[int, ...] = ()
     lost: int = 0
     unrepaired: Unrepaired = field(default_factory=Unrepaired)
     reported: Reported = field(default_factory=Reported)

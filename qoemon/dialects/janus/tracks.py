@@ -109,7 +109,7 @@ class Tracks:
 
     def _follow_viewer(self, handle: Handle, track: Track, it: Medium, stamp: float) -> None:
         pulse, lost, quality = handle.pulse, it.lost_by_remote, it.out_media_link_quality
-        latest = it.rtt_values and it.rtt_values.ntp
+        latest = it.rtt_values.ntp if it.rtt_values else 0
         figures = it.rtt, it.jitter_remote, lost, quality, it.nacks_received, latest
         if it.packets_sent == track.packets:
             track.paused, track.unreached = stamp, False
