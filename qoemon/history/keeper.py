@@ -43,6 +43,8 @@ class Keeper:
             with contextlib.suppress(*FAULTS):
                 left = Reader(database, now(), False).interrupted(gateway, now() - RESUME_SECONDS)
                 self.call_ids = CallIds(left, now())
+        else:
+            self.scribe.stand_by()
         self._recorder = Recorder(self.call_ids)
         self._gaps, self._busy_since = 0, math.inf
         self._stop = threading.Event()
@@ -101,6 +103,8 @@ class Keeper:
         """For when the clock steps, after which no time that is waited for may come."""
         if news := self._recorder.take(last, math.inf):
             self.scribe.offer(news)
+        else:
+            self.scribe.stand_by()
         self._recorder = Recorder(self.call_ids)
 
     def tick(self, status: Status) -> None:
@@ -116,7 +120,7 @@ class Keeper:
         )
 
     def readers(self, named: bool) -> list[Reader]:
-        """The one with the latest news is first."""
+        """There is always one. The one with the latest news is first."""
         stores = filter(None, (self.scribe.stand_in, self.scribe.store))
         return [Reader(store.database, self.now(), named) for store in stores]
 

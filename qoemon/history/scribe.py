@@ -141,9 +141,12 @@ class Scribe:
             self.errors += 1
             self.problem = explain(fault) if isinstance(fault, FAULTS) else type(fault).__name__
             self._retry_due = now + RETRY_SECONDS
-            if self.stand_in is None:
-                stand_in = Store(Database(OFF), *self._terms)
-                with contextlib.suppress(*FAULTS):
-                    stand_in.writer.write(blobs.load(data, News) for data in self._backlog)
-                self.stand_in = stand_in
-                self.gaps += 1
+            self.stand_by()
+
+    def stand_by(self) -> None:
+        if self.stand_in is None:
+            stand_in = Store(Database(OFF), *self._terms)
+            with contextlib.suppress(*FAULTS):
+                stand_in.writer.write(blobs.load(data, News) for data in self._backlog)
+            self.stand_in = stand_in
+            self.gaps += 1

@@ -125,6 +125,7 @@ def test_the_queue_is_bounded_and_calls_begun_after_it_filled_are_kept_from_then
 def test_a_file_that_is_no_store_is_left_as_it_is(start, tmp_path):
     (place := tmp_path / "notes.txt").write_text(notes := "my notes\n" * 100)
     gateway = start(place)
+    assert gateway.find() == []
     gateway.meeting()
     assert "not a database" in gateway.status.notices.current["history"]
     assert place.read_text() == notes
