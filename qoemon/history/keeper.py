@@ -103,8 +103,6 @@ class Keeper:
         """For when the clock steps, after which no time that is waited for may come."""
         if news := self._recorder.take(last, math.inf):
             self.scribe.offer(news)
-        else:
-            self.scribe.stand_by()
         self._recorder = Recorder(self.call_ids)
 
     def tick(self, status: Status) -> None:
