@@ -41,7 +41,8 @@ _GRAPH = (
     ("share", "Where", "falls", "falling", "rising"),
     ("kept", "Mul", "gap", "share"),
     ("remembered", "Max", "kept", "deepest"),
-    ("mos", "Add", "now", "remembered"),
+    ("column", "Add", "now", "remembered"),
+    ("mos", "Squeeze", "column", "across"),
 )
 
 
@@ -104,13 +105,14 @@ def _constants(parameters: Parameters) -> dict[str, np.ndarray]:
         "hidden_biases": -parameters.thresholds - np.log(network.BEST + network.KNEE) @ weights,
         "gate_weights": network.GATE_WEIGHTS,
         "gate_biases": network.GATE_BIASES,
-        "ones": np.ones(len(network.UNITS)),
+        # As columns: ONNX Runtime multiplies by a plain vector many times more slowly.
+        "ones": np.ones((len(network.UNITS), 1)),
         "least_harm": network.LEAST_HARM,
         "log_range": np.log(parameters.best - 1),
         "one": 1,
         "zero": 0,
         "no_past": network.NO_PAST,
-        "past_shares": [1 - older, older],
+        "past_shares": [[1 - older], [older]],
         "falling": falling,
         "rising": rising,
         "deepest": -most,
