@@ -10,6 +10,7 @@ from qoemon.errors import UserError
 from qoemon.text import printable
 
 _NO_SCORE = "too small or too empty to judge"
+_TELLING = 1.0
 
 
 @click.command("picture")
@@ -40,9 +41,9 @@ def command(files: tuple[str, ...], every: float, model: Path | None, as_json: b
     failed = False
     for file in files:
         try:
-            for time, frame in sampled_frames(Path(file), every):
-                mos = scorer.score(frame)
-                click.echo((_json_line if as_json else _text_line)(file, time, mos))
+            for sample, (time, frame) in enumerate(sampled_frames(Path(file), every)):
+                mos, loss = scorer.judge(frame, sample) or (None, None)
+                click.echo((_json_line if as_json else _text_line)(file, time, mos, loss))
         except UserError as error:
             click.echo(f"qoemon: {printable(str(error))}", err=True)
             failed = True
@@ -50,16 +51,20 @@ def command(files: tuple[str, ...], every: float, model: Path | None, as_json: b
         sys.exit(1)
 
 
-def _json_line(file: str, time: float | None, mos: float | None) -> str:
+def _json_line(file: str, time: float | None, mos: float | None, loss: float | None) -> str:
     fields: dict[str, object] = {"file": file}
     if time is not None:
         fields["time"] = round(time, 3)
     fields["frame_mos"] = mos and round(mos, 3)
+    fields["picture_loss"] = loss and round(loss, 3)
     if mos is None:
         fields["reason"] = _NO_SCORE
     return json.dumps(fields)
 
 
-def _text_line(file: str, time: float | None, mos: float | None) -> str:
+def _text_line(file: str, time: float | None, mos: float | None, loss: float | None) -> str:
     place = printable(file) + ("" if time is None else f" at {time:.2f} s")
-    return f"   -  {place}: {_NO_SCORE}" if mos is None else f"{mos:.2f}  {place}"
+    if mos is None:
+        return f"   -  {place}: {_NO_SCORE}"
+    lost = f" ({loss:.1f} lost to coding, scaling or loss)" if loss and loss >= _TELLING else ""
+    return f"{mos:.2f}  {place}{lost}"

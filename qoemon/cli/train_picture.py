@@ -31,12 +31,12 @@ from qoemon.errors import UserError
 @click.option(
     "--steps",
     type=click.IntRange(1),
-    help="Training steps. By default about 2 a photo, or 2000 for the paper's network.",
+    help="Training steps. By default 1.5 a photo, or 2000 for the paper's network.",
 )
 @click.option(
     "--scenes",
     type=click.IntRange(1, 100_000),
-    default=1000,
+    default=600,
     help="Clips to make from --clean. Each takes a second to prepare.",
 )
 @click.option(

@@ -67,7 +67,7 @@ class Budget:
             self._waiting[track] = claim
             return self._grant(track, Grant.KEYFRAME)
         first_in_line = new or now - claim.changed_at >= _NEARLY * self._longest_unfollowed
-        if first_in_line and claim.cores <= self.spare_cores:
+        if first_in_line and claim.cores <= self._free_cores():
             self._followed[track] = claim
             self._followed_cores += claim.cores
             self._waiting.pop(track, None)
@@ -85,7 +85,8 @@ class Budget:
 
     @property
     def spare_cores(self) -> float:
-        return _NEARLY * self._room() - self._followed_cores
+        """What would be left if every track were followed. It may be negative."""
+        return self._cores - self._followed_cores - sum(c.cores for c in self._waiting.values())
 
     def is_waiting(self, track: int) -> bool:
         return track in self._waiting
@@ -133,7 +134,8 @@ class Budget:
         }
         waiting, room = self._waiting.values(), self._room()
         movable = sum(c.cores for c in self._followed.values() if c.last_keyframe > recent)
-        fitting = [each for each in waiting if each.cores <= self.spare_cores + movable]
+        most = self._free_cores() + movable
+        fitting = [each for each in waiting if each.cores <= most]
         self._longest_unfollowed = max((c.last_keyframe - c.changed_at for c in fitting), default=0)
         self._longest_unscored = max((c.last_keyframe - c.scored_at for c in waiting), default=0)
 
@@ -145,6 +147,9 @@ class Budget:
             ended.append(order.pop()[-1])
             self.release(ended[-1])
         return ended
+
+    def _free_cores(self) -> float:
+        return _NEARLY * self._room() - self._followed_cores
 
     def _room(self) -> float:
         """The cores that followed tracks may take."""

@@ -32,7 +32,11 @@ def is_blank(views: Views) -> bool:
     if blocks[1:].max() < 16:  # No colour is so green: a decoder has left its memory at zero.
         return False
     shapes = blocks - _SHADINGS @ (_SHADINGS.T @ blocks @ _SHADINGS) @ _SHADINGS.T
-    return bool(blocks[0].mean() < _DARK or shapes.std((1, 2)).max() < _VISIBLE_SHAPE)
+    # A starved coder can leave less still: a few faint steps between blocks that have no noise.
+    steps = np.abs(np.concatenate([np.diff(shapes[0]), np.diff(shapes[0].T)]))
+    stepped = steps.max() >= _VISIBLE_EDGE / 2 + 10 * np.median(steps)
+    shaped = shapes.std((1, 2)).max() >= _VISIBLE_SHAPE
+    return bool(blocks[0].mean() < _DARK or not (shaped or stepped))
 
 
 def fine_detail(views: Views) -> float:

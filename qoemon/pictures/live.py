@@ -122,7 +122,7 @@ class LivePictures:
 
     @property
     def spare_cores(self) -> float:
-        """What more tracks could take, and be followed."""
+        """What would be left if every track were followed. It may be negative."""
         return sum(lane.sampler.spare_cores for lane in self._lanes)
 
     def _lane_of(self, track: int) -> _Lane:

@@ -14,7 +14,7 @@ from qoemon.pictures.screen import Views, look_at
 from qoemon.runtime import SHIPPED_MODELS, open_model
 
 # What an excellent picture gains by true detail up to 2160 lines, over the same at 720.
-_DETAIL_MOS = 0.5
+_DETAIL_MOS = 0.7
 
 
 class Verdict(NamedTuple):

@@ -132,7 +132,7 @@ class Sampler:
 
     @property
     def spare_cores(self) -> float:
-        return max(self._budget.spare_cores, 0.0)
+        return self._budget.spare_cores
 
     def _is_behind(self) -> bool:
         sent = self._unanswered

@@ -56,7 +56,7 @@ def look_at(frame: av.VideoFrame, sample: int = 0) -> Views | None:
     shown = np.array(sides) * zoom
     patches, close_ups = [], []
     for corner in _corners(overview[0], shown, sample):
-        box = np.minimum(np.concatenate([corner, corner + _SPAN]) / np.tile(shown, 2), 1)
+        box = np.minimum(np.array([corner, corner + _SPAN]) / shown, 1)
         close_up = _part(luma, box, _SPAN, Resampling.BICUBIC)
         colours = [_part(each, box, PATCH // 2, Resampling.BILINEAR) for each in chroma]
         patches.append(_joined(close_up.reduce(SHRINK), colours))
@@ -69,14 +69,14 @@ def look_at(frame: av.VideoFrame, sample: int = 0) -> Views | None:
 
 
 def _whole(plane: Image.Image, side: int) -> Image.Image:
-    # Nine samples for each pixel of the result. To read all of a 4K frame would take too long.
-    method = Resampling.NEAREST if min(plane.size) > 6 * side else Resampling.BICUBIC
-    return plane.resize((3 * side, 3 * side), method).reduce(3)
+    if min(plane.size) > 6 * side:  # To read all of a 4K frame would take too long.
+        return plane.resize((3 * side, 2 * side), Resampling.NEAREST).reduce((3, 2))
+    return plane.resize((3 * side, 3 * side), Resampling.BICUBIC).reduce(3)
 
 
 def _part(plane: Image.Image, box: NDArray[np.float64], side: int, method: int) -> Image.Image:
-    """`box` is in shares of the plane's width and height."""
-    left, top, right, bottom = (box * np.tile(plane.size, 2)).round(3).tolist()
+    """`box` is two corners, in shares of the plane's width and height."""
+    (left, top), (right, bottom) = (box * plane.size).round(3).tolist()
     return plane.resize((side, side), method, (left, top, right, bottom))
 
 

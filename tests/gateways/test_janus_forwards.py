@@ -206,7 +206,7 @@ def test_forwards_grow_to_fit_the_budget_and_shrink_when_they_cost_more():
 
     def spare_cores():
         used = sum(cores_each * min((now - start) / 10, 1) for start in started)
-        return max(0.5 - used, 0)
+        return 0.475 - used
 
     allowance, counts = Allowance(0.5, spare_cores), []
     for now in range(600):
@@ -217,7 +217,7 @@ def test_forwards_grow_to_fit_the_budget_and_shrink_when_they_cost_more():
             started.append(now)
             allowance.note_start(now)
         counts.append(len(started))
-    assert max(counts) == counts[199] == 9
+    assert max(counts) == counts[199] == 10
     assert set(counts[400:]) == {4}
 
 

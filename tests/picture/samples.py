@@ -1,5 +1,6 @@
 """Pictures for the tests, drawn here so that no test depends on another's files."""
 
+import functools
 import subprocess
 
 import numpy as np
@@ -19,6 +20,11 @@ def slide(height=720, ground="white", ink="black"):
 
 def pebbles(width=1280, height=720, seed=0):
     """Overlapping discs of all sizes, which have the edge statistics of a photo."""
+    return _pebbles(width, height, seed).copy()
+
+
+@functools.cache
+def _pebbles(width, height, seed):
     rng = np.random.default_rng(seed)
     picture = Image.new("RGB", (2 * width, 2 * height), "grey")
     draw = ImageDraw.Draw(picture)

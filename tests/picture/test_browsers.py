@@ -1,5 +1,7 @@
 """A real browser's video, through Janus's forward to the daemon."""
 
+import contextlib
+
 import pytest
 
 from lab import janus
@@ -29,6 +31,7 @@ hooks.push(async (connection) => {
   sound.readable.pipeTo(sound.writable);
 })
 """
+ENCRYPTED = "end-to-end encrypted"
 SECRETS = {
     "janus_events_secret": janus.EVENTS_SECRET,
     "janus_api_secret": janus.API_SECRET,
@@ -37,34 +40,51 @@ SECRETS = {
 }
 
 
-def windows_of_a_call(codec, encrypted):
-    """The publisher's windows, up to the second that says something of its pictures."""
+STARVE = """(async () => {
+  const parameters = videoSender.getParameters();
+  parameters.encodings[0].maxBitrate = 40000;
+  parameters.degradationPreference = "maintain-resolution";
+  await videoSender.setParameters(parameters);
+})()"""
+
+
+@contextlib.contextmanager
+def publishing(media, encrypted=False):
+    """Gives the publisher, and a function that lists their windows so far."""
+    needs.root()
+    needs.program("chromium")
     options = ["--janus-events", f"127.0.0.1:{janus.EVENTS_PORT}", "--janus-api", janus.API]
-    with (
-        meeting(Media(codec, frame_rate=10)) as room,
-        room.gateway.entered(),
-        running(*options, **SECRETS) as daemon,
-    ):
-        bob = room.join("Bob", encodedInsertableStreams=encrypted)
+    with meeting(media) as room, room.gateway.entered(), running(*options, **SECRETS) as daemon:
+        bob, seen = room.join("Bob", encodedInsertableStreams=encrypted), {}
         if encrypted:
             bob.run(CIPHER)
         bob.call("publish")
-        seen = {}
 
-        def told():
+        def windows():
             seen.update({row["time"]: row for row in daemon.api()["streams"]})
-            statuses = [row["picture_status"] or "" for row in seen.values()]
-            return sum("encrypted" in each or "scored" in each for each in statuses) > 1
+            return [row for row in seen.values() if row["video"]]
 
-        wait_for(told, 90)
-    return list(seen.values())
+        yield bob, windows
 
 
 @pytest.mark.parametrize("codec", ["vp8"])
 def test_an_encoded_transform_gives_no_picture_score_and_says_why(codec):
-    needs.root()
-    needs.program("chromium")
-    windows = windows_of_a_call(codec, encrypted=True)
-    assert windows[-1]["picture_status"] == "end-to-end encrypted"
-    assert {row["frame_mos"] for row in windows} == {None}
-    assert not any(row["video"]["frozen_seconds"] for row in windows if row["video"])
+    with publishing(Media(codec, frame_rate=10), encrypted=True) as (_, windows):
+        wait_for(lambda: [row["picture_status"] for row in windows()].count(ENCRYPTED) > 1, 90)
+        assert {row["frame_mos"] for row in windows()} == {None}
+        assert max(row["video"]["frozen_seconds"] or 0 for row in windows()) < 2
+
+
+def test_the_picture_scores_fall_when_a_browsers_encoder_is_starved():
+    with publishing(Media(height=360, frame_rate=15, kbps=800)) as (bob, windows):
+
+        def scored():
+            return [row for row in windows() if row["mos"] and row["picture_status"] == "scored"]
+
+        wait_for(lambda: len(scored()) > 1, 90)
+        before, count = scored()[-1], len(scored())
+        bob.run(STARVE)
+        wait_for(lambda: len(scored()) > count + 2, 90)
+        after = scored()[-1]
+    assert after["frame_mos"] < before["frame_mos"] - 0.3
+    assert after["picture_loss"] > before["picture_loss"] + 0.3

@@ -9,12 +9,13 @@ import sys
 import av
 import numpy as np
 import pytest
-from PIL import Image, ImageFilter
+from PIL import Image, ImageEnhance, ImageFilter
 
 from qoemon.errors import UserError
 from qoemon.pictures.files import sampled_frames
 from qoemon.pictures.frames import planes, to_video
 from qoemon.pictures.model import PictureModel
+from qoemon.pictures.screen import look_at
 from qoemon.pictures.stills import as_frame
 from qoemon.runtime import SHIPPED_MODELS
 from tests.picture.samples import ffmpeg, pebbles, slide
@@ -54,18 +55,74 @@ def test_a_smaller_frame_scores_lower_whether_or_not_it_was_enlarged(model, pict
 @pytest.mark.parametrize(
     "damage",
     [
-        lambda part: part.filter(ImageFilter.BoxBlur(5)),
-        lambda part: part.reduce(8).resize(part.size, Image.Resampling.NEAREST),
-        as_jpeg,
+        lambda part: part.filter(ImageFilter.BoxBlur(20)),
+        lambda part: part.reduce(24).resize(part.size, Image.Resampling.NEAREST),
     ],
-    ids=["blur", "blocks", "jpeg"],
+    ids=["smear", "blocks"],
 )
-def test_damage_in_any_quarter_of_a_4k_frame_lowers_the_score(model, scene_4k, damage):
-    clean = model.score(as_frame(scene_4k))
-    for left, top in itertools.product((0, 1920), (0, 1080)):
-        picture = scene_4k.copy()
-        picture.paste(damage(picture.crop((left, top, left + 1920, top + 1080))), (left, top))
-        assert model.score(as_frame(picture)) < clean - 0.05
+def test_damage_that_no_patch_covers_lowers_the_score(model, damage):
+    picture = pebbles()
+    clean = model.judge(as_frame(picture))
+    picture.paste(damage(picture.crop((0, 290, 1280, 430))), (0, 290))
+    damaged = model.judge(as_frame(picture))
+    assert damaged.frame_mos < clean.frame_mos - 0.2
+    assert damaged.picture_loss > clean.picture_loss + 0.2
+
+
+def test_the_patches_cover_the_frame_in_time():
+    """Each pixel's colour says where it is."""
+    frame = to_video(as_frame(pebbles()), 1280, 720)
+    _, blue, red = planes(frame)
+    blue[:], red[:] = np.arange(640) // 80 * 20, (np.arange(360) // 90 * 20)[:, None]
+    visited = [
+        {(patch[1, 48, 48] // 20, patch[2, 48, 48] // 20) for patch in look_at(frame, n).patches}
+        for n in range(24)
+    ]
+    assert visited[0] != visited[1]
+    assert len(set().union(*visited)) == 8 * 4
+
+
+@pytest.mark.parametrize("picture", [pebbles(), pebbles(512, 512), slide(540)], ids=range(3))
+def test_more_pixels_cost_nothing(model, picture):
+    own = model.score(as_frame(picture))
+    for lines in (1080, 2160):
+        size = picture.width * lines // picture.height, lines
+        assert model.score(as_frame(picture.resize(size))) == pytest.approx(own, abs=0.15)
+
+
+def test_true_4k_detail_gains_and_4k_noise_does_not(model, scene_4k):
+    small = scene_4k.resize((1280, 720), Image.Resampling.LANCZOS)
+    grain = np.random.default_rng(0).integers(-14, 15, (2160, 3840, 1), np.int16)
+    noisy = (np.asarray(small.resize(scene_4k.size)) + grain).clip(0, 255).astype(np.uint8)
+    assert model.score(as_frame(scene_4k)) > model.score(as_frame(small)) + 0.15
+    assert model.score(as_frame(Image.fromarray(noisy))) < model.score(as_frame(small)) + 0.15
+
+
+@pytest.mark.parametrize(
+    "camera",
+    [
+        lambda picture: ImageEnhance.Brightness(picture).enhance(0.2),
+        lambda picture: picture.filter(ImageFilter.GaussianBlur(2.5)),
+    ],
+    ids=["dim", "soft"],
+)
+def test_a_poor_camera_is_not_damage(model, camera):
+    clip = needs.shared("inrs/clips/fps25_q23_nr999.3gp")
+    picture = next(sampled_frames(clip, 1))[1].to_image()
+    good, poor, damaged = (
+        model.judge(as_frame(each)) for each in (picture, camera(picture), as_jpeg(picture))
+    )
+    assert max(poor.frame_mos, damaged.frame_mos) < good.frame_mos - 0.8
+    assert max(good.picture_loss, poor.picture_loss) < 1 < damaged.picture_loss
+
+
+def test_a_model_in_the_format_of_0_1_0_still_scores():
+    """The paper's network was trained with that release."""
+    model = PictureModel(SHIPPED_MODELS / "picture-paper.onnx")
+    assert "views" not in model.metadata
+    sharp, blurred = (pebbles().filter(ImageFilter.GaussianBlur(radius)) for radius in (0, 4))
+    assert model.judge(as_frame(sharp)).picture_loss is None
+    assert model.score(as_frame(sharp)) > model.score(as_frame(blurred)) + 0.5
 
 
 def test_the_green_that_a_decoder_leaves_is_damage(model):
@@ -84,10 +141,25 @@ def test_a_camera_that_is_off_or_covered_gets_no_score(model, level, noise):
     assert model.score(frame) is None
 
 
-def test_a_plain_gradient_gets_no_score_but_a_smeared_scene_does(model):
-    gradient = Image.linear_gradient("L").resize((1280, 720)).convert("RGB")
-    assert model.score(as_frame(gradient)) is None
-    assert model.score(as_frame(pebbles().filter(ImageFilter.GaussianBlur(20)))) < 2
+def test_a_gradient_or_a_finger_on_the_lens_gets_no_score(model):
+    glow = np.exp(-np.square(np.mgrid[-1:1:360j, -2:1.5:640j]).sum(0))[..., None] * (140, 25, 15)
+    assert model.score(as_frame(Image.fromarray(glow.astype(np.uint8)))) is None
+    assert (
+        model.score(as_frame(Image.linear_gradient("L").resize((1280, 720)).convert("RGB"))) is None
+    )
+
+
+@pytest.mark.parametrize("radius", [20, 60])
+def test_a_frame_smeared_until_no_edge_is_left_scores_worst(model, radius):
+    verdict = model.judge(as_frame(pebbles().filter(ImageFilter.GaussianBlur(radius))))
+    assert verdict.frame_mos < 1.6
+    assert verdict.picture_loss > 1.5
+
+
+def test_a_frame_coded_down_to_a_few_flat_blocks_scores_worst(model):
+    picture = Image.new("RGB", (256, 144), (90, 90, 90))
+    picture.paste((95, 95, 95), (64, 32, 96, 64))
+    assert model.score(as_frame(picture)) < 2
 
 
 def test_portrait_10_bit_and_8k_frames_score_like_the_plain_one(model, scene_4k):
@@ -123,8 +195,8 @@ def test_inrs_clips_rank_by_quantiser(model):
     assert scores[3] <= scores[0] - 0.6
 
 
-def test_the_shipped_file_is_at_most_12_mb():
-    assert (SHIPPED_MODELS / "picture.onnx").stat().st_size <= 12e6
+def test_the_shipped_file_is_under_10_mb():
+    assert (SHIPPED_MODELS / "picture.onnx").stat().st_size < 10e6
 
 
 def test_a_broken_model_file_is_named(tmp_path):

@@ -40,7 +40,8 @@ def test_grey_deep_alpha_and_rotated_images_score_as_they_are_shown():
     result, lines = run(*names)
     assert result.exit_code == 0
     assert lines[0]["frame_mos"] > 3
-    assert lines == [{"file": name, "frame_mos": lines[0]["frame_mos"]} for name in names]
+    assert lines[0]["picture_loss"] < 1
+    assert lines == [lines[0] | {"file": name} for name in names]
 
 
 def test_each_unreadable_file_is_named_and_the_rest_are_scored(tmp_path):

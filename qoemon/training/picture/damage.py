@@ -24,6 +24,7 @@ _DECODERS = {
     "libvpx-vp9": "vp9",
     "libsvtav1": "libdav1d",
 }
+_RUINS = {"smear": 0.4, "streaks": 0.1, "blocks": 0.15, "jpeg": 0.3, "green": 0.05}
 _ENCODER_SHARES = (0.42, 0.24, 0.2, 0.1, 0.04)
 
 
@@ -69,15 +70,13 @@ def lossy(frames: Frames, rng: np.random.Generator) -> av.VideoFrame:
     return _decode(packets, encoder, conceal=rng.random() < 0.8) or frames[-1]
 
 
-def ruined(frames: Frames, rng: np.random.Generator) -> av.VideoFrame:
+def ruined(frames: Frames, rng: np.random.Generator, kind: str | None = None) -> av.VideoFrame:
     """Soft shapes, streaks, big blocks, a harsh JPEG, or the green of zeroed memory.
 
     A model that has not seen a ruined picture takes it for a clean one with a blurred backdrop.
     """
     picture, size = Image.fromarray(frames[-1].to_ndarray(format="rgb24")), 16 ** rng.random()
-    match rng.choice(
-        ["smear", "streaks", "blocks", "jpeg", "green"], p=[0.4, 0.1, 0.15, 0.3, 0.05]
-    ):
+    match kind or rng.choice(list(_RUINS), p=list(_RUINS.values())):
         case "smear":
             picture = picture.filter(ImageFilter.GaussianBlur(6 * size))
         case "streaks":

@@ -20,7 +20,7 @@ from qoemon.pictures.screen import look_at
 from qoemon.pictures.stills import as_frame, open_picture
 from qoemon.training.picture.networks import Network
 from qoemon.training.picture.rated import RatedPicture
-from qoemon.training.picture.synthetic import Example, Source, labelled_scene
+from qoemon.training.picture.synthetic import Example, Source, labelled_scene, spotted_scene
 
 _VERSIONS_OF_A_PHOTO = 6
 
@@ -60,9 +60,9 @@ def photo_set(network: Network, rated: list[RatedPicture], cache: Path) -> Examp
     return _cached(network, cache, "photos", recipe, enumerate(map(versions, rated)), len(rated))
 
 
-def scene_set(
+def scene_sets(
     network: Network, rated: list[RatedPicture], clean: Path, count: int, cache: Path
-) -> ExampleSet:
+) -> list[ExampleSet]:
     """Rated photos serve as subjects too, since they show what poor cameras really make."""
     suffixes = Image.registered_extensions()
     flawless = [
@@ -75,7 +75,12 @@ def scene_set(
     sources = [Source(each.path, each.mos) for each in rated] + flawless
     recipe = [(each.path.name, each.path.stat().st_size, each.rating) for each in sources]
     scenes = (labelled_scene(sources, np.random.default_rng(index)) for index in range(count))
-    return _cached(network, cache, "scenes", recipe, scenes, count)
+    spots = 1 + count // 3
+    spotted = (spotted_scene(sources, np.random.default_rng([1, index])) for index in range(spots))
+    return [
+        _cached(network, cache, "scenes", recipe, scenes, count),
+        _cached(network, cache, "stills", recipe, spotted, spots),
+    ]
 
 
 def _cached(

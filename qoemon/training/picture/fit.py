@@ -1,6 +1,7 @@
 """Trains a network on rated photos and VMAF-labelled scenes together."""
 
 import copy
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -15,7 +16,7 @@ from qoemon.training.picture.networks import Network, SmallNetwork
 
 _PEAK_RATE = 1e-3
 _VERSIONS_A_STEP = 3
-_SMALL_STEPS_A_PHOTO, _PAPER_STEPS = 2, 2000
+_SMALL_STEPS_A_PHOTO, _PAPER_STEPS = 1.5, 2000
 
 
 @dataclass(frozen=True)
@@ -24,10 +25,12 @@ class Draw:
 
     source: ExampleSet
     scenes: NDArray[np.int64]
+    weight: float
 
     def batch(self, size: int, rng: np.random.Generator) -> tuple[Tensor, Tensor]:
-        scenes = rng.choice(self.scenes, size)[:, None]
-        versions = rng.random((size, self.source.labels.shape[1])).argsort(1)[:, :_VERSIONS_A_STEP]
+        scenes = rng.choice(self.scenes, math.ceil(size * self.weight))[:, None]
+        versions = rng.random((len(scenes), self.source.labels.shape[1])).argsort(1)
+        versions = versions[:, :_VERSIONS_A_STEP]
         descriptions, labels = self.source.descriptions, self.source.labels
         return torch.tensor(descriptions[scenes, versions]), torch.tensor(labels[scenes, versions])
 
@@ -38,7 +41,7 @@ def fitted(blank: Network, draws: list[Draw], steps: int | None, seed: int) -> N
     network, rng = copy.deepcopy(blank).train(), np.random.default_rng(seed)
     if isinstance(network, SmallNetwork):
         network.standardise(torch.cat([draw.batch(500, rng)[0].flatten(0, 1) for draw in draws]))
-        steps, size, decay = steps or _SMALL_STEPS_A_PHOTO * len(draws[0].scenes), 16, 0.3
+        steps, size, decay = steps or round(_SMALL_STEPS_A_PHOTO * len(draws[0].scenes)), 16, 0.3
     else:
         steps, size, decay = steps or _PAPER_STEPS, 3, 0.01
     trained = [parameter for parameter in network.parameters() if parameter.requires_grad]
@@ -53,7 +56,6 @@ def fitted(blank: Network, draws: list[Draw], steps: int | None, seed: int) -> N
             raise UserError(f"training diverged at step {step}; try another --seed")
         optimizer.zero_grad()
         torch.autograd.backward(error)
-        torch.nn.utils.clip_grad_norm_(trained, 5.0, foreach=True)
         optimizer.step()
     return network.eval()
 

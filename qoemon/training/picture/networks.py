@@ -71,7 +71,7 @@ class SmallNetwork(Network):
     name = "small"
     outputs = ("mos", "loss")
     _PATCH_STAGES = 5  # The last stage sees little in so small a picture.
-    _HIDDEN, _LOCAL = 256, 64
+    _HIDDEN, _LOCAL = 128, 32
 
     def __init__(self) -> None:
         super().__init__()
@@ -118,13 +118,16 @@ class SmallNetwork(Network):
     def standardise(self, descriptions: Tensor) -> None:
         sample = descriptions[:, : len(self.centre)].float()
         self.centre.copy_(sample.mean(0))
-        self.spread.copy_(sample.std(0, correction=0) + 0.01)
+        # The narrow early stages see blur and blocks, and must not be outvoted by the wide ones.
+        stages = self.backbone.widths + self.backbone.widths[: self._PATCH_STAGES] * PATCHES
+        damping = torch.cat([torch.full((2 * width,), (width / 40) ** 0.35) for width in stages])
+        self.spread.copy_((sample.std(0, correction=0) + 0.01) * damping)
 
     def forward(self, descriptions: Tensor) -> Tensor:
-        sizes = [len(self.centre), PATCHES, 1]
+        sizes = [sum(self._parts), PATCHES, 1]
         values, say, smallness = torch.split(descriptions.float(), sizes, -1)
         whole, patches = torch.split((values - self.centre) / self.spread, self._parts, -1)
-        patches, say = patches.reshape(len(patches), PATCHES, -1), say[..., None]
+        patches, say = patches.reshape(patches.shape[0], PATCHES, -1), say[..., None]
         local = self.local(patches) * say
         parts = [whole, (patches * say).sum(1), local.sum(1), local.amax(1) * PATCHES]
         pooled = self.dropout(torch.cat(parts, -1))

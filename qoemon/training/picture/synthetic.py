@@ -52,6 +52,18 @@ def labelled_scene(sources: list[Source], rng: np.random.Generator) -> tuple[int
     return subject, versions + _damaged(poor, _POOR_CAMERA, rng)
 
 
+def spotted_scene(sources: list[Source], rng: np.random.Generator) -> tuple[int, list[Example]]:
+    """A flawless still, and versions of it that are ruined in part. It needs no coder."""
+    subject = int(rng.choice([at for at, each in enumerate(sources) if each.rating is None]))
+    size, zoom = (int(rng.choice([LINES, LINES * 16 // 9])), LINES), 2 ** rng.random()
+    frame = scenes.from_picture(scenes.filling(_open(sources[subject], rng), size, zoom, rng))
+    versions = [Example(frame, CLEAN_MOS - 0.2 * (zoom - 1), 0)]
+    for kind in ("smear", str(rng.choice(["blocks", "streaks"]))):
+        ruin = Example(damage.ruined([frame], rng, kind), 1, versions[0].mos - 1)
+        versions += [_in_part(versions[0], ruin, rng) for _ in range(2)]
+    return subject, versions
+
+
 def _filmed(sources: list[Source], rng: np.random.Generator) -> tuple[int, Scene, Scene]:
     places = range(len(sources))
     screens = [at for at in places if sources[at].is_screen]

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from qoemon.errors import UserError
 from qoemon.pictures.files import sampled_frames
 from qoemon.text import figure
-from qoemon.training.picture.datasets import ExampleSet, describe, photo_set, scene_set
+from qoemon.training.picture.datasets import ExampleSet, describe, photo_set, scene_sets
 from qoemon.training.picture.export import export
 from qoemon.training.picture.fit import Draw, fitted, predicted
 from qoemon.training.picture.metrics import agreement, srcc_interval
@@ -21,6 +21,7 @@ from qoemon.training.picture.splits import TEST, TRAINING, fold_of
 
 # What a clean, well-coded webcam picture scores.
 _ANCHOR_MOS = 4.1
+_WEIGHTS = (1, 1, 0.3)  # Of photos, scenes, and stills with damage in part.
 
 
 @dataclass(frozen=True)
@@ -48,7 +49,7 @@ def train(
     anchor = _anchor_descriptions(blank, recipe.anchor) if recipe.anchor else None
     sets = [photo_set(blank, rated, cache)]
     if clean:
-        sets.append(scene_set(blank, rated, clean, recipe.scenes, cache))
+        sets += scene_sets(blank, rated, clean, recipe.scenes, cache)
 
     scores = np.full(len(rated), np.nan)
     if recipe.folds:
@@ -72,7 +73,10 @@ def _fit_without(
     scores: NDArray[np.float64],
 ) -> Network:
     """Sees neither the held photos nor the scenes made of them, and writes their `scores`."""
-    draws = [Draw(each, np.flatnonzero(~np.isin(each.subjects, held))) for each in sets]
+    draws = [
+        Draw(each, np.flatnonzero(~np.isin(each.subjects, held)), weight)
+        for each, weight in zip(sets, _WEIGHTS, strict=False)
+    ]
     network = fitted(blank, [draw for draw in draws if len(draw.scenes)], recipe.steps, recipe.seed)
     if len(held):
         scores[held] = predicted(network, sets[0].descriptions[held, 0])[:, 0]
