@@ -1,6 +1,7 @@
 """Clean and hurt rooms under each SFU's habits, through `qoemon analyze`, against the truth."""
 
 import json
+import statistics
 from dataclasses import replace
 
 import pytest
@@ -114,4 +115,6 @@ def test_hurt_is_found_and_blamed_on_its_side(sfu, ways, name, tmp_path):
             frozen = [w for w in windows if stream.frozen_seconds(w["end"] - 5, w["end"]) > 2]
             hurt += [(each["mos"] or 5, each["blame"] in sides) for each in frozen]
     assert len(hurt) >= 2
-    assert sum(mos < POOR_BELOW and is_right for mos, is_right in hurt) >= 0.75 * len(hurt), hurt
+    # The first window can be only fair, most of all where a viewer sends no transport-cc.
+    assert sum(mos < GOOD_FROM and is_right for mos, is_right in hurt) >= 0.75 * len(hurt), hurt
+    assert statistics.median(mos for mos, _ in hurt) < POOR_BELOW, hurt
