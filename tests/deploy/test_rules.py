@@ -210,7 +210,7 @@ def test_slower_scrapes_give_the_same_alerts(check, name):
 def test_an_alert_names_its_side_cause_and_call_and_then_resolves(check):
     uplink = Gateway("abc").streams["a"]
     call = CallIds().of(uplink.call, 0)
-    labels = {"call": call, "blame": "sender", "culprit": culprit_id(uplink, "sender")}
+    labels = {"call": call, "blame": "sender", "culprit": culprit_id(uplink, call, "sender")}
     annotations = {
         "summary": "One sender's uplink or device brings MOS to 1.8 in a call on gateway",
         "description": "Main cause: freezes. The link shows who was hurt.",
