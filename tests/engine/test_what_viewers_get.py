@@ -1,0 +1,128 @@
+"""Simulated calls through each SFU, read as `qoemon analyze` reads them."""
+
+import itertools
+import json
+from statistics import fmean
+
+import pytest
+
+from qoemon.analysis import Analysis
+from qoemon.simulate import (
+    JANUS,
+    JITSI,
+    LIVEKIT,
+    MEDIASOUP,
+    T0,
+    Camera,
+    Meeting,
+    Microphone,
+    Person,
+    Room,
+    Trouble,
+    client_statistics,
+    janus_events,
+)
+from qoemon.sources.input_file import InputFile
+from tests.support.calls import Replay
+
+SECONDS, START = 35, 11
+SFUS = pytest.mark.parametrize("sfu", [JANUS, MEDIASOUP, LIVEKIT, JITSI], ids=lambda sfu: sfu.name)
+WAYS = pytest.mark.parametrize("way", ["capture", "events", "client"])
+SLACK = 0.05
+"""Of a mean score, since each call draws its own packets."""
+
+
+@pytest.fixture
+def call(tmp_path):
+    def watched(ann=None, ben=None, way="capture", sfu=JANUS):
+        """What Ben got of Ann, and its windows."""
+        people = [Person("Ann", **ann or {}), Person("Ben", **ben or {})]
+        meeting, path = Meeting(Room(people, seconds=SECONDS, sfu=sfu)), tmp_path / way
+        if way == "capture":
+            meeting.capture().write_pcap(path, 128)
+        else:
+            lines = janus_events(meeting) if way == "events" else client_statistics(meeting)
+            path.write_text("".join(json.dumps(line) + "\n" for line in lines))
+        run, got = Replay.start(), meeting.stream("Ann", "Ben")
+        run.take(Analysis([InputFile(str(path))], run.counters).updates(run.engine))
+        (windows,) = (
+            stream
+            for stream in run.streams
+            if stream[-1].direction == "downlink"
+            and any(each.audio and each.audio.ssrc in got.ssrcs for each in stream)
+        )
+        return got, [each for each in windows if each.end <= T0 + SECONDS]
+
+    return watched
+
+
+def frozen_seconds(windows):
+    return sum(each.video.frozen_seconds or 0 for each in windows if each.video)
+
+
+def assert_each_is_no_better(calls):
+    means = [fmean(each.mos for each in windows if each.mos) for _, windows in calls]
+    assert all(later <= earlier + SLACK for earlier, later in itertools.pairwise(means)), means
+    return means
+
+
+@WAYS
+@pytest.mark.parametrize("side", ["sender", "viewer"])
+def test_a_longer_outage_never_raises_the_score(call, way, side):
+    def cut_off(seconds):
+        dead = [Trouble(START, START + seconds, loss_ratio=1)]
+        people = [{"uplink": dead}, {}] if side == "sender" else [{}, {"downlink": dead}]
+        return call(*people, way)
+
+    means = assert_each_is_no_better(cut_off(seconds) for seconds in (0, 3, 4, 6, 20))
+    assert means[-1] < means[0] - 1
+
+
+@WAYS
+def test_more_delay_never_raises_the_score(call, way):
+    means = assert_each_is_no_better(
+        call(ben={"rtt_seconds": rtt}, way=way, sfu=JANUS if way == "events" else JITSI)
+        for rtt in (0.02, 0.2, 0.6, 1.2, 2)
+    )
+    assert means[-1] < means[0] - 0.3
+
+
+@WAYS
+def test_fewer_frames_never_raise_the_score(call, way):
+    assert_each_is_no_better(
+        call({"camera": Camera(bitrate=rate * 25_000, frame_rate=rate)}, way=way)
+        for rate in (30, 20, 12, 8, 5, 3)
+    )
+
+
+@SFUS
+@pytest.mark.parametrize("seconds", [4, 15])
+def test_a_dead_downlink_is_named_while_it_lasts(call, sfu, seconds):
+    got, windows = call(ben={"downlink": [Trouble(START, START + seconds, loss_ratio=1)]}, sfu=sfu)
+    soon = [each for each in windows if each.end <= T0 + START + 10]
+    assert any(each.mos < 2.5 and "outage" in each.reason for each in soon)
+    assert frozen_seconds(windows) == pytest.approx(got.frozen_seconds(0, SECONDS), abs=2, rel=0.25)
+
+
+@pytest.mark.parametrize("sfu", [JANUS, MEDIASOUP, JITSI], ids=lambda sfu: sfu.name)
+def test_a_pause_in_feedback_is_a_freeze_only_if_the_media_was_held(call, sfu):
+    stalls = [Trouble(START, 25, stall_seconds=(0.3, 1))]
+    got, held = call(ben={"downlink": stalls}, sfu=sfu)
+    assert frozen_seconds(held) == pytest.approx(got.frozen_seconds(0, SECONDS), rel=0.25)
+    _, answered_late = call(ben={"uplink": stalls}, sfu=sfu)
+    assert frozen_seconds(answered_late) == 0
+
+
+@pytest.mark.parametrize("sfu", [MEDIASOUP, JITSI], ids=lambda sfu: sfu.name)
+def test_video_that_the_gateway_drops_for_a_slow_link_is_frozen(call, sfu):
+    _, windows = call(ben={"downlink": [Trouble(START, 25, bitrate=300_000)]}, sfu=sfu)
+    dropped = [each for each in windows if T0 + 20 <= each.end <= T0 + 25]
+    assert [(each.video.frozen_seconds, each.mos < 2.5) for each in dropped] == [(5, True)] * 2
+
+
+@SFUS
+def test_probes_mutes_and_hidden_tiles_are_no_fault(call, sfu):
+    ann = {"camera": Camera(off=[(6, 13)]), "microphone": Microphone(muted=[(8, 16)], dtx=True)}
+    _, windows = call(ann, {"hides": [(22, 29)]}, sfu=sfu)
+    assert frozen_seconds(windows) == 0
+    assert min(each.mos for each in windows if each.mos) >= 3.5
