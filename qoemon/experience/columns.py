@@ -78,7 +78,8 @@ class Experience:
         # A scrap of a window may hold little but the first keyframe.
         held = np.where(video.best.seconds > WINDOW_SECONDS / 2, video.best.bitrate, 0)
         memory["calm_bitrate"] = np.where(calm, np.fmax(usual, held), 0)
-        was_camera = memory["camera"] > 0
+        # A browser does not tell of rests, so on a calm link this may be the switch to a screen.
+        was_camera = (memory["camera"] > 0) & ~(calm & video.by_browser)
         of_video = video_problem(video.best, video.problem, screen, was_camera, limited, emptied)
         of_audio = audio_problem(audio.best, audio.problem)
         for problem, own in zip((of_video, of_audio), tables, strict=True):
