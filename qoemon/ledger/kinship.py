@@ -95,7 +95,7 @@ class Kinship:
         packets.candidate = number
         if packets.votes >= _VOTES and source is not None:
             if track.feed and track.feed[0].lane is not other.lane:
-                track.has_new_sender = True
+                track.has_new_sender, track.handovers = True, track.handovers + 1
             packets.upstream, track.feed = number, [source]
             self._registry.touch(track)
 

@@ -58,6 +58,7 @@ class Track:
     """While a video that is reported with it has them. So it is with retransmissions."""
     has_new_sender: bool
     """An SFU has given its SSRC to another publisher."""
+    handovers: Int32
     ended: bool
     proven: bool
     changed: bool

@@ -70,7 +70,7 @@ class Calls:
             assert wire is not None
             leg = wire.lane.flow() if wire.lane.addressed else wire.reporter_cname
             parts = wire.origin.source, wire.origin.name or leg, wire.ssrc
-        count = 0
+        count = 0 if told or wire is None or not wire.bundle else _handovers(wire.bundle)
         while (name := self._digest(*parts, count)) in self._ids:
             count += 1
         self._ids.add(name)
@@ -150,6 +150,10 @@ class Calls:
 
 def _precedence(track: Track) -> tuple[bool, bool, int]:
     return not track.lane.addressed, track.role != VIDEO, track.ssrc
+
+
+def _handovers(bundle: Bundle) -> int:
+    return max(track.handovers for track in bundle.tracks)
 
 
 def _is_named(call: Call) -> bool:
