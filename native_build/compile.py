@@ -19,6 +19,7 @@ from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 ROOT = Path(__file__).resolve().parent.parent
 _SUFFIX = sysconfig.get_config_var("EXT_SUFFIX")
 _DIRECTIVES = "infer_types=True,wraparound=False,initializedcheck=False,auto_pickle=False"
+_DIRECTIVES += ",nonecheck=True"
 _FLAGS = ["-shared", "-fPIC", "-O2", "-g0", "-fwrapv", "-fno-strict-aliasing", "-DNDEBUG", "-w"]
 _FLAGS += ["-fno-math-errno", "-fno-plt", "-DCYTHON_CLINE_IN_TRACEBACK=0"]
 _INTRINSICS = 'cdef extern from *:\n    void fetch_line "__builtin_prefetch"(void *)\n'

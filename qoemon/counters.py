@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-_ALERTED_DROPS = ("socket_overflow", "ring_overflow", "too_many_packets", "too_many_streams")
+_ALERTED_DROPS = ("socket_overflow", "ring_overflow", "too_many_streams")
 
 
 @dataclass(slots=True)

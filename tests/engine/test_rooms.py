@@ -1,14 +1,27 @@
 """Who sends what to whom, from traffic that nobody describes."""
 
+import json
 from dataclasses import replace
 
 import numpy as np
 import pytest
 
-from qoemon.simulate import SFUS, Camera, Capture, Meeting, Person, Room, Trouble
+from qoemon.dialects.janus.follower import Follower
+from qoemon.simulate import SFUS, Camera, Capture, Meeting, Person, Room, Trouble, janus_events
 from qoemon.wire.datagrams import host_number
 from tests.support import packets
-from tests.support.calls import RECEIVER, SENDER, T0, audio, batch, in_order, replay, traffic, video
+from tests.support.calls import (
+    RECEIVER,
+    SENDER,
+    T0,
+    Replay,
+    audio,
+    batch,
+    in_order,
+    replay,
+    traffic,
+    video,
+)
 
 SMALL = Camera(200_000, 20)
 
@@ -202,3 +215,19 @@ def test_a_screen_beside_a_camera_on_one_transport_is_a_stream_of_its_own():
     screen = video(20, 1_200_000, frame_rate=14, ssrc=9, timestamp=77_777_777)
     run = replay(traffic("packets", video(20), screen, audio(20, port=5000)))
     assert sorted(stream[1].video.ssrc for stream in run.streams) == [9, 0x1111]
+
+
+def test_one_room_number_on_two_janus_servers_is_two_calls():
+    run = Replay.start()
+    follower, posts = Follower(run.counters, 100), []
+    for seed, server in enumerate(("oslo", "lima")):
+        meeting = Meeting(Room([Person("Ann"), Person("Ben")], 12, "1234", seed=seed))
+        posts += janus_events(meeting, emitter=server)
+    for event in sorted(posts, key=lambda event: event["timestamp"]):
+        for each in follower.take(json.dumps(event).encode(), event["timestamp"] / 1e6):
+            run.take(run.engine.replay(each))
+    calls = [stream[-1].call for stream in run.finish().streams]
+    assert sorted((call.server, call.room, calls.count(call)) for call in set(calls)) == [
+        ("lima", "1234", 4),
+        ("oslo", "1234", 4),
+    ]
