@@ -131,8 +131,10 @@ class _Translator(ast.NodeTransformer):
         try:
             value = eval(ast.unparse(node), {"__builtins__": {}, **self._numbers})
         except NameError:
-            return self.generic_visit(node)
-        return self.visit(ast.Constant(value))
+            value = None
+        # Numbers only: `[None] * 65536`, written out, takes minutes to compile.
+        number = type(value) in (int, float)
+        return self.visit(ast.Constant(value)) if number else self.generic_visit(node)
 
     def visit_For(self, node):
         # The items of `many if wanted else []` would lose their type.
