@@ -32,6 +32,7 @@ From `experience/`, with KIND as `video` and as `audio`:
     features.NAME            the nine; NaN unless video.usable
 From `pictures/`:
     frame_mos, picture_loss  the picture as it looks, and how much of that coding and loss cost
+    video.coarse             flag, set before `experience/`: the decoded QP is near its top
     picture_status           word
 From `scoring/`:
     mos, costs.CAUSE, features.NAME of further inputs

@@ -128,6 +128,7 @@ class Engine:
         for name in ("source", "direction"):
             columns[name] = np.array(list(map(attrgetter(name), bundles)), object)
         windows = Windows(list(map(attrgetter("stream"), bundles)), columns)
+        columns["video.coarse"] = self._tracker.feed.coarse(windows, closed)
         self._experience.add(windows, closed)
         self._tracker.feed.add(windows, closed)
         if self._scorer is not None:

@@ -73,6 +73,7 @@ class Experience:
     ) -> tuple[Flags, Flags]:
         """Which tracks each window is scored by, or why by none."""
         limited, screen = columns["limitation"].astype(np.bool_), columns["video.screen"]
+        limited |= columns["video.coarse"]
         calm, usual = is_calm(video.best, audio.best) & ~limited, memory["calm_bitrate"]
         emptied = calm & has_emptied(video.best, usual, memory["frame_rate"])
         # A scrap of a window may hold little but the first keyframe.

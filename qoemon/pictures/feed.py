@@ -8,7 +8,7 @@ import numpy as np
 from qoemon.ledger import BY_PACKETS, CODEC_NUMBERS, VIDEO, Closed, Seen, Track, shows_keyframe
 from qoemon.pictures.interface import PictureReading, Pictures
 from qoemon.windows import INPUT_DROPPED, Windows
-from qoemon.wire.columns import Ints
+from qoemon.wire.columns import Flags, Ints
 from qoemon.wire.datagrams import Datagrams
 from qoemon.wire.rtp import Rtp, packets_of
 from qoemon.wire.sdp import Format
@@ -18,6 +18,7 @@ NO_PACKETS = "no RTP is seen"
 UNREADABLE = "payload is encrypted or of an unknown codec"
 HEADERS_ONLY = "the capture holds headers only"
 TURNED_OFF = "picture scores are off"
+_COARSE_QUANTISER = 0.75  # About where libwebrtc would rather shrink the picture.
 _FIELDS = {
     "frame_mos": "frame_mos",
     "picture_loss": "picture_loss",
@@ -95,6 +96,15 @@ class PictureFeed:
         own = headers[rows]
         packets = packets_of(datagrams.data, datagrams.time[rows], own, own[:, Rtp.FILLER] == 1)
         self._pictures.feed(packets, serials)
+
+    def coarse(self, windows: Windows, closed: Closed) -> Flags:
+        """Where the decoded QP shows an encoder that lacks bits, which a still picture does not."""
+        coarse = np.zeros(len(windows), np.bool_)
+        for place, track in closed.videos.items():
+            if self._pictures is not None and track in self._decoding:
+                reading = self._pictures.reading(track.serial, windows["end"][place])
+                coarse[place] = (reading.quantiser or 0) >= _COARSE_QUANTISER
+        return coarse
 
     def add(self, windows: Windows, closed: Closed) -> None:
         columns, count = windows.columns, len(windows)

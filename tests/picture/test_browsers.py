@@ -75,7 +75,7 @@ def test_an_encoded_transform_gives_no_picture_score_and_says_why(codec):
         assert max(row["video"]["frozen_seconds"] or 0 for row in windows()) < 2
 
 
-def test_the_picture_scores_fall_when_a_browsers_encoder_is_starved():
+def test_both_scores_fall_when_a_browsers_encoder_is_starved():
     with publishing(Media(height=360, frame_rate=15, kbps=800)) as (bob, windows):
 
         def scored():
@@ -85,6 +85,7 @@ def test_the_picture_scores_fall_when_a_browsers_encoder_is_starved():
         before, count = scored()[-1], len(scored())
         bob.run(STARVE)
         wait_for(lambda: len(scored()) > count + 2, 90)
-        after = scored()[-1]
-    assert after["frame_mos"] < before["frame_mos"] - 0.3
-    assert after["picture_loss"] > before["picture_loss"] + 0.3
+        after = scored()[count:]
+    assert min(row["mos"] for row in after) < before["mos"] - 0.3
+    assert min(row["frame_mos"] for row in after) < before["frame_mos"] - 0.3
+    assert max(row["picture_loss"] for row in after) > before["picture_loss"] + 0.3
