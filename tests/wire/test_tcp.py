@@ -121,7 +121,10 @@ def junk(rng, number):
     kinds = [
         lambda: [segment(0, rng.randbytes(200), source)],
         lambda: [segment(0, b"HEP3\xff\xff" + bytes(1000), source)],
-        lambda: [segment(0, BINDING * 5, source), segment(9000, bytes(1400), source)],
+        lambda: [
+            segment(0, BINDING * 5, source, (SERVER[0], 400 + number % 400)),
+            segment(9000, bytes(1400), source, (SERVER[0], 400 + number % 400)),
+        ],
         lambda: [rng.choice(list(TUNNELS.values()))(b"\x45" + rng.randbytes(99))],
     ]
     return kinds[number % len(kinds)]()
@@ -150,5 +153,6 @@ def test_a_flood_of_junk_neither_grows_memory_nor_costs_a_call_a_message():
         used.append(tracemalloc.get_traced_memory()[0])
     tracemalloc.stop()
     assert got == [each[:12] for each in sent]
+    assert dissector.media_ports()[0] == SERVER[1]
     assert max(used) < 100e6
     assert used[-1] - used[-3] < 1e6

@@ -41,9 +41,13 @@ class Tcp:
         self._budget.left, self._search_credit = _MOST_HELD_BYTES, _MOST_SEARCH_CREDIT
 
     def media_ports(self) -> list[int]:
-        """The commonest first."""
-        ports = Counter([stream.port for stream in self._streams.values() if stream.trust])
-        return [port for port, _ in ports.most_common()]
+        """Those with the longest streams first, since a flood has many short ones."""
+        longest: dict[int, int] = {}
+        stream: Stream
+        for stream in self._streams.values():
+            if stream.trust > longest.get(stream.port, 0):
+                longest[stream.port] = stream.trust
+        return [port for port, _ in Counter(longest).most_common()]
 
     def read(self, packet: Packet, at: int, ip_end: int) -> None:
         start, flags = at + 4 * (packet.byte(at + 12) >> 4), packet.byte(at + 13)
