@@ -12,6 +12,7 @@ SLOW_FILES = (
     "test_install.py",
     "test_real_",
     "test_image.py",
+    "test_gateway_outage.py",
     "test_gstreamer.py",
     "test_rules.py",
 )

@@ -33,7 +33,8 @@ def from_packets(table: Floats, video: bool) -> Measures:
         seconds=seconds,
         expected=expected,
         gaps=missing - seen[Seen.CARRIED],
-        placed_lost=seen[Seen.LOST],
+        # Packets given up in one window may yet come in the next.
+        placed_lost=np.maximum(seen[Seen.LOST], 0),
         unplaced_lost=np.zeros(len(table)),
         carried_lost=seen[Seen.CARRIED],
         estimated=np.zeros(len(table)),

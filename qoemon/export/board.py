@@ -97,7 +97,7 @@ class Board:
             values = windows[name]
             if name not in latest:
                 # Many a way in never fills a column, which then takes no memory.
-                if field.form == "number" and np.isnan(values).all():
+                if field.form == "number" and "*" not in field.name and np.isnan(values).all():
                     continue
                 dtype, blank = _STORED[field.form]
                 latest.add(name, np.float64 if name.endswith(".ssrc") else dtype, blank)

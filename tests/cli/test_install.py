@@ -32,6 +32,10 @@ def place(tmp_path_factory):
     author = ["-c", "user.name=test", "-c", "user.email=test@example.org"]
     for step in (["init"], ["add", "."], [*author, "commit", "--message=tree"]):
         run(git, *step, cwd=place / "source")
+    # The wheel reuses what is compiled already; the git URL compiles afresh.
+    (place / "source/build").mkdir()
+    for library in (needs.ROOT / "build").glob("*.so"):
+        shutil.copy(library, place / "source/build")
     run(sys.executable, "-m", "venv", place / "venv")
     (place / "call.pcap").write_bytes(packets.pcap(traffic("both", video(10), audio(10))))
     return place

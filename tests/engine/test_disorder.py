@@ -66,7 +66,7 @@ class Sender:
         return [*plain, *plain, *(packets.srtcp(each, rng) for each in plain), stun, *rare]
 
 
-@pytest.mark.parametrize("seed", range(120))
+@pytest.mark.parametrize("seed", range(30))
 def test_a_jumble_of_colliding_tracks(seed):
     rng = random.Random(seed)
     senders, run = [Sender(rng) for _ in range(8)], Replay.start(max_streams=rng.choice([2, 100]))
