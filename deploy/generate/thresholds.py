@@ -20,12 +20,12 @@ Wait = Annotated[int, Field(ge=0)]
 class Thresholds(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", strict=True)
 
-    job: str = Field("qoemon", pattern=r"^[\w./-]+$")
+    job: str = Field(default="qoemon", pattern=r"^[\w./-]+$")
     """The `job` label of qoemon's targets."""
     runbook_url: str = "docs/alerts.md"
     """Where the people on call can read that file."""
 
-    poor_mos: float = Field(POOR_BELOW, gt=1, le=5, multiple_of=0.25)
+    poor_mos: float = Field(default=POOR_BELOW, gt=1, le=5, multiple_of=0.25)
     """It must be a bound of the histogram."""
     good_mos: Mos = GOOD_FROM
     poor_frame_mos: Mos = POOR_BELOW
