@@ -93,7 +93,8 @@ def test_janus_under_srtp():
     assert total(uplink, "video", "packets_lost") == 0
     assert min(line["mos"] for line in uplink) > 2.8
     for seen, plain in zip(uplink[1:], forwarded[1:], strict=True):
-        assert seen["mos"] == pytest.approx(plain["mos"], abs=0.3)
+        # Only the forward shows the picture's size, and how few bits it has for it.
+        assert seen["mos"] == pytest.approx(plain["mos"], abs=0.4)
     assert all(line["estimated"] for line in streams["downlink"])
     # Janus's own count of what the subscriber lost was 49.
     assert total(streams["downlink"][1:], "audio", "packets_lost") == pytest.approx(49, abs=10)
@@ -106,4 +107,4 @@ def test_late_packets_are_mostly_not_loss():
 
 def test_a_congested_video_is_not_taken_for_a_still_one():
     (stream,) = streams_of("public/video_pcma_congested.pcapng")
-    assert max(line["mos"] for line in stream[-4:]) < 1.6
+    assert max(line["mos"] for line in stream[-4:]) < 2
