@@ -121,7 +121,7 @@ class Settings(BaseSettings):
     janus_api_secret: Secret | None = None
     janus_admin_key: Secret | None = None
     janus_room_secret: Secret | None = None
-    client_stats_secret: Annotated[SecretStr, AfterValidator(_checked_signing_key)] | None = None
+    client_stats_secret: Annotated[Secret, AfterValidator(_checked_signing_key)] | None = None
     client_stats_origins: Several[Annotated[str, AfterValidator(_origin)]] = []
     client_stats: Listener | None = None
 

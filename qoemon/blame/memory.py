@@ -12,11 +12,9 @@ _FIELDS = np.dtype(
         ("inherited", np.float64),  # its upstream's damage
         ("found_at", np.float64),  # when the finding last had evidence
         ("finding", np.int64),
-        ("call", np.int64),
-        ("server", np.int64),
     ]
 )
-_BLANK = np.array((np.nan, 0, -np.inf, 0, -1, 0), _FIELDS)
+_BLANK = np.array((np.nan, 0, -np.inf, 0), _FIELDS)
 _MOST_SERVERS = 1000
 
 
@@ -32,11 +30,15 @@ class Memory:
             self._rows = np.concatenate([self._rows, np.full(needed, _BLANK)])
         known: NDArray[np.void] = self._rows[rows]
         known[windows["fresh"]] = _BLANK
-        for place in np.flatnonzero(known["call"] != windows["call"]).tolist():
-            call = windows.streams[place].call
-            known["server"][place] = self._number(call.server if call else None)
-        known["call"] = windows["call"]
         return known
+
+    def servers(self, windows: Windows) -> Ints:
+        """Read anew each time, since a call may learn its server after it began."""
+        _, first, group = np.unique(windows["call"], return_index=True, return_inverse=True)
+        calls = (windows.streams[place].call for place in first.tolist())
+        numbers = np.array([self._number(call.server if call else None) for call in calls])
+        found: Ints = numbers[group]
+        return found
 
     def keep(self, windows: Windows, known: NDArray[np.void]) -> None:
         self._rows[windows["row"]] = known

@@ -33,7 +33,8 @@ class Blame:
     def _find(self, windows: Windows) -> Ints:
         known = self._memory.recall(windows)
         upstream = self._memory.upstream_places(windows)
-        pointers = self._sides.weigh(windows, upstream, known["server"], known["inherited"])
+        servers = self._memory.servers(windows)
+        pointers = self._sides.weigh(windows, upstream, servers, known["inherited"])
         mos, usual, end = windows["mos"], known["usual_mos"], windows["end"]
 
         # Few bits and a small picture are a choice, unless they came with trouble on the path.
@@ -65,6 +66,7 @@ def _stands(before: Ints, age: Floats, now: Ints, pointers: Pointers, windows: W
     fading = np.isin(before, _GATEWAY) & ~np.isin(now, _GATEWAY) & (age <= WINDOW_SECONDS)
     still_frozen = (windows["video.freezes"] == 0) & (windows["video.frozen_seconds"] > 0)
     awaits_keyframe = still_frozen & ~(pointers.damage_but_stalls >= 1)
+    awaits_keyframe &= ~((now == Finding.MOST_UPLINKS) & (windows["outage_seconds"] >= 1))
     recent: Flags = (before != Finding.NONE) & (age <= _LINGER_SECONDS)
     recent &= _undecided(now) | ~_undecided(before)
     stands: Flags = recent & (calm | fading | awaits_keyframe)

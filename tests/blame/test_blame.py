@@ -145,3 +145,16 @@ def test_one_browsers_word_changes_no_other_persons_blame(trouble, lie):
         for bad in [name in trouble.split()]
     ]
     assert others(("a ba ca", lie | {"evidence": "client"}), *seen) == others()
+
+
+def test_a_call_that_learns_its_server_late_is_still_one_gateways():
+    gateway = Gateway("ab")
+    list(gateway.updates(("b ba", None)))
+    gateway.streams["a"].call.server = "one"
+    assert gateway.blamed(("a b ab ba", DEAD)) == all_of("a b ab ba", "gateway")
+
+
+def test_a_dead_sender_is_no_longer_blamed_once_all_are_dead():
+    gateway, still_dead = Gateway("ab"), DEAD | {"video.freezes": 0.0, "video.frozen_seconds": 5.0}
+    assert gateway.blamed(("a ab", DEAD)) == all_of("a ab", "sender")
+    assert gateway.blamed(("a b ab ba", still_dead)) == all_of("a b ab ba", "gateway")

@@ -59,7 +59,8 @@ def test_a_lossy_call_by_live_capture_and_from_tcpdumps_file(tmp_path):
     assert len(recorded) >= 3 and live.keys() == recorded.keys()
     assert sum(line["video"]["packets_lost"] for line in recorded.values()) > 5
     for end, line in recorded.items():
-        # The daemon's times differ by microseconds, which may move a packet to the next window.
-        assert {name: flat(live[end])[name] for name in flat(line)} == pytest.approx(
-            flat(line), rel=0.02, abs=0.01
-        )
+        ours = flat(live[end])
+        for name, value in flat(line).items():
+            # Its times differ by microseconds, which may move a packet to the next window.
+            near = pytest.approx(value, 0.02, 0.01) if type(value) in (int, float) else value
+            assert ours[name] == near, name
