@@ -62,6 +62,7 @@ def video_problem(
     was_camera: Flags,
     limited: Flags,
     emptied: Flags,
+    coarse: Flags,
 ) -> NDArray[Any]:
     _, _, frame_rate = rates(video)
     rests = video.idle_frames > 0
@@ -73,6 +74,8 @@ def video_problem(
     congested = video.placed_lost + video.unplaced_lost >= _LOSSES_OF_CONGESTION
     congested |= (video.jitter_seconds > _JITTER_OF_CONGESTION_SECONDS) & (video.keyframes >= 0)
     starved = beats_evenly(video, screen) & (was_camera | limited)
+    # A picture at rest is refined, so one that stays coarse lacks bits, however uneven its beat.
+    starved |= coarse & ~screen
     brief = ~(video.seconds >= _FEWEST_SECONDS)
     still = (emptied | (slow & ~congested & ~starved)) & ~brief
     few = brief | (~(video.expected >= _FEWEST_PACKETS) & ~starved)

@@ -81,7 +81,8 @@ class Experience:
         memory["calm_bitrate"] = np.where(calm, np.fmax(usual, held), 0)
         # A browser does not tell of rests, so on a calm link this may be the switch to a screen.
         was_camera = (memory["camera"] > 0) & ~(calm & video.by_browser)
-        of_video = video_problem(video.best, video.problem, screen, was_camera, limited, emptied)
+        signs = screen, was_camera, limited, emptied, columns["video.coarse"]
+        of_video = video_problem(video.best, video.problem, *signs)
         of_audio = audio_problem(audio.best, audio.problem)
         for problem, own in zip((of_video, of_audio), tables, strict=True):
             for way in {BY_GATEWAY, BY_BROWSER} & own.keys():
