@@ -12,8 +12,9 @@ demo: $(VENV)/.base
 build: $(VENV)/.test
 	$(BIN)/python native_build/compile.py
 
+# Threads of the maths libraries would spin against the other workers.
 test: build
-	$(BIN)/pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder
+	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder
 
 lint: $(VENV)/.lint
 	$(BIN)/ruff check .
