@@ -17,9 +17,8 @@ _STREAMS, _WARM_UP_WINDOWS, _WINDOWS = 10_000, 30, 24
 
 def rows(scale):
     people, rng = [f"person {n}" for n in range(loads.PEOPLE)], np.random.default_rng(0)
-    rooms = (
-        room(str(n), people) for n in range(loads.scaled(_STREAMS / loads.STREAMS_A_ROOM, scale))
-    )
+    count = loads.scaled(_STREAMS / loads.STREAMS_A_ROOM, scale)
+    rooms = (room(str(n), people, first_row=n * loads.STREAMS_A_ROOM) for n in range(count))
     streams, seconds = [stream for each in rooms for stream in each.values()], np.zeros(2)
     with tempfile.TemporaryDirectory() as folder:
         gateway = Gateway(f"{folder}/history.db")
