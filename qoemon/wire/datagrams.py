@@ -7,7 +7,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from qoemon.wire.columns import Columns, Floats, Ints, gather, mix
+from qoemon.wire.columns import Columns, Floats, Ints, gather
 
 IPV4_MAPPED = 0xFFFF << 32
 _LOW_64 = 2**64 - 1
@@ -22,11 +22,6 @@ def host_number(address: str | bytes) -> int:
 def host_text(host: int) -> str:
     address = ipaddress.IPv6Address(host)
     return str(address.ipv4_mapped or address)
-
-
-def endpoint_text(host: int, port: int) -> str:
-    text = host_text(host)
-    return f"[{text}]:{port}" if ":" in text else f"{text}:{port}"
 
 
 class Flow(NamedTuple):
@@ -110,15 +105,6 @@ class Datagrams(Columns):
             host_of_halves(self.destination_high.item(row), self.destination_low.item(row)),
             self.destination_port.item(row),
         )
-
-    def host_keys(self) -> Ints:
-        """A hash of each row's two hosts."""
-        return mix(self.source_high, self.source_low, self.destination_high, self.destination_low)
-
-    def flow_keys(self, host_keys: Ints | None = None) -> Ints:
-        """A hash of each row's flow."""
-        hosts = self.host_keys() if host_keys is None else host_keys
-        return mix(hosts, self.source_port << 16 | self.destination_port)
 
     def reversed(self) -> Self:
         """The same rows as if each went the other way."""
