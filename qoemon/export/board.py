@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from qoemon.export.by_row import ByRow
-from qoemon.export.fields import Form, column, kept_columns
+from qoemon.export.fields import Form, column, delivered, kept_columns
 from qoemon.export.words import Vocabulary
 from qoemon.people import Identity, Stream
 from qoemon.scoring.grades import UNSCORED
@@ -83,9 +83,8 @@ class Board:
         steps = np.clip((windows["end"] - own["end"][rows]) / WINDOW_SECONDS, 0, 63)
         own["seen"][rows] = own["seen"][rows] << steps.astype(np.uint64) | np.uint64(1)
         own["end"][rows] = windows["end"]
-        lower = np.fmin(column(windows, "mos"), column(windows, "frame_mos"))
         recovered = np.minimum(own["standing"][rows] + _RECOVERY_PER_WINDOW, UNSCORED)
-        own["standing"][rows] = np.fmin(lower, recovered)
+        own["standing"][rows] = np.fmin(delivered(windows), recovered)
         self._keep_latest(windows)
         self._keep_past(windows)
 

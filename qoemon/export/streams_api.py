@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator
 
 import numpy as np
 
-from qoemon.export.fields import column
+from qoemon.export.fields import column, delivered
 from qoemon.export.records import Record, records
 from qoemon.export.status import Status
 from qoemon.scoring.grades import GOOD_FROM, GRADES, POOR_BELOW, UNSCORED
@@ -27,7 +27,8 @@ async def worst_streams(status: Status, query: str, grade: str, limit: int, name
     total, scored = len(rows), int(np.count_nonzero(~np.isnan(board.numbers("mos", rows))))
     if words := query.casefold().split()[:_MOST_FILTER_WORDS]:
         rows = await _matching(status, rows, words, named)
-    lower = np.fmin(np.fmin(board.numbers("mos", rows), board.numbers("frame_mos", rows)), UNSCORED)
+    scores = board.windows(rows, ("mos", "frame_mos", "picture_loss"))
+    rows, lower = scores["row"], np.fmin(delivered(scores), UNSCORED)
     grades = np.searchsorted((POOR_BELOW, GOOD_FROM, UNSCORED), lower, side="right")
     places = np.flatnonzero(grades == GRADES.index(grade)) if grade else np.arange(len(rows))
     worst = places
