@@ -1,4 +1,4 @@
-"""The docs name all that a user can meet."""
+"""The docs name all that a user can meet. `python -m tests.test_docs` writes their tables."""
 
 import re
 
@@ -7,6 +7,13 @@ import pytest
 
 from qoemon.cli import root
 from qoemon.config import Settings
+from qoemon.counters import Counters
+from qoemon.export.board import Board
+from qoemon.export.fleet import Fleet
+from qoemon.export.prometheus import metrics_text
+from qoemon.export.status import Status
+from qoemon.notices import Notices
+from tests.support.doc_tables import with_current_tables
 from tests.support.needs import ROOT
 
 PAGES = [ROOT / "README.md", *ROOT.glob("docs/*.md"), *ROOT.glob("models/*.md")]
@@ -19,6 +26,17 @@ def code_words(page):
 
 def test_every_setting():
     assert Settings.model_fields.keys() - code_words("configuration.md") == set()
+
+
+def test_every_metric_and_no_other():
+    text = metrics_text(Status(Board(1), Fleet(["udp"]), Counters(), Notices())).decode()
+    served = set(re.findall(r"^# TYPE (qoemon_\w+)", text, re.MULTILINE))
+    assert served == set(re.findall(r"`(qoemon_\w+)", (ROOT / "docs/metrics.md").read_text()))
+
+
+def test_the_tables_are_current():
+    stale = [page.name for page in PAGES if (text := page.read_text()) != with_current_tables(text)]
+    assert stale == [], "run python -m tests.test_docs"
 
 
 def test_every_reason_for_a_reject_or_a_drop():
@@ -42,3 +60,8 @@ def test_links_lead_somewhere(page):
             headings = re.findall(r"^#+ (.*)", path.read_text(), re.MULTILINE)
             slugs = [re.sub(r"[^\w -]", "", text).lower().replace(" ", "-") for text in headings]
             assert anchor in slugs, f"{target}#{anchor}"
+
+
+if __name__ == "__main__":
+    for page in PAGES:
+        page.write_text(with_current_tables(page.read_text()))

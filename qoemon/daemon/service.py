@@ -57,7 +57,9 @@ class Daemon:
         self.inlet = Inlet(self._engine.take, clock, counters, Notices(), self._engine.watched)
         sources = make_sources(settings, self.inlet, self._pictures)
         if not sources:
-            raise UserError("nothing to listen to: set rtp, capture, hep, janus_events or whep")
+            raise UserError(
+                "nothing to listen to: set rtp, capture, hep, janus_events, client_stats or whep"
+            )
         self.supervisors = [Supervisor(source, self.inlet) for source in sources]
         names = [source.name for source in sources]
         counters.start_at_zero(names)

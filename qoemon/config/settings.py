@@ -1,12 +1,7 @@
-"""The daemon's settings: from the command line, else `QOEMON_*`, else a TOML file."""
+"""The one list of settings. Their docstrings are the table of docs/configuration.md."""
 
-import difflib
 import ipaddress
-import logging
-import os
 import re
-import tomllib
-from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar
 
@@ -18,7 +13,6 @@ from pydantic import (
     IPvAnyAddress,
     PlainValidator,
     SecretStr,
-    ValidationError,
     ValidationInfo,
     field_validator,
     model_validator,
@@ -26,19 +20,11 @@ from pydantic import (
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from qoemon.address import Address
-from qoemon.errors import UserError
 from qoemon.formats import parse_payload_type
-from qoemon.state import checked_history, is_relative_file, usual_history
-from qoemon.text import printable
-from qoemon.text_files import read_text
+from qoemon.state import checked_history, usual_history
 
-LARGEST_FILE_MIB = 1
-_PATH_KEYS = ("narx_model", "picture_model", "sdp_files")
-_PREFIX = "QOEMON_"
+PREFIX = "QOEMON_"
 _OTHER_SOURCES = ("capture", "hep", "whep", "janus_events", "client_stats")
-# Kubernetes sets these for each Service whose name begins with qoemon.
-_SERVICE_VARIABLE = re.compile(r"_SERVICE_(HOST|PORT)|_PORT_\d+_(TCP|UDP|SCTP)|_PORT=\w+://")
-log = logging.getLogger("qoemon")
 
 
 def _as_list(value: Any) -> Any:
@@ -85,7 +71,7 @@ def _ip_address(host: str | None) -> ipaddress.IPv4Address | ipaddress.IPv6Addre
         return None
 
 
-def _is_loopback(host: str | None) -> bool:
+def is_loopback(host: str | None) -> bool:
     address = _ip_address(host)
     return address.is_loopback if address else host == "localhost"
 
@@ -98,7 +84,7 @@ Secret = Annotated[SecretStr, Field(min_length=1), BeforeValidator(_without_line
 
 class Settings(BaseSettings):
     model_config = SettingsConfigDict(
-        env_prefix=_PREFIX,
+        env_prefix=PREFIX,
         extra="forbid",
         frozen=True,
         enable_decoding=False,
@@ -106,41 +92,72 @@ class Settings(BaseSettings):
     )
 
     listen: Listener = Address("127.0.0.1", 9977)
+    """Where metrics, the page and the API are served."""
     rtp: Several[Listener] = [Address("127.0.0.1", 5004)]
+    """Mirror ports for plain RTP and RTCP. The default holds only with no other source."""
     capture: Several[Annotated[str, Field(pattern=r"^[!-~]{1,15}$")]] = []
+    """Interfaces to capture on, or `any`."""
     gateway_addresses: Several[IPvAnyAddress] = []
+    """The gateway's IP addresses, if capture runs on another host."""
     hep: Listener | None = None
+    """Where HEP3 comes, by UDP and TCP."""
     hep_key: Secret | None = None
+    """HEP frames without this key are refused."""
     whep: Several[HttpUrl] = []
+    """URLs of streams to watch."""
     whep_token: Annotated[SecretStr, AfterValidator(_checked_token)] | None = None
+    """The bearer token for URLs with no user; for MediaMTX, `user:password`."""
     # Each of Janus's settings is checked against those above it.
     janus_events_secret: Secret | None = None
+    """Janus's `backend_pwd`, with any `backend_user`. Needed off loopback."""
     janus_events: Listener | None = None
+    """Where Janus posts its events."""
     janus_forward: Listener | None = None
+    """qoemon's UDP `IP:PORT` for video from a remote Janus; else the events' port on loopback."""
     janus_api: HttpUrl | None = None
+    """The URL of Janus's HTTP API. Needs `janus_events`."""
     janus_api_secret: Secret | None = None
+    """Janus's `api_secret`."""
     janus_admin_key: Secret | None = None
+    """The videoroom's `admin_key`, with `lock_rtp_forward`."""
     janus_room_secret: Secret | None = None
+    """The rooms' `secret`."""
     client_stats_secret: Annotated[Secret, AfterValidator(_checked_signing_key)] | None = None
+    """Signs browsers' tokens: 32 bytes or more. Needed off loopback."""
     client_stats_origins: Several[Annotated[str, AfterValidator(_origin)]] = []
+    """Origins that may post, such as `https://meet.example.com`; else only those on loopback."""
     client_stats: Listener | None = None
+    """Where browsers post statistics."""
 
     payload_types: Several[Annotated[str, AfterValidator(_checked_payload_type)]] = []
+    """Codecs of tracks with no SDP, such as `111=opus`."""
     sdp_files: Several[Path] = []
+    """The same from SDP files, for every call."""
     narx_model: Path | None = None
+    """A model from `qoemon train narx`."""
     picture_model: Path | None = None
+    """A model from `qoemon train picture`."""
     picture_budget_cores: float = Field(0.5, ge=0, le=64)
+    """CPU for decoding and scoring pictures; 0 turns that off."""
 
     max_streams: int = Field(20_000, ge=1, le=1_000_000)
+    """Streams tracked at once."""
     max_stream_series: int = Field(500, ge=0)
+    """Streams that have gauges of their own in `/metrics`."""
     show_identities: bool = False
+    """Serve and store names and addresses."""
     operator_token: Annotated[SecretStr, AfterValidator(_checked_token)] | None = None
+    """Store names, and serve them to its holder alone. It overrides `show_identities`."""
     history: Annotated[str, AfterValidator(checked_history)] = Field(
         default_factory=usual_history, repr=False
     )
+    """A SQLite file, a `postgresql://` URL, or `off`; else a file in the state folder."""
     history_days: float = Field(7, gt=0, le=36_500)
+    """How long calls are kept."""
     history_max_megabytes: float = Field(1000, ge=1, le=1e9)
+    """How large history may grow."""
     log_level: Literal["debug", "info", "warning", "error"] = "info"
+    """`debug`, `info`, `warning` or `error`. `debug` adds tracebacks, which may quote input."""
 
     @model_validator(mode="before")
     @classmethod
@@ -151,14 +168,14 @@ class Settings(BaseSettings):
     @field_validator("janus_events")
     @classmethod
     def _guard_events(cls, address: Address | None, info: ValidationInfo) -> Address | None:
-        if address and not _is_loopback(address.host) and not info.data.get("janus_events_secret"):
+        if address and not is_loopback(address.host) and not info.data.get("janus_events_secret"):
             raise ValueError("anyone could post events there: set janus_events_secret too")
         return address
 
     @field_validator("client_stats")
     @classmethod
     def _guard_stats(cls, address: Address | None, info: ValidationInfo) -> Address | None:
-        if address and not _is_loopback(address.host) and not info.data.get("client_stats_secret"):
+        if address and not is_loopback(address.host) and not info.data.get("client_stats_secret"):
             raise ValueError("anyone could post statistics there: set client_stats_secret too")
         return address
 
@@ -176,81 +193,6 @@ class Settings(BaseSettings):
     def _check_api(cls, url: HttpUrl | None, info: ValidationInfo) -> HttpUrl | None:
         if url and not info.data.get("janus_events"):
             raise ValueError("set janus_events too, since events tell who is publishing")
-        if url and not _is_loopback(url.host) and not info.data.get("janus_forward"):
+        if url and not is_loopback(url.host) and not info.data.get("janus_forward"):
             raise ValueError("Janus is not on loopback: set janus_forward, where it sends video")
         return url
-
-
-def load_settings(file: Path | None, **overrides: Any) -> Settings:
-    from_file = _read_file(file) if file else {}
-    from_environment = _read_environment()
-    try:
-        settings = Settings(**from_file | from_environment | overrides)
-    except ValidationError as error:
-        fault = error.errors()[0]
-        key = str(fault["loc"][0]) if fault["loc"] else ""
-        if key in overrides:
-            place = "--" + key.replace("_", "-")
-        elif key in from_environment:
-            place = f"QOEMON_{key.upper()}"
-        else:
-            place = f"{file}: {key}" if key else "settings"
-        cause = fault["msg"].removeprefix("Value error, ")
-        raise UserError(f"{place}: {cause}") from error
-    is_open = settings.hep and not settings.hep_key and not _is_loopback(settings.hep.host)
-    if is_open and "QOEMON_HEP_KEY" in os.environ:  # as when a secret was not filled in
-        raise UserError(
-            "QOEMON_HEP_KEY is empty: give the key, or unset it to take HEP from anyone"
-        )
-    return settings
-
-
-def _read_environment() -> dict[str, Any]:
-    """An empty variable is an empty list, or turns a listener off, or else is as if not set."""
-    values: dict[str, Any] = {}
-    for name, text in os.environ.items():
-        key = name.lower().removeprefix(_PREFIX.lower())
-        if key in (name.lower(), "config"):
-            continue
-        if (field := Settings.model_fields.get(key)) is None:
-            if not _SERVICE_VARIABLE.search(f"{name}={text[:8]}"):
-                hint = _nearest(key, lambda near: _PREFIX + near.upper())
-                log.warning("%s is ignored: no such setting%s", printable(name), hint)
-        elif text.strip():
-            values[key] = text if _is_secret(key) else text.strip()
-        elif isinstance(field.default, list):
-            values[key] = []
-        elif field.default is None and not _is_secret(key):
-            values[key] = None
-    return values
-
-
-def _is_secret(key: str) -> bool:
-    return key.endswith(("_key", "_secret", "_token"))
-
-
-def _nearest(key: str, spelt: Callable[[str], str] = str) -> str:
-    near = difflib.get_close_matches(key.lower(), Settings.model_fields, n=1)
-    return f"; did you mean {spelt(near[0])}?" if near else ""
-
-
-def _read_file(file: Path) -> dict[str, Any]:
-    try:
-        values = tomllib.loads(read_text(file, LARGEST_FILE_MIB))
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise UserError(f"{file} is not valid TOML: {error}") from error
-    for key, value in values.items():
-        if key not in Settings.model_fields:
-            raise UserError(f"{file}: {key}: no such setting{_nearest(key)}")
-        if key in _PATH_KEYS or (
-            key == "history" and isinstance(value, str) and is_relative_file(value)
-        ):
-            values[key] = _beside(file, value)
-    return values
-
-
-def _beside(file: Path, value: Any) -> Any:
-    """Paths in a file are relative to that file."""
-    if isinstance(value, list):
-        return [_beside(file, item) for item in value]
-    return str(file.parent / value) if isinstance(value, str) else value
