@@ -2,7 +2,6 @@
 
 import heapq
 import socket
-import struct
 import tempfile
 import time
 from collections.abc import Iterator
@@ -20,6 +19,7 @@ from tests.picture.processes import decoders
 from tests.picture.samples import pebbles
 from tests.picture.senders import START, Packet, frames_of, send
 from tests.support.daemon import QOEMON, running, wait_for
+from tests.support.packets import rtp
 
 FRAME_RATE = 30
 KEYFRAME_SECONDS = 1
@@ -98,5 +98,5 @@ def looped(clip: tuple[Packet, ...], ssrc: int, delay: float) -> Iterator[tuple[
         loop, index = divmod(number, len(clip))
         packet = clip[index]
         seconds = packet.time - START + loop * KEYFRAME_SECONDS
-        fields = (packet.marker << 7 | 96, number & 0xFFFF, round(seconds * 90_000), ssrc)
-        yield delay + seconds, struct.pack("!BBHII", 0x80, *fields) + packet.payload
+        ticks = round(seconds * 90_000)
+        yield delay + seconds, rtp(ssrc, number, ticks, packet.payload, marker=packet.marker)

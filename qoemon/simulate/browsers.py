@@ -42,7 +42,7 @@ def _posts(leg: Leg, seconds: float) -> Iterator[Report]:
                 "mid": str(leg.mids[stream, track.kind]),
             }
             entries += [(common | entry, stream.span) for entry in found]
-    rows = [(_rows(entry, len(times)), span) for entry, span in entries]
+    rows = [(at_each_time(entry, len(times)), span) for entry, span in entries]
     for number, time in enumerate(times.tolist()):
         stamp = {"timestamp": 1000 * (leg.room.start + time)}
         yield {
@@ -54,7 +54,7 @@ def _posts(leg: Leg, seconds: float) -> Iterator[Report]:
         }
 
 
-def _rows(entry: Report, count: int) -> list[Report]:
+def at_each_time(entry: Report, count: int) -> list[Report]:
     """An entry for each time, from one whose changing fields are arrays."""
     columns = {
         name: value.tolist() if isinstance(value, np.ndarray) else [value] * count

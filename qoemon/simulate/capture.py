@@ -35,11 +35,12 @@ def noise(places: Ints, width: int) -> Bytes:
     return sliding_window_view(_NOISE, width)[places * 40_503 % 2**16]
 
 
-def words(*columns: Ints | Flags | int, order: str = ">") -> Bytes:
-    """A row of 32-bit words, as bytes, for each row of the columns."""
-    table = np.empty((max(np.size(c) if np.ndim(c) else -1 for c in columns), len(columns)), "u4")
+def words(*columns: Ints | int, order: str = ">") -> Bytes:
+    """A row of 32-bit words, as bytes, for each row of the columns; one row if all are numbers."""
+    rows = next((len(each) for each in columns if isinstance(each, np.ndarray)), 1)
+    table = np.empty((rows, len(columns)), "u4")
     for place, column in enumerate(columns):
-        table[:, place] = column if np.ndim(column) else column & 0xFFFFFFFF
+        table[:, place] = column if isinstance(column, np.ndarray) else column & 0xFFFFFFFF
     return (table.byteswap(inplace=True) if order == ">" else table).view(np.uint8)
 
 

@@ -5,14 +5,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from qoemon.simulate import rtcp
+from qoemon.simulate import layouts, rtcp
 from qoemon.simulate.capture import Capture, noise, words
-from qoemon.simulate.links import NEVER, during
+from qoemon.simulate.links import NEVER, during, mix
 from qoemon.simulate.rtp import TAG_BYTES, has_transport_cc
 from qoemon.simulate.scenario import Span
 from qoemon.simulate.tracks import Track, Trips, happened_by
 from qoemon.simulate.truth import Leg
-from qoemon.wire.columns import Floats, mix
+from qoemon.wire.columns import Floats, changes
 
 _LAST_PACKET_SECONDS = 0.02
 _GATEWAY_CNAME = "gateway"
@@ -63,12 +63,13 @@ class _Schedule:
             for track in stream.tracks:
                 trips = self._reports[track]
                 report = rtcp.sender_reports(track, leg.room.start, trips.sent)
-                names = rtcp.names(track.ssrc, cname, len(trips.sent))
+                names = rtcp.Part.repeated(layouts.sdes(track.ssrc, cname), len(trips.sent))
                 yield _Messages(True, trips, rtcp.compound(report, names))
                 yield from self._requests(track)
                 if not leg.room.encrypted:
                     trips = _trips(leg, np.array([stream.span[1] + _LAST_PACKET_SECONDS]), True)
-                    yield _Messages(True, trips, rtcp.goodbye(track.ssrc))
+                    goodbye = layouts.receiver_report(track.ssrc, 0) + layouts.bye(track.ssrc)
+                    yield _Messages(True, trips, rtcp.Part.repeated(goodbye, 1))
         for reporter in dict.fromkeys(map(self._reporter, leg.tracks)):
             tracks = [track for track in leg.tracks if self._reporter(track) == reporter]
             times = self._times(leg.span, tracks[0].kind, not leg.is_uplink)
@@ -78,7 +79,8 @@ class _Schedule:
             report = self._report(tracks, times)
             if not leg.room.encrypted:  # A browser that only receives gives no name.
                 cname = _GATEWAY_CNAME if leg.is_uplink else leg.person.name
-                report = rtcp.compound(report, rtcp.names(reporter, cname, len(times)))
+                names = rtcp.Part.repeated(layouts.sdes(reporter, cname), len(times))
+                report = rtcp.compound(report, names)
             yield _Messages(False, _trips(leg, times, False), report)
         if leg.room.encrypted:
             yield self._congestion_feedback()
@@ -89,15 +91,9 @@ class _Schedule:
         return _VIEWER_SSRCS[track.kind]
 
     def _times(self, span: Span, kind: str, by_browser: bool) -> Floats:
-        """At the random intervals of RFC 3550, section 6.3, but a gateway's are steady."""
         usual = _BROWSER_REPORT_SECONDS[kind] if by_browser else _GATEWAY_REPORT_SECONDS
         interval = self._leg.room.report_seconds or usual
-        spread = 0.5 if by_browser else 0.002
-        count = int(2 * (span[1] - span[0]) / interval) + 2
-        steps = interval * self._rng.uniform(1 - spread, 1 + spread, count)
-        steps[0] *= self._rng.uniform(0.1, 0.9)
-        times = span[0] + np.cumsum(steps)
-        return times[times < span[1]]
+        return span[0] + rtcp.report_times(span[1] - span[0], interval, self._rng, not by_browser)
 
     def _report(self, tracks: list[Track], times: Floats) -> rtcp.Part:
         about = []
@@ -111,9 +107,14 @@ class _Schedule:
 
     def _requests(self, track: Track) -> Iterator[_Messages]:
         leg, reporter = self._leg, self._reporter(track)
-        requests = [rtcp.nacks(reporter, track)] if len(track.nacks.sent) else []
+        requests = []
+        if len(track.nacks.sent):  # What is asked for at one time goes in one packet.
+            asks = track.nacks.select(np.lexsort((track.nacks.row, track.nacks.sent)))
+            starts = changes(asks.sent)
+            asked = starts.sum(), starts.cumsum() - 1, track.first_sequence + asks.row
+            requests.append((asks.select(starts), rtcp.nacks(reporter, track.ssrc, *asked)))
         if count := len(track.keyframe_requests.sent):
-            part = rtcp.keyframe_requests(reporter, track, count)
+            part = rtcp.Part.repeated(layouts.pli(reporter, track.ssrc), count)
             requests.append((track.keyframe_requests, part))
         for trips, part in requests:
             if not (leg.is_uplink or leg.room.sfu.reduced_size):
@@ -201,6 +202,5 @@ def _hang_up(leg: Leg) -> _Messages:
 def _captured(leg: Leg, messages: _Messages) -> Capture:
     forward, trips, (data, present) = messages
     time = leg.seen(trips.sent, trips.arrival, forward)
-    seen = time < NEVER
-    sizes, kept = present.sum(1)[seen], data[present & seen[:, None]]
-    return Capture.of(leg.flow, leg.room.start + time[seen], sizes, kept, back=not forward)
+    seen = rtcp.Part(data, present & (time < NEVER)[:, None])
+    return seen.captured(leg.flow, leg.room.start + time, back=not forward)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from qoemon.simulate.scenario import Span, Trouble
-from qoemon.wire.columns import Flags, Floats, Ints, mix
+from qoemon.wire.columns import Flags, Floats, Ints
 
 NEVER = 1e9
 """The time of what does not happen. Unlike infinity, it survives subtraction."""
@@ -16,6 +16,15 @@ _USUAL_JITTER_SECONDS = 0.001
 _BETWEEN_STALLS_SECONDS = (0.2, 1.0)
 # An estimator notices a cap in about 2 s, settles below it, and climbs back slowly.
 _NOTICE_SECONDS, _HEADROOM, _GROWTH_A_SECOND = 2.0, 0.85, 1.15
+_GOLDEN_RATIO = np.int64(0x9E3779B97F4A7C15 - 2**64)
+
+
+def mix(first: Ints, *others: int) -> Ints:
+    """A 64-bit hash of each row, with some more numbers."""
+    mixed = first * _GOLDEN_RATIO
+    for number in others:
+        mixed = ((mixed >> 29) ^ mixed ^ number) * _GOLDEN_RATIO
+    return mixed
 
 
 def chance(ids: Ints, salt: int) -> Floats:

@@ -6,12 +6,13 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from qoemon.simulate.capture import words
+from qoemon.simulate import layouts
+from qoemon.simulate.capture import Capture, words
 from qoemon.simulate.tracks import Track, Trips
 from qoemon.wire.columns import Bytes, Flags, Floats, Ints, changes
+from qoemon.wire.datagrams import Flow
 
-_NTP_EPOCH_SECONDS = 2_208_988_800
-_MOST_BLOCKS, _NACK_ENTRY_PACKETS, _MOST_NACK_ENTRIES = 31, 17, 64
+_MOST_BLOCKS, _MOST_NACK_ENTRIES = 31, 64
 
 
 class Part(NamedTuple):
@@ -23,26 +24,34 @@ class Part(NamedTuple):
         present = np.ones(data.shape, np.bool_)
         return cls(data, present if rows is None else present & rows[:, None])
 
+    @classmethod
+    def repeated(cls, packet: layouts.Words, rows: int) -> "Part":
+        return cls.of(words(*packet).repeat(rows, 0))
+
+    def captured(self, flow: Flow, time: Floats, back: bool = False) -> Capture:
+        """A datagram for each row that has any bytes."""
+        sizes = self.present.sum(1)
+        return Capture.of(flow, time[sizes > 0], sizes[sizes > 0], self.data[self.present], back)
+
 
 def compound(*parts: Part) -> Part:
     return Part(*map(np.hstack, zip(*parts, strict=True)))
 
 
-def header(kind: int, count: Ints | int, length_words: Ints) -> Ints:
-    return (0x80 | count) << 24 | kind << 16 | length_words - 1
-
-
-def ntp(start: float, seconds: Floats) -> Ints:
-    """In 1/65,536 s."""
-    return np.rint((start % 1 + seconds) * 2**16).astype(np.int64) + (
-        int(start) + _NTP_EPOCH_SECONDS << 16
-    )
+def report_times(
+    seconds: float, interval: float, rng: np.random.Generator, steady: bool = False
+) -> Floats:
+    """At the random intervals of RFC 3550, section 6.3, of which the first is halved."""
+    spread = 0.002 if steady else 0.5
+    steps = interval * rng.uniform(1 - spread, 1 + spread, int(2 * seconds / interval) + 2)
+    steps[0] *= rng.uniform(0.1, 0.9) if steady else 0.5
+    times = np.cumsum(steps)
+    return times[times < seconds]
 
 
 def sender_reports(track: Track, start: float, times: Floats) -> Part:
-    clock, head = ntp(start, times), header(200, 0, np.full(len(times), 7))
-    clocks = clock >> 16, clock << 16, track.ticks(times)
-    return Part.of(words(head, track.ssrc, *clocks, *track.sent_by(times)))
+    counts = track.ticks(times), *track.sent_by(times)
+    return Part.of(words(*layouts.sender_report(track.ssrc, start + times, *counts)))
 
 
 def blocks(track: Track, start: float, times: Floats, reports: Trips) -> tuple[Bytes, Flags]:
@@ -53,64 +62,39 @@ def blocks(track: Track, start: float, times: Floats, reports: Trips) -> tuple[B
     fraction = np.minimum(256 * lost_lately // np.maximum(np.diff(expected, prepend=0), 1), 255)
     order = np.argsort(reports.arrival, kind="stable")
     heard = np.searchsorted(reports.arrival[order], times)
-    last = np.append(0, ntp(start, reports.sent[order]))[heard]
+    last = np.append(0, layouts.ntp(start + reports.sent[order]) >> 16)[heard]
     since = np.where(heard > 0, times - np.append(0, reports.arrival[order])[heard], 0)
     jitter = (counts.jitter_seconds * track.clock_rate).astype(np.int64)
     highest = track.first_sequence % 2**16 + counts.highest_row
-    fields = fraction << 24 | counts.lost & 0xFFFFFF, highest, jitter, last
-    return words(track.ssrc, *fields, (since * 2**16).astype(np.int64)), counts.received > 0
+    fields = highest, counts.lost, jitter, last, (since * 2**16).astype(np.int64), fraction
+    return words(*layouts.block(track.ssrc, *fields)), counts.received > 0
 
 
 def receiver_reports(reporter: int, rows: int, about: Sequence[tuple[Bytes, Flags]]) -> Part:
     """With more tracks than one report holds, they take turns."""
     present = np.array([flags for _, flags in about], np.bool_).reshape(len(about), rows).T
-    count = present.sum(1)
-    turn = (present.cumsum(1) - 1 - _MOST_BLOCKS * np.arange(rows)[:, None]) % np.maximum(count, 1)[
-        :, None
-    ]
-    present = present & (turn < _MOST_BLOCKS)
-    count = present.sum(1)
-    head = Part.of(words(header(201, count, 2 + 6 * count), reporter))
+    turn = present.cumsum(1) - 1 - _MOST_BLOCKS * np.arange(rows)[:, None]
+    present = present & (turn % np.maximum(present.sum(1, keepdims=True), 1) < _MOST_BLOCKS)
+    head = Part.of(words(*layouts.receiver_report(reporter, present.sum(1))))
     return compound(head, *(Part.of(data, present[:, n]) for n, (data, _) in enumerate(about)))
 
 
-def names(ssrc: int, cname: str, rows: int) -> Part:
-    item = bytes([1, len(cname.encode())]) + cname.encode()
-    item += bytes(4 - len(item) % 4)
-    head = words(header(202, 1, np.full(rows, 2 + len(item) // 4)), ssrc)
-    return Part.of(np.hstack([head, np.tile(np.frombuffer(item, np.uint8), (rows, 1))]))
-
-
-def nacks(reporter: int, track: Track) -> tuple[Trips, Part]:
-    """What is asked for at one time goes in one packet."""
-    order = np.lexsort((track.nacks.row, track.nacks.sent))
-    row, sent, arrival = track.nacks.select(order)
-    starts = changes(sent)
-    packet = np.cumsum(starts) - 1
-    entry_starts = starts | changes((row - row[starts][packet]) // _NACK_ENTRY_PACKETS)
-    entry = np.cumsum(entry_starts) - 1
-    masks = np.bincount(entry, 1 << row - row[entry_starts][entry] >> 1).astype(np.int64)
-    place = (entry - entry[starts][packet])[entry_starts]
-    table = np.zeros((starts.sum(), min(place.max() + 1, _MOST_NACK_ENTRIES)), ">u4")
-    fits = place < _MOST_NACK_ENTRIES
-    entries = (track.first_sequence + row[entry_starts] & 0xFFFF) << 16 | masks
-    table[packet[entry_starts][fits], place[fits]] = entries[fits]
-    count = np.minimum(np.bincount(packet[entry_starts]), _MOST_NACK_ENTRIES)
-    head = Part.of(words(header(205, 1, 3 + count), reporter, track.ssrc))
+def nacks(reporter: int, ssrc: int, rows: int, row: Ints, sequence: Ints) -> Part:
+    """Each number is asked for in its row. They must come in order of row, and then of number."""
+    in_row = sequence - sequence[np.searchsorted(row, row)]
+    starts = changes(row) | changes(in_row // layouts.NACK_ENTRY_PACKETS)
+    entry, row, first = np.cumsum(starts) - 1, row[starts], sequence[starts]
+    masks = np.bincount(entry, 1 << sequence - first[entry] >> 1).astype(np.int64)
+    count = np.bincount(row, minlength=rows)
+    table = np.zeros((rows, count.max()), ">u4")
+    table[row, np.arange(len(row)) - np.searchsorted(row, row)] = layouts.nack_entry(first, masks)
+    count = np.minimum(count, _MOST_NACK_ENTRIES)
     body = Part(table.view(np.uint8), np.arange(4 * table.shape[1]) < 4 * count[:, None])
-    return Trips(row[starts], sent[starts], arrival[starts]), compound(head, body)
-
-
-def keyframe_requests(reporter: int, track: Track, rows: int) -> Part:
-    return Part.of(words(header(206, 1, np.full(rows, 3)), reporter, track.ssrc))
-
-
-def goodbye(ssrc: int) -> Part:
-    return Part.of(words(header(201, 0, np.full(1, 2)), ssrc, header(203, 1, np.full(1, 2)), ssrc))
+    return compound(Part.of(words(*layouts.nack(reporter, ssrc, count)), count > 0), body)
 
 
 def opaque(kind: int, count: int, reporter: int, length_words: Ints) -> Part:
     """Feedback of which only the start and the length are made, for SRTCP to hide the rest."""
     data = np.zeros((len(length_words), 4 * length_words.max(initial=2)), np.uint8)
-    data[:, :8] = words(header(kind, count, length_words), reporter)
+    data[:, :8] = words(layouts.rtcp(kind, count, length_words), reporter)
     return Part(data, np.arange(data.shape[1]) < 4 * length_words[:, None])

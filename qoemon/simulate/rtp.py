@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from qoemon.simulate import layouts
 from qoemon.simulate.capture import HEAD_BYTES, Capture, noise, words
 from qoemon.simulate.links import NEVER
 from qoemon.simulate.media import SILENCE
@@ -12,7 +13,7 @@ from qoemon.simulate.truth import Leg
 from qoemon.wire.columns import Bytes, Ints
 
 TAG_BYTES = 10
-_PADDING_BYTES, _PADDED = 255, 0x20
+_PADDING_BYTES = 255
 _PADDING = np.array([0] * (_PADDING_BYTES - 1) + [_PADDING_BYTES], np.uint8)
 _PROBE_SSRC, _PROBE_TYPE, _PROBE_BYTES = 1234, 127, 1000
 # Each element's first byte: its id, and its length less one.
@@ -120,10 +121,10 @@ def headers(sending: Sending, elements: list[Ints | int]) -> tuple[Bytes, int]:
     rows, extension_words = sending.trips.row, -(-len(elements) // 4)
     marker = sending.track.packets.marker[rows] & (rows >= 0)
     padded = (rows < 0) & (sending.ssrc != _PROBE_SSRC)
-    first = (0x90 if elements else 0x80) | padded * _PADDED
-    start = first << 24 | marker << 23 | sending.payload_type << 16 | sending.sequence & 0xFFFF
+    flags = bool(elements) * layouts.EXTENDED | padded * layouts.PADDED
+    numbers = sending.ssrc, sending.sequence, sending.ticks, sending.payload_type
     extension = [0xBEDE_0000 | extension_words, *[0] * extension_words] if elements else []
-    fixed = words(start, sending.ticks, sending.ssrc, *extension)
+    fixed = words(*layouts.rtp(*numbers, marker, flags), *extension)
     heads = noise(sending.sequence + sending.ssrc, HEAD_BYTES)
     heads[:, : fixed.shape[1]] = fixed
     for place, element in enumerate(elements, 16):

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -42,6 +42,15 @@ class Counts(NamedTuple):
     jitter_seconds: Floats
 
 
+class Script(NamedTuple):
+    """Packets that a rated set or a test gives one by one, in place of an encoder and a link."""
+
+    time: Floats
+    size: Ints
+    marker: Flags
+    lost: Flags
+
+
 @dataclass(eq=False)
 class Track:
     kind: Kind
@@ -67,6 +76,18 @@ class Track:
     def __post_init__(self) -> None:
         usual = VIDEO_CLOCK_RATE if self.kind == "video" else AUDIO_CLOCK_RATE
         self.clock_rate = self.clock_rate or usual
+
+    @classmethod
+    def given(
+        cls, kind: Kind, script: Script, ssrc: int, payload_type: int, clock_rate: int = 0
+    ) -> Self:
+        """What the script does not lose arrives at once, and nothing is repaired."""
+        time, size, marker, lost = script
+        none = np.zeros_like(size)
+        packets = Packets(time, time, size, none, none, marker, none > 0, none)
+        track = cls(kind, packets, ssrc, payload_type, clock_rate=clock_rate)
+        track.arrival = track.got = np.where(lost, NEVER, time)
+        return track
 
     def ticks(self, seconds: Floats) -> Ints:
         return np.rint(seconds * self.clock_rate).astype(np.int64) + self.timestamp_offset

@@ -8,8 +8,9 @@ import socket
 
 import numpy as np
 
-from qoemon.wire.columns import Bytes, Ints, gather
+from qoemon.wire.columns import Bytes, Ints
 from qoemon.wire.datagrams import IPV4_MAPPED, Datagrams
+from qoemon.wire.pieces import gather
 
 MOST_AT_ONCE = 512
 # Only pages that are written cost memory. The odd size spreads slots over the CPU's cache.

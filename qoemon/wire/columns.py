@@ -7,8 +7,6 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from qoemon.wire.pieces import gather as gather
-
 Bytes = NDArray[np.uint8]
 Ints = NDArray[np.int64]
 Floats = NDArray[np.float64]
@@ -16,10 +14,9 @@ Flags = NDArray[np.bool_]
 Rows = Ints | Flags | slice
 
 NO_BYTES: Bytes = np.zeros(0, np.uint8)
-_GOLDEN_RATIO = np.int64(0x9E3779B97F4A7C15 - 2**64)
 
 
-def read(data: Bytes, offsets: Ints, width: int, order: str = ">") -> Ints:
+def read(data: Bytes, offsets: Ints, width: int) -> Ints:
     """The unsigned integer of `width` bytes at each offset (signed, if 8 wide).
 
     An offset outside the buffer reads some other bytes of it: callers check lengths themselves.
@@ -27,16 +24,8 @@ def read(data: Bytes, offsets: Ints, width: int, order: str = ">") -> Ints:
     count = len(data) - width + 1
     if count < 1:
         return np.zeros(len(offsets), np.int64)
-    words = np.ndarray((count,), f"{order}u{width}", data, strides=(1,))
+    words = np.ndarray((count,), f">u{width}", data, strides=(1,))
     return words[np.minimum(offsets, count - 1)].astype(np.int64)
-
-
-def mix(first: Ints, *others: Ints | int) -> Ints:
-    """A 64-bit hash of each row of some columns."""
-    mixed = first * _GOLDEN_RATIO
-    for column in others:
-        mixed = ((mixed >> 29) ^ mixed ^ column) * _GOLDEN_RATIO
-    return mixed
 
 
 def changes(column: NDArray[Any]) -> Flags:
@@ -44,15 +33,6 @@ def changes(column: NDArray[Any]) -> Flags:
     changed = np.ones(len(column), np.bool_)
     np.not_equal(column[1:], column[:-1], out=changed[1:])
     return changed
-
-
-def group(keys: Ints) -> tuple[Ints, Ints]:
-    """An order of rows that puts equal keys together, each in its first order; and group starts."""
-    # Plain sorting is several times faster than a stable argsort, so rows ride in the low bits.
-    # Keys that differ only there may come out in several groups, each still in order.
-    bits = len(keys).bit_length()
-    order = np.sort((keys >> bits << bits) | np.arange(len(keys))) & ((1 << bits) - 1)
-    return order, np.flatnonzero(changes(keys[order]))
 
 
 @dataclass(slots=True)

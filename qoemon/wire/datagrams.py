@@ -7,7 +7,8 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from qoemon.wire.columns import Columns, Floats, Ints, gather
+from qoemon.wire.columns import Columns, Floats, Ints
+from qoemon.wire.pieces import gather
 
 IPV4_MAPPED = 0xFFFF << 32
 _LOW_64 = 2**64 - 1

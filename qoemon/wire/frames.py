@@ -3,7 +3,8 @@
 from dataclasses import dataclass, replace
 from typing import Self
 
-from qoemon.wire.columns import Columns, Ints, gather
+from qoemon.wire.columns import Columns, Ints
+from qoemon.wire.pieces import gather
 
 BY_ETHER_TYPE = 1 << 16
 """Plus an EtherType, the link type of a frame that has no link header."""

@@ -1,4 +1,4 @@
-"""Single tracks that a test can edit packet by packet. For rooms and links, see qoemon.simulate."""
+"""Single tracks that a test can edit packet by packet, and an engine to replay them through."""
 
 import math
 import random
@@ -10,7 +10,9 @@ from qoemon.counters import Counters
 from qoemon.engine import Engine, Options
 from qoemon.inputs import Origin, Traffic
 from qoemon.scoring.scorer import Scorer
-from qoemon.simulate import T0
+from qoemon.simulate import T0, Trouble
+from qoemon.simulate import tracks as simulated
+from qoemon.simulate.links import NEVER, Link
 from qoemon.simulate.media import packetise
 from qoemon.windows import KINDS, NO_MEDIA
 from qoemon.wire.datagrams import Datagrams, Flow, host_number
@@ -49,17 +51,20 @@ class Track:
 
     def losing(self, ratio, start=0.0, end=math.inf, seed=0):
         """With one seed, a higher ratio loses the same packets and more."""
-        rng = random.Random(seed * 2**32 + self.ssrc)
-        sent = [
-            replace(p, lost=(rng.random() < ratio and start <= p.time - T0 < end) or p.lost)
-            for p in self.sent
-        ]
-        return replace(self, sent=sent)
+        link = Link([(Trouble(start, end, ratio), 0)], 0, 0, seed << 32 | self.ssrc)
+        arrival = link.cross(self._simulated().packets.time, np.arange(len(self.sent)))
+        fates = zip(self.sent, (arrival == NEVER).tolist(), strict=True)
+        return replace(self, sent=[replace(p, lost=p.lost or lost) for p, lost in fates])
 
     @property
     def lost(self):
         """As a receiver counts: between the first packet that it got and the last."""
-        return "".join(".x"[p.lost] for p in self.sent).strip("x").count("x")
+        return self._simulated().counts(np.array([NEVER])).lost.item()
+
+    def _simulated(self):
+        rows = ((p.time - T0, p.size, p.marker, p.lost) for p in self.sent)
+        script = simulated.Script(*map(np.array, zip(*rows, strict=True)))
+        return simulated.Track.given("video", script, self.ssrc, self.payload_type, self.clock_rate)
 
     def datagram(self, time, payload, port_step=0, back=False):
         ends = [
@@ -71,68 +76,41 @@ class Track:
     def rtp(self, at_sender=False):
         """Payloads are noise, as under SRTP."""
         noise = random.Random(self.ssrc).randbytes(4000)
-        return [
-            self.datagram(
-                p.time,
-                packets.rtp(
-                    self.ssrc,
-                    p.sequence,
-                    p.timestamp,
-                    noise[p.sequence * 7 % 2000 :][: p.size],
-                    self.payload_type,
-                    p.marker,
-                ),
-            )
-            for p in self.sent
-            if at_sender or not p.lost
-        ]
+        found = []
+        for p in self.sent if at_sender else (p for p in self.sent if not p.lost):
+            payload = noise[p.sequence * 7 % 2000 :][: p.size]
+            fields = p.sequence, p.timestamp, payload, self.payload_type, p.marker
+            found.append(self.datagram(p.time, packets.rtp(self.ssrc, *fields)))
+        return found
 
     def retransmissions(self, delay=0.05):
         """Each lost packet again, on an SSRC of its own."""
-        return [
-            self.datagram(
-                p.time + delay,
-                packets.rtp(
-                    self.ssrc + 1000,
-                    500 + number,
-                    p.timestamp,
-                    random.Random(number).randbytes(p.size + 2),
-                    self.payload_type + 1,
-                    p.marker,
-                ),
-            )
-            for number, p in enumerate(p for p in self.sent if p.lost)
-        ]
+        lost = enumerate((p for p in self.sent if p.lost), 500)
+        sent = [Packet(p.time + delay, n, p.timestamp, p.size + 2, p.marker) for n, p in lost]
+        rtx = replace(self, ssrc=self.ssrc + 1000, payload_type=self.payload_type + 1, sent=sent)
+        return rtx.rtp()
 
     def rtcp(self, interval=5.0, phase=0.3, sender_reports=True, rtt=0.04):
-        first, times = self.sent[0], [p.time for p in self.sent]
-        octets = np.cumsum([p.size for p in self.sent]).tolist()
-        arrived = [index for index, p in enumerate(self.sent) if not p.lost]
-        found = []
-        for time in np.arange(first.time + phase, times[-1] + 0.5, interval).tolist():
-            count = int(np.searchsorted(times, time, "right"))
-            timestamp = first.timestamp + round((time - first.time) * self.clock_rate)
+        first, track, found = self.sent[0], self._simulated(), []
+        times = np.arange(first.time + phase, self.sent[-1].time + 0.5, interval)
+        columns = times, *track.sent_by(times - T0), *track.counts(times - T0)
+        for time, *sent, got, row, lost, _ in zip(*(c.tolist() for c in columns), strict=True):
             if sender_reports:
-                report = packets.sender_report(self.ssrc, time, timestamp, count, octets[count - 1])
-                name = packets.sdes(self.ssrc, self.cname) if self.cname else b""
-                found.append(self.datagram(time, report + name, self.rtcp_port_step))
-            if got := int(np.searchsorted(arrived, count)):
-                highest = arrived[got - 1]
-                block = packets.block(
-                    self.ssrc,
-                    self.sent[highest].sequence,
-                    highest - arrived[0] + 1 - got + self.lost_offset,
-                    jitter=self.clock_rate // 250,
-                    lsr=packets.ntp(time) >> 16 & 0xFFFFFFFF if sender_reports else 0,
-                    dlsr=655,
-                )
+                ticks = first.timestamp + round((time - first.time) * self.clock_rate)
+                report = packets.sender_report(self.ssrc, time, ticks, *sent)
+                found.append(self._report(time, report, self.ssrc, self.cname))
+            if got:
+                counts = self.sent[row].sequence, lost + self.lost_offset, self.clock_rate // 250
+                echo = sender_reports * (packets.ntp(time) >> 16), 655
+                block = packets.block(self.ssrc, *counts, *echo)
                 report = packets.receiver_report(self.receiver_ssrc, block)
-                if self.receiver_cname:
-                    report += packets.sdes(self.receiver_ssrc, self.receiver_cname)
-                found.append(
-                    self.datagram(time + rtt + 0.01, report, self.rtcp_port_step, back=True)
-                )
+                receiver = self.receiver_ssrc, self.receiver_cname
+                found.append(self._report(time + rtt + 0.01, report, *receiver, back=True))
         return found
+
+    def _report(self, time, report, ssrc, cname, back=False):
+        name = packets.sdes(ssrc, cname) if cname else b""
+        return self.datagram(time, report + name, self.rtcp_port_step, back)
 
 
 def video(seconds=30, bitrate=700_000, frame_rate=25, keyframe_seconds=10, start=0.0, **fields):

@@ -7,9 +7,9 @@ import numpy as np
 from qoemon.export.fields import FIELDS
 from qoemon.people import Call, Identity, Participant, Stream
 from qoemon.scoring.causes import CAUSES, NO_IMPAIRMENT
+from qoemon.simulate import T0
 from qoemon.windows import TOO_FEW_PACKETS, Windows
 
-T0 = 1_800_000_000.0
 CLEAN = 4.3
 _FORMS = {f.name.replace("KIND", kind): f.form for f in FIELDS for kind in ("video", "audio")}
 _numbers = itertools.count()

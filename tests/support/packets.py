@@ -1,4 +1,4 @@
-"""Builds packets and capture files, byte by byte, apart from the parsers under test."""
+"""The simulator's RTP and RTCP one packet at a time, and HEP and files to test the parsers with."""
 
 import ipaddress
 import json
@@ -6,6 +6,8 @@ import random
 import struct
 import zlib
 from typing import NamedTuple
+
+from qoemon.simulate import layouts
 
 
 class Datagram(NamedTuple):
@@ -15,56 +17,43 @@ class Datagram(NamedTuple):
     payload: bytes
 
 
-def rtp(ssrc, sequence, timestamp, payload=b"\0" * 20, payload_type=96, marker=False):
-    second = marker << 7 | payload_type
-    return struct.pack(">BBHII", 0x80, second, sequence % 2**16, timestamp % 2**32, ssrc) + payload
+def packed(*words):
+    return struct.pack(f">{len(words)}I", *[word & 0xFFFFFFFF for word in words])
+
+
+def rtp(ssrc, sequence, timestamp, payload=bytes(20), payload_type=96, marker=False, flags=0):
+    return packed(*layouts.rtp(ssrc, sequence, timestamp, payload_type, marker, flags)) + payload
 
 
 def filler(ssrc, sequence, timestamp, payload_type, tag_bytes=10):
     """A packet of nothing but padding, under SRTP unless it has no tag."""
     body = random.Random(sequence).randbytes(255 + tag_bytes) if tag_bytes else bytes(254) + b"\xff"
-    return b"\xa0" + rtp(ssrc, sequence, timestamp, body, payload_type)[1:]
+    return rtp(ssrc, sequence, timestamp, body, payload_type, flags=layouts.PADDED)
 
 
 def rtcp(kind, count, body):
-    return struct.pack(">BBH", 0x80 | count, kind, len(body) // 4) + body
+    return packed(layouts.rtcp(kind, count, 1 + len(body) // 4)) + body
 
 
-def block(ssrc, highest, lost=0, jitter=0, lsr=0, dlsr=0):
-    return struct.pack(">6I", ssrc, lost % 2**24, highest % 2**32, jitter, lsr, dlsr)
+def _packing(layout):
+    return lambda *numbers, **named: packed(*layout(*numbers, **named))
+
+
+block, sdes, bye, pli = map(_packing, (layouts.block, layouts.sdes, layouts.bye, layouts.pli))
+ntp = layouts.ntp
 
 
 def receiver_report(reporter, *blocks, extension=b""):
-    return rtcp(201, len(blocks), struct.pack(">I", reporter) + b"".join(blocks) + extension)
-
-
-def ntp(time):
-    return int((time + 2_208_988_800) * 2**32) % 2**64
+    return rtcp(201, len(blocks), packed(reporter) + b"".join(blocks) + extension)
 
 
 def sender_report(ssrc, time, timestamp, packets, octets, *blocks):
-    counters = (timestamp % 2**32, packets % 2**32, octets % 2**32)
-    return rtcp(
-        200, len(blocks), struct.pack(">IQIII", ssrc, ntp(time), *counters) + b"".join(blocks)
-    )
-
-
-def sdes(ssrc, cname):
-    text = cname.encode()
-    chunk = struct.pack(">IBB", ssrc, 1, len(text)) + text
-    return rtcp(202, 1, chunk + b"\0" * (4 - len(chunk) % 4))
-
-
-def bye(ssrc):
-    return rtcp(203, 1, struct.pack(">I", ssrc))
+    head = layouts.sender_report(ssrc, time, timestamp, packets, octets, len(blocks))
+    return packed(*head) + b"".join(blocks)
 
 
 def nack(reporter, ssrc, sequence, mask=0):
-    return rtcp(205, 1, struct.pack(">IIHH", reporter, ssrc, sequence % 2**16, mask))
-
-
-def pli(reporter, ssrc):
-    return rtcp(206, 1, struct.pack(">II", reporter, ssrc))
+    return packed(*layouts.nack(reporter, ssrc, 1), layouts.nack_entry(sequence, mask))
 
 
 def srtcp(plain, rng, index=1, tag_bytes=10):
@@ -110,16 +99,16 @@ def udp_in_ip(datagram):
     return ip(source[0], destination[0], 17, header + payload)
 
 
-def _ether_type(packet):
+def ether_type(packet):
     return b"\x08\x00" if packet[0] >> 4 == 4 else b"\x86\xdd"
 
 
 # Name: (link type, what wraps an IP packet)
 LINKS = {
-    "ethernet": (1, lambda p: bytes(12) + _ether_type(p) + p),
-    "vlan": (1, lambda p: bytes(12) + b"\x88\xa8\0\1\x81\0\0\2" + _ether_type(p) + p),
-    "sll": (113, lambda p: bytes(14) + _ether_type(p) + p),
-    "sll2": (276, lambda p: _ether_type(p) + bytes(18) + p),
+    "ethernet": (1, lambda p: bytes(12) + ether_type(p) + p),
+    "vlan": (1, lambda p: bytes(12) + b"\x88\xa8\0\1\x81\0\0\2" + ether_type(p) + p),
+    "sll": (113, lambda p: bytes(14) + ether_type(p) + p),
+    "sll2": (276, lambda p: ether_type(p) + bytes(18) + p),
     "null": (0, lambda p: b"\2\0\0\0" + p),
     "raw": (101, lambda p: p),
 }

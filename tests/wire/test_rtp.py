@@ -5,7 +5,6 @@ from dataclasses import replace
 import numpy as np
 from aiortc.rtp import HeaderExtensionsMap, RtpPacket
 
-from qoemon.wire.columns import group
 from qoemon.wire.demux import Content, demultiplex
 from qoemon.wire.rtp import Rtp, packets_of, parse_rtp
 from tests.support import packets
@@ -90,13 +89,3 @@ def test_turn_is_taken_off():
     inner, content = demultiplex(datagrams(channel, indication, PACKET))
     assert inner.payloads() == [PACKET] * 3
     assert content.tolist() == [Content.RTP] * 3
-
-
-def test_grouping_keeps_each_keys_rows_in_order():
-    rng = np.random.default_rng(1)
-    for size in (1, 2, 17, 5000):
-        keys = rng.choice(rng.integers(-(2**63), 2**63, 30), size)
-        order, starts = group(keys)
-        groups = np.split(order, starts[1:])
-        assert len(groups) == len(set(keys.tolist()))
-        assert all(np.array_equal(g, np.flatnonzero(keys == keys[g[0]])) for g in groups)

@@ -6,14 +6,10 @@ import struct
 from qoemon.sources.file import CaptureFile
 from qoemon.wire.demux import demultiplex
 from tests.support import packets
-from tests.support.packets import Datagram
+from tests.support.packets import Datagram, ether_type
 
 CLIENT, SERVER = ("192.0.2.1", 50_000), ("192.0.2.2", 3478)
 ENDS = ("10.9.0.1", "10.9.0.2")
-
-
-def ether_type(packet):
-    return b"\x08\x00" if packet[0] >> 4 == 4 else b"\x86\xdd"
 
 
 def ethernet(packet):

@@ -1,16 +1,22 @@
 """Turns a browser's counts for each second back into its statistics, or into its RTCP."""
 
-import struct
 from collections.abc import Iterator
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from qoemon.simulate import Capture, layouts
+from qoemon.simulate.browsers import at_each_time
+from qoemon.simulate.capture import words
+from qoemon.simulate.media import cut
+from qoemon.simulate.rtcp import Part, compound, nacks
+from qoemon.simulate.tracks import AUDIO_CLOCK_RATE
 from qoemon.training.narx.table import Table
-from qoemon.training.narx.traffic import EPOCH, flow_of
+from qoemon.training.narx.traffic import EPOCH, ends_of, ssrc_of
 from qoemon.wire.columns import Floats
-from qoemon.wire.datagrams import Datagrams, Flow
+from qoemon.wire.datagrams import Datagrams
 from qoemon.wire.sdp import VIDEO_CLOCK_RATE
 
 _COUNTS = (
@@ -20,9 +26,7 @@ _COUNTS = (
 )
 _LEVELS = ("width", "height", "audio_jitter_ms", "video_rtt_ms", "ice_rtt_ms")
 _OF_SOME_SETS = ("client_freeze_s", "client_qp")
-_SAMPLE_RATE = 48_000
 _BYTES_A_KILOBIT = 125
-_NACK_ENTRY_PACKETS = 17
 
 Call = dict[str, Floats]
 """A value for each second. Counts are summed from the call's start, and levels are held."""
@@ -58,15 +62,14 @@ def _start(number: int) -> float:
 
 def statistics(number: int, call: Call, codec: str) -> Iterator[dict[str, Any]]:
     """A sample for each second, with only those fields that the set has."""
-    played = _SAMPLE_RATE * np.arange(1.0, len(call["video_packets"]) + 1)
+    played = AUDIO_CLOCK_RATE * np.arange(1.0, len(call["video_packets"]) + 1)
 
-    def fields(**named: tuple[str, float]) -> dict[str, list[float]]:
-        return {
-            k: (call[name] * unit).tolist() for k, (name, unit) in named.items() if name in call
-        }
+    def fields(**named: tuple[str, float]) -> dict[str, Any]:
+        return {key: call[name] * unit for key, (name, unit) in named.items() if name in call}
 
-    def received(kind: str) -> dict[str, list[float]]:
-        return fields(
+    def received(kind: str) -> dict[str, Any]:
+        fixed = {"type": "inbound-rtp", "id": kind, "kind": kind, "ssrc": ssrc_of(number, kind)}
+        return fixed | fields(
             packetsReceived=(f"{kind}_packets", 1),
             packetsLost=(f"{kind}_packets_lost", 1),
             bytesReceived=(f"{kind}_kbps", _BYTES_A_KILOBIT),
@@ -83,48 +86,30 @@ def statistics(number: int, call: Call, codec: str) -> Iterator[dict[str, Any]]:
     )
     audio = received("audio") | fields(
         jitter=("audio_jitter_ms", 0.001),
-        concealedSamples=("client_concealed_pct", _SAMPLE_RATE / 100),
-        jitterBufferDelay=("client_audio_buffer_ms", _SAMPLE_RATE / 1000),
+        concealedSamples=("client_concealed_pct", AUDIO_CLOCK_RATE / 100),
+        jitterBufferDelay=("client_audio_buffer_ms", AUDIO_CLOCK_RATE / 1000),
     )
-    audio["totalSamplesReceived"] = audio["jitterBufferEmittedCount"] = played.tolist()
-    pair = fields(currentRoundTripTime=("ice_rtt_ms", 0.001))
-    reports: tuple[tuple[dict[str, Any], dict[str, list[float]]], ...] = (
-        (
-            {
-                "type": "inbound-rtp",
-                "id": "v",
-                "kind": "video",
-                "codecId": "c",
-                "ssrc": 2 * number + 2,
-            },
-            video,
-        ),
-        ({"type": "inbound-rtp", "id": "a", "kind": "audio", "ssrc": 2 * number + 3}, audio),
-        ({"type": "candidate-pair", "id": "p", "nominated": True}, pair),
-        ({"type": "codec", "id": "c", "mimeType": f"video/{codec}"}, {}),
-    )
-    for second in range(len(played)):
-        stats = [fixed | {k: v[second] for k, v in each.items()} for fixed, each in reports]
-        names = {"room": str(number), "participant": "viewer", "connection": "only"}
-        yield {"time": _start(number) + second, **names, "stats": stats}
+    pair = {"type": "candidate-pair", "id": "p", "nominated": True}
+    entries: list[dict[str, Any]] = [
+        video | {"codecId": "c"},
+        audio | {"totalSamplesReceived": played, "jitterBufferEmittedCount": played},
+        pair | fields(currentRoundTripTime=("ice_rtt_ms", 0.001)),
+        {"type": "codec", "id": "c", "mimeType": f"video/{codec}"},
+    ]
+    post = {"room": str(number), "participant": "viewer", "connection": "only"}
+    rows = [at_each_time(entry, len(played)) for entry in entries]
+    for second, stats in enumerate(zip(*rows, strict=True)):
+        yield post | {"time": _start(number) + second, "stats": list(stats)}
 
 
 def rtcp(calls: dict[int, Call]) -> Datagrams:
     """As it would pass the sender: reports each second, with NACKs and requests for keyframes."""
-    rows: list[tuple[float, bytes, int]] = []
-    flows: list[Flow] = []
-    for number, call in calls.items():
-        for kind, ssrc in (("video", 2 * number + 2), ("audio", 2 * number + 3)):
-            packets = _reports(call, kind, ssrc, _start(number))
-            rows += [(time, data, len(flows) + back) for time, data, back in packets]
-        flows += [flow_of(ssrc), flow_of(ssrc).reversed()]
-    times, payloads, flow_of_row = zip(*sorted(rows), strict=True)
-    return Datagrams.of(times, payloads, flows, flow_of_row)
+    tracks = (_reports(n, call, kind) for n, call in calls.items() for kind in ("video", "audio"))
+    return Capture.join(chain.from_iterable(tracks)).datagrams()
 
 
-def _reports(call: Call, kind: str, ssrc: int, start: float) -> Iterator[tuple[float, bytes, bool]]:
-    """Each one's time, its bytes, and whether the receiver sent it."""
-    none = np.zeros(len(call["video_packets"]))
+def _reports(number: int, call: Call, kind: str) -> Iterator[Capture]:
+    ssrc, none = ssrc_of(number, kind), np.zeros(len(call["video_packets"]))
     lost, received = (call.get(f"{kind}_{name}", none) for name in ("packets_lost", "packets"))
     sent = np.maximum.accumulate(received + lost)
     octets = np.cumsum(
@@ -132,32 +117,22 @@ def _reports(call: Call, kind: str, ssrc: int, start: float) -> Iterator[tuple[f
         * np.diff(sent, prepend=0)
         / np.maximum(np.diff(received, prepend=0), 1)
     )
-    clock_rate = VIDEO_CLOCK_RATE if kind == "video" else _SAMPLE_RATE
+    clock_rate = VIDEO_CLOCK_RATE if kind == "video" else AUDIO_CLOCK_RATE
     jitter = call.get("audio_jitter_ms", none) * clock_rate / 1000
     asked = [call.get(name, none) * (kind == "video") for name in ("nacks", "plis")]
-    table = np.array([sent, octets, lost, jitter, *asked]).round().astype(np.int64)
-    round_trips = (call.get("video_rtt_ms", none) / 1000).tolist()
-    reporter, before = 2**31 + ssrc // 2, [0] * len(table)
-    for second, now in enumerate(table.T.tolist()):
-        count, size, gaps, ticks, nacks, plis = now
-        time = start + second
-        ntp_time, timestamp = int(time * 2**32), (second + ssrc) * clock_rate % 2**32
-        report = 0x80, 200, 6, ssrc, ntp_time, timestamp, count, max(size, 0) % 2**32
-        yield time, struct.pack(">BBHIQIII", *report), False
-        block = ssrc, gaps % 2**24, count, ticks, ntp_time >> 16 & 0xFFFFFFFF, 0
-        answer = struct.pack(">BBH7I", 0x81, 201, 7, reporter, *block)
-        if nacks > before[4]:
-            answer += _nack(reporter, ssrc, before[0] + 1, max(gaps - before[2], 1))
-        if plis > before[5]:
-            answer += struct.pack(">BBHII", 0x81, 206, 2, reporter, ssrc)
-        yield time + round_trips[second] + 1e-4, answer, True
-        before = now
+    table = np.array([sent, octets.clip(0), lost, jitter, *asked]).round().astype(np.int64)
+    count, size, gaps, ticks = table[:4]
+    more_sent, _, more_gaps, _, more_nacks, more_plis = np.diff(table, prepend=0)
 
-
-def _nack(reporter: int, ssrc: int, first: int, count: int) -> bytes:
-    entries = [
-        (first + at) % 2**16 << 16 | 2 ** (min(count - at, _NACK_ENTRY_PACKETS) - 1) - 1
-        for at in range(0, count, _NACK_ENTRY_PACKETS)
-    ]
-    head = 0x81, 205, 2 + len(entries), reporter, ssrc
-    return struct.pack(f">BBHII{len(entries)}I", *head, *entries)
+    seconds, (flow, reporter) = np.arange(len(none)), ends_of(ssrc)
+    time = _start(number) + seconds
+    report = layouts.sender_report(ssrc, time, (seconds + ssrc) * clock_rate, count, size)
+    yield Part.of(words(*report)).captured(flow, time)
+    block = layouts.block(ssrc, count, gaps, ticks, layouts.ntp(time) >> 16)
+    second, part, _ = cut(np.maximum(more_gaps, 1) * (more_nacks > 0))
+    answers = compound(
+        Part.of(words(*layouts.receiver_report(reporter, 1), *block)),
+        nacks(reporter, ssrc, len(time), second, (count - more_sent + 1)[second] + part),
+        Part.of(words(*layouts.pli(reporter, ssrc)).repeat(len(time), 0), more_plis > 0),
+    )
+    yield answers.captured(flow, time + call.get("video_rtt_ms", none) / 1000 + 1e-4, back=True)
