@@ -9,8 +9,7 @@ import numpy as np
 from qoemon.simulate import Capture, Meeting, busy_rooms
 
 PEOPLE = 6
-STREAMS_A_ROOM, PACKETS_A_ROOM = PEOPLE * PEOPLE, 4800
-"""The latter a second, roughly."""
+STREAMS_A_ROOM = PEOPLE * PEOPLE
 _NAME = b"person 0000"
 _SSRC_STEP = 2_654_435_761
 

@@ -91,9 +91,10 @@ class _Schedule:
         return _VIEWER_SSRCS[track.kind]
 
     def _times(self, span: Span, kind: str, by_browser: bool) -> Floats:
+        """A gateway's are steady."""
         usual = _BROWSER_REPORT_SECONDS[kind] if by_browser else _GATEWAY_REPORT_SECONDS
         interval = self._leg.room.report_seconds or usual
-        return span[0] + rtcp.report_times(span[1] - span[0], interval, self._rng, not by_browser)
+        return rtcp.report_times(span, interval, 0.5 if by_browser else 0.002, self._rng)
 
     def _report(self, tracks: list[Track], times: Floats) -> rtcp.Part:
         about = []

@@ -6,12 +6,12 @@ import numpy as np
 
 from qoemon.simulate.habits import Habits
 from qoemon.simulate.links import NEVER, Link, during
-from qoemon.simulate.media import AUDIO_PACKET_SECONDS, SILENCE, Encoder, Packets
+from qoemon.simulate.media import AUDIO_ALLOWANCE, AUDIO_PACKET_SECONDS, SILENCE, Encoder, Packets
 from qoemon.simulate.scenario import Person, Span
 from qoemon.simulate.tracks import Track
 from qoemon.wire.columns import Floats, Ints, changes
 
-_DECISION_SECONDS, _AUDIO_ALLOWANCE = 0.5, 60_000
+_DECISION_SECONDS = 0.5
 _FORWARDING_SECONDS = 0.0002
 _PROBE_SECONDS, _PROBE_RUN_SECONDS, _PROBE_PERIOD_SECONDS = 0.015, 0.5, 5.0
 
@@ -26,7 +26,7 @@ def choose_layers(
     ideal[(decided < span[0]) | (encoder.taken >= span[1]) | during(viewer.hides, decided)] = -1
     if not sfu.lowers_layers:
         return ideal, np.zeros(0)
-    allowed = link.estimate(decided) / feeds - _AUDIO_ALLOWANCE
+    allowed = link.estimate(decided) / feeds - AUDIO_ALLOWANCE
     fitting = np.searchsorted(encoder.full_rates, allowed) - 1
     chosen = np.minimum(ideal, fitting if sfu.pauses else np.maximum(fitting, 0))
     return chosen, decided[chosen < ideal]

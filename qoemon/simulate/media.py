@@ -10,10 +10,10 @@ from qoemon.simulate.links import Link, during
 from qoemon.simulate.scenario import Camera, Microphone, Span
 from qoemon.wire.columns import Flags, Floats, Ints, changes
 
-AUDIO_PACKET_SECONDS, SILENCE = 0.02, 127
+AUDIO_PACKET_SECONDS, AUDIO_ALLOWANCE, SILENCE = 0.02, 60_000, 127
 _MOST_PAYLOAD_BYTES, _PACING_SECONDS = 1170, 0.0003
 _KEYFRAME_WEIGHT, _SIZE_SPREAD = 4, 0.15
-_LOWER_LAYER_SHARE, _LEAST_BITRATE, _AUDIO_ALLOWANCE = 0.3, 30_000, 60_000
+_LOWER_LAYER_SHARE, _LEAST_BITRATE = 0.3, 30_000
 _DTX_PACKETS = 20
 
 
@@ -71,7 +71,7 @@ class Encoder:
         self.taken = taken + rng.uniform(0, 0.002, len(taken))
         steps_down = np.arange(camera.layers)[::-1]
         self.full_rates = camera.bitrate * _LOWER_LAYER_SHARE**steps_down
-        allowed = np.maximum(uplink.estimate(self.taken) - _AUDIO_ALLOWANCE, _LEAST_BITRATE)
+        allowed = np.maximum(uplink.estimate(self.taken) - AUDIO_ALLOWANCE, _LEAST_BITRATE)
         fitting = np.searchsorted(np.cumsum(self.full_rates), allowed)
         self.best = np.where(during(camera.off, self.taken), -1, np.maximum(fitting - 1, 0))
         """For each frame, the highest layer that is sent, or -1."""

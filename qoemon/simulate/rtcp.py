@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from qoemon.simulate import layouts
 from qoemon.simulate.capture import Capture, words
+from qoemon.simulate.scenario import Span
 from qoemon.simulate.tracks import Track, Trips
 from qoemon.wire.columns import Bytes, Flags, Floats, Ints, changes
 from qoemon.wire.datagrams import Flow
@@ -39,14 +40,14 @@ def compound(*parts: Part) -> Part:
 
 
 def report_times(
-    seconds: float, interval: float, rng: np.random.Generator, steady: bool = False
+    span: Span, interval: float, spread: float, rng: np.random.Generator, phase: float | None = None
 ) -> Floats:
-    """At the random intervals of RFC 3550, section 6.3, of which the first is halved."""
-    spread = 0.002 if steady else 0.5
-    steps = interval * rng.uniform(1 - spread, 1 + spread, int(2 * seconds / interval) + 2)
-    steps[0] *= rng.uniform(0.1, 0.9) if steady else 0.5
-    times = np.cumsum(steps)
-    return times[times < seconds]
+    """At random intervals (RFC 3550, section 6.3). `phase` is the first one's share, or random."""
+    count = int(2 * (span[1] - span[0]) / interval) + 2
+    steps = interval * rng.uniform(1 - spread, 1 + spread, count)
+    steps[0] *= phase or rng.uniform(0.1, 0.9)
+    times = span[0] + np.cumsum(steps)
+    return times[times < span[1]]
 
 
 def sender_reports(track: Track, start: float, times: Floats) -> Part:

@@ -10,9 +10,9 @@ from qoemon.counters import Counters
 from qoemon.engine import Engine, Options
 from qoemon.inputs import Origin, Traffic
 from qoemon.scoring.scorer import Scorer
-from qoemon.simulate import T0, Trouble
+from qoemon.simulate import T0
 from qoemon.simulate import tracks as simulated
-from qoemon.simulate.links import NEVER, Link
+from qoemon.simulate.links import NEVER
 from qoemon.simulate.media import packetise
 from qoemon.windows import KINDS, NO_MEDIA
 from qoemon.wire.datagrams import Datagrams, Flow, host_number
@@ -51,10 +51,12 @@ class Track:
 
     def losing(self, ratio, start=0.0, end=math.inf, seed=0):
         """With one seed, a higher ratio loses the same packets and more."""
-        link = Link([(Trouble(start, end, ratio), 0)], 0, 0, seed << 32 | self.ssrc)
-        arrival = link.cross(self._simulated().packets.time, np.arange(len(self.sent)))
-        fates = zip(self.sent, (arrival == NEVER).tolist(), strict=True)
-        return replace(self, sent=[replace(p, lost=p.lost or lost) for p, lost in fates])
+        rng = random.Random(seed * 2**32 + self.ssrc)
+        sent = [
+            replace(p, lost=(rng.random() < ratio and start <= p.time - T0 < end) or p.lost)
+            for p in self.sent
+        ]
+        return replace(self, sent=sent)
 
     @property
     def lost(self):

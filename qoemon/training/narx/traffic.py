@@ -74,12 +74,12 @@ def rtcp_reports(calls: Sequence[Call], rng: np.random.Generator) -> Datagrams:
     parts = []
     for call, track in _tracks(calls):
         start, (flow, reporter) = EPOCH + call.start_seconds, ends_of(track.ssrc)
-        times = rtcp.report_times(track.span[1], call.report_interval_seconds, rng)
-        parts.append(rtcp.sender_reports(track, start, times).captured(flow, start + times))
-        times = rtcp.report_times(track.span[1], call.report_interval_seconds, rng)
-        about = [rtcp.blocks(track, start, times, Trips())]
-        reports = rtcp.receiver_reports(reporter, len(times), about)
-        parts.append(reports.captured(flow, start + times, back=True))
+        rhythm = track.span, call.report_interval_seconds, 0.5, rng
+        sent, answered = (rtcp.report_times(*rhythm, phase=0.5) for _ in range(2))
+        about = [rtcp.blocks(track, start, answered, Trips())]
+        answers = rtcp.receiver_reports(reporter, len(answered), about)
+        parts.append(rtcp.sender_reports(track, start, sent).captured(flow, start + sent))
+        parts.append(answers.captured(flow, start + answered, back=True))
     return Capture.join(parts).datagrams()
 
 
