@@ -125,7 +125,7 @@ def _reports(number: int, call: Call, kind: str) -> Iterator[Capture]:
     more_sent, _, more_gaps, _, more_nacks, more_plis = np.diff(table, prepend=0)
 
     seconds, (flow, reporter) = np.arange(len(none)), ends_of(ssrc)
-    time = _start(number) + seconds
+    time = _start(number) + seconds.astype(np.float64)
     report = layouts.sender_report(ssrc, time, (seconds + ssrc) * clock_rate, count, size)
     yield Part.of(words(*report)).captured(flow, time)
     block = layouts.block(ssrc, count, gaps, ticks, layouts.ntp(time) >> 16)
