@@ -45,7 +45,7 @@ def test_no_calls(page, site):
 
 def test_a_ticket_is_answered_from_a_name_down_to_a_window(page, site):
     gateway = bad_meeting(site, "de")
-    facts = {"failed": "ICE", "browser": "Firefox 140", "relay": 0.0}
+    facts = {"failed": "ICE", "browser": "Firefox 140", "relay": 0.0, "ended": "DTLS alert"}
     site.apply(
         Update(
             [], None, (Connection(site.now, "janus", None, "room-0", Person("z", "Zoe"), facts),)
@@ -63,7 +63,7 @@ def test_a_ticket_is_answered_from_a_name_down_to_a_window(page, site):
     assert "Cy's downlink" in page.text("#verdict")
     assert page.texts("#lane-names b") == ["Ann", "Ben", "Cy", "Zoe"]
     assert page.texts("#incidents .blame") == ["Sender", "Receiver"]
-    assert "Firefox 140 · failed: ICE" in page.text("#people")
+    assert "Firefox 140 · failed: ICE · hung up" in page.text("#people")
 
     page.point("#lanes .u-over", 35 / 120, page.strip(0, "receiving"))
     page.shows("#stream h2", "Ben → Ann")
@@ -235,6 +235,10 @@ def test_a_poor_picture_and_a_gap_are_explained(page, site):
     assert "15 s with no score" in page.text("#stream-key")
     page.open(f"{site.url}#stream={gateway.streams['b'].id}")
     page.shows("#causes", "That is not the network")
+    site.play(gateway, ("a", {"frame_mos": 3.7, "picture_loss": 1.2}))
+    page.open(f"{site.url}#stream={gateway.streams['a'].id}")
+    page.shows("#causes", "The call cost it 1.2")
+    assert "Damaged" not in page.text("#causes"), "it is still good"
 
 
 def test_a_refresh_keeps_selected_text_and_the_order_of_near_equals(page, site):

@@ -60,7 +60,7 @@ function incidentsView(call) {
 
 function connectionText({ failed, first_frame_seconds: first, transport, relay, browser, ended } = {}) {
   const words = [browser, transport, relay > 0 && "by TURN", failed && `failed: ${failed}`,
-    first != null && `first frame after ${seconds(first)}`, ended && `ended: ${ended}`];
+    first != null && `first frame after ${seconds(first)}`, ended && (HANG_UPS.has(ended) ? `hung up (${ended})` : `ended: ${ended}`)];
   return present(words).map(wireText);
 }
 

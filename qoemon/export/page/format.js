@@ -70,14 +70,15 @@ function timeBadge({ poor_seconds: poor, lowest_mos: lowest }) {
 const blameTag = (blame) => blame && html("span", { class: `blame ${blame}` }, BLAMES[blame]);
 
 function pictureCause({ frame_mos: looks, picture_loss: lost }) {
+  if (looks == null || looks >= GOOD_FROM) return null;
   if (lost >= DAMAGED_PICTURE_FROM) return "damaged picture";
-  if (looks == null || looks >= DULL_PICTURE_BELOW) return null;
+  if (looks >= DULL_PICTURE_BELOW) return null;
   return lost == null ? "damaged picture" : "camera";
 }
 
 /** The lower score of a window. A picture that the camera made poor is no fault of the call. */
-function delivered(record) {
-  const scores = present([record.mos, pictureCause(record) === "damaged picture" && record.frame_mos]);
+function delivered({ mos, frame_mos: looks, picture_loss: lost }) {
+  const scores = present([mos, (lost ?? Infinity) >= DAMAGED_PICTURE_FROM && looks]);
   return scores.length ? Math.min(...scores) : null;
 }
 

@@ -59,7 +59,7 @@ const source = {
     byId("names").hidden = !token || (identities && !sessionStorage.getItem("token"));
     return [
       Object.entries(sources).map(([name, up]) =>
-        html("span", { class: `source ${up ? "good" : "poor"}` }, up ? name : `${name} is down`)),
+        html("span", { class: `source ${up ? "good" : "poor"}`, title: "A way in" }, up ? name : `${name} is down`)),
       html("span", {}, `Updated ${clock(time)}`),
     ];
   },

@@ -16,7 +16,7 @@ const costBars = (record) =>
   Object.entries(record.costs ?? {})
     .filter(([, cost]) => cost >= LEAST_SHOWN_COST)
     .sort((a, b) => b[1] - a[1])
-    .map(([cause, cost]) => html("div", { class: "cost", title: `The MOS would be ${cost.toFixed(1)} higher without it` },
+    .map(([cause, cost]) => html("div", { class: "cost", title: "What it takes off the MOS" },
       html("span", {}, cause), html("progress", { max: WIDEST_COST, value: cost }), html("b", {}, `−${cost.toFixed(1)}`)));
 
 const finding = (badge, title, ...text) =>
@@ -32,9 +32,9 @@ function causes(record) {
       REASONS[reason] ?? reason?.split(" and ").map((cause) => REASONS[cause]).join(" ")),
     costBars(record),
     record.blame && html("p", { class: "fault" }, blameTag(record.blame), BLAME_DETAILS[record.blame_detail]),
+    marksOf(record).map((name) => note(markTag(name), MARKS[name])),
     looks != null && finding(scoreBadge(looks, "Picture"), picture ?? "picture", PICTURE_CAUSES[picture] ?? "How the decoded frames look.",
       record.picture_loss >= LEAST_SHOWN_COST && ` The call cost it ${record.picture_loss.toFixed(1)}.`),
-    marksOf(record).map((name) => note(markTag(name), MARKS[name])),
     aboutStatus && note(looks == null ? "No picture score. " : "Picture: ", aboutStatus));
 }
 

@@ -28,7 +28,7 @@ const REASONS = {
   "no receiver reports": "Only the sender's reports are seen, and they say nothing of loss.",
   "downlink without readable feedback":
     "qoemon sees these packets leave, but cannot read what the receiver says of them. " +
-    "The gateway's own statistics, by HEP or Janus events, would give a score.",
+    "The browser's statistics, or the gateway's by HEP or Janus events, would give a score.",
   "qoemon dropped input": "qoemon itself missed packets, so their absence is not held against the call.",
 };
 
@@ -53,6 +53,9 @@ const PICTURE_CAUSES = {
   "damaged picture": "Coding, scaling or loss has spoilt the decoded picture.",
   "camera": "The picture left the camera dim or soft. That is not the network.",
 };
+
+/** Janus's words for an ordinary hang-up read like faults. */
+const HANG_UPS = new Set(["DTLS alert", "Close PC"]);
 
 const MARKS = {
   estimated: "Loss at the receiver was inferred, not counted.",
