@@ -60,7 +60,7 @@ def _read_environment() -> dict[str, Any]:
                 hint = _nearest(key, lambda near: PREFIX + near.upper())
                 log.warning("%s is ignored: no such setting%s", printable(name), hint)
         elif text.strip():
-            values[key] = text if _is_secret(key) else text.strip()
+            values[key] = text.strip()
         elif isinstance(field.default, list):
             values[key] = []
         elif field.default is None and not _is_secret(key):

@@ -76,6 +76,7 @@ def is_loopback(host: str | None) -> bool:
     return address.is_loopback if address else host == "localhost"
 
 
+_ANY_CASE = BeforeValidator(lambda word: str(word).lower())
 Item = TypeVar("Item")
 Several = Annotated[list[Item], NoDecode, BeforeValidator(_as_list)]
 Listener = Annotated[Address, PlainValidator(lambda value: Address.parse(str(value)))]
@@ -156,7 +157,7 @@ class Settings(BaseSettings):
     """How long calls are kept."""
     history_max_megabytes: float = Field(1000, ge=1, le=1e9)
     """How large history may grow."""
-    log_level: Literal["debug", "info", "warning", "error"] = "info"
+    log_level: Annotated[Literal["debug", "info", "warning", "error"], _ANY_CASE] = "info"
     """`debug`, `info`, `warning` or `error`. `debug` adds tracebacks, which may quote input."""
 
     @model_validator(mode="before")

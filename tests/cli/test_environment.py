@@ -17,7 +17,7 @@ def test_the_mirror_port_opens_beside_another_source_only_if_asked(source):
 
 
 @pytest.mark.parametrize("key", SECRETS)
-@pytest.mark.parametrize("end", ["\n", "\r\n"])
+@pytest.mark.parametrize("end", ["\n", "\r\n", " \n \n"])
 def test_a_secrets_line_end_is_not_part_of_it(monkeypatch, key, end):
     secret = "a-long-s3cret-" * 3
     monkeypatch.setenv(f"QOEMON_{key.upper()}", secret + end)
@@ -29,6 +29,11 @@ def test_an_empty_variable_is_not_fatal(monkeypatch, key):
     usual = load_settings(None)
     monkeypatch.setenv(f"QOEMON_{key.upper()}", "")
     assert load_settings(None) == usual
+
+
+def test_the_log_level_may_be_in_capitals(monkeypatch):
+    monkeypatch.setenv("QOEMON_LOG_LEVEL", "DEBUG")
+    assert load_settings(None).log_level == "debug"
 
 
 def test_an_empty_variable_turns_a_listener_off_but_never_a_lock(monkeypatch, tmp_path):

@@ -61,7 +61,7 @@ def _chosen(streams: Streams, path: Path, row: Row) -> Flags:
 
 
 def _folded(name: str) -> str:
-    return normalize("NFC", name).casefold()
+    return normalize("NFKC", name).casefold()
 
 
 def _capture_path(folder: Path, row: Row) -> Path:
