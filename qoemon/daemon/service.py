@@ -39,9 +39,13 @@ DEAF_SECONDS = 30.0
 """A source that has been down this long makes the daemon unhealthy, and not only unready."""
 _INPUT_LAG_SECONDS = 0.2
 """Sources hand over in batches, so the engine's time runs this far behind."""
-_BUSY_SECONDS = 0.01
+_LATE_SECONDS, _EARLY_SECONDS = 0.1, 0.01
+"""A source may be this late, since windows have a grace. A timer may wake this early."""
+_BUSY_SECONDS, _BREATH_SECONDS = 0.01, 0.001
 """The engine works this long at a stretch, and then the sources and the scrape port may."""
 _STALL_SECONDS = 2.0
+_REPOST_SECONDS = 6.0
+"""By then a browser has posted again what found no listener."""
 log = logging.getLogger("qoemon")
 
 
@@ -106,34 +110,41 @@ class Daemon:
                 self._pictures.close()
 
     async def _keep_scoring(self) -> None:
-        clock, watchman = self.inlet.clock, Watchman(self.status)
-        skipped, watched_at = False, -math.inf
+        clock, pace, watchman = self.inlet.clock, self.inlet.pace, Watchman(self.status)
+        self._ran_at = pace.engine_time = watch_due = clock.now()
         while True:
-            # Just after each of the engine's steps can be taken. Timers may wake a little early.
-            step = (
-                math.ceil((clock.now() - _INPUT_LAG_SECONDS + 0.01) / STEP_SECONDS) * STEP_SECONDS
-            )
-            due = step + _INPUT_LAG_SECONDS
-            await asyncio.sleep(due - clock.now())
-            late = clock.now() - due
-            if late > _STALL_SECONDS:
-                log.warning("qoemon did not run for %.0f s", late)
-                self._engine.take(Stalled(step, until=clock.now() + 1))
-            # After a hold-up the sources go first, or windows would close without their packets.
-            if skipped := late > _INPUT_LAG_SECONDS and not skipped:
-                continue
-            rested_at = clock.now()
-            for update in self._engine.advance(step):
-                if update.windows or update.ended or update.connections:
-                    self.status.apply(shown := shifted(update, clock.shift))
-                    self.history.apply(shown)
-                if clock.now() > rested_at + _BUSY_SECONDS:
-                    await asyncio.sleep(0.001)  # long enough for the sources' timers to fall due
-                    rested_at = clock.now()
-            if step >= watched_at + 1:
-                watched_at = step
+            complete = pace.complete_until(self._ran_at) + _LATE_SECONDS
+            until = min(self._ran_at - _INPUT_LAG_SECONDS + _EARLY_SECONDS, complete)
+            # A backlog is taken bit by bit, and its sources refill the queue meanwhile.
+            await self._advance(min(until, pace.engine_time + 1))
+            if self._ran_at >= watch_due:
+                watch_due = math.floor(self._ran_at) + 1
                 watchman.tick()
                 follow_step(clock, self.status, self.history)
+            # Until just after the engine's next step can be taken.
+            since_step = (clock.now() - _INPUT_LAG_SECONDS + _EARLY_SECONDS) % STEP_SECONDS
+            wait = STEP_SECONDS - since_step + _EARLY_SECONDS
+            await self._rest(_BREATH_SECONDS if pace.engine_time < until else wait)
+
+    async def _advance(self, until: float) -> None:
+        clock = self.inlet.clock
+        for update in self._engine.advance(until):
+            if update.windows or update.ended or update.connections:
+                self.status.apply(shown := shifted(update, clock.shift))
+                self.history.apply(shown)
+            if clock.now() > self._ran_at + _BUSY_SECONDS:
+                await self._rest(_BREATH_SECONDS)
+        self.inlet.pace.engine_time = until
+
+    async def _rest(self, seconds: float) -> None:
+        """Notices if qoemon was held up, in this rest or in the work before it."""
+        await asyncio.sleep(seconds)
+        since, self._ran_at = self._ran_at, self.inlet.clock.now()
+        if (late := self._ran_at - since - seconds) > _STALL_SECONDS:
+            log.warning("qoemon did not run for %.0f s", late)
+            self._engine.take(Stalled(since, until=self._ran_at + 1))
+            if self._settings.janus_events or self._settings.client_stats:
+                self.inlet.pace.hold(since, self._ran_at + min(late, _REPOST_SECONDS))
 
     def _sources_up(self) -> dict[str, bool]:
         up: dict[str, bool] = {}

@@ -11,6 +11,7 @@ from qoemon.counters import Counters
 from qoemon.inputs import Input
 from qoemon.notices import Notices
 from qoemon.pictures.feed import Watched
+from qoemon.sources.pace import Pace
 from qoemon.wire.columns import Floats
 
 
@@ -22,6 +23,7 @@ class Inlet:
     notices: Notices
     watched: Mapping[str, Watched] = field(default_factory=dict)
     """By a `Described.stream` or an `Origin.viewer`."""
+    pace: Pace = field(default_factory=Pace)
 
     def arrival_times(self, stamps: Floats, earliest: float) -> Floats:
         """The kernel's wall-clock stamps on the engine's clock, never stepping back."""

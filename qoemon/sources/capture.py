@@ -43,6 +43,7 @@ class Capture:
             ring = stack.enter_context(Ring(sock))
             self._bind(sock)
             self._heard_until = hosts_due = ports_due = inlet.clock.now()
+            progress = stack.enter_context(inlet.pace.reading(self._heard_until))
             ports: list[int] = []
             unread = UnreadNotices(self._interface, inlet)
             listening()
@@ -56,19 +57,20 @@ class Capture:
                     inlet.counters.drops["ring_overflow"] += drops
                     inlet.take(Missed(self._heard_until, self.name, now))
                 frames, size = ring.take()
-                datagrams = self._datagrams(frames)
+                datagrams = self._datagrams(frames, now)
                 if now >= ports_due:
                     ports, ports_due = self._dissector.media_ports(), now + _PORT_SECONDS
                 unread.add(self._dissector.take_unread()[0], len(datagrams), now)
                 snap.follow(size, ports, now)
                 inlet.counters.inputs[self.name] += len(datagrams)
                 inlet.take(Traffic(CAPTURE, datagrams))
+                await progress.reach(self._heard_until, datagrams.data.nbytes)
                 behind = len(frames) and inlet.clock.now() - self._heard_until > 2 * BLOCK_SECONDS
                 await asyncio.sleep(0 if behind else BLOCK_SECONDS)
 
-    def _datagrams(self, frames: Frames) -> Datagrams:
+    def _datagrams(self, frames: Frames, asked_at: float) -> Datagrams:
         if not len(frames):
-            self._heard_until = max(self._heard_until, self._inlet.clock.now() - 4 * BLOCK_SECONDS)
+            self._heard_until = max(self._heard_until, asked_at - 4 * BLOCK_SECONDS)
             return _NOTHING
         time = self._inlet.arrival_times(frames.time, self._heard_until)
         self._heard_until = time.item(-1)

@@ -2,10 +2,12 @@
 
 import asyncio
 import contextlib
+import math
 import socket
 import struct
 from collections.abc import AsyncIterator
 
+from qoemon.clock import Clock
 from qoemon.inputs import Missed
 from qoemon.sources.base import Inlet
 from qoemon.sources.messages import MOST_AT_ONCE, MessageReader
@@ -35,37 +37,51 @@ async def batches(sock: socket.socket, source: str, inlet: Inlet) -> AsyncIterat
     reader = MessageReader(sock)
     enlarge_buffer(sock)
     roomy = sock.getsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF) >= BUFFER_BYTES
-    drops_known, emptied_at = 0, inlet.clock.now()
-    while True:
-        await _readable(sock)
-        began, empty = inlet.clock.now(), False
-        parts: list[Datagrams] = []
-        # Waking for each datagram would cost more than all the rest.
-        while sum(map(len, parts)) < _LARGEST_BATCH:
-            if (part := reader.read()) is not None:
-                parts.append(part)
-            if part is None or len(part) < MOST_AT_ONCE:
-                if empty := inlet.clock.now() - began >= _BATCH_SECONDS:
-                    break
-                await asyncio.sleep(_ROOMY_POLL_SECONDS if roomy else _POLL_SECONDS)
-        if not parts:
-            continue
+    poll_seconds, drops_known = _ROOMY_POLL_SECONDS if roomy else _POLL_SECONDS, 0
+    with inlet.pace.reading(inlet.clock.now()) as progress:
+        while True:
+            parts, emptied_at = await _gather(sock, reader, inlet.clock, poll_seconds)
+            if not parts:
+                await progress.reach(emptied_at, 0)
+                continue
+            datagrams = Datagrams.join(parts, "offset")
+            datagrams.time = inlet.arrival_times(datagrams.time, progress.until - _POLL_SECONDS)
+            if (drops := kernel_drops(sock)) != drops_known:
+                inlet.counters.drops["socket_overflow"] += (drops - drops_known) % 2**32
+                inlet.take(Missed(datagrams.time.item(0), source, inlet.clock.now()))
+            drops_known = drops
+            inlet.counters.inputs[source] += len(datagrams)
+            yield datagrams
+            await progress.reach(max(emptied_at, datagrams.time.item(-1)), datagrams.data.nbytes)
 
-        datagrams = Datagrams.join(parts, "offset")
-        datagrams.time = inlet.arrival_times(datagrams.time, emptied_at - _POLL_SECONDS)
-        now = inlet.clock.now()
-        if (drops := kernel_drops(sock)) != drops_known:
-            inlet.counters.drops["socket_overflow"] += (drops - drops_known) % 2**32
-            inlet.take(Missed(datagrams.time.item(0), source, now))
-        drops_known, emptied_at = drops, now if empty else emptied_at
-        inlet.counters.inputs[source] += len(datagrams)
-        yield datagrams
+
+async def _gather(
+    sock: socket.socket, reader: MessageReader, clock: Clock, poll_seconds: float
+) -> tuple[list[Datagrams], float]:
+    """Also gives when the socket was last found empty."""
+    await _readable(sock)
+    parts: list[Datagrams] = []
+    began, emptied_at = clock.now(), -math.inf
+    # Waking for each datagram would cost more than all the rest.
+    while sum(map(len, parts)) < _LARGEST_BATCH:
+        asked_at = clock.now()
+        if (part := reader.read()) is not None:
+            parts.append(part)
+        if part is None or len(part) < MOST_AT_ONCE:
+            emptied_at = asked_at
+            if not parts or asked_at - began >= _BATCH_SECONDS:
+                break
+            await asyncio.sleep(poll_seconds)
+    return parts, emptied_at
 
 
 async def _readable(sock: socket.socket) -> None:
+    """It does not wait long, since the engine waits for word that nothing came."""
     loop, event = asyncio.get_running_loop(), asyncio.Event()
     loop.add_reader(sock.fileno(), event.set)
+    timer = loop.call_later(_BATCH_SECONDS, event.set)
     try:
         await event.wait()
     finally:
+        timer.cancel()
         loop.remove_reader(sock.fileno())
