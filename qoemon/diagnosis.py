@@ -19,6 +19,8 @@ _WHEN_NOTHING_IS_SCORED = {
     "not_rtp_or_rtcp": "Some datagrams are neither RTP nor RTCP.",
     "hep_malformed": "Some input is not whole HEP3.",
     "hep_bad_json": "HEP arrives, but its RTCP reports cannot be read.",
+    "janus_bad_event": "Some of Janus's events are not in the form that it writes.",
+    "client_bad_sample": "Some statistics are not in the form that browsers give.",
 }
 _TOO_LITTLE = "There are too few packets or reports: a score needs 1.5 s of RTP, or two reports."
 

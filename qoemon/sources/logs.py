@@ -5,6 +5,7 @@ import heapq
 import io
 import re
 from collections.abc import Callable, Iterator, Sequence
+from itertools import chain
 from operator import attrgetter
 from typing import NamedTuple
 
@@ -27,9 +28,9 @@ _SORTED_BYTES = 128 << 20
 _REPORT_BYTES = 600
 _MOST_EVENTS_A_POST = 100
 _LATEST_TIME = 2.0**33
-_OF_INTERNALS = re.compile(rb'(?s)\A\{.*"(getUserMedia|PeerConnections)"\s*:')
+_OF_INTERNALS = re.compile(rb'(?ms)^\{.*"(getUserMedia|PeerConnections)"\s*:')
 _OF_JITSI = re.compile(rb'\[\s*"')
-_OF_JSON = re.compile(rb'^(\[\s*)?\{\s*"', re.MULTILINE)
+_OF_JSON = re.compile(rb'^(\[\s*){0,2}\{\s*"', re.MULTILINE)
 
 
 class Post(NamedTuple):
@@ -96,10 +97,10 @@ class Logs:
         text, good, bad, first_bad = _head_text(file.head), 0, 0, 0
         read: Callable[[bytes], Iterator[tuple[float, bytes | Sample]]] = _posts
         values = _values(file)
-        if _OF_INTERNALS.search(text):
-            read, values = _timed(dumps.internals_samples), _values(file, whole=True)
-        elif _is_rtcstats(text) or _OF_JITSI.match(text):
+        if _is_rtcstats(text) or _OF_JITSI.match(text):
             read = _timed(dumps.Rtcstats(by_jitsi=not _is_rtcstats(text)).samples)
+        elif _OF_INTERNALS.search(text):
+            read, values = _timed(_internals_samples), _values(file, whole=True)
         for line, value in values:
             try:
                 for time, content in read(value) if value != dumps.RTCSTATS_MAGIC else ():
@@ -128,8 +129,16 @@ def _timed(
     return lambda value: ((sample.time, sample) for sample in samples(value))
 
 
+def _internals_samples(text: bytes) -> list[Sample]:
+    """One that was copied out of a ticket has other lines around it."""
+    return dumps.internals_samples(text[text.find(b"{") : text.rfind(b"}") + 1])
+
+
 def _posts(value: bytes) -> Iterator[tuple[float, bytes | Sample]]:
     items = _ITEMS.decode(value) if value.startswith(b"[") else [Raw(value)]
+    if items and bytes(items[0]).startswith(b"["):  # a log of posts, after `jq --slurp`
+        yield from chain.from_iterable(_posts(bytes(item)) for item in items)
+        return
     lines = [_LINE.decode(item) for item in items]
     stamps = [line.timestamp for line in lines if line.timestamp and not (line.body or line.stats)]
     if 0 < len(stamps) == len(lines) <= _MOST_EVENTS_A_POST and max(stamps) - min(stamps) < 2e6:

@@ -60,6 +60,7 @@ SAVED = {
     "indented, back to back": lambda items: lines([[each] for each in items], "", indent=3),
     "as one array": json.dumps,
     "as one indented array": lambda items: json.dumps(items, indent=1),
+    "as an array of posts": lambda items: json.dumps([[each] for each in items], indent=2),
     "an array's item a line": lambda items: "[\n" + ",\n".join(map(json.dumps, items)) + "\n]",
     "joined in the wrong order": lambda items: lines(items[20:]) + "\ufeff" + lines(items[:20]),
 }
@@ -101,6 +102,11 @@ def test_chromiums_two_dumps_of_one_call_agree(read):
         frames = told.column(Reading.FRAMES, direction="downlink", kind="video")
         assert (len(frames), frames[-1]) == (16, 318)
         assert told.column(Reading.CPU_LIMITED_SECONDS, direction="uplink", kind="video")[-1] == 0
+
+
+def test_a_dump_that_was_copied_out_of_a_ticket(read):
+    dump = gzip.decompress((HERE / "chromium_internals.gz").read_bytes())
+    assert len(read(b"It froze twice:\n```json\n" + dump + b"\n```\n").streams) == 2
 
 
 def changes_of(samples):
