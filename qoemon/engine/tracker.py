@@ -11,7 +11,7 @@ from qoemon import inputs
 from qoemon.counters import Counters
 from qoemon.dialects.hep import HEP, open_frames
 from qoemon.engine.queue import Piece
-from qoemon.ledger import Intake, Registry, expired, read_all
+from qoemon.ledger import IDLE_SECONDS, Intake, Registry, Track, expired, read_all
 from qoemon.pictures.feed import PictureFeed
 from qoemon.pictures.interface import Pictures
 from qoemon.rooms.descriptions import Descriptions
@@ -24,7 +24,7 @@ from qoemon.wire.sdp import Format, parse_sdp, parse_sip
 _TRACKS_PER_STREAM = 4  # audio, video, the video's retransmissions, and room for layers
 _FORGOTTEN_SECONDS = 600.0
 """A described track that is neither read nor said to have left is kept this long."""
-_EXPIRED_AT_ONCE = 2000
+_EXPIRED_AT_ONCE, _LONGEST_MISSED_SECONDS = 2000, 120.0
 
 
 @dataclass(frozen=True, slots=True)
@@ -132,7 +132,8 @@ class Tracker:
 
     def _scope(self, origin: inputs.Origin) -> int:
         """Within which an SSRC means one track. The key keeps a sender from aiming at a hash."""
-        name = f"{origin.source}/{origin.viewer}".encode()
+        # Capture and HEP both give a call's own addresses, so theirs is one.
+        name = b"" if origin.addressed else f"{origin.source}/{origin.viewer}".encode()
         return int.from_bytes(
             hashlib.blake2b(name, digest_size=7, key=self._options.id_key).digest()
         )
@@ -144,8 +145,18 @@ class Tracker:
         for count, track in enumerate(expired(self.registry.tracks, now), 1):
             if track.told and not track.ended and now - track.heard_at < kept_seconds:
                 self.streams.detach(track)
-            else:
+            elif track.ended or not self._may_be_missed(track, now):
                 self.streams.remove(track)
             if count % _EXPIRED_AT_ONCE == 0:
                 yield
         self.feed.tidy()
+
+    def _may_be_missed(self, track: Track, now: float) -> bool:
+        """Whether it fell silent as qoemon began to miss input, and has had no time since."""
+        if not (spans := self._missed.get(track.origin.source)) or track.bundle is None:
+            return False
+        heard = track.last_heard()
+        untold = any(
+            since - IDLE_SECONDS < heard and now < to + IDLE_SECONDS for since, to in spans
+        )
+        return untold and now < heard + _LONGEST_MISSED_SECONDS

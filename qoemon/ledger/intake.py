@@ -64,6 +64,7 @@ class Intake:
         """
         ends, reports, headers = self._ends, self.reports, parse_rtp(datagrams, content)
         self._origin = reports.origin = origin
+        reports.by_agent = notes is not None
         self._data = reports.data = datagrams.data
         self._headers, reports.items = headers, parse_rtcp(datagrams, content)
         self.decoded, ends.scope, ends.addressed = [], scope, origin.addressed
@@ -276,7 +277,7 @@ class Intake:
             track = registry.nearest(lane, ssrc, None, FOR_RTP)
             track = track or registry.create(self._origin, lane, ssrc, packet.time)
             packets = registry.give_packets(track, lane, packet)
-            packets.payloads = Payloads()
+            packets.payloads, track.origin = Payloads(), self._origin
             if lane.addressed and len(lane.media) < _MOST_MEDIA_ON_A_LANE:
                 lane.media.append(packets)
             self._look_ahead_for(track, packets)

@@ -68,6 +68,8 @@ class Lane:
     """The tracks that last had gaps."""
     encrypted: bool
     closed: bool
+    reported_at: float = -inf
+    """When plain RTCP was last captured on it."""
     ice_users: list[str] | None
     rtt_seconds: float = nan
     unheard_from: float = inf

@@ -7,7 +7,7 @@ from qoemon.ledger.ends import Ends
 from qoemon.ledger.lane import Lane
 from qoemon.ledger.packets import AUDIO
 from qoemon.ledger.registry import FOR_RECEIVER, FOR_SENDER, Registry, nearness
-from qoemon.ledger.track import Track
+from qoemon.ledger.track import IDLE_SECONDS, Track
 from qoemon.native import ByteView, IntTable, mixed, u8
 from qoemon.wire.rtcp import Item, Rtcp
 
@@ -22,9 +22,12 @@ class Reports:
     stamp: float
     """When it was seen on the clock nearest the wire, for round trips."""
     call_id: str | None
+    by_agent: bool
     untimed_until: float = -inf
     """Reports that arrive before this were held up, so that their spacing means nothing."""
     _registry: Registry
+    _is_copy: bool
+    """An agent's, of a report that is captured too. It adds only its Call-ID."""
 
     def __init__(self, registry: Registry) -> None:
         self._registry = registry
@@ -32,8 +35,11 @@ class Reports:
     def take(self, lane: Lane, ends: Ends, start: int, stop: int) -> None:
         """`lane` is the packet's own, so its receiver reports are about `lane.back`."""
         blocks = empty = False
+        self._is_copy = self.by_agent and self.time < lane.reported_at + IDLE_SECONDS
+        if not self.by_agent:
+            lane.reported_at = self.time
         # A NACK may follow the report that counts its gap, and must be known first.
-        for row in range(start, stop):
+        for row in range(start, start if self._is_copy else stop):
             item = self.items[row, Rtcp.ITEM]
             if item in (Item.NACK_ENTRY, Item.KEYFRAME_REQUEST):
                 self._take_request(lane.back, row)
@@ -82,18 +88,29 @@ class Reports:
                 track = track or registry.create(self.origin, lane, ssrc, self.time)
                 registry.give_sender(track, lane)
             registry.route(key, track)
-            track.call_id = track.call_id or self.call_id
             self._take_word(lane, row)
+        self._name_call(track)
+        if self._is_copy:
+            return
         assert track.sender is not None
         track.sender.add(
             self.time,
-            self.stamp,
+            self._stamp_for(track),
             self.items[row, Rtcp.NTP_TIME],
             self.items[row, Rtcp.TICKS],
             self.items[row, Rtcp.PACKETS],
             self.items[row, Rtcp.OCTETS],
         )
         self._heard(track)
+
+    def _name_call(self, track: Track) -> None:
+        if track.call_id is None and self.call_id is not None:
+            track.call_id = self.call_id
+            self._registry.touch(track)
+
+    def _stamp_for(self, track: Track) -> float:
+        """Where there are packets, the other half of a round trip may be on the capture's clock."""
+        return self.stamp if track.packets is None else self.time
 
     def _reported(self, lane: Lane, row: int) -> Track:
         registry, ssrc = self._registry, self.items[row, Rtcp.SSRC]
@@ -111,7 +128,6 @@ class Reports:
             track = track or registry.create(self.origin, lane, ssrc, self.time)
             registry.give_account(track, lane)
         track.reporter, track.reporter_cname = reporter, name or track.reporter_cname
-        track.call_id = track.call_id or self.call_id
         registry.route(key, track)
         registry.touch(track)
         return track
@@ -134,6 +150,9 @@ class Reports:
 
     def _take_block(self, lane: Lane, row: int, start: int, stop: int) -> None:
         track = self._reported(lane, row)
+        self._name_call(track)
+        if self._is_copy:
+            return
         account, sender, packets = track.account, track.sender, track.packets
         assert account is not None
         if self.time < self.untimed_until:
@@ -149,7 +168,7 @@ class Reports:
         mark = self.items[row, Rtcp.LAST_SENDER_REPORT]
         if sender is not None:
             delay = self.items[row, Rtcp.DELAY_SINCE]
-            account.rtt_seconds = sender.round_trip(self.stamp, mark, delay)
+            account.rtt_seconds = sender.round_trip(self._stamp_for(track), mark, delay)
         self._heard(track)
         track.lacks_sender_reports = False
         if sender is None and track.bundle is None:

@@ -137,6 +137,18 @@ def test_qoemons_own_drops_fall_back_to_reports():
     assert min(run.mos) > 3.9
 
 
+def test_a_call_stays_one_through_a_long_hole_but_one_that_ended_in_it_ends():
+    going, ending = video(70), video(20, ssrc=5, port=6000, hosts=("192.0.2.7", "192.0.2.8"))
+    call, run = traffic("packets", going, ending), Replay.start()
+    run.engine.take(Missed(T0 + 12, "capture", T0 + 42))
+    run.feed([d for d in call if not T0 + 12 < d.time < T0 + 42])
+    assert len(run.ended) == 1
+    scored = [score for score in run.scores if score.mos and score.video.ssrc == going.ssrc]
+    assert [score.end - T0 for score in scored] == [5, 10, 50, 55, 60, 65]
+    assert len({score.call.number for score in scored}) == 1
+    assert min(run.mos) > 3.9
+
+
 @pytest.mark.parametrize("seconds", [9, 60])
 def test_reports_held_up_by_a_stall_make_no_false_rate(seconds):
     reports, resumed = traffic("reports", video(100), audio(100)), T0 + 20 + seconds

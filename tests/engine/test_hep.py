@@ -4,6 +4,7 @@ import struct
 
 import pytest
 
+from qoemon.wire.datagrams import host_number
 from tests.support import packets
 from tests.support.calls import RECEIVER, T0, audio, in_order, replay, traffic, video
 from tests.wire import parsed
@@ -64,6 +65,42 @@ def test_each_dialect_gives_the_scores_of_the_plain_reports(dialect):
     assert run.mos[0] > 3.9 > 2.8 > run.mos[-2]
     assert (stream[3].source, stream[3].identity.call_id) == ("hep", "call-1")
     assert stream[3].rtt_seconds == pytest.approx(0.04, abs=1e-3)
+
+
+@pytest.mark.parametrize("late_seconds", [0.001, 0.7])
+def test_reports_that_are_captured_too_add_only_their_call_id(late_seconds):
+    captured = traffic("both", *TRACKS)
+    copies = [
+        d._replace(
+            time=d.time + late_seconds,
+            payload=packets.hep(*d[1:3], as_json(d.payload, "rtpengine"), d.time - 3, call_id="c"),
+        )
+        for d in traffic("reports", *TRACKS)
+    ]
+    run = replay(in_order(captured, copies))
+    (stream,) = run.streams
+    assert run.mos == pytest.approx(replay(captured).mos, abs=0.01)
+    assert (stream[3].source, stream[3].identity.call_id) == ("capture", "c")
+    assert stream[3].rtt_seconds == pytest.approx(0.04, abs=2e-3)
+
+
+@pytest.mark.parametrize("packets_from", [0, 8])
+def test_a_relays_reports_tell_what_its_encrypted_legs_lost(packets_from):
+    """The sender's leg is clean, and the receiver's loses packets after they were captured."""
+    legs = []
+    for track in TRACKS:
+        for d in track.rtp(at_sender=True):
+            inward, outward = ((RELAY, 30_000 + end[1] % 1000) for end in d[1:3])
+            legs += [d._replace(destination=inward), d._replace(time=d.time + 1e-4, source=outward)]
+    legs = [d for d in legs if d.time >= T0 + packets_from]
+    run = replay(in_order(legs, by_hep("rtpengine")), gateway_hosts=frozenset([host_number(RELAY)]))
+    last = {stream[-2].direction: stream[-2] for stream in run.streams}
+    assert len(run.streams) == 2
+    assert last["uplink"].mos > 3.9 > 2.8 > last["downlink"].mos
+    assert last["downlink"].blame == "receiver"
+    assert {(each.source, each.evidence, each.call.call_id) for each in last.values()} == {
+        ("capture", "packets", "call-1")
+    }
 
 
 def test_compression_and_an_agents_wrong_clock_change_nothing():
