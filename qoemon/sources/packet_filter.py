@@ -37,7 +37,7 @@ _Line = tuple[int, int] | tuple[int, int, str | None, str | None] | str
 class Snap(NamedTuple):
     rtp_bytes: int = HEADERS_ONLY
     wrapped_bytes: int = WHOLE
-    """Of tunnels, TCP, fragments and offloaded datagrams, in which anything may be anywhere."""
+    """Of tunnels, TCP and fragments, in which anything may be anywhere."""
     tcp_ports: Sequence[int] = ()
     """Of connections that carry media, which are kept whole all the same."""
 
@@ -96,7 +96,7 @@ def _udp() -> list[_Line]:
         (_AND, 0xE0),
         (_IF_EQUAL, 0xC0, "whole", None),  # RTCP
         (_LOAD_LENGTH, 0),
-        (_IF_AT_LEAST, _LARGEST_UNSPLIT + 1, "wrapped", "rtp"),
+        (_IF_AT_LEAST, _LARGEST_UNSPLIT + 1, "whole", "rtp"),  # offloaded segments
     ]
 
 

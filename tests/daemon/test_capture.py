@@ -166,6 +166,23 @@ def test_a_busy_reader_loses_nothing_until_the_copies_fill_too(monkeypatch, ring
     assert taken == sent[: len(sent) - drops]
 
 
+def test_offloaded_segments_are_kept_whole_however_busy_the_link():
+    sent = wrapping.media(random.Random(2), 9, (1100, 1100))
+    with (
+        netns.network() as net,
+        net.host("alone").entered(),
+        socket.socket(socket.AF_PACKET, socket.SOCK_DGRAM) as tap,
+        socket.socket(type=socket.SOCK_DGRAM) as sock,
+        ring.Ring(tap) as shared,
+    ):
+        attach_filter(tap, Snap(HEADERS_ONLY, packet_filter.TUNNELLED_HEADERS))
+        tap.bind(("lo", 3))
+        for joined in (sent[:4], sent[5:]):
+            sock.sendto(b"".join(joined), ("127.0.0.1", 6000))
+        time.sleep(4 * ring.BLOCK_SECONDS)
+        assert Dissector().datagrams(shared.take()[0]).payloads() == sent[:4] + sent[5:]
+
+
 def test_without_cap_net_raw_the_log_and_the_api_say_so_and_readiness_fails():
     prefix = [needs.program("setpriv"), "--bounding-set", "-net_raw", "--inh-caps", "-net_raw"]
     with (

@@ -138,6 +138,13 @@ def test_segments_past_the_snap_length_are_counted_and_loss_still_shows(largest,
     assert len(lost & got) <= 0.1 * len(lost)
 
 
+def test_a_snap_length_that_shows_the_second_segment_hides_no_loss():
+    frames = frames_of(random.Random(8), 300, 500)
+    arrived = [f[1:] if n % 10 == 9 and f[1:] else f for n, f in enumerate(frames)]
+    got = payloads([plain(b"".join(frame)) for frame in arrived], snap=600)
+    assert [row[2:4] for row in got] == [packet[2:4] for frame in arrived for packet in frame]
+
+
 @pytest.mark.parametrize("snap", [96, 65_535])
 def test_large_packets_are_not_taken_for_offload(snap):
     sent = media(random.Random(6), 200, (1500, 8000))

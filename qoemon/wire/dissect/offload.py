@@ -110,7 +110,10 @@ class Offload:
         sender.cut_size, sender.cut_count = size, count
         self._watch_until = packet.time + _MEMORY_SECONDS
         packet.emit(at, size // count)
-        return self._emit_hidden(packet, sender, packet.word(at + 8), 1, count)
+        self._emit_hidden(packet, sender, packet.word(at + 8), 1, count)
+        if step:  # the count is exact, so a gap after it is a loss
+            sender.cut_size = 0
+        return count
 
     def _correct(self, packet: Packet, sender: Sender, sequence: int, ssrc: int) -> None:
         """The datagram before this one held the packets between, if it had room for them."""
