@@ -56,8 +56,12 @@ def rows(scale):
     rooms = loads.scaled(_TUNNELLED_ROOMS, scale)
     capture, starts = loads.captured(loads.meetings(rooms, _SECONDS + 1, hurt=False, churn=False))
     (plain,) = read(capture, ())
-    for name, framed, added in (("in VXLAN", in_vxlan, 50), ("over TCP", OverTcp(capture), 14)):
-        (ours,) = read(capture, (), framed=framed, snap=_SNAP + added)
+    for name, framed, snap in (
+        ("in VXLAN", in_vxlan, _SNAP + 50),
+        ("over TCP", OverTcp(capture), _SNAP + 14),
+        ("over TCP, each in two whole segments", OverTcp(capture, spill=8), 1500),
+    ):
+        (ours,) = read(capture, (), framed=framed, snap=snap)
         held = ours.nanoseconds <= 2 * plain.nanoseconds and all_scored(ours.scored, len(starts))
         work = f"The same {name}, {len(starts):,} streams"
         yield Row(work, str(ours), f"in UDP: {plain.nanoseconds:,.0f} ns", "twice that", held)

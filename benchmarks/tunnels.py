@@ -17,9 +17,10 @@ def in_vxlan(batch, snap):
 
 
 class OverTcp:
-    """ICE-TCP, with a segment for each packet."""
+    """ICE-TCP, with a segment for each packet. The last `spill` bytes of each go in the next."""
 
-    def __init__(self, capture):
+    def __init__(self, capture, spill=0):
+        self._spill = spill
         self._flows = np.unique(capture.flows, axis=0, return_inverse=True)[1]
         self._sent = np.zeros(len(capture.flows), np.int64)
 
@@ -34,7 +35,8 @@ class OverTcp:
         np.add.at(self._sent, flow, size + 2)
         ip = words(0x4500_0000 | length + added - _ETHERNET, 0x4000, 0x4006_0000)
         addresses_and_ports = frames[:, _ETHERNET + 12 : _ETHERNET + _IP + 4]
-        tcp = words(sequence, 1, 0x5018_FFFF, 0, size << 16)[:, :-2]
-        payload = frames[:, _ETHERNET + _IP + _UDP :]
-        parts = frames[:, :_ETHERNET], ip, addresses_and_ports, tcp, payload
+        tcp, prefix = words(sequence, 1, 0x5018_FFFF, 0), words(size << 16)[:, :2]
+        payload = frames[:, _ETHERNET + _IP + _UDP : frames.shape[1] - self._spill]
+        spilt = np.zeros((len(size), self._spill), np.uint8)
+        parts = frames[:, :_ETHERNET], ip, addresses_and_ports, tcp, spilt, prefix, payload
         return np.hstack(parts), length + added

@@ -14,6 +14,7 @@ from tests.wire.wrapping import CLIENT, FRAMINGS, SERVER, TUNNELS, media, payloa
 
 START = 2**32 - 5000
 BINDING = struct.pack(">HHI12x", 1, 0, 0x2112A442)
+ICE_CHECK = struct.pack(">HHI12xHH4s", 1, 8, 0x2112A442, 6, 4, b"a:bc")
 each_framing = pytest.mark.parametrize("frame", FRAMINGS.values(), ids=list(FRAMINGS))
 
 
@@ -60,6 +61,14 @@ def test_a_connection_from_its_handshake_in_small_segments_in_a_tunnel():
     pieces = cut(b"".join(map(FRAMINGS["ice-tcp"], sent)), lambda: 536)
     wire = [segment(START - 1, b"", flags=2), *(segment(*each) for each in pieces)]
     assert payloads(map(TUNNELS["vxlan"], wire)) == sent
+
+
+@pytest.mark.parametrize(("opening", "kept"), [(BINDING, 1212), (ICE_CHECK, 254)])
+def test_of_webrtcs_spanning_messages_only_the_start_is_copied(opening, kept):
+    sent = media(random.Random(7), 30, (1200, 1200))
+    stream = b"".join(map(FRAMINGS["ice-tcp"], [opening, *sent]))
+    rows, _ = read((1, segment(*each)) for each in cut(stream, lambda: 1000))
+    assert [row[1:] for row in rows[-25:]] == [(each[:kept], 1212) for each in sent[-25:]]
 
 
 def test_messages_behind_a_lost_segment_come_with_its_retransmission():

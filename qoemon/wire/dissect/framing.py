@@ -56,12 +56,16 @@ def guess_framing(packet: Packet, at: int) -> int:
 def ssrc_of(framing: int, packet: Packet, at: int) -> int:
     """Of the message's RTP; or 0."""
     start = _media_start(framing, at)
-    is_rtp = packet.byte(start) >> 6 == 2 and packet.byte(start + 1) >> 5 != 6
+    is_rtp: bool = packet.byte(start) >> 6 == 2 and packet.byte(start + 1) >> 5 != 6
     return packet.word(start + 8) if is_rtp else 0
 
 
-def is_dtls(framing: int, packet: Packet, at: int) -> bool:
-    return packet.half(_media_start(framing, at)) in (0x16FE, 0x17FE)
+def shows_webrtc(framing: int, packet: Packet, at: int) -> bool:
+    """DTLS does, and so do ICE's checks, which go on for a capture that began later."""
+    head = packet.half(start := _media_start(framing, at))
+    if head in (1, 0x101):  # a Binding with no attributes is only a keepalive
+        return packet.half(start + 2) > 0 and packet.word(start + 4) == STUN_COOKIE
+    return head in (0x16FE, 0x17FE)
 
 
 def is_sure(framing: int, packet: Packet, at: int, known_ssrc: int) -> bool:

@@ -85,10 +85,16 @@ class Packet:
     def emit(self, at: int, size: int) -> int:
         """Adds a datagram of `size` bytes on the wire. Returns how many of them were captured."""
         captured = min(size, self.end - at)
+        if self.borrowed:
+            return self.emit_copy(self.data, at, size, captured)
+        return self._add(at, size, captured)
+
+    def emit_copy(self, data: ByteView, at: int, size: int, captured: int) -> int:
+        return self._add(-1 - self._copy(data, at, max(captured, 0)), size, captured)
+
+    def _add(self, at: int, size: int, captured: int) -> int:
         if captured <= 0:
             return 0
-        if self.borrowed:
-            at = -1 - self._copy(self.data, at, captured)
         if self._rows == self._room:
             self._make_room(2 * self._room)
         row, room = self._rows, self._room

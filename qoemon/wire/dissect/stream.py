@@ -7,10 +7,10 @@ from qoemon.wire.dissect.framing import (
     HEP,
     UNKNOWN,
     guess_framing,
-    is_dtls,
     is_sure,
     message_size,
     prefix_size,
+    shows_webrtc,
     ssrc_of,
 )
 from qoemon.wire.dissect.packet import TCP_CUT, Packet, enlarged
@@ -36,6 +36,7 @@ class Early:
 
 
 class Stream:
+    key: int
     framing: int
     trust: int
     expected: int
@@ -58,6 +59,7 @@ class Stream:
     _arrived: int
     _kept: int
     _size: int
+    _trusted: bool
 
     def __init__(self, budget: Budget) -> None:
         self._budget, self._begun, self.early = budget, NO_BYTES, []
@@ -91,9 +93,12 @@ class Stream:
                 at += 1
             elif length < 0 or at + length > stop:
                 self._kept, self._size = 0, max(length, 0)
+                self._trusted = self._look_at(packet, at, False)
                 at = self._continue(packet, at, stop)
             else:
-                self._emit(packet, at, length, at + length == stop)
+                if self._look_at(packet, at, at + length == stop):
+                    packet.emit(at + prefix_size(self.framing), length - prefix_size(self.framing))
+                self.trust += 1
                 at += length
 
     def _find_step(self, packet: Packet, at: int, stop: int) -> int:
@@ -119,23 +124,22 @@ class Stream:
             if self._kept < HEADER_BYTES:
                 self._cut(captured)
                 return stop
-            self._size = self._as_begun(packet, False)
+            self._size = self._size_of_begun(packet)
             if self._size < HEADER_BYTES:
                 self.lose_step()
                 return at
         at = self._keep(packet, at, min(stop, at + self._size - self._arrived))
         if self._arrived == self._size:
-            self._arrived = 0
-            self._as_begun(packet, True)
+            self._arrived, prefix = 0, prefix_size(self.framing)
+            self.trust += 1
+            if self._trusted:
+                packet.emit_copy(self._begun, prefix, self._size - prefix, self._kept - prefix)
         return at
 
-    def _as_begun(self, packet: Packet, emit: bool) -> int:
-        """Reads the spanning message in the packet's place, and returns its size."""
+    def _size_of_begun(self, packet: Packet) -> int:
         data, end, borrowed = packet.data, packet.end, packet.borrowed
         packet.borrow(self._begun, self._kept)
         size = message_size(self.framing, packet, 0)
-        if emit:
-            self._emit(packet, 0, size, False)
         packet.data, packet.end, packet.borrowed = data, end, borrowed
         return size
 
@@ -152,15 +156,12 @@ class Stream:
         self._arrived += stop - at
         return stop
 
-    def _emit(self, packet: Packet, at: int, size: int, ends_segment: bool) -> int:
-        ssrc, prefix = ssrc_of(self.framing, packet, at), prefix_size(self.framing)
-        self.trust += 1
-        if self.trust > 1 or ends_segment or is_sure(self.framing, packet, at, 0):
-            packet.emit(at + prefix, size - prefix)
-        if is_dtls(self.framing, packet, at):
+    def _look_at(self, packet: Packet, at: int, ends_segment: bool) -> bool:
+        """Takes the start of a message, and says whether it is likely enough to be one."""
+        if shows_webrtc(self.framing, packet, at):
             self._kept_media_bytes = _KEPT_ENCRYPTED_BYTES
-        self._ssrc = ssrc or self._ssrc
-        return size
+        self._ssrc = ssrc_of(self.framing, packet, at) or self._ssrc
+        return self.trust > 0 or ends_segment or is_sure(self.framing, packet, at, 0)
 
     def _cut(self, captured: int) -> None:
         self.lose_step()

@@ -15,7 +15,7 @@ from qoemon.wire.dissect.packet import TOO_MUCH_TCP, Packet
 from qoemon.wire.dissect.stream import PROOF, Budget, Early, Stream
 from qoemon.wire.dissect.tls import Tls
 
-_MOST_NEW, _MOST_PROVEN = 4096, 32768
+_MOST_NEW, _MOST_PROVEN, _RECENT = 4096, 32768, 1 << 15
 _MOST_HELD_BYTES = 32 << 20
 _MOST_EARLY_SEGMENTS, _SEGMENT_OVERHEAD_BYTES = 256, 200
 _FURTHEST_AHEAD = 4 << 20
@@ -28,6 +28,8 @@ _SIP_STARTS = frozenset(SIP_STARTS)
 
 class Tcp:
     _streams: dict[int, Stream]
+    _recent: list[Stream | None]
+    """By a part of the key, since a dictionary's key is a Python object."""
     _new: dict[int, bool]
     """Keys of the streams that are not proved yet, oldest first."""
     _budget: Budget
@@ -38,6 +40,7 @@ class Tcp:
 
     def __init__(self) -> None:
         self._streams, self._new, self._budget, self._tls = {}, {}, Budget(), Tls()
+        self._recent = [None] * _RECENT
         self._budget.left, self._search_credit = _MOST_HELD_BYTES, _MOST_SEARCH_CREDIT
 
     def media_ports(self) -> list[int]:
@@ -66,9 +69,12 @@ class Tcp:
         if flags & _SYN:
             self._forget(key)
             return
-        stream: Stream | None = self._streams.get(key)
-        if stream is None and (stream := self._begin(packet, key, start, size, sequence)) is None:
-            return
+        stream: Stream | None = self._recent[place := key >> 32 & _RECENT - 1]
+        if stream is None or stream.key != key:
+            stream = self._streams.get(key) or self._begin(packet, key, start, size, sequence)
+            if stream is None:
+                return
+            self._recent[place] = stream
         stream.heard_at, trust = packet.time, stream.trust
         self._segment(packet, stream, start, size, sequence)
         if stream.trust >= PROOF:
@@ -89,7 +95,7 @@ class Tcp:
         if len(self._new) == _MOST_NEW:
             self._forget(next(iter(self._new)))
         stream = self._streams[key] = Stream(self._budget)
-        self._new[key] = True
+        self._new[key], stream.key = True, key
         stream.expected = sequence + start - at & 0xFFFFFFFF
         stream.port = min(packet.source_port, packet.destination_port)
         return stream
@@ -177,6 +183,7 @@ class Tcp:
         stream: Stream | None = self._streams.pop(key, None)
         if stream is not None:
             stream.release()
+            self._recent[key >> 32 & _RECENT - 1] = None
             self._new.pop(key, None)
 
     def _sweep(self, now: float) -> None:
