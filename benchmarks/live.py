@@ -22,9 +22,9 @@ _MOST_PAUSE_SECONDS = 0.05
 def daemon(*arguments, old=False, **settings):
     """0.1.0 yields the CPU, since some of these loads are more than it can take."""
     prefix = (*released(), "nice", "-n", "19") if old else ()
-    with tempfile.TemporaryDirectory() as folder, contextlib.redirect_stdout(None):
+    with tempfile.TemporaryDirectory() as folder:
         usual = {"max_streams": 200_000} | ({} if old else {"history": f"{folder}/history.db"})
-        with running(*arguments, prefix=prefix, **usual | settings) as started:
+        with running(*arguments, prefix=prefix, quiet=True, **usual | settings) as started:
             yield started
 
 

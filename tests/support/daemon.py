@@ -106,7 +106,7 @@ class Daemon:
 
 
 @contextlib.contextmanager
-def running(*arguments, command="run", prefix=(), **settings):
+def running(*arguments, command="run", prefix=(), quiet=False, **settings):
     """A daemon on free ports. Settings go by the environment; `prefix` may wrap the command."""
     port, rtp = free_port(), ("127.0.0.1", free_port())
     settings = {"listen": f"127.0.0.1:{port}", "rtp": f"127.0.0.1:{rtp[1]}"} | settings
@@ -126,7 +126,8 @@ def running(*arguments, command="run", prefix=(), **settings):
                     daemon.stop()
                 finally:
                     process.kill()
-            print(daemon.log)
+            if not quiet:
+                print(daemon.log)
 
 
 def play(datagrams, address, until=lambda: False):
