@@ -37,7 +37,7 @@ def post_as_janus(port, events, until):
 def post_as_browser(port, samples, first, until):
     """As qoemon.js does for one participant."""
     done = 0
-    for turn in range(int((until - first) / _POST_SECONDS)):
+    for turn in range(int((until - first) / _POST_SECONDS) + 1):
         sleep_until(now := first + turn * _POST_SECONDS)
         due = [each for each in samples if max(done, now - _KEPT_SECONDS) < each["time"] <= now]
         if due and _posted(port, "/stats", due, _BROWSER_SECONDS):
