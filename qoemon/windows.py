@@ -25,14 +25,13 @@ From `experience/`, with KIND as `video` and as `audio`:
     video.slow               flag: a few frames a second, of a camera or perhaps of a screen
     video.frame_rate, video.shown_frame_rate, video.frozen_seconds, video.freezes
     video.width, video.height, video.shown_width, video.shown_height
-    video.quantiser          mean QP as a share of its codec's range
+    video.quantiser          mean QP as a share of its codec's range: as decoded, or else as told
     audio.concealed_ratio
     seen.stalled_seconds, seen.loss_ratio, seen.rtt_seconds
                              as the gateway's side saw them, whatever a browser says
     features.NAME            the nine; NaN unless video.usable
 From `pictures/`:
     frame_mos, picture_loss  the picture as it looks, and how much of that coding and loss cost
-    video.coarse             flag, set before `experience/`: the decoded QP is near its top
     picture_status           word
 From `scoring/`:
     mos, costs.CAUSE, features.NAME of further inputs

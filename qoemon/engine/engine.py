@@ -128,9 +128,9 @@ class Engine:
         for name in ("source", "direction"):
             columns[name] = np.array(list(map(attrgetter(name), bundles)), object)
         windows = Windows(list(map(attrgetter("stream"), bundles)), columns)
-        columns["video.coarse"] = self._tracker.feed.coarse(windows, closed)
+        pictures = self._tracker.feed.read(windows, closed)
         self._experience.add(windows, closed)
-        self._tracker.feed.add(windows, closed)
+        self._tracker.feed.add(windows, closed, pictures)
         if self._scorer is not None:
             self._scorer.score(windows)
             self._blame.add(windows)

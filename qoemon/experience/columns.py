@@ -25,6 +25,7 @@ from qoemon.wire.columns import Flags, Floats, Ints
 
 Columns = dict[str, NDArray[Any]]
 _QP_RANGES = {"h264": 51.0, "h265": 51.0, "vp8": 127.0, "vp9": 255.0, "av1": 255.0}
+_COARSE_QUANTISER = 0.75  # About where libwebrtc would rather shrink the picture.
 _LEAST_LIMITED_SECONDS = 1.0
 _NOTABLE_BUFFER_SECONDS = 0.15
 _MEMORY = np.dtype(
@@ -55,7 +56,9 @@ class Experience:
         video = weigh(tables[0], True, *ways, upstream)
         audio = weigh(tables[1], False, *ways, upstream)
         columns["video.codec"], columns["audio.codec"] = closed.codecs[VIDEO], closed.codecs[AUDIO]
+        decoded = columns["video.quantiser"]
         columns |= _told(tables[0], columns["video.codec"], upstream)
+        np.copyto(columns["video.quantiser"], decoded, where=decoded >= 0)
         sees, hears = self._judge(columns, video, audio, tables, memory)
         for kind, weighed in (("video", video), ("audio", audio)):
             columns |= {f"{kind}.{name}": each for name, each in _of_track(weighed).items()}
@@ -73,7 +76,8 @@ class Experience:
     ) -> tuple[Flags, Flags]:
         """Which tracks each window is scored by, or why by none."""
         limited, screen = columns["limitation"].astype(np.bool_), columns["video.screen"]
-        limited |= columns["video.coarse"]
+        coarse = columns["video.quantiser"] >= _COARSE_QUANTISER
+        limited |= coarse
         calm, usual = is_calm(video.best, audio.best) & ~limited, memory["calm_bitrate"]
         emptied = calm & has_emptied(video.best, usual, memory["frame_rate"])
         # A scrap of a window may hold little but the first keyframe.
@@ -81,7 +85,7 @@ class Experience:
         memory["calm_bitrate"] = np.where(calm, np.fmax(usual, held), 0)
         # A browser does not tell of rests, so on a calm link this may be the switch to a screen.
         was_camera = (memory["camera"] > 0) & ~(calm & video.by_browser)
-        signs = screen, was_camera, limited, emptied, columns["video.coarse"]
+        signs = screen, was_camera, limited, emptied, coarse
         of_video = video_problem(video.best, video.problem, *signs)
         of_audio = audio_problem(audio.best, audio.problem)
         for problem, own in zip((of_video, of_audio), tables, strict=True):

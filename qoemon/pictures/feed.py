@@ -8,7 +8,7 @@ import numpy as np
 from qoemon.ledger import BY_PACKETS, CODEC_NUMBERS, VIDEO, Closed, Seen, Track, shows_keyframe
 from qoemon.pictures.interface import PictureReading, Pictures
 from qoemon.windows import INPUT_DROPPED, Windows
-from qoemon.wire.columns import Flags, Ints
+from qoemon.wire.columns import Ints
 from qoemon.wire.datagrams import Datagrams
 from qoemon.wire.rtp import Rtp, packets_of
 from qoemon.wire.sdp import Format
@@ -18,13 +18,11 @@ NO_PACKETS = "no RTP is seen"
 UNREADABLE = "payload is encrypted or of an unknown codec"
 HEADERS_ONLY = "the capture holds headers only"
 TURNED_OFF = "picture scores are off"
-_COARSE_QUANTISER = 0.75  # About where libwebrtc would rather shrink the picture.
 _FIELDS = {
     "frame_mos": "frame_mos",
     "picture_loss": "picture_loss",
     "video.width": "width",
     "video.height": "height",
-    "video.quantiser": "quantiser",
 }
 
 
@@ -97,24 +95,12 @@ class PictureFeed:
         packets = packets_of(datagrams.data, datagrams.time[rows], own, own[:, Rtp.FILLER] == 1)
         self._pictures.feed(packets, serials)
 
-    def coarse(self, windows: Windows, closed: Closed) -> Flags:
-        """Where the decoded QP shows an encoder that lacks bits, which a still picture does not."""
-        coarse = np.zeros(len(windows), np.bool_)
-        for place, track in closed.videos.items():
-            if self._pictures is not None and track in self._decoding:
-                reading = self._pictures.reading(track.serial, windows["end"][place])
-                coarse[place] = (reading.quantiser or 0) >= _COARSE_QUANTISER
-        return coarse
-
-    def add(self, windows: Windows, closed: Closed) -> None:
-        columns, count = windows.columns, len(windows)
-        status = columns["picture_status"] = np.full(count, None)
-        columns["frame_mos"], columns["picture_loss"] = np.full((2, count), np.nan)
-        status[windows["video.present"]] = NO_PACKETS if self._pictures else TURNED_OFF
+    def read(self, windows: Windows, closed: Closed) -> dict[int, PictureReading]:
+        """By place. It comes before `experience/`, which tells a starved encoder by its QP."""
+        quantisers = windows.columns["video.quantiser"] = np.full(len(windows), np.nan)
         if self._pictures is None or (seen := closed.tables.get((VIDEO, BY_PACKETS))) is None:
-            return
-        status[seen[:, 0] > 0] = UNREADABLE
-        status[seen[:, Seen.CUT] > 0] = HEADERS_ONLY
+            return {}
+        readings = {}
         for place, track in closed.videos.items():
             if seen[place, Seen.CUT] or seen[place, Seen.DROPPED]:
                 # Decoding starts afresh, so that packets missed by qoemon do not show as damage.
@@ -122,6 +108,23 @@ class PictureFeed:
                 reading = PictureReading(HEADERS_ONLY if seen[place, Seen.CUT] else INPUT_DROPPED)
             else:
                 reading = self._pictures.reading(self._start(track), windows["end"][place])
+            readings[place], quantisers[place] = reading, reading.quantiser
+            assert track.bundle is not None and track.packets is not None
+            told = (each.described.stream for each in track.bundle.tracks if each.described)
+            if key := track.origin.viewer or next(told, None):
+                self._keys[track] = key
+                self.watched[key] = Watched(reading, track.packets.damaged_at)
+        return readings
+
+    def add(self, windows: Windows, closed: Closed, readings: dict[int, PictureReading]) -> None:
+        columns, count = windows.columns, len(windows)
+        status = columns["picture_status"] = np.full(count, None)
+        columns["frame_mos"], columns["picture_loss"] = np.full((2, count), np.nan)
+        status[windows["video.present"]] = NO_PACKETS if self._pictures else TURNED_OFF
+        if self._pictures and (seen := closed.tables.get((VIDEO, BY_PACKETS))) is not None:
+            status[seen[:, 0] > 0] = UNREADABLE
+            status[seen[:, Seen.CUT] > 0] = HEADERS_ONLY
+        for place, reading in readings.items():
             status[place] = reading.status
             for column, name in _FIELDS.items():
                 if (value := getattr(reading, name)) is not None:
@@ -129,11 +132,6 @@ class PictureFeed:
             if reading.frozen_seconds is not None and windows["evidence"][place] != "client":
                 frozen = columns["video.frozen_seconds"]
                 frozen[place] = np.fmax(frozen[place], reading.frozen_seconds)
-            assert track.bundle is not None and track.packets is not None
-            told = (each.described.stream for each in track.bundle.tracks if each.described)
-            if key := track.origin.viewer or next(told, None):
-                self._keys[track] = key
-                self.watched[key] = Watched(reading, track.packets.damaged_at)
 
     def _stop(self, track: Track) -> None:
         if self._pictures is not None and track in self._decoding:

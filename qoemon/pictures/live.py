@@ -123,8 +123,11 @@ class LivePictures:
     @property
     def spare_cores(self) -> float:
         """What would be left if every track were followed. It may be negative."""
-        return sum(lane.sampler.spare_cores for lane in self._lanes)
+        return sum(lane.sampler.budget.spare_cores for lane in self._lanes)
 
     def _lane_of(self, track: int) -> _Lane:
         """The lane that watches the track, or else the one with fewest tracks."""
-        return min(self._lanes, key=lambda lane: (track not in lane.sampler, len(lane.sampler)))
+        return min(
+            self._lanes,
+            key=lambda lane: (track not in lane.sampler.tracks, len(lane.sampler.tracks)),
+        )

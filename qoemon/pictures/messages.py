@@ -9,6 +9,8 @@ from enum import StrEnum
 from typing import NamedTuple
 
 from qoemon.windows import WINDOW_SECONDS
+from qoemon.wire.columns import Ints
+from qoemon.wire.rtp import RtpPackets
 
 
 def window_of(time: float) -> int:
@@ -59,6 +61,21 @@ class Work:
     starts: dict[int, Start] = field(default_factory=dict)
     packets: dict[int, list[Packet]] = field(default_factory=dict)
     stops: list[int] = field(default_factory=list)
+
+    def add(self, packets: RtpPackets, turns: Ints) -> None:
+        columns = (
+            packets.time,
+            packets.sequence,
+            packets.timestamp,
+            packets.marker,
+            packets.keyframe,
+        )
+        starts, data = packets.payload_offset, packets.data.data
+        spans = zip(starts.tolist(), (starts + packets.payload_captured).tolist(), strict=True)
+        payloads = (bytes(data[start:end]) for start, end in spans)
+        rows = map(Packet, *(column.tolist() for column in columns), payloads)
+        for turn, packet in zip(turns.tolist(), rows, strict=True):
+            self.packets.setdefault(turn, []).append(packet)
 
     def extend(self, later: "Work") -> None:
         self.now = max(self.now, later.now)

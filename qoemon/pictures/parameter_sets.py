@@ -1,10 +1,14 @@
 """The parameter sets of an H.264 or H.265 track, kept because a keyframe may come without them."""
 
 import base64
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 
-from qoemon.wire.video_payload import MALFORMED, NalFormat
+import numpy as np
+
+from qoemon.wire.columns import Ints
+from qoemon.wire.rtp import RtpPackets
+from qoemon.wire.video_payload import MALFORMED, NAL_FORMATS, NalFormat
 
 _MOST_OF_A_KIND = 8
 _MAX_UNIT_BYTES = 1024
@@ -16,10 +20,10 @@ def annex_b(units: Iterable[bytes]) -> bytes:
 
 
 class ParameterSets:
-    __slots__ = ("_by_kind", "_nal")
+    __slots__ = ("_by_kind", "nal")
 
     def __init__(self, nal: NalFormat, fmtp: str) -> None:
-        self._nal = nal
+        self.nal = nal
         self._by_kind: dict[int, list[bytes]] = {}
         for parameter in fmtp.split(";"):
             key, _, value = parameter.partition("=")
@@ -30,7 +34,7 @@ class ParameterSets:
 
     def read(self, payload: bytes) -> None:
         with suppress(*MALFORMED):
-            for unit in self._nal.units(payload, len(payload)):
+            for unit in self.nal.units(payload, len(payload)):
                 self._keep(unit)
 
     def __bytes__(self) -> bytes:
@@ -38,7 +42,17 @@ class ParameterSets:
         return annex_b(unit for kind in sorted(self._by_kind) for unit in self._by_kind[kind])
 
     def _keep(self, unit: bytes) -> None:
-        kind = self._nal.kind(unit)
-        if self._nal.parameter_sets >> kind & 1 and len(unit) <= _MAX_UNIT_BYTES:
+        kind = self.nal.kind(unit)
+        if self.nal.parameter_sets >> kind & 1 and len(unit) <= _MAX_UNIT_BYTES:
             others = [kept for kept in self._by_kind.get(kind, ()) if kept != unit]
             self._by_kind[kind] = [*others, unit][-_MOST_OF_A_KIND:]
+
+
+def collect(packets: RtpPackets, keepers: Sequence[ParameterSets | None], places: Ints) -> None:
+    """`places` says which of the keepers is that of each packet's track."""
+    for nal in NAL_FORMATS.values():
+        theirs = {at: each for at, each in enumerate(keepers) if each and each.nal is nal}
+        if theirs:
+            rows = np.flatnonzero(np.isin(places, list(theirs)))
+            for row in rows[nal.kinds(packets.select(rows)) & nal.parameter_sets != 0].tolist():
+                theirs[places[row]].read(packets.payload(row))

@@ -4,16 +4,16 @@ import math
 from collections import deque
 from dataclasses import dataclass, field
 from itertools import count
+from typing import cast
 
 import numpy as np
 
 from qoemon.counters import Counters
-from qoemon.pictures.budget import Budget, Grant
+from qoemon.pictures.budget import Budget, Claim
 from qoemon.pictures.interface import PictureReading
-from qoemon.pictures.messages import Failure, Packet, Reply, Report, Start, Status, Work
-from qoemon.pictures.parameter_sets import ParameterSets
+from qoemon.pictures.messages import Failure, Reply, Report, Start, Status, Work
+from qoemon.pictures.parameter_sets import ParameterSets, collect
 from qoemon.pictures.results import Results
-from qoemon.pictures.roster import Roster
 from qoemon.wire.columns import Ints
 from qoemon.wire.rtp import RtpPackets
 from qoemon.wire.video_payload import NAL_FORMATS
@@ -23,86 +23,73 @@ _BARRED_SECONDS = 300.0
 _LONGEST_PAUSE_SECONDS = 60.0
 
 
-@dataclass(slots=True)
-class _Track:
-    codec: str
-    parameter_sets: ParameterSets | None
-    turn: int = 0
-    """The turn in progress, or 0."""
-    keyframe_timestamp: int | None = None
-    opened: bool = False
-    """Whether its latest turn came to a picture."""
+@dataclass(slots=True, eq=False)
+class _Track(Claim):
+    codec: str = ""
+    parameter_sets: ParameterSets | None = None
     results: Results = field(default_factory=Results)
+    turn: int = 0  # The one in progress, or 0.
+    opened: bool = False  # Whether its latest turn came to a picture.
+    highest_sequence: int = -(2**63)
+    keyframe_timestamp: int | None = None
     crashes: int = 0
     barred_until: float = -math.inf
 
 
 class Sampler:
     def __init__(self, budget_cores: float, counters: Counters) -> None:
-        self._budget, self._counters = Budget(budget_cores), counters
-        self._roster = Roster()
-        self._tracks: dict[int, _Track] = {}
-        self._turns: dict[int, int] = {}  # The track of each turn in progress.
+        self.budget, self._counters = Budget(budget_cores), counters
+        self.tracks: dict[int, _Track] = {}
+        self._turns: dict[int, _Track] = {}
         self._turn_numbers = count(1)
         self._work = Work()
         self._unanswered: deque[float] = deque()  # The times of the work that is under way.
-        self._now = self._sent_now = -math.inf
+        self._now = self._sent_now = self._paused_until = -math.inf
         self._pause_seconds = 0.0
-        self._paused_until = -math.inf
-
-    def __len__(self) -> int:
-        return len(self._tracks)
-
-    def __contains__(self, track: int) -> bool:
-        return track in self._tracks
 
     def watch(self, track: int, codec: str, fmtp: str) -> None:
-        known = self._tracks.get(track)
+        known = self.tracks.get(track)
         self.forget(track)
         parameter_sets = ParameterSets(NAL_FORMATS[codec], fmtp) if codec in NAL_FORMATS else None
         if known and known.codec == codec and not fmtp:
             parameter_sets = known.parameter_sets
-        self._tracks[track] = _Track(codec, parameter_sets)
-        self._roster.add(track, codec)
+        self.tracks[track] = _Track(codec=codec, parameter_sets=parameter_sets)
 
     def forget(self, track: int) -> None:
-        if track in self._tracks:
-            self._end_turn(track)
-            self._budget.forget(track)
-            self._roster.remove(track)
-            del self._tracks[track]
+        if state := self.tracks.pop(track, None):
+            self._end_turn(state)
+            self.budget.waiting.pop(state, None)
 
     def advance(self, now: float) -> None:
         self._now = max(self._now, now)
-        for track in self._budget.advance(self._now, self._is_behind()):
-            self._end_turn(track)
+        for state in self.budget.advance(self._now, self._is_behind()):
+            self._end_turn(cast(_Track, state))
 
     def feed(self, packets: RtpPackets, tracks: Ints, congested: bool = False) -> None:
         """Ignores tracks that it does not watch. `congested`: the decoder can take no more."""
-        packets, tracks, slots = self._roster.find(packets, tracks)
         if not len(packets):
             return
         self.advance(float(packets.time.max()))
-        for row in np.flatnonzero(self._roster.hold_parameter_sets(packets, slots)).tolist():
-            if parameter_sets := self._tracks[tracks[row]].parameter_sets:
-                parameter_sets.read(packets.payload(row))
-        # Packets that overtook this one were passed over, and would look lost.
-        rows = np.flatnonzero(packets.keyframe & ~self._roster.overtaken(packets, slots))
-        if not congested:
-            keyframes = zip(tracks[rows].tolist(), packets.timestamp[rows].tolist(), strict=True)
-            for track, timestamp in dict.fromkeys(keyframes):
-                self._offer(track, timestamp)
-        turns = self._roster.turns(slots)
-        rows = np.flatnonzero(turns)
-        if not len(rows):
-            return
-        if congested:
+        # A packet that nobody decodes costs no Python.
+        distinct, places = np.unique(tracks, return_inverse=True)
+        states = [self.tracks.get(track, _UNWATCHED) for track in distinct.tolist()]
+        collect(packets, [each.parameter_sets for each in states], places)
+        # Packets that overtook a keyframe's first were passed over, and would look lost.
+        highest = np.array([each.highest_sequence for each in states])
+        in_time = packets.sequence >= highest[places]
+        for row in np.flatnonzero(packets.keyframe & in_time & (not congested)):
+            self._offer(states[places[row]], int(packets.timestamp[row]))
+        np.maximum.at(highest, places, packets.sequence)
+        for state, sequence in zip(states, highest.tolist(), strict=True):
+            state.highest_sequence = sequence
+        turns = np.array([each.turn for each in states])[places]
+        if congested and turns.any():
             # With its turn ended, a track shows nothing of the packets that we dropped.
-            self._counters.drops["decoder_queue"] += len(rows)
-            for track in set(tracks[rows].tolist()):
-                self._end_turn(track)
+            self._counters.drops["decoder_queue"] += int(np.count_nonzero(turns))
+            for state in states:
+                self._end_turn(state)
         else:
-            self._forward(packets.select(rows), turns[rows])
+            self._work.add(packets.select(turns > 0), turns[turns > 0])
 
     def take_work(self) -> Work | None:
         """What the decoder has yet to be told, which may be only the time."""
@@ -115,117 +102,82 @@ class Sampler:
         return work
 
     def take_outcome(self, outcome: Reply | Failure) -> None:
-        self._budget.charge(outcome.cost_seconds)
+        self.budget.credit -= outcome.cost_seconds
         if isinstance(outcome, Failure):
             self._recover(outcome)
             return
         while self._unanswered and self._unanswered[0] <= outcome.now:
             self._unanswered.popleft()
         for turn, report in outcome.reports.items():
-            if turn in self._turns:
-                self._record(self._turns[turn], report, outcome.now)
+            if state := self._turns.get(turn):
+                self._record(state, report, outcome.now)
 
     def reading(self, track: int, window_end: float) -> PictureReading:
-        if track not in self._tracks:
-            return PictureReading(Status.NO_KEYFRAME.value)
-        return self._tracks[track].results.reading(window_end, self._why_unscored(track))
-
-    @property
-    def spare_cores(self) -> float:
-        return self._budget.spare_cores
+        state = self.tracks.get(track, _UNWATCHED)
+        why = Status.NO_TURN if state in self.budget.waiting else Status.NO_KEYFRAME
+        if self._now < max(state.barred_until, self._paused_until):
+            why = Status.DECODER_FAILED
+        elif state.turn and state.results.frozen_seconds:
+            why = Status.NO_FRAMES
+        return state.results.reading(window_end, why)
 
     def _is_behind(self) -> bool:
-        sent = self._unanswered
-        return bool(sent) and sent[0] < sent[-1] - _LAG_SECONDS
+        return bool(self._unanswered) and self._unanswered[0] < self._sent_now - _LAG_SECONDS
 
-    def _why_unscored(self, track: int) -> Status:
-        state = self._tracks[track]
-        if self._now < max(state.barred_until, self._paused_until):
-            return Status.DECODER_FAILED
-        if state.turn and state.results.frozen_seconds:
-            return Status.NO_FRAMES
-        return Status.NO_TURN if self._budget.is_waiting(track) else Status.NO_KEYFRAME
-
-    def _offer(self, track: int, timestamp: int) -> None:
-        state = self._tracks[track]
-        if timestamp == state.keyframe_timestamp:
+    def _offer(self, state: _Track, timestamp: int) -> None:
+        if state is _UNWATCHED or timestamp == state.keyframe_timestamp:
             return
         state.keyframe_timestamp = timestamp
-        if self._now < max(state.barred_until, self._paused_until):
+        barred = self._now < max(state.barred_until, self._paused_until)
+        if barred or (self._turns and self._is_behind()) or not self.budget.offer(state):
             return
-        if self._turns and self._is_behind():
-            return
-        if grant := self._budget.offer(track):
-            self._stop_decoding(track)
-            state.turn = next(self._turn_numbers)
-            self._turns[state.turn] = track
-            self._roster.set_turn(track, state.turn)
-            # A viewer conceals a keyframe's gap from the picture before, which we lack. So one
-            # damaged keyframe is passed over, and only lasting loss is scored in this harsher way.
-            self._work.starts[state.turn] = Start(
-                state.codec,
-                bytes(state.parameter_sets or b""),
-                self._now,
-                keyframe_only=grant is Grant.KEYFRAME,
-                whole_only=state.opened,
-                encrypted=state.results.encrypted,
-            )
-            state.opened = False
-
-    def _forward(self, packets: RtpPackets, turns: Ints) -> None:
-        data = packets.data.data
-        ends = packets.payload_offset + packets.payload_captured
-        spans = zip(packets.payload_offset.tolist(), ends.tolist(), strict=True)
-        payloads = (bytes(data[start:end]) for start, end in spans)
-        columns = (
-            packets.time,
-            packets.sequence,
-            packets.timestamp,
-            packets.marker,
-            packets.keyframe,
+        state.turn = next(self._turn_numbers)
+        self._turns[state.turn] = state
+        # A viewer conceals a keyframe's gap from the picture before, which we lack. So one
+        # damaged keyframe is passed over, and only lasting loss is scored in this harsher way.
+        self._work.starts[state.turn] = Start(
+            state.codec,
+            bytes(state.parameter_sets or b""),
+            self._now,
+            keyframe_only=state not in self.budget.followed,
+            whole_only=state.opened,
+            encrypted=state.results.encrypted,
         )
-        rows = map(Packet, *(column.tolist() for column in columns), payloads)
-        for turn, packet in zip(turns.tolist(), rows, strict=True):
-            self._work.packets.setdefault(turn, []).append(packet)
+        state.opened = False
 
-    def _record(self, track: int, report: Report, now: float) -> None:
-        state = self._tracks[track]
+    def _record(self, state: _Track, report: Report, now: float) -> None:
         state.results.add(report)
         if any(sample.status is Status.TOO_LARGE for sample in report.samples):
             self._counters.rejects["oversize_frame"] += 1
         if report.opening_seconds is not None:
             state.opened = True
-            self._budget.opened(track, report.opening_seconds)
-        self._budget.measured(track, report.running_seconds, now, report.least_cores)
+            self.budget.opened(state, report.opening_seconds)
+        if state in self.budget.followed:
+            state.measure(report.running_seconds, now, report.least_cores)
         if report.finished:
-            self._end_turn(track)
+            self._end_turn(state)
 
     def _recover(self, failure: Failure) -> None:
         self._counters.restarts["decoder"] += 1
-        self._unanswered.clear()
         self._counters.drops["decoder_failed"] += failure.packets_lost
-        if failure.turn in self._turns:
-            # Once may be chance, such as a kill from outside.
-            culprit = self._tracks[self._turns[failure.turn]]
+        self._unanswered.clear()
+        if culprit := self._turns.get(failure.turn):
             culprit.crashes += 1
-            if culprit.crashes > 1:
+            if culprit.crashes > 1:  # Once may be chance, such as a kill from outside.
                 culprit.barred_until = self._now + _BARRED_SECONDS
-        for track in list(self._turns.values()):
-            self._end_turn(track)
+        for state in list(self._turns.values()):
+            self._end_turn(state)
         # Starting a process costs CPU too, so failures in a row are answered ever more slowly.
         if self._now > self._paused_until + _LONGEST_PAUSE_SECONDS:
             self._pause_seconds = 0.0
         self._paused_until = self._now + self._pause_seconds
         self._pause_seconds = min(2 * self._pause_seconds + 2, _LONGEST_PAUSE_SECONDS)
 
-    def _end_turn(self, track: int) -> None:
-        self._stop_decoding(track)
-        self._budget.release(track)
-
-    def _stop_decoding(self, track: int) -> None:
-        state = self._tracks[track]
-        if state.turn:
+    def _end_turn(self, state: _Track) -> None:
+        if self._turns.pop(state.turn, None):
             self._work.stops.append(state.turn)
-            del self._turns[state.turn]
+            self.budget.release(state)
             state.turn = 0
-            self._roster.set_turn(track, 0)
+
+
+_UNWATCHED = _Track()

@@ -6,7 +6,7 @@ from itertools import pairwise
 
 import pytest
 
-from qoemon.pictures.budget import Budget, Grant
+from qoemon.pictures.budget import Budget, Claim
 
 OPENING_SECONDS = 0.05
 STEPS_PER_SECOND = 4
@@ -29,26 +29,21 @@ class Outcome:
 
 def simulate(tracks, seconds=300, cores=0.5):
     """Each track is its cost in cores, its keyframe interval, and its first keyframe's time."""
-    budget, outcome, followed = Budget(cores), Outcome(), set()
+    budget, outcome, claims = Budget(cores), Outcome(), [Claim() for _ in tracks]
     for step in range(seconds * STEPS_PER_SECOND):
         now, spent = step / STEPS_PER_SECOND, 0.0
-        for track in followed:
+        for track in map(claims.index, budget.followed):
             spent += tracks[track][0] / STEPS_PER_SECOND
-            budget.measured(track, tracks[track][0] / STEPS_PER_SECOND, now)
+            claims[track].measure(tracks[track][0] / STEPS_PER_SECOND, now)
             outcome.followed_seconds[track] += 1 / STEPS_PER_SECOND
             outcome.scored_at[track].append(now)
-        followed -= set(budget.advance(now))
+        budget.advance(now)
         due = [t for t, (_, gap, first) in enumerate(tracks) if now >= first == now % gap]
-        for track, grant in [(track, budget.offer(track)) for track in due]:
-            if grant:
-                spent += OPENING_SECONDS
-                budget.opened(track, OPENING_SECONDS)
-                outcome.scored_at[track].append(now)
-                followed.add(track)
-                if grant is Grant.KEYFRAME:
-                    followed.remove(track)
-                    budget.release(track)
-        budget.charge(spent)
+        for track in [track for track in due if budget.offer(claims[track])]:
+            spent += OPENING_SECONDS
+            budget.opened(claims[track], OPENING_SECONDS)
+            outcome.scored_at[track].append(now)
+        budget.credit -= spent
         outcome.spent.append(spent)
     return outcome
 
@@ -71,12 +66,18 @@ def test_twenty_tracks_take_turns_within_the_budget(interval, in_step):
 def test_none_starves_when_hundreds_send_keyframes_at_once():
     outcome = simulate([(0.07, 2, 0)] * 400)
     assert sum(outcome.spent) / 300 <= 0.5
-    assert all(outcome.longest_wait(track) < 150 for track in range(400))  # 105 s at best.
+    assert all(outcome.longest_wait(track) < 120 for track in range(400))  # 105 s at best.
 
 
-def test_track_with_one_keyframe_keeps_its_place():
-    outcome = simulate([(0.09, 1000, 0)] + [(0.07, 2, 1)] * 20)
+@pytest.mark.parametrize("interval", [45, 1000])
+def test_track_whose_keyframes_are_rare_keeps_its_place(interval):
+    outcome = simulate([(0.09, interval, 0)] + [(0.07, 2, 1)] * 20)
     assert outcome.followed_seconds[0] > 299
+
+
+def test_frequent_keyframes_do_not_crowd_out_rare_ones():
+    outcome = simulate([(0.07, 1, 0)] * 50 + [(0.07, 10, n / 2) for n in range(20)])
+    assert all(outcome.longest_wait(track) <= 40 for track in range(70))  # 18 s at best.
 
 
 def test_track_above_the_whole_budget_gets_keyframes_and_ousts_nobody():
@@ -89,8 +90,10 @@ def test_track_above_the_whole_budget_gets_keyframes_and_ousts_nobody():
 def test_decoder_that_stays_behind_loses_its_tracks_one_by_one_but_the_last():
     budget = Budget(0.5)
     budget.advance(0)
-    assert {budget.offer(track) for track in range(4)} == {Grant.FOLLOW}
-    assert [budget.advance(now, behind=True) for now in range(1, 6)] == [[3], [2], [1], [], []]
+    claims = [Claim() for _ in range(4)]
+    assert all(map(budget.offer, claims))
+    ended = [list(map(claims.index, budget.advance(now, behind=True))) for now in range(1, 6)]
+    assert ended == [[3], [2], [1], [], []]
 
 
 def test_no_budget_means_no_work():
