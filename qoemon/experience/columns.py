@@ -28,12 +28,8 @@ _QP_RANGES = {"h264": 51.0, "h265": 51.0, "vp8": 127.0, "vp9": 255.0, "av1": 255
 _COARSE_QUANTISER = 0.75  # About where libwebrtc would rather shrink the picture.
 _LEAST_LIMITED_SECONDS = 1.0
 _NOTABLE_BUFFER_SECONDS = 0.15
-_MEMORY = np.dtype(
-    [
-        (name, np.float32)
-        for name in ("unplaced", "keyframes", "bitrate", "frame_rate", "camera", "calm_bitrate")
-    ]
-)
+_REMEMBERED = ("unplaced", "keyframes", "bitrate", "frame_rate", "camera", "calm_bitrate", "qp")
+_MEMORY = np.dtype([(name, np.float32) for name in _REMEMBERED])
 
 
 class Experience:
@@ -76,7 +72,9 @@ class Experience:
     ) -> tuple[Flags, Flags]:
         """Which tracks each window is scored by, or why by none."""
         limited, screen = columns["limitation"].astype(np.bool_), columns["video.screen"]
-        coarse = columns["video.quantiser"] >= _COARSE_QUANTISER
+        # A new slide is coarse too, but not for two windows.
+        coarse = np.minimum(columns["video.quantiser"], memory["qp"]) >= _COARSE_QUANTISER
+        memory["qp"] = columns["video.quantiser"]
         limited |= coarse
         calm, usual = is_calm(video.best, audio.best) & ~limited, memory["calm_bitrate"]
         emptied = calm & has_emptied(video.best, usual, memory["frame_rate"])

@@ -51,12 +51,12 @@ def frames_of(packets):
     return [list(frame) for _, frame in groupby(packets, lambda packet: packet.timestamp)]
 
 
-def joined(*parts):
-    """One sender's packets, from runs of whole seconds at 10 frames a second."""
+def joined(*parts, rate=10):
+    """One sender's packets, from runs of whole seconds."""
     packets = []
     for index, frame in enumerate(frame for part in parts for frame in frames_of(part)):
         for packet in frame:
-            time, timestamp = START + index / 10, 9000 * index
+            time, timestamp = START + index / rate, 90_000 // rate * index
             packets.append(packet._replace(time=time, sequence=len(packets), timestamp=timestamp))
     return packets
 

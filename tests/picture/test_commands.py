@@ -78,4 +78,5 @@ def test_real_captures(name, status, width):
     row = video_rows(name)[-1]
     assert (row["picture_status"], row["video"]["width"]) == (status, width)
     assert (row["frame_mos"] is not None) == (status == "scored")
-    assert (row["video"]["frozen_seconds"] or 0) < 0.5  # The Janus call repairs 3% loss.
+    # The Janus call's last window has a repair that came 0.16 s late.
+    assert (row["video"]["frozen_seconds"] or 0) <= (0.25 if "forward" in name else 0)

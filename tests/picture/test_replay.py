@@ -11,8 +11,9 @@ from qoemon.errors import UserError
 from qoemon.pictures.replay import BUDGET_CORES, ReplayPictures
 from qoemon.wire.video_payload import VIDEO_CODECS, sniff_codec
 from tests.picture.processes import decoders
-from tests.picture.senders import START, Packet, batch, feed, is_key, send
-from tests.support import needs
+from tests.picture.senders import START, Packet, batch, feed, is_key, joined, send
+from tests.support import calls, needs
+from tests.support.packets import Datagram, rtp
 
 GSTREAMER = {
     "h264": "x264enc tune=zerolatency speed-preset=veryfast sliced-threads=true threads=2"
@@ -90,6 +91,22 @@ def test_unusual_frames(pictures, counters):
     assert (readings[0].width, readings[0].height) == (321, 183)
     assert (readings[4].status, readings[4].width) == ("too small or blank to judge", 16)
     assert not counters.restarts
+
+
+def test_a_slow_picture_that_stays_coarse_is_starved_and_one_that_is_refined_rests(pictures):
+    fine, coarse = (
+        send("vp8", 5, rate=4, options=(("qmin", level), ("qmax", level))) for level in ("9", "63")
+    )
+    packets = joined(fine, coarse, fine, coarse, coarse, rate=4)
+    ends = ("192.0.2.1", 5000), ("192.0.2.2", 5004)
+    datagrams = [
+        Datagram(p.time, *ends, rtp(1, p.sequence, p.timestamp, p.payload, marker=p.marker))
+        for p in packets
+    ]
+    (windows,) = calls.replay(datagrams, pictures=pictures).streams
+    assert [each.video.quantiser > 0.9 for each in windows] == [False, True, False, True, True]
+    assert [each.mos for each in windows[:4]] == [None] * 4
+    assert windows[4].mos < 3
 
 
 def test_change_of_codec(pictures):
