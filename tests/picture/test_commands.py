@@ -79,4 +79,4 @@ def test_real_captures(name, status, width):
     assert (row["picture_status"], row["video"]["width"]) == (status, width)
     assert (row["frame_mos"] is not None) == (status == "scored")
     # The Janus call's last window has a repair that came 0.16 s late.
-    assert (row["video"]["frozen_seconds"] or 0) <= (0.25 if "forward" in name else 0)
+    assert (row["video"]["frozen_seconds"] or 0) <= (0.25 if "janus" in name else 0)

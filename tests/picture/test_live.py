@@ -24,7 +24,7 @@ def counters():
     return Counters()
 
 
-@pytest.fixture
+@pytest.fixture(scope="module")
 def call():
     return {1: send("h264", seconds=20)}
 
@@ -46,11 +46,13 @@ def whole_window(pictures, end):
     return pictures.reading(1, START + end)
 
 
-def replayed(call, end):
+@pytest.fixture(scope="module")
+def replayed(call):
+    """The reading at the end of each window."""
     with closing(ReplayPictures(None, Counters())) as replay:
         replay.watch(1, "h264", "")
         feed(replay, call)
-        return replay.reading(1, START + end)
+        return {end: replay.reading(1, START + end) for end in (10, 15, 20)}
 
 
 def play(pictures, call, start, end):
@@ -58,15 +60,17 @@ def play(pictures, call, start, end):
         feed(pictures, call, second, second + 1)
 
 
-def test_scores_are_those_of_a_replay(pictures, call):
+def test_scores_are_those_of_a_replay(pictures, call, replayed):
     play(pictures, call, 5, 10)
-    assert whole_window(pictures, 10) == replayed(call, 10)
+    assert whole_window(pictures, 10) == replayed[10]
     assert 0 < pictures.spare_cores < 0.5
     assert pictures.cpu_seconds > 0.1
 
 
 @pytest.mark.parametrize("fault", [signal.SIGKILL, signal.SIGSTOP], ids=["killed", "hung"])
-def test_decoder_is_replaced_and_scores_resume(pictures, call, counters, fault, monkeypatch):
+def test_decoder_is_replaced_and_scores_resume(
+    pictures, call, replayed, counters, fault, monkeypatch
+):
     (first,) = decoders()
     used = pictures.cpu_seconds
     with monkeypatch.context() as patch:
@@ -75,7 +79,7 @@ def test_decoder_is_replaced_and_scores_resume(pictures, call, counters, fault, 
         play(pictures, call, 5, 7)
         wait_for(lambda: pictures.reading(1, START + 5) and counters.restarts)
     play(pictures, call, 7, 15)
-    assert whole_window(pictures, 15) == replayed(call, 15)
+    assert whole_window(pictures, 15) == replayed[15]
     assert pictures.reading(1, START + 10).frozen_seconds is None
     assert counters.restarts == {"decoder": 1}
     assert counters.drops["decoder_failed"] > 0
@@ -83,7 +87,9 @@ def test_decoder_is_replaced_and_scores_resume(pictures, call, counters, fault, 
     assert pictures.cpu_seconds > used
 
 
-def test_our_own_drops_are_counted_and_show_no_damage(pictures, call, counters, monkeypatch):
+def test_our_own_drops_are_counted_and_show_no_damage(
+    pictures, call, replayed, counters, monkeypatch
+):
     (decoder,) = decoders()
     os.kill(decoder, signal.SIGSTOP)
     with monkeypatch.context() as patch:
@@ -92,8 +98,8 @@ def test_our_own_drops_are_counted_and_show_no_damage(pictures, call, counters, 
     os.kill(decoder, signal.SIGCONT)
     play(pictures, call, 9, 20)
     assert counters.drops["decoder_queue"] > 0
-    assert whole_window(pictures, 20) == replayed(call, 20)
-    assert pictures.reading(1, START + 15).frame_mos == replayed(call, 15).frame_mos
+    assert whole_window(pictures, 20) == replayed[20]
+    assert pictures.reading(1, START + 15).frame_mos == replayed[15].frame_mos
     assert pictures.reading(1, START + 10).frozen_seconds is None
 
 
