@@ -4,6 +4,7 @@ import json
 import pickle
 import subprocess
 import sys
+from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,7 +13,7 @@ import numpy as np
 from benchmarks import loads
 from benchmarks.meter import all_scored, released
 from benchmarks.rows import Row
-from benchmarks.tunnels import OverTcp, in_vxlan
+from benchmarks.tunnels import OverTcp, SpanningTcp, in_vxlan
 from qoemon.simulate import T0, Capture
 
 _ROOMS, _TUNNELLED_ROOMS = 210, 20
@@ -34,10 +35,10 @@ def read(capture, *prefixes, framed=Capture.frames, snap=_SNAP):
     script = Path(__file__).with_name("ring_reader.py")
     line, pipes = [sys.executable, script, str(T0 + _WARM_UP_SECONDS)], subprocess.PIPE
     readers = [subprocess.Popen([*each, *line], stdin=pipes, stdout=pipes) for each in prefixes]
-    for start in T0 + np.arange(0, _SECONDS, _RUN_SECONDS):
-        blocks = list(capture.between(start, start + _RUN_SECONDS).ring_blocks(snap, framed))
+    for start, end in pairwise(T0 + np.arange(0, _SECONDS + _RUN_SECONDS, _RUN_SECONDS)):
+        blocks = list(capture.between(start, end).ring_blocks(snap, framed))
         for reader in readers if blocks else ():
-            pickle.dump((blocks, start + _RUN_SECONDS), reader.stdin)
+            pickle.dump((blocks, end), reader.stdin)
     return [Reading(*json.loads(each.communicate(pickle.dumps(None))[0])) for each in readers]
 
 
@@ -59,7 +60,7 @@ def rows(scale):
     for name, framed, snap in (
         ("in VXLAN", in_vxlan, _SNAP + 50),
         ("over TCP", OverTcp(capture), _SNAP + 14),
-        ("over TCP, each in two whole segments", OverTcp(capture, spill=8), 1500),
+        ("over TCP, each in two whole segments", SpanningTcp(capture.between(T0, np.inf)), 1500),
     ):
         (ours,) = read(capture, (), framed=framed, snap=snap)
         held = ours.nanoseconds <= 2 * plain.nanoseconds and all_scored(ours.scored, len(starts))

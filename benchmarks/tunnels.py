@@ -5,6 +5,7 @@ import numpy as np
 from qoemon.simulate.capture import words
 
 _ETHERNET, _IP, _UDP, _TCP, _VXLAN = 14, 20, 8, 20, 8
+_HEADERS, _EARLY = _ETHERNET + _IP + _TCP, 18
 
 
 def in_vxlan(batch, snap):
@@ -17,10 +18,9 @@ def in_vxlan(batch, snap):
 
 
 class OverTcp:
-    """ICE-TCP, with a segment for each packet. The last `spill` bytes of each go in the next."""
+    """ICE-TCP, with a segment for each packet."""
 
-    def __init__(self, capture, spill=0):
-        self._spill = spill
+    def __init__(self, capture):
         self._flows = np.unique(capture.flows, axis=0, return_inverse=True)[1]
         self._sent = np.zeros(len(capture.flows), np.int64)
 
@@ -35,8 +35,31 @@ class OverTcp:
         np.add.at(self._sent, flow, size + 2)
         ip = words(0x4500_0000 | length + added - _ETHERNET, 0x4000, 0x4006_0000)
         addresses_and_ports = frames[:, _ETHERNET + 12 : _ETHERNET + _IP + 4]
-        tcp, prefix = words(sequence, 1, 0x5018_FFFF, 0), words(size << 16)[:, :2]
-        payload = frames[:, _ETHERNET + _IP + _UDP : frames.shape[1] - self._spill]
-        spilt = np.zeros((len(size), self._spill), np.uint8)
-        parts = frames[:, :_ETHERNET], ip, addresses_and_ports, tcp, spilt, prefix, payload
+        tcp = words(sequence, 1, 0x5018_FFFF, 0, size << 16)[:, :-2]
+        payload = frames[:, _ETHERNET + _IP + _UDP :]
+        parts = frames[:, :_ETHERNET], ip, addresses_and_ports, tcp, payload
         return np.hstack(parts), length + added
+
+
+class SpanningTcp(OverTcp):
+    """Each packet begins in the segment before its own. It must be given every row, in order."""
+
+    def __init__(self, capture):
+        super().__init__(capture)
+        order = np.argsort(flow := self._flows[capture.rows["flow"]], kind="stable")
+        heads = OverTcp(capture)(capture, _HEADERS + _EARLY)[0][:, _HEADERS:]
+        self._next_heads, self._done = np.zeros_like(heads), 0
+        self._next_heads[order[:-1]] = heads[order[1:]]
+        self._opens = np.zeros(len(flow), np.bool_)
+        self._opens[np.unique(flow, return_index=True)[1]] = True
+
+    def __call__(self, batch, snap):
+        frames, length = super().__call__(batch, snap)
+        rows, self._done = slice(self._done, self._done + len(batch)), self._done + len(batch)
+        opens = self._opens[rows]
+        frames[~opens, _HEADERS:-_EARLY] = frames[~opens, _HEADERS + _EARLY :]
+        # A connection's first packet is cut short to make the room.
+        frames[opens, _HEADERS : _HEADERS + 2] = words(length - _HEADERS - 2 - _EARLY)[opens, 2:]
+        places = length[:, None] - _EARLY + np.arange(_EARLY)
+        np.put_along_axis(frames, places, self._next_heads[rows], 1)
+        return frames, length
