@@ -6,7 +6,7 @@ import numpy as np
 
 from qoemon.blame import damage
 from qoemon.blame.damage import Flags
-from qoemon.blame.spread import Groups, Poll, Vote
+from qoemon.blame.spread import Groups, Poll, Vote, one_vote_a_site
 from qoemon.blame.words import Finding
 from qoemon.windows import Windows
 from qoemon.wire.columns import Floats, Ints
@@ -52,9 +52,9 @@ class Sides:
         # Someone whose uplink is bad has a bad link, and their feedback cannot be read.
         votes = uplink_seen & ~np.isin(windows["receiver"], windows["sender"][uplink_votes.bad])
         viewer_votes = Vote.on(seen_own, clean_feed & votes)
-        most_uplinks = _most(self._uplinks, windows, servers, uplink_votes)
+        most_uplinks = _most(self._uplinks, windows, servers, uplink_votes, "sender")
         most_viewers = _most(
-            self._downlinks, windows, servers, receivers.one_vote_each(viewer_votes)
+            self._downlinks, windows, servers, receivers.one_vote_each(viewer_votes), "receiver"
         )
         by_uplink = (lately >= 1) & (only_this_feed | ~(own > 2 * lately))
         rules = [
@@ -68,6 +68,7 @@ class Sides:
             (uplink_seen & (own >= _FAINT) & (own > lately), Finding.DOWNLINK),
             (lately >= _FAINT, Finding.UPLINK),
             (felt.round_trip >= 1, Finding.DOWNLINK),
+            ((other_feeds.bad > other_feeds.clean) & np.isnan(seen.worst()), Finding.ALL_FEEDS),
             (other_feeds.bad > other_feeds.clean, Finding.DOWNLINK),
             ((own >= _FAINT) & (other_viewers.clean > other_viewers.bad), Finding.DOWNLINK),
             (only_this_feed & ~uplink_seen & (own >= STARK), Finding.UPLINK),
@@ -79,12 +80,13 @@ class Sides:
         return Pointers(finding, worst, but_stalls, np.nan_to_num(inherited))
 
 
-def _most(poll: Poll, windows: Windows, servers: Ints, vote: Vote) -> Flags:
+def _most(poll: Poll, windows: Windows, servers: Ints, vote: Vote, side: str) -> Flags:
     """Whether most of these links are bad, in each row's call or on its whole gateway."""
+    vote = one_vote_a_site(windows, vote, side)
     in_call = Groups(windows["call"]).count(vote)
-    most = in_call.most() & (in_call.bad >= _LEAST_PEOPLE_OF_A_CALL)
+    most = in_call.most() & (in_call.bad >= _LEAST_PEOPLE_OF_A_CALL) & ~in_call.spares_some()
     end = float(windows["end"].max())
     for server in np.unique(servers).tolist():
         here = servers == server
-        most |= here & poll.count(end, server, Vote(vote.judged & here, vote.bad & here)).most()
+        most |= here & poll.is_most(end, server, vote.among(here), windows["call"])
     return most

@@ -10,6 +10,10 @@ DETAILS = {
     "cpu": "The sender's browser says that it is short of CPU.",
     "bandwidth": "The sender's browser says that it is short of bandwidth.",
     "downlink": "The gateway got this stream in better shape than the viewer did.",
+    "all feeds": (
+        "All that this viewer gets is damaged, by its link or by the gateway. A capture at the"
+        " gateway, or its events, would settle it."
+    ),
     "most uplinks": "Most people's uplinks are damaged at once.",
     "most viewers": "Most viewers of clean uplinks are hurt at once.",
     "uplink unseen": (
@@ -33,14 +37,15 @@ class Finding(IntEnum):
     CPU = 2
     BANDWIDTH = 3
     DOWNLINK = 4
-    MOST_UPLINKS = 5
-    MOST_VIEWERS = 6
-    UPLINK_UNSEEN = 7
-    GATEWAY_UNKNOWN = 8
-    LINKS_LOOK_CLEAN = 9
+    ALL_FEEDS = 5
+    MOST_UPLINKS = 6
+    MOST_VIEWERS = 7
+    UPLINK_UNSEEN = 8
+    GATEWAY_UNKNOWN = 9
+    LINKS_LOOK_CLEAN = 10
 
 
 DETAIL_OF_FINDING = np.array([None, *DETAILS], object)
 BLAME_OF_FINDING = np.array(
-    [None, *["sender"] * 3, "receiver", *["gateway"] * 2, *["unknown"] * 3], object
+    [None, *["sender"] * 3, *["receiver"] * 2, *["gateway"] * 2, *["unknown"] * 3], object
 )

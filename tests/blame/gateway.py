@@ -66,7 +66,7 @@ class Gateway:
     A room "a>bcd" is a talk, in which only a sends.
     """
 
-    def __init__(self, *rooms, servers=None, uplinks=True, began=0.0, names=NAMES):
+    def __init__(self, *rooms, servers=None, uplinks=True, began=0.0, names=NAMES, hosts=None):
         self.end, self.streams = began, {}
         self._blame, self._live = Blame(), set()
         for number, room in enumerate(rooms):
@@ -76,7 +76,8 @@ class Gateway:
             pairs = [a + b for a in senders for b in room if b not in (a, ">")]
             for name in [*(senders if uplinks else ""), *pairs]:
                 row, sender = len(self.streams), people[name[0]]
-                identity = Identity(room=call.room, name=sender.name)
+                ends = (hosts and c and f"{hosts[c]}:{ord(c)}" for c in (name[0], name[1:]))
+                identity = Identity(*ends, room=call.room, name=sender.name)
                 self.streams[name] = Stream(
                     f"{0xABC0000000 + row:010x}",
                     row,

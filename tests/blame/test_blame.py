@@ -51,6 +51,41 @@ def test_two_bad_viewers_of_three_are_not_the_gateway():
     assert Gateway("abc").blamed(("ab cb ac bc", FROZEN)) == all_of("ab cb ac bc", "receiver")
 
 
+OFFICE = "ba ca da ab cb db ac bc dc"
+
+
+def test_an_office_that_is_most_of_the_only_call_is_not_the_gateway_while_someone_is_spared():
+    assert Gateway("abcd").blamed((OFFICE, FROZEN)) == all_of(OFFICE, "receiver")
+    touched = ("ad bd cd", {"network_loss_ratio": 0.015})
+    assert Gateway("abcd").blamed((OFFICE, FROZEN), touched) == all_of(OFFICE, "gateway")
+
+
+@pytest.mark.parametrize(
+    ("host", "side"),
+    [
+        ("192.0.2.1", "receiver"),
+        ("[2001:db8::{}]", "receiver"),
+        ("192.0.2.{}", "gateway"),
+        ("[2001:db8:{}::1]", "gateway"),
+        ("127.0.0.1", "gateway"),
+    ],
+)
+def test_people_of_one_call_behind_one_address_are_one_link(host, side):
+    hosts, hurt = {c: host.format(ord(c)) for c in "abc"}, "ab ac ba bc ca cb"
+    assert Gateway("abc", hosts=hosts).blamed((hurt, FROZEN)) == all_of(hurt, side)
+
+
+def test_a_gateway_that_sees_all_its_calls_at_one_address_can_still_be_blamed():
+    gateway, hurt = Gateway("ab", "cd", hosts=dict.fromkeys("abcd", "10.0.0.9")), "ab ba cd dc"
+    assert gateway.blamed((hurt, FROZEN)) == all_of(hurt, "gateway")
+
+
+def test_by_browsers_alone_it_is_said_that_the_gateway_may_be_at_fault():
+    hurt = "ab ac ba bc ca cb"
+    told = ("a b c " + hurt, {"evidence": "client"}), (hurt, FROZEN)
+    assert Gateway("abc").blamed(*told, column="blame_detail") == all_of(hurt, "all feeds")
+
+
 def test_a_gateways_fault_shows_across_calls_that_come_in_several_batches():
     gateway = Gateway("ab", "cd", "ef", "gh")
     gateway.blamed(by_call=True)
