@@ -88,12 +88,14 @@ async function share() {
   await videoSender.replaceTrack(await openScreen());
 }
 
+// On the second, as windows end: frames come in bursts, so their count cannot be interpolated.
 function collectStatistics() {
-  setInterval(async () => {
+  setTimeout(async () => {
+    collectStatistics();
     for (const [name, connection] of Object.entries(connections)) {
       const stats = [...(await connection.getStats()).values()];
       const who = { room: String(settings.room), participant: settings.name, connection: name };
       statistics.push({ time: Date.now() / 1000, ...who, stats });
     }
-  }, 1000);
+  }, 1100 - ((Date.now() + 100) % 1000));
 }
