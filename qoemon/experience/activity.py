@@ -15,6 +15,8 @@ _LEAST_OUTAGE_SECONDS, _LEAST_FROZEN_SECONDS = 0.5, 1.0
 _RESTING_FRAME_RATE, _SLOWEST_FRAME_RATE, _CAMERA_FRAME_RATE = 1.8, 7.0, 15.0
 _FULL_FRAME_RATE = 20.0
 _LOWEST_BITRATE, _LOWEST_STARVED_BITRATE = 30_000.0, 15_000.0
+_LOWEST_THUMBNAIL_BITRATE = 70_000.0
+_RESTLESS_FRAME_RATE, _MOST_RESTS, _MOSTLY = 1.3, 2, 0.4
 _LOSSES_OF_CONGESTION = 5
 _EMPTIED_SHARE, _KEPT_FRAME_SHARE, _CALM_JITTER_SECONDS = 0.25, 0.8, 0.01
 _JITTER_OF_CONGESTION_SECONDS = 0.15
@@ -39,16 +41,28 @@ def is_calm(video: Measures, audio: Measures) -> Flags:
 
 
 def has_emptied(video: Measures, usual_bitrate: Floats, usual_frame_rate: Floats) -> Flags:
-    """On a calm link, far fewer bits at the same beat are black frames, or a screen at rest."""
+    """On a calm link, far fewer bits at the same beat are black frames or a screen at rest, unless
+    the picture `moves`.
+    """
     slower = video.frame_rate < _KEPT_FRAME_SHARE * usual_frame_rate
     return (video.bitrate < _EMPTIED_SHARE * usual_bitrate) & ~slower
 
 
-def has_few_frames(video: Measures) -> Flags:
-    return video.frame_rate < _SLOWEST_FRAME_RATE
+def moves(video: Measures) -> Flags:
+    """Only packets tell. The frames of a black or unchanged picture are all of one size."""
+    return video.same_frame_ratio < _MOSTLY
 
 
-def beats_evenly(video: Measures, screen: Flags) -> Flags:
+def is_meagre(video: Measures, screen: Flags, still: Flags, fell: Flags) -> Flags:
+    """Too few frames or bits for a camera: one that starves, or a screen that hardly moves."""
+    _, bitrate, _ = rates(video)
+    sends = (video.frame_rate >= _RESTLESS_FRAME_RATE) & ~(video.idle_frames > _MOST_RESTS)
+    few_frames = still & ~fell & (video.frame_rate < _SLOWEST_FRAME_RATE)
+    few_bits = (still | fell) & moves(video) & (bitrate < _LOWEST_THUMBNAIL_BITRATE)
+    return sends & (bitrate >= _LOWEST_STARVED_BITRATE) & ~screen & (few_frames | few_bits)
+
+
+def _beats_evenly(video: Measures, screen: Flags) -> Flags:
     """A camera that starves does, and a screen that moves. One that rests does not."""
     _, bitrate, _ = rates(video)
     beats = (video.frame_rate >= _RESTING_FRAME_RATE) & (bitrate >= _LOWEST_STARVED_BITRATE)
@@ -73,7 +87,7 @@ def video_problem(
     # An encoder also slows down under congestion, but then packets are lost or held up.
     congested = video.placed_lost + video.unplaced_lost >= _LOSSES_OF_CONGESTION
     congested |= (video.jitter_seconds > _JITTER_OF_CONGESTION_SECONDS) & (video.keyframes >= 0)
-    starved = beats_evenly(video, screen) & (was_camera | limited)
+    starved = _beats_evenly(video, screen) & (was_camera | limited)
     # A picture at rest is refined, so one that stays coarse lacks bits, however uneven its beat.
     starved |= coarse & ~screen
     brief = ~(video.seconds >= _FEWEST_SECONDS)

@@ -7,11 +7,11 @@ from numpy.typing import NDArray
 
 from qoemon.experience.activity import (
     audio_problem,
-    beats_evenly,
     has_emptied,
-    has_few_frames,
     is_calm,
     is_camera,
+    is_meagre,
+    moves,
     video_problem,
 )
 from qoemon.experience.counts import reading
@@ -77,7 +77,9 @@ class Experience:
         memory["qp"] = columns["video.quantiser"]
         limited |= coarse
         calm, usual = is_calm(video.best, audio.best) & ~limited, memory["calm_bitrate"]
-        emptied = calm & has_emptied(video.best, usual, memory["frame_rate"])
+        fell = calm & has_emptied(video.best, usual, memory["frame_rate"])
+        # A sender that adapts may as well have gone over to a smaller picture.
+        emptied = fell & ~(moves(video.best) & (video.best.repairs == 1))
         # A scrap of a window may hold little but the first keyframe.
         held = np.where(video.best.seconds > WINDOW_SECONDS / 2, video.best.bitrate, 0)
         memory["calm_bitrate"] = np.where(calm, np.fmax(usual, held), 0)
@@ -91,8 +93,7 @@ class Experience:
                 problem[reading(own[way], Reading.MUTED) == 1] = NO_MEDIA
         still = of_video == STILL_PICTURE
         memory["camera"] = (is_camera(video.best) | (memory["camera"] > 0)) & ~still
-        slow = beats_evenly(video.best, screen) & has_few_frames(video.best)
-        columns["video.slow"] = slow & still & ~emptied
+        columns["video.meagre"] = is_meagre(video.best, screen, still, fell)
         sees = ~of_video.astype(np.bool_)
         # Good audio says nothing for a video that is being sent and cannot be judged.
         idle = still | (of_video == NO_MEDIA) | (of_video == TOO_FEW_PACKETS)
@@ -227,6 +228,7 @@ def _of_stream(
         "video.shown_frame_rate": np.where(dark > WINDOW_SECONDS - 0.2, 0, shown),
         "video.frozen_seconds": np.where(dark > 0, np.fmax(frozen, dark), frozen),
         "video.freezes": _known(picture, "freezes"),
+        "audio.clock_rate": sound.clock_rate,
         "audio.concealed_ratio": np.where(sound.known == 1, concealed, np.nan),
         "seen.stalled_seconds": np.fmax(_known(video.seen, "frozen_seconds"), seen_outage),
         "seen.loss_ratio": _loss_ratio(video.seen, audio.seen),

@@ -23,6 +23,7 @@ def from_reports(table: Floats) -> Measures:
         len(table),
         known=(expected > 0) | (outage > 0),
         ssrc=np.where(present, counted[Counted.SSRC], np.nan),
+        clock_rate=np.where(counted[Counted.CLOCK_RATE] > 0, counted[Counted.CLOCK_RATE], np.nan),
         seconds=seconds,
         expected=expected,
         gaps=counted[Counted.GAPS],

@@ -108,7 +108,12 @@ def _beyond_capture(
     own.unplaced_lost = np.clip(zeroed(further), 0, own.expected - own.placed_lost)
     own.gaps = np.fmax(own.gaps + zeroed(before) * guessed, np.where(told, counted.gaps, 0))
     own.outage_seconds = np.fmax(own.outage_seconds, np.where(uplink, 0, counted.outage_seconds))
-    if not video:
+    if video:
+        # A stall that loses nothing shows only in the rhythm of feedback.
+        hidden = downlink & (table[:, Seen.STALLS_SHOW] + table[:, Seen.FORWARDED] == 0)
+        own.frozen_seconds[hidden & (own.frozen_seconds == 0)] = np.nan
+        own.freezes = np.where(np.isnan(own.frozen_seconds), np.nan, own.freezes)
+    else:
         # What retransmissions tell of is booked as concealed already, second by second.
         unbooked = own.unplaced_lost * (table[:, Seen.ALL_RESENT] == 0)
         heard = 1 - unbooked / np.maximum(own.expected, 100)

@@ -15,6 +15,7 @@ class Measures:
     known: Floats | Flags
     """1 where this evidence tells of the window."""
     ssrc: Floats
+    clock_rate: Floats
     seconds: Floats
     """How much of the window the figures cover."""
     expected: Floats
@@ -43,6 +44,7 @@ class Measures:
     frame_bytes: Floats
     keyframes: Floats
     idle_frames: Floats
+    same_frame_ratio: Floats
 
     @classmethod
     def of(cls, count: int, **given: Floats | Flags) -> Self:

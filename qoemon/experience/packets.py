@@ -30,6 +30,7 @@ def from_packets(table: Floats, video: bool) -> Measures:
         len(table),
         known=(expected + outage + seen[Seen.FROZEN_SECONDS] > 0) & (seen[Seen.DROPPED] == 0),
         ssrc=np.where(seen[0] > 0, seen[Seen.SSRC], np.nan),
+        clock_rate=np.where(seen[Seen.CLOCK_RATE] > 0, seen[Seen.CLOCK_RATE], np.nan),
         seconds=seconds,
         expected=expected,
         gaps=missing - seen[Seen.CARRIED],
@@ -66,6 +67,7 @@ def from_packets(table: Floats, video: bool) -> Measures:
     plain = ratio(seen[Seen.PLAIN_FRAME_BYTES], seen[Seen.PLAIN_FRAMES])
     measures.frame_bytes = np.where(np.isnan(plain), ratio(seen[Seen.BYTES], frames), plain)
     measures.keyframes, measures.idle_frames = seen[Seen.KEYFRAMES], seen[Seen.IDLE_FRAMES]
+    measures.same_frame_ratio = ratio(seen[Seen.SAME_FRAMES], frames)
     return measures
 
 

@@ -54,33 +54,37 @@ class Seen(IntEnum):
     OUTAGE_SECONDS = 25
     NACKS = 26
     """Encrypted ones, which name no track, so the transport's first video has them all."""
-    LOST_BY_SECOND = 27
+    SAME_FRAMES = 27
+    """As large as the one before, as black or unchanged ones are."""
+    LOST_BY_SECOND = 28
     """And four more: frames of video, or packets of audio."""
     # The rest are not booked, but looked up as the window closes.
-    SSRC = 32
-    CLOCK_RATE = 33
-    BUFFER_SECONDS = 34
-    RTT_SECONDS = 35
-    REPAIRS = 36
+    SSRC = 33
+    CLOCK_RATE = 34
+    BUFFER_SECONDS = 35
+    RTT_SECONDS = 36
+    REPAIRS = 37
     """1 if the receiver asks for repairs."""
-    DROPPED = 37
-    ANSWERED = 38
+    DROPPED = 38
+    ANSWERED = 39
     """1 if encrypted feedback shows that the receiver is there."""
-    UNHEARD = 39
+    UNHEARD = 40
     """1 if the receiver's reports tell of no source at all."""
-    FORWARDED = 40
+    FORWARDED = 41
     """1 if these are a gateway's copies."""
-    PAUSED = 41
+    PAUSED = 42
     """1 if packets were seen before the window, and are known to have stopped."""
     # Of all video on the transport:
-    ALL_PACKETS = 42
-    ALL_MISSING = 43
-    ALL_LATE = 44
-    ALL_RESENT = 45
-    ALL_NACKS = 46
-    CUT = 47
+    ALL_PACKETS = 43
+    ALL_MISSING = 44
+    ALL_LATE = 45
+    ALL_RESENT = 46
+    ALL_NACKS = 47
+    CUT = 48
     """1 if payloads are captured only in part."""
-    LIVE_SECONDS = 48
+    STALLS_SHOW = 49
+    """1 if the receiver's feedback is frequent enough to pause in a stall."""
+    LIVE_SECONDS = 50
     """The part of the window after the track began, and before all input ended."""
 
 
@@ -110,9 +114,10 @@ class Counted(IntEnum):
     """1 if the sender reports, and no receiver does."""
     UNHEARD = 15
     VANTAGE = 16
+    CLOCK_RATE = 17
     # Booked, but only by a gateway or a browser:
-    READ_SECONDS = 17
-    READINGS = 18
+    READ_SECONDS = 18
+    READINGS = 19
     """And a column for each `Reading`: its rise, or its last value. NaN if it is not told."""
 
 

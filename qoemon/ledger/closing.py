@@ -204,6 +204,7 @@ class Closed:
         out[place, Seen.REPAIRS] = packets.playout.adaptive = packets.asks_for_repairs()
         out[place, Seen.DROPPED] = bool(self._dropped) and track.origin.source in self._dropped
         out[place, Seen.ANSWERED] = lane.is_answered(end)
+        out[place, Seen.STALLS_SHOW] = lane.shows_stalls()
         out[place, Seen.UNHEARD] = self._is_unheard(track, packets.flowing_since)
         out[place, Seen.FORWARDED] = not lane.addressed
         start = max(end - WINDOW_SECONDS, packets.first_at)
@@ -232,7 +233,8 @@ class Closed:
             return
         out[place, Counted.JITTER_SECONDS] = _jitter_seconds(track, account)
         out[place, Counted.RTT_SECONDS] = account.rtt_seconds
-        out[place, Counted.REPAIRS] = account.asks or told is not None
+        out[place, Counted.REPAIRS] = account.asks or told is not None or track.lane.is_browser
+        out[place, Counted.CLOCK_RATE] = track.clock_rate
         out[place, Counted.MISSES] = account.missed_at > account.time - 2 * WINDOW_SECONDS
         if told is not None:
             out[place, Counted.VANTAGE] = told.vantage

@@ -4,7 +4,7 @@ from math import floor, inf
 from typing import Annotated
 
 from qoemon.ledger.book import Book, Seen
-from qoemon.native import Int32, mixed
+from qoemon.native import Int32, mixed, signed
 from qoemon.windows import WINDOW_SECONDS
 
 LONGEST_DAMAGE_SECONDS = 10.0
@@ -13,6 +13,8 @@ KEYFRAME_ON_REQUEST_SECONDS = 2.0
 """Or by then, if the receiver asks for repairs: such a one asks for a keyframe if it needs one."""
 REMEMBERED_FRAMES = 16
 _KEYFRAME_SIZE_FACTOR, _SMALLEST_KEYFRAME_BYTES = 3.0, 2000.0
+_AWAITED_KEYFRAME_SIZE_FACTOR = 2.0
+_SAME_BYTES = 2
 _MOST_DELIMITER_BYTES = 20  # two or three, and SRTP's tag
 
 
@@ -39,6 +41,8 @@ class Gap:
     """The number of the frame that the packet before it is in."""
     inside: bool
     cuts_tail: bool
+    lacks_tail: bool
+    """Still."""
     skipped: int
     """Frames missing whole."""
     before_delimiter: bool
@@ -58,7 +62,6 @@ class Frames:
     """Its latest packet had the marker."""
     fingerprint: int
     """Of the last few frames' sizes, whatever an SFU rewrites or SRTP adds. 0 if they are equal."""
-    recent_ticks: Annotated[list[Int32], REMEMBERED_FRAMES]
     began_at: float
     usual_ticks: float
     readable: bool
@@ -66,17 +69,20 @@ class Frames:
     _key: bool
     _holed: bool
     _head_bytes: int
+    _last_bytes: int
     _changes: int
     mean_bytes: float
     _delimiters: int
     _damaged: int = -1
     _broken_from: float = -inf
     _broken_until: float = -inf
+    _recent_ticks: Annotated[list[Int32], REMEMBERED_FRAMES]
+    _recent_head_bytes: Annotated[list[Int32], REMEMBERED_FRAMES]
 
     def gap_before(self, gap: Gap, ticks: int, size: int, marker: bool) -> None:
         """A gap between two frames takes the tail of the first, then whole frames, then a head."""
         gap.frame, gap.inside = self.count, ticks == self.ticks
-        gap.cuts_tail = not gap.inside and not self.marked
+        gap.cuts_tail = gap.lacks_tail = not gap.inside and not self.marked
         gap.before_delimiter = size <= _MOST_DELIMITER_BYTES and not marker
         gap.high_ticks = max(ticks, self.ticks)
         # A marker ends its frame, so what is missing after one belongs to a later frame.
@@ -87,11 +93,15 @@ class Frames:
             gap.skipped = min(max(steps - 1, 0), gap.count)
         self._holed = self._holed or gap.inside or gap.cuts_tail
 
-    def finish(self, slot: int) -> bool:
-        """Books the frame in progress, and says whether it was a keyframe."""
-        least = max(_KEYFRAME_SIZE_FACTOR * self.mean_bytes, _SMALLEST_KEYFRAME_BYTES)
+    def finish(self, slot: int, awaited: bool) -> bool:
+        """Books the frame in progress, and says whether it was a keyframe. One may be `awaited`."""
+        factor = _AWAITED_KEYFRAME_SIZE_FACTOR if awaited else _KEYFRAME_SIZE_FACTOR
+        least = max(factor * self.mean_bytes, _SMALLEST_KEYFRAME_BYTES)
         key: bool = self._key if self.readable else self._bytes > least
         self.mean_bytes += (self._bytes - self.mean_bytes) / min(self.count, 64)
+        if abs(self._bytes - self._last_bytes) <= _SAME_BYTES:
+            self.book.table[slot, Seen.SAME_FRAMES] += 1
+        self._last_bytes = self._bytes
         if key:
             self.book.table[slot, Seen.KEYFRAMES] += 1
         elif not self._holed:
@@ -104,7 +114,8 @@ class Frames:
         changes = self._changes & (1 << 48) - 1
         self.fingerprint = mixed(changes, (ticks - self.ticks) << 48) if changes else 0
         self._delimiters += size <= _MOST_DELIMITER_BYTES and not marker
-        self.recent_ticks[self.count & (REMEMBERED_FRAMES - 1)] = ticks
+        place = self.count & (REMEMBERED_FRAMES - 1)
+        self._recent_ticks[place], self._recent_head_bytes[place] = ticks, size
         self.count += 1
         self.ticks, self.began_at, self._head_bytes = ticks, time, size
         self._bytes, self._key, self._holed = 0, False, after_gap
@@ -116,7 +127,14 @@ class Frames:
     def recent(self) -> list[int]:
         """The latest frames' timestamps, the newest first."""
         back = range(1, min(self.count, REMEMBERED_FRAMES) + 1)
-        return [self.recent_ticks[(self.count - each) % REMEMBERED_FRAMES] for each in back]
+        return [self._recent_ticks[(self.count - each) % REMEMBERED_FRAMES] for each in back]
+
+    def had(self, ticks: int, size: int) -> bool:
+        """Whether that was a recent frame, whose packets were of about that size."""
+        for place in range(REMEMBERED_FRAMES):
+            if self._recent_ticks[place] == signed(ticks, 32):
+                return abs(self._recent_head_bytes[place] - size) <= _SAME_BYTES
+        return False
 
     def judge(self, gap: Gap, repairs: bool) -> None:
         """Books what the gap did to the frames, once no repair can come in time."""

@@ -136,7 +136,7 @@ class Intake:
         ends = self._ends
         lane.heard_at, was_encrypted, users = time, lane.encrypted, lane.ice_users
         if unread and ends.captured >= 12:
-            lane.back.take_encrypted(time, self._data, ends.offset, size)
+            lane.back.take_encrypted(time, self._data, ends.offset, ends.captured, size)
         elif content == Content.STUN and ends.captured >= 20:
             lane.take_stun(time, self._data, ends.offset, ends.captured)
         elif content == Content.DTLS_ALERT:
@@ -181,10 +181,9 @@ class Intake:
             lane.note_packet(packets.role, time, packet.blind)
         if packet.position < packets.position and packets.role == VIDEO and not lane.ends_here:
             self._kinship.note_late(packets, packet)
-        if packet.position == OLD:
-            return
         begins: bool = packets.frames.count != frames
-        if packets.role in (UNKNOWN, SIDE) and self._repeats(packets, row, begins):
+        may_repeat: bool = packets.role in (UNKNOWN, SIDE) and not packet.is_copy
+        if (may_repeat and self._repeats(packets, row, begins)) or packet.position == OLD:
             return
         if begins and packets.role != SIDE:
             if packets.role != AUDIO:
@@ -286,6 +285,6 @@ class Intake:
 
     def _look_ahead_for(self, track: Track, packets: Packets) -> None:
         """The sizes cover the fields that come first in each, which most packets need."""
-        parts: list[tuple[Any, int]] = [(packets, 176), (packets.frames, 232), (track, 32)]
+        parts: list[tuple[Any, int]] = [(packets, 176), (packets.frames, 176), (track, 32)]
         parts += [(packets.playout, 128), (packets.lane, 88), (packets.payloads, 56)]
         self._lookahead.remember(track.number, packets.row, parts)

@@ -11,7 +11,7 @@ from qoemon.ledger.registry import Registry
 from qoemon.ledger.track import Track
 from qoemon.native import ByteView, be16, mixed
 
-_VOTES = 3
+_VOTES, _MOST_COMPARED = 3, 128
 _RTX_HEADER_BYTES = 2
 _FORWARDING_SECONDS = 0.3
 
@@ -47,12 +47,13 @@ class Kinship:
         if tied is None:
             key = mixed(packets.lane.number << 32, packet.timestamp)
             original = self._sibling(self._frames.get(key), packets, packet)
-        if original is not None and _mends(original, packet, data):
+            original = original and self._by_size(packets, packet, original)
+        if original is not None and _mends(original, packet, data, tied is not None):
             return self._vote(packets, original)
         # A frame that was lost whole left only a gap between the timestamps of its neighbours.
         for place in range(GAPPY_TRACKS if tied is None else 0):
             other = self._sibling(packets.lane.gappy[place], packets, packet)
-            if other is not None and other is not original and _mends(other, packet, data):
+            if other is not None and other is not original and _mends(other, packet, data, False):
                 return self._vote(packets, other)
         if original is not None and tied is None:
             self._vote(packets, original)
@@ -61,6 +62,14 @@ class Kinship:
         if original is not None:
             original.repeat(packet)
         return original
+
+    def _by_size(self, packets: Packets, packet: Packet, likeliest: Packets) -> Packets:
+        """Janus starts each video's timestamps at 0, so a viewer's videos often share one."""
+        other: Packets
+        for other in packets.lane.media[:_MOST_COMPARED]:
+            if other.began_frame_like(packet.timestamp, packet.size - _RTX_HEADER_BYTES):
+                return self._sibling(other.number, packets, packet) or likeliest
+        return likeliest
 
     def _vote(self, packets: Packets, original: Packets) -> Packets:
         packets.votes = packets.votes + 1 if packets.candidate == original.number else 1
@@ -101,7 +110,7 @@ class Kinship:
 
 
 def _late_key(packets: Packets, packet: Packet, size: int) -> int:
-    return mixed(packets.lane.number << 32, packet.timestamp) + 2 * size + 2
+    return mixed(mixed(packets.lane.number << 32, packet.timestamp), size)
 
 
 def _side(host: Host) -> int:
@@ -109,8 +118,8 @@ def _side(host: Host) -> int:
     return 0 if host.is_gateway else host.key
 
 
-def _mends(original: Packets, packet: Packet, data: ByteView) -> bool:
-    if not original.has_gaps:
+def _mends(original: Packets, packet: Packet, data: ByteView, is_own: bool) -> bool:
+    if not (original.has_gaps or is_own):
         return False
     readable = original.frames.readable and packet.captured >= 2
-    return original.repair(packet, be16(data, packet.offset) if readable else -1)
+    return original.repair(packet, be16(data, packet.offset) if readable else -1, is_own)

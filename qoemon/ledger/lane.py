@@ -7,6 +7,7 @@ transport-cc feedback only for what reaches it, so that pauses when its downlink
 from math import inf, nan
 from typing import Annotated, Any
 
+from qoemon.ledger.beat import Beat
 from qoemon.ledger.book import Seen
 from qoemon.ledger.packets import AUDIO, VIDEO, Packets
 from qoemon.ledger.viewer import LEAST_OUTAGE_SECONDS, NACK_ENTRY_PACKETS, Viewer
@@ -48,6 +49,8 @@ class Lane:
     ends_here: bool
     """It is an uplink."""
     video_at: float = -inf
+    video_since: float
+    """When it last began after a rest."""
     unanswered_since: float = inf
     """When video was first sent after the last transport-cc feedback."""
     video_packets: int
@@ -83,6 +86,7 @@ class Lane:
     congested_at: float = -inf
     """When the receiver last lost much of what was sent."""
     _viewer: Viewer | None
+    _beat: Beat | None
     _gappy_count: int
     _answer_seconds: float
     _arrivals: int
@@ -114,13 +118,25 @@ class Lane:
         self.heard_at = time
         self.video_packets += role != AUDIO
         if role == VIDEO:
+            if blind or time - self.video_at > _REST_SECONDS:
+                self.video_since = time
             self.video_at = time
             self.unanswered_since = inf if blind else min(self.unanswered_since, time)
 
     def viewer(self) -> Viewer:
         if self._viewer is None:
-            self._viewer = Viewer()
+            self._viewer = Viewer(self._arrivals_at, self._packets_answered)
         return self._viewer
+
+    def note_keyframe(self, packets: Packets, time: float) -> None:
+        if self._viewer is not None:
+            self._viewer.take_keyframe(packets, time)
+
+    def part_with(self, packets: Packets) -> None:
+        if packets in self.media:
+            self.media.remove(packets)
+        if self._viewer is not None and packets.role == VIDEO:
+            self._viewer.forget_requests()
 
     def sound_buffer_seconds(self) -> float:
         """A browser holds its pictures back for as long as their sound."""
@@ -141,7 +157,10 @@ class Lane:
         """The receiver asked for at least that many entries, and at most that many packets."""
         if time - self._asked_at > _ANSWER_SECONDS:
             self._credit = self._sure_credit = 0
-        self._credit, self._sure_credit = self._credit + packets, self._sure_credit + entries
+        self._credit, self._sure_credit = (
+            self._credit + packets,
+            max(self._sure_credit, 0) + entries,
+        )
         self._asked_at = time
         self.is_browser = self.addressed
 
@@ -154,7 +173,9 @@ class Lane:
         self._resent_at = time
         return True
 
-    def take_encrypted(self, time: float, data: ByteView, at: int, size: int) -> None:
+    def take_encrypted(
+        self, time: float, data: ByteView, at: int, captured: int, size: int
+    ) -> None:
         """Takes SRTCP that answers this lane."""
         head, length = be16(data, at), 4 + 4 * be16(data, at + 2)
         mark = mixed(be32(data, at + 8), head << 16 | size)
@@ -180,8 +201,13 @@ class Lane:
             wants_keyframe = extra == _PLI_BYTES
         if wants_keyframe:
             self.keyframe_asked_at = time
+        if not self.ends_here and not self._arrivals and self.is_browser:
+            self._beat = self._beat or Beat()
+            self._beat.take(self, time, data, at, captured, size)
         if not self.ends_here and (entries > 0 or self._viewer is not None):
-            self.viewer().take_feedback(self, time, entries, wants_keyframe)
+            # Where there is no transport-cc, what follows a report may as well be a REMB.
+            is_sure: bool = kind == TRANSPORT_FEEDBACK or self._arrivals > 0
+            self.viewer().take_feedback(self, time, entries * is_sure, wants_keyframe)
         if entries > 0:
             self.ask(time, entries, NACK_ENTRY_PACKETS * entries)
             for packets in self.media if kind == TRANSPORT_FEEDBACK else []:
@@ -273,6 +299,9 @@ class Lane:
     def tells_of_arrivals(self) -> bool:
         return self._arrivals > _FEWEST_ARRIVALS
 
+    def shows_stalls(self) -> bool:
+        return self.tells_of_arrivals() or (self._beat is not None and self._beat.is_steady())
+
     def is_answered(self, end: float) -> bool:
         return self.answered_at > end - max(2.5 * self._answer_seconds, 2 * _SILENCE_SECONDS)
 
@@ -294,5 +323,9 @@ class Lane:
             unanswered = min(now, self.video_at) - self.unanswered_since
             if unanswered >= LEAST_OUTAGE_SECONDS + self._usual_wait:
                 self.cut_off(packets, self.unanswered_since, now)
-        elif not self.closed and packets.first_at + 2 * _CALM_SECONDS < self.back._hurried_from:
-            self.cut_off(packets, self.back._hurried_from - _CALM_SECONDS, self.back._hurried_until)
+        elif not self.closed:
+            if packets.first_at + 2 * _CALM_SECONDS < self.back._hurried_from:
+                since = self.back._hurried_from - _CALM_SECONDS
+                self.cut_off(packets, since, self.back._hurried_until)
+            if self._beat is not None and not self._arrivals:
+                self._beat.look_for_outage(self, packets, now)

@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING
 from qoemon.ledger.book import Book, Seen, end_of_window
 from qoemon.ledger.frames import Frames, Gap, lost_by_second
 from qoemon.ledger.playout import FIXED_AUDIO_BUFFER_SECONDS, Playout
-from qoemon.ledger.resends import GIVE_UP_SECONDS, KEYFRAME_WAIT_SECONDS, Resends
 from qoemon.ledger.shape import Shape
 from qoemon.native import Int32, signed
 from qoemon.windows import GRACE_SECONDS
@@ -20,6 +19,10 @@ UNKNOWN, AUDIO, VIDEO, SIDE = range(4)
 """Roles. Repairs, FEC and probes are `SIDE`."""
 OLD = -(2**62)
 """In the place of a packet's position, if it brings nothing new."""
+KEYFRAME_WAIT_SECONDS = 3.0
+"""libwebrtc asks for a keyframe after so long without a frame (video_receive_stream2.cc)."""
+GIVE_UP_SECONDS = 3.25
+"""And by then it has one."""
 _HOLD_SECONDS = 5.0
 """After a silence this long, missing packets are loss only if there was time to send them."""
 _PAUSE_SECONDS = 1.0
@@ -35,7 +38,7 @@ _CLEAN_SECONDS = 10.0
 _LONGEST_STARVING_SECONDS = 120.0
 """By then the viewer may well have closed the tile."""
 _FEWEST_REPAIRS, _FEWEST_IN_OUTAGE = 3, 10
-_MOST_GAPS = 256
+_MOST_GAPS, _MOST_EARLY = 256, 16
 
 
 class Packet:
@@ -93,8 +96,8 @@ class Packets:
     # Most packets need none of the rest.
     row: int
     gaps: list[Gap]
-    resent: Resends | None
-    """Once any of its video has been sent twice."""
+    outage_until: float = -inf
+    """The end of an outage further on, if no keyframe has passed since."""
     original: int
     """The number of the track that it repairs."""
     candidate: int
@@ -118,13 +121,16 @@ class Packets:
     _filled_at: float = -inf
     _lossy_since: float
     _repairs: int
+    _early: dict[tuple[int, int, int], Packet] | None
+    """Retransmissions that came after the highest packet, and are of later ones."""
+    _early_after: int
 
     def __init__(self, number: int, lane: "Lane", book: Book, first: Packet) -> None:
         self.number, self.lane, self.book, self.row = number, lane, book, book.open()
         self.frames, self.playout, self.shape, self.gaps = Frames(), Playout(), Shape(), []
         self.frames.book = self.playout.book = book
         self.frames.row = self.playout.row = self.row
-        self._sequence, self.position = first.sequence - 1, first.sequence - 1
+        self._sequence = self.position = self._copies_above = first.sequence - 1
         self._timestamp = self._top_ticks = self.frames.ticks = first.timestamp
         self.first_at = self.flowing_since = self.advanced_at = self.frames.began_at = first.time
         self.payload_type = first.payload_type
@@ -138,6 +144,9 @@ class Packets:
     def note_closed(self, end: float) -> None:
         self.book.note_closed(self.row, end)
         self._slot_end = -inf
+
+    def expect_repairs(self) -> None:
+        self._repairs = _FEWEST_REPAIRS
 
     def asks_for_repairs(self) -> bool:
         return self.lane.is_browser or self._repairs >= _FEWEST_REPAIRS
@@ -210,9 +219,10 @@ class Packets:
     def _begin_frame(self, packet: Packet, ticks: int, after_gap: bool) -> None:
         frames, time, slot = self.frames, packet.time, self._slot
         waited, advance = time - frames.began_at, packet.ticks - self._top_ticks
-        was_key: bool = self.role != AUDIO and frames.count > 0 and frames.finish(slot)
+        awaited: bool = self.playout.is_held(time) or time - self.lane.keyframe_asked_at < 1
+        was_key: bool = self.role != AUDIO and frames.count > 0 and frames.finish(slot, awaited)
         if was_key or (self.role == VIDEO and self.has_gaps and self._answers_request()):
-            self._take_keyframe()
+            self._take_keyframe(time)
         frames.begin(time, packet.ticks, packet.size, packet.marker, after_gap)
         self.book.table[slot, Seen.FRAMES] += 1
         if advance <= 0:
@@ -248,11 +258,11 @@ class Packets:
         gave_up = asked_at - gap.since > KEYFRAME_WAIT_SECONDS - 0.5 and gap.mended_at == inf
         return gave_up and 0.03 < after < 1
 
-    def _take_keyframe(self) -> None:
+    def _take_keyframe(self, now: float) -> None:
         frames = self.frames
         frames.mend(frames.began_at)
-        if self.resent is not None:
-            self.resent.note_keyframe()
+        self.outage_until = -inf
+        self.lane.note_keyframe(self, now)
         for gap in self.gaps:
             if gap.frame < frames.count:
                 gap.mended_at = min(gap.mended_at, frames.began_at)
@@ -288,6 +298,12 @@ class Packets:
         self.gaps.append(gap)
         self.has_gaps = True
         self.lane.note_gap(self.number)
+        if self._early is not None and self._early_after == self.position:
+            early: Packet
+            for early in self._early.values():
+                early.time = time
+                self._fill(early, early.position)
+        self._early = None
 
     def _take_old(self, packet: Packet, position: int) -> None:
         if self._fill(packet, position):
@@ -299,12 +315,14 @@ class Packets:
         packet.is_copy = new or again
         if not packet.is_copy:
             self._resent, self._resent_at = position, packet.time
-            self.repeat(packet)
+            if self.role in (AUDIO, VIDEO):  # Janus numbers a burst of RTX backward
+                self.repeat(packet)
 
-    def repair(self, packet: Packet, sequence: int) -> bool:
+    def repair(self, packet: Packet, sequence: int, is_own: bool) -> bool:
         """Takes a retransmission (RFC 4588), and says whether it fills a gap.
 
-        Under SRTP its original `sequence` is -1, but it keeps the original's timestamp.
+        Under SRTP its original `sequence` is -1, but it keeps the original's timestamp. `is_own`:
+        its SSRC is known to be this track's RTX.
         """
         packet.ticks = self.frames.ticks + signed(packet.timestamp - self._timestamp, 32)
         if (self.upstream or self.lane.back.ends_here) and sequence < 0:
@@ -312,7 +330,27 @@ class Packets:
         if self.has_gaps:
             self.settle(packet.time)
         known = self.position + signed(sequence - self._sequence, 16) if sequence >= 0 else OLD
-        return self._fill(packet, known)
+        return self._fill(packet, known) or (is_own and self._keep_early(packet, known))
+
+    def began_frame_like(self, timestamp: int, size: int) -> bool:
+        ticks = self.frames.ticks + signed(timestamp - self._timestamp, 32)
+        return self.role == VIDEO and self.frames.had(ticks, size)
+
+    def _keep_early(self, packet: Packet, position: int) -> bool:
+        """A sender that probes with copies may mend a loss before the gap shows."""
+        ahead = packet.ticks - self.frames.ticks
+        ends_frame: bool = ahead == 0 and packet.marker and not self.frames.marked
+        later: bool = position > self.position if position != OLD else ends_frame or ahead > 0
+        if not later or ahead > self._clock():
+            return False
+        if self._early is None or self._early_after != self.position:
+            self._early, self._early_after = {}, self.position
+        early = Packet()
+        early.position, early.ticks, early.marker = position, packet.ticks, packet.marker
+        if len(self._early) < _MOST_EARLY:
+            self._early[position, packet.ticks, packet.size] = early
+        packet.position = position
+        return True
 
     def _fill(self, packet: Packet, position: int) -> bool:
         for gap in self.gaps:
@@ -324,7 +362,7 @@ class Packets:
             slack = 0 if position == OLD else self._clock()
             if not gap.low_ticks - slack <= packet.ticks <= gap.high_ticks + slack:
                 continue
-            if position != OLD and not 0 <= place < gap.count:
+            if not (0 <= place < gap.count if position != OLD else self._fits(gap, packet)):
                 continue
             gap.missing, gap.filled, packet.position = gap.missing - 1, gap.filled | bit, position
             self._filled_at = packet.time
@@ -338,16 +376,20 @@ class Packets:
             return True
         return False
 
+    def _fits(self, gap: Gap, packet: Packet) -> bool:
+        """Two gaps may border on one frame, whose marker tells which has its end."""
+        if self.role != VIDEO:
+            return True
+        if packet.marker and packet.ticks == gap.high_ticks:
+            return False
+        return gap.missing > gap.lacks_tail or (packet.marker and packet.ticks == gap.low_ticks)
+
     def _note_filled(self, gap: Gap, packet: Packet) -> None:
         """Repairs come oldest first, so the end of the awaited frame lets it be shown."""
+        gap.lacks_tail = gap.lacks_tail and not (packet.marker and packet.ticks == gap.low_ticks)
         usual = self.frames.usual_ticks
         if packet.marker and fabs(packet.ticks - gap.awaited_ticks) <= usual / 2:
             gap.awaited_ticks = min(packet.ticks + int(usual), gap.high_ticks)
-
-    def resends(self) -> Resends:
-        if self.resent is None:
-            self.resent = Resends()
-        return self.resent
 
     def repeat(self, packet: Packet) -> None:
         """Takes a retransmission that fills no gap here: for a loss further on, or a probe."""

@@ -5,7 +5,7 @@ Freezes follow libwebrtc's definition (video_quality_observer2.cc), so a browser
 
 from math import inf
 
-from qoemon.ledger.book import Book, Seen
+from qoemon.ledger.book import LONGEST_SPAN_SECONDS, Book, Seen, end_of_window
 from qoemon.ledger.spans import Spans
 
 _FLOOR_SECONDS = 5.0
@@ -20,7 +20,7 @@ _LIP_SYNC_RATE = 0.06
 _ADAPTIVE_AUDIO_BUFFER_SECONDS, FIXED_AUDIO_BUFFER_SECONDS = 1.0, 0.25
 _AUDIO_CATCH_UP = 0.25
 _FREEZE_SECONDS, _FREEZE_FRAMES = 0.15, 3.0
-_LONGEST_CATCH_UP_SECONDS = 2.5
+_LONGEST_CATCH_UP_SECONDS = 2.9
 """A longer wait for a packet ends with a keyframe, and the frames before it are dropped."""
 _DOUBTFUL_STALL_SECONDS = 1.0
 _STALL_VERDICT_SECONDS = 2.0
@@ -52,10 +52,11 @@ class Playout:
     _shown_last: float = -inf
     _held_until: float = -inf
     _frozen: Spans | None
-    _skipped: Spans | None
     _frozen_until: float = -inf
-    _backlog_seconds: float
-    _skipped_until: float = -inf
+    _owed_at: float
+    _owed_seconds: float
+    """Of frames that were due before that window's end, and were shown after it or never."""
+    _dropped_until: float = -inf
     _concealed_until: float = -inf
     _outage_until: float = -inf
 
@@ -129,22 +130,30 @@ class Playout:
         self.delay(until, until - since, 0)
 
     def hold(self, due: float, until: float, repairable: bool) -> None:
-        """The receiver lacked part of the frame that was due then, so showed none that followed."""
+        """The receiver lacked part of the frame that was due then, so showed none that followed.
+
+        It catches up on them after a repair, and drops them if it goes on from a keyframe.
+        """
         if not self._freeze(due, until):
             return
-        if self._skipped is None:
-            self._skipped = Spans()
-        backlog = self._skipped.book(self.book, self.row, due, until, Seen.SKIPPED_SECONDS)
-        if not backlog:
-            return
-        if due < self._skipped_until:  # so it never caught up on the last hold's frames
-            self.book.add(
-                self.row, self._skipped_until, Seen.SKIPPED_SECONDS, self._backlog_seconds
-            )
-            backlog += self._backlog_seconds
-        catches_up = repairable and until - self._skipped.began < _LONGEST_CATCH_UP_SECONDS
-        self._backlog_seconds, self._skipped_until = backlog if catches_up else 0, until
-        self.book.add(self.row, until, Seen.SKIPPED_SECONDS, -self._backlog_seconds)
+        # Frames that a closed window has counted as shown stay so.
+        closed = self.book.closed_until[self.row]
+        closed -= self._owed_seconds if self._owed_at == closed else 0
+        since = max(due, self._dropped_until, closed, until - LONGEST_SPAN_SECONDS)
+        end = end_of_window(since)
+        while end <= until:
+            owed = end - since - (self._owed_seconds if end == self._owed_at else 0)
+            if owed > 0:
+                self.book.add(self.row, end - 1, Seen.SKIPPED_SECONDS, owed)
+                self.book.add(self.row, end, Seen.SKIPPED_SECONDS, -owed)
+                self._owed_at, self._owed_seconds = end, end - since
+            end = end_of_window(end)
+        if until > since and not (repairable and until - due < _LONGEST_CATCH_UP_SECONDS):
+            self.book.add(self.row, until, Seen.SKIPPED_SECONDS, until - since)
+            self._dropped_until = until
+
+    def is_held(self, time: float) -> bool:
+        return time - self._frozen_until < 2 * _FREEZE_SECONDS
 
     def _freeze(self, due: float, until: float) -> bool:
         """Books a wait for a frame, if it is long enough. It may lengthen the last either way."""
@@ -161,7 +170,7 @@ class Playout:
         if self._frozen is None:
             self._frozen = Spans()
         self.book.add(self.row, since, Seen.FREEZES, since >= self._frozen_until)
-        self._frozen.book(self.book, self.row, since, until, Seen.FROZEN_SECONDS)
+        self._frozen.book(self.book, self.row, since, until)
         self._frozen_until = until
         return True
 

@@ -303,8 +303,7 @@ class Registry:
             if packets.payloads is not None:
                 self.sample_bytes -= packets.payloads.sample_bytes
             self.seen.release(packets.row)
-            if packets in packets.lane.media:
-                packets.lane.media.remove(packets)
+            packets.lane.part_with(packets)
         if track.lane is not None:
             self._unchain(track)
         track.feed = None

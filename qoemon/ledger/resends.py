@@ -1,42 +1,155 @@
-"""What a gateway has lately sent a viewer again, of one video."""
+"""Which video each of a viewer's encrypted NACKs is about, though it names none.
 
-from math import inf
-from typing import Annotated
+The retransmissions that answer one show its track. While a packet is still missing, the request
+comes again at a steady beat, so one that gets no answer is known by when it comes.
+"""
 
-from qoemon.native import mixed
+from math import fabs, inf
 
-KEYFRAME_WAIT_SECONDS = 3.0
-"""libwebrtc asks for a keyframe after so long without a frame (video_receive_stream2.cc)."""
-GIVE_UP_SECONDS = 3.25
-"""And by then it has one."""
-_REMEMBERED_RESENDS = 32
-_ASKS_AGAIN_SECONDS = 0.08
-"""It waits 0.1 s or a round trip. A copy that is sent sooner is of another packet of the frame."""
-_OLDEST_KEPT_SECONDS = 0.3
+from qoemon.ledger.packets import GIVE_UP_SECONDS, Packets
+
+PROMPT_SECONDS = 0.015
+"""A gateway answers a request within this, or not at all."""
+ASKING_SECONDS = 0.11
+"""libwebrtc asks again on the first tick of 20 ms after 0.1 s, or after a round trip."""
+_SOONEST_SECONDS, _LATE_SECONDS, _LATEST_SECONDS = 0.097, 0.04, 0.14
+_TICK_SECONDS = 0.006
+_FEWEST_IN_VAIN, _MOST_REQUESTS = 2, 64
 
 
-class Resends:
-    sent_at: float = -inf
-    oldest_due: float
-    """Of the frames sent again of late, the one that had been awaited longest."""
-    stuck_since: float = inf
-    """When a frame was due that the viewer still asks for, and no longer gets."""
-    outage_until: float = -inf
-    """The end of an outage further on, if no keyframe has passed since."""
-    _oldest_at: float = -inf
-    _ticks: Annotated[list[int], _REMEMBERED_RESENDS]
-    _times: Annotated[list[float], _REMEMBERED_RESENDS]
+class Request:
+    packets: Packets | None
+    """None while nothing has shown which video it is about."""
+    shows_here: bool
+    """It may be for a gap that the gateway has too, which tells all that there is to know."""
+    entries: int
+    asked_at: float
+    resent_at: float = -inf
+    unanswered: int
+    """Times that it has come since then."""
+    due: float = inf
+    """When the oldest frame that it asks for was to be shown."""
+    low_ticks: int
+    high_ticks: int
 
-    def take(self, time: float, ticks: int, due: float, round_trip: float) -> bool:
+    def is_in_vain(self) -> bool:
+        """Then only a keyframe can end it."""
+        return self.unanswered >= _FEWEST_IN_VAIN
+
+    def was_just_asked(self, time: float) -> bool:
+        return time - self.asked_at < _SOONEST_SECONDS / 2
+
+    def goes_on(self, time: float) -> bool:
+        return time - self.asked_at < ASKING_SECONDS + _LATEST_SECONDS
+
+    def may_come(self, time: float, trip: float) -> bool:
+        late = time - self.asked_at - max(ASKING_SECONDS, trip)
+        patience = _LATEST_SECONDS if self.unanswered else _LATE_SECONDS
+        return time - self.asked_at > _SOONEST_SECONDS and late < patience
+
+    def likelihood(self) -> int:
+        """A packet that was sent again has probably arrived."""
+        named: bool = self.packets is not None
+        return 4 * self.is_in_vain() + 2 * (self.unanswered > 0) + named
+
+
+class Requests:
+    open: list[Request]
+    """Those that may come again, or end in a request for a keyframe."""
+    _new: list[Request]
+    _answered: Request | None
+    _is_needed: bool
+
+    def __init__(self) -> None:
+        self.open, self._new = [], []
+
+    def take_request(self, time: float, entries: int) -> None:
+        request = Request()
+        request.asked_at, request.entries, self._answered = time, entries, None
+        if len(self._new) < _MOST_REQUESTS:
+            self._new.append(request)
+
+    def next_unanswered(self, time: float) -> Request | None:
+        if not self._new:
+            return None
+        first: Request = self._new[0]
+        return self._new.pop(0) if time - first.asked_at > PROMPT_SECONDS else None
+
+    def take_answer(
+        self, packets: Packets, time: float, ticks: int, due: float, trip: float
+    ) -> bool:
         """False if the frame's last copy was still on its way when this one was asked for."""
-        place = mixed(ticks, 0) >> 32 & (_REMEMBERED_RESENDS - 1)
-        waited = time - self._times[place]
-        if self._ticks[place] == ticks and _ASKS_AGAIN_SECONDS < waited < round_trip:
-            return False
-        self._ticks[place], self._times[place], self.sent_at = ticks, time, time
-        if due <= self.oldest_due or time - self._oldest_at > _OLDEST_KEPT_SECONDS:
-            self.oldest_due, self._oldest_at = due, time
-        return True
+        request = self._answered
+        if request is None or request.packets is not packets or not request.was_just_asked(time):
+            request = self._answered = self._new.pop() if self._new else Request()
+            assert request is not None
+            request.packets, request.asked_at, request.resent_at = packets, time, time
+            request.low_ticks = request.high_ticks = ticks
+            self._keep(request)
+            self._is_needed = True
+        request.low_ticks = min(request.low_ticks, ticks)
+        request.high_ticks = max(request.high_ticks, ticks)
+        request.due = min(request.due, due)
+        for earlier in self.open:
+            same: bool = earlier.packets is packets and time - earlier.asked_at > _SOONEST_SECONDS
+            if same and earlier.low_ticks <= ticks <= earlier.high_ticks:
+                self._is_needed = time - earlier.resent_at >= trip
+                self._merge(request, trip)
+                break
+        return self._is_needed
 
-    def note_keyframe(self) -> None:
-        self.stuck_since, self.outage_until = inf, -inf
+    def trace(self, request: Request, trip: float) -> None:
+        """Gives an unanswered request all that is known of the one that it repeats."""
+        best: Request | None = None
+        for earlier in self.open:
+            likelier: bool = best is None or earlier.likelihood() > best.likelihood()
+            if likelier and earlier.may_come(request.asked_at, trip):
+                best = earlier
+        request.due = request.asked_at - ASKING_SECONDS
+        if best is not None:
+            request.packets, request.due, request.resent_at = best.packets, best.due, best.resent_at
+            request.low_ticks, request.high_ticks = best.low_ticks, best.high_ticks
+            request.unanswered, request.shows_here = best.unanswered, best.shows_here
+            self.open.remove(best)
+        request.unanswered += 1
+        self._keep(request)
+        if request.packets is not None:
+            self._merge(request, trip)
+
+    def _merge(self, request: Request, trip: float) -> None:
+        """One NACK asks for all of a video's packets whose turn has come."""
+        kept = []
+        for each in self.open:
+            if each.packets is not request.packets or not each.may_come(request.asked_at, trip):
+                kept.append(each)
+            elif each.is_in_vain() and each.due < request.due:
+                request.due, request.unanswered = each.due, each.unanswered
+        self.open = kept
+
+    def _keep(self, request: Request) -> None:
+        kept = []
+        for each in self.open[len(self.open) >= _MOST_REQUESTS :]:
+            if request.asked_at - each.asked_at < (GIVE_UP_SECONDS if each.is_in_vain() else 1):
+                kept.append(each)
+        self.open = [*kept, request]
+
+    def take_keyframe(self, packets: Packets, time: float, began_at: float) -> None:
+        """It needs no earlier packet. A request that still comes must be for another video."""
+        for each in self.open:
+            if each.packets is packets and each.due < began_at:
+                if each.goes_on(time) and each.unanswered:
+                    packets.playout.hold(each.due, time, False)
+                each.packets, each.unanswered, each.due = None, 0, time
+
+    def is_stuck(self, packets: Packets, time: float) -> bool:
+        for each in self.open:
+            if each.packets is packets and each.is_in_vain() and each.goes_on(time):
+                return True
+        return False
+
+    def count_at(self, time: float) -> int:
+        """Of those in vain on one tick, each of which is about another video."""
+        count = 0
+        for each in self.open:
+            count += each.is_in_vain() and fabs(each.asked_at - time) < _TICK_SECONDS
+        return count

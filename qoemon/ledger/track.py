@@ -63,6 +63,13 @@ class Track:
     proven: bool
     changed: bool
 
+    def expect_repairs(self) -> None:
+        """Both ends have agreed on NACK."""
+        if self.packets is not None:
+            self.packets.expect_repairs()
+        if self.account is not None:
+            self.account.asks = True
+
     def last_heard(self) -> float:
         if self.packets is not None and not self.ended:
             return max(self.heard_at, self.packets.advanced_at, self.packets.starved_until)

@@ -59,6 +59,8 @@ class Descriptions:
                 found = None  # bundled, so that the port says nothing
             if found is not None:
                 track.call_id = track.call_id or call_id
+                if all(each.media.has_nack for each in entries if each.media.kind == media.kind):
+                    track.expect_repairs()
                 return found
         return None if payload_type is None else self._defaults.get(payload_type)
 

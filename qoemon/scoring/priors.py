@@ -7,8 +7,8 @@ from qoemon.wire.columns import Floats
 BEST_MOS = 4.5
 """What people give a flawless call, and the top of the E-model."""
 
-SLOW_VIDEO_CEILING = 3.5
-"""Below any faster camera, and still good, since it may be a screen."""
+DOUBTFUL_CEILING = 3.5
+"""Of a video that may be starved, or may be a screen or a thumbnail: good, but only just."""
 
 _OUTAGE_SECONDS, _OUTAGE_CEILINGS = (0.0, 1.0, 2.5, 5.0), (5.0, 3.7, 2.3, 1.0)
 _SHARE_OF_ENDED_OUTAGE = 0.2

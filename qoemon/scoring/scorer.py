@@ -5,12 +5,20 @@ from pathlib import Path
 import numpy as np
 
 from qoemon.scoring import priors
-from qoemon.scoring.causes import CAUSES, LIP_SYNC, LOW_FRAME_RATE, OUTAGE, Words, named
+from qoemon.scoring.causes import (
+    CAUSES,
+    LIP_SYNC,
+    LOW_BITRATE,
+    LOW_FRAME_RATE,
+    OUTAGE,
+    Words,
+    named,
+)
 from qoemon.scoring.closed_loop import Narx
 from qoemon.scoring.grades import GOOD_FROM, POOR_BELOW
 from qoemon.scoring.inputs import concealed_ratio, further_inputs, input_table
 from qoemon.scoring.rows import Recalled
-from qoemon.scoring.speech import speech_mos
+from qoemon.scoring.speech import likely_codecs, speech_mos
 from qoemon.scoring.wanted import Wanted
 from qoemon.windows import WINDOW_SECONDS, Windows
 from qoemon.wire.columns import Flags, Floats
@@ -19,6 +27,7 @@ _MODELS = np.array([None, "emodel", "narx"], object)
 _OUTAGE = CAUSES.index(OUTAGE)
 _USUAL_MOS = 4.4
 _LEAST_OUTAGE_WORTH_NAMING_SECONDS = 2.0
+_FEW_FRAMES_RATE = 7.0
 _GAP_KEPT = 0.7
 _LOWEST_BY_GAP = GOOD_FROM + 0.05
 _SPEECH_PACKET_RATE, _SILENT_PACKET_RATE, _SILENT_BITRATE = 50, 15, 6000
@@ -40,7 +49,8 @@ class Scorer:
         anew = self._had_video.get(rows, goes_on) == 0
         self._end.put(rows, columns["end"])
         self._had_video.put(rows, video)
-        for name, values in further_inputs(columns, self._wanted.step(columns)).items():
+        shortfall = self._wanted.step(columns)
+        for name, values in further_inputs(columns, shortfall).items():
             columns[f"features.{name}"] = np.where(video, values, np.nan)
 
         mos, costs = self._of_sound(windows)
@@ -52,9 +62,12 @@ class Scorer:
         of_sync = (mos - 1) * video * priors.share_lost_to_sync(columns["sync_seconds"])
         costs[CAUSES.index(LIP_SYNC)] = of_sync
         mos = self._without_jump(windows, goes_on, mos - of_sync, of_sound)
-        ceiling = np.where(columns["video.slow"], priors.SLOW_VIDEO_CEILING, np.inf)
-        costs[CAUSES.index(LOW_FRAME_RATE)] += np.maximum(mos - ceiling, 0)
-        mos = self._with_outages(windows, goes_on, np.minimum(mos, ceiling), costs, ruinous)
+        doubt = np.maximum(columns["video.meagre"], shortfall.doubt)
+        of_doubt = np.maximum(mos - np.interp(doubt, (0, 1), (5, priors.DOUBTFUL_CEILING)), 0)
+        slow = columns["video.frame_rate"] < _FEW_FRAMES_RATE
+        costs[CAUSES.index(LOW_FRAME_RATE)] += of_doubt * slow
+        costs[CAUSES.index(LOW_BITRATE)] += of_doubt * ~slow
+        mos = self._with_outages(windows, goes_on, mos - of_doubt, costs, ruinous)
 
         first, reason = named(mos, costs, ruinous)
         costs[:, ~scored] = np.nan
@@ -78,7 +91,7 @@ class Scorer:
         self._speech_bitrate.put(rows, speech_bitrate)
 
         mos, by_name = speech_mos(
-            windows["audio.codec"],
+            likely_codecs(windows["audio.codec"], windows["audio.clock_rate"], speech_bitrate),
             speech_bitrate,
             concealed_ratio(windows.columns),
             np.fmax(windows["delay_seconds"], 0),

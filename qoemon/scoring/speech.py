@@ -19,6 +19,7 @@ _FULL_BAND, _WIDE_BAND, _NARROW_BAND = 148.0, 129.0, 93.2
 _OPUS_BITRATES = (13_000, 16_000, 24_000, 32_000, 48_000)
 _OPUS_IMPAIRMENTS = (37.85, 21.96, 9.82, 2.58, 0.0)
 _USUAL_OPUS_BITRATE = 32_000.0
+_NARROW_CLOCK_RATE, _WIDE_CLOCK_RATE, _MOST_COMPRESSED_BITRATE = 8000, 16_000, 20_000
 
 
 class Codec(NamedTuple):
@@ -46,6 +47,18 @@ _CODECS = {
     "g722": Codec(_WIDE_BAND, 13.0, 12.0),
     "amr-wb": Codec(_WIDE_BAND, 10.0, 4.9),
 }
+
+
+def likely_codecs(codec: Words, clock_rate: Floats, bitrate: Floats) -> Words:
+    """Where no SDP names one, an RTP clock slower than Opus's shows a telephone's codec."""
+    unnamed = np.flatnonzero(clock_rate <= _WIDE_CLOCK_RATE)
+    unnamed = unnamed[np.equal(codec[unnamed], None)]  # type: ignore[call-overload]
+    wide, bitrate = clock_rate[unnamed] > _NARROW_CLOCK_RATE, bitrate[unnamed]
+    codec = codec.copy()
+    codec[unnamed] = np.select(
+        [wide, bitrate < _MOST_COMPRESSED_BITRATE], ["amr-wb", "g729"], "pcmu"
+    )
+    return codec
 
 
 def mos_of_rating(rating: Floats) -> Floats:

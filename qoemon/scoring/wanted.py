@@ -20,7 +20,10 @@ Columns = Mapping[str, NDArray[Any]]
 SMOOTH_FRAME_RATE = 30.0
 USUAL_BITRATE = 1_500_000.0
 _USUAL_PIXELS = 640.0 * 360
-"""These two are what a main video is taken to want, until it has been seen on a calm link."""
+"""What a main video wants."""
+_THUMBNAIL_BITRATE, _THUMBNAIL_PIXELS = 150_000.0, 320.0 * 180
+"""What any video is taken to want, until it has been seen on a calm link."""
+_SURELY_SMALL = 6.0
 
 # A sign of strain begins at the first of each pair, and is sure at the second.
 _FROZEN_SECONDS, _JITTER_SECONDS, _LOSS_RATIOS = (0.1, 0.8), (0.005, 0.025), (0.0, 0.01)
@@ -50,6 +53,8 @@ class Shortfall(NamedTuple):
     """The bit rate that would code a 720p picture as finely. NaN where the size is unknown."""
     frames: Floats
     """The share of the frames that it wants and does not get."""
+    doubt: Floats
+    """0 to 1: it is small on a link that was never calm, so a thumbnail or forced down."""
 
 
 class Wanted:
@@ -82,17 +87,22 @@ class Wanted:
         doubt = kept("doubt", before("doubt", 1) * eased)
         calm = camera & (strain < _CALM_BELOW)
 
-        def times_wanted(now: Floats, most: Floats, usual: float) -> Floats:
-            fall, unproven = np.fmax(most / now, 1), np.fmax(usual / np.fmax(most, now), 1)
+        limited = columns["limitation"].astype(bool)
+
+        def times_wanted(now: Floats, most: Floats, usual: float, least: float) -> Floats:
+            wanted = np.where(limited, usual, least)
+            fall, unproven = np.fmax(most / now, 1), np.fmax(wanted / np.fmax(most, now), 1)
             times: Floats = fall**strain * unproven ** (doubt * heavy)
             return np.where(camera, times, 1)
 
         # A link that catches up doubles one window's rate, so a rate counts once it has held.
         held = np.minimum(np.fmin(bitrate, before("last bitrate")), USUAL_BITRATE)
         kept("last bitrate", bitrate)
-        times_bits = times_wanted(bitrate, best("bitrate", held, calm), USUAL_BITRATE)
+        most_bits = best("bitrate", held, calm)
+        times_bits = times_wanted(bitrate, most_bits, USUAL_BITRATE, _THUMBNAIL_BITRATE)
         pixels = np.maximum(columns["video.width"] * columns["video.height"], 1)
-        times_pixels = times_wanted(pixels, best("pixels", pixels, calm), _USUAL_PIXELS)
+        most_pixels = best("pixels", pixels, calm)
+        times_pixels = times_wanted(pixels, most_pixels, _USUAL_PIXELS, _THUMBNAIL_PIXELS)
         shown = columns["video.shown_width"] * columns["video.shown_height"]
         times_pixels = np.where(shown > 0, shown / pixels, times_pixels)
 
@@ -101,12 +111,14 @@ class Wanted:
         ease = best("as 720p", as_720p, np.zeros_like(calm)) / as_720p
         frame_rate = np.minimum(frames_between_freezes(columns), SMOOTH_FRAME_RATE)
         most_frames = np.maximum(best("frame rate", frame_rate, calm), 1)
+        small = np.log(USUAL_BITRATE / np.fmax(most_bits, bitrate)) / np.log(_SURELY_SMALL)
         return Shortfall(
             strain,
             np.where(np.isnan(pixels), np.nan, np.sqrt(np.fmax(times_pixels, 1))),
             np.fmax(np.fmin(times_bits, _AMPLE_BITRATE_A_PIXEL * shown / bitrate), 1),
             as_720p * ease ** ((1 - strain) * columns["video.repairs"]),
             np.fmax(1 - frame_rate / most_frames, 0) * strain * camera,
+            np.where(camera & ~(shown > 0), np.clip(small, 0, 1) * doubt * heavy, 0),
         )
 
 

@@ -61,6 +61,7 @@ class Media:
     ssrcs: set[int] = field(default_factory=set)
     repair_ssrcs: set[int] = field(default_factory=set)
     """Those that carry only retransmissions or FEC."""
+    has_nack: bool = False
 
 
 _MEDIA_LINE = re.compile(r"(audio|video) (\d{1,5})(?:/\d+)? \S+((?: \d{1,3}){0,128})", re.ASCII)
@@ -71,6 +72,7 @@ _FMTP = re.compile(rf"^a=fmtp:(\d{{1,3}}) ([ -~]{{1,{_LONGEST_FMTP}}})", _FLAGS)
 _MID = re.compile(r"^a=mid:(\S{1,32})", _FLAGS)
 _SSRC = re.compile(r"^a=ssrc:(\d{1,10})", _FLAGS)
 _REPAIR_SSRC = re.compile(r"^a=ssrc-group:(?:FID|FEC-FR) \d{1,10} (\d{1,10})", _FLAGS)
+_NACK = re.compile(r"^a=rtcp-fb:\S{1,3} nack$", _FLAGS)
 _CALL_ID = re.compile(r"^(?:call-id|i)[ \t]*:[ \t]*(\S{1,256})", re.MULTILINE | re.IGNORECASE)
 
 
@@ -88,6 +90,7 @@ def parse_sdp(text: str) -> list[Media]:
             media.formats = _formats(kind, [int(number) for number in line[3].split()], section)
             media.ssrcs = set(map(int, _SSRC.findall(section)[:_MOST_SSRCS]))
             media.repair_ssrcs = set(map(int, _REPAIR_SSRC.findall(section)[:_MOST_SSRCS]))
+            media.has_nack = bool(_NACK.search(section))
             found.append(media)
     return found
 

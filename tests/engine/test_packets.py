@@ -126,6 +126,28 @@ def test_a_still_screen_share_is_not_bad_quality(evidence, frame_rate):
     assert {score.model for score in with_sound.scores if score.mos} == {"emodel"}
 
 
+def falling(size_of):
+    """A camera whose packets shrink from 15 s on, with no sign of trouble."""
+    track, late = video(35, keyframe_seconds=100), lambda p: p.time > T0 + 15
+    track.sent = [replace(p, size=size_of(p)) if late(p) else p for p in track.sent]
+    return replay(traffic("packets", track, audio(35))).scores[4:]
+
+
+def test_a_camera_that_starves_on_a_calm_link_is_told_from_one_that_goes_black():
+    starved, black = falling(lambda p: p.size // 15), falling(lambda _: 60)
+    assert {(s.mos, s.reason) for s in starved} == {(3.5, "low bit rate")}
+    assert {(s.mos > 4.2, s.reason) for s in black} == {(True, "no impairment")}
+
+
+def test_a_camera_that_starves_to_an_uneven_beat_is_not_taken_for_a_screen_at_rest():
+    track = video(30, 40_000, frame_rate=2, keyframe_seconds=100)
+    dropped = sorted({p.timestamp for p in track.sent})[5::10]
+    kept = (p for p in track.sent if p.timestamp not in dropped)
+    track.sent = [replace(p, sequence=number) for number, p in enumerate(kept)]
+    scores = replay(traffic("packets", track, audio(30))).scores[1:]
+    assert {(s.mos, s.reason) for s in scores} == {(3.5, "low frame rate")}
+
+
 def test_the_part_windows_at_a_calls_ends_are_not_a_low_rate():
     run = replay(traffic("packets", video(20, start=2.6), audio(20, start=2.6)))
     assert len(run.mos) == 5

@@ -298,3 +298,51 @@ def test_two_legs_that_miss_the_same_packets_are_each_repaired(ends):
     legs = [part for leg in (one, other) for part in (leg.rtp(), leg.retransmissions())]
     run = replay(in_order(*legs))
     assert (len(run.streams), run.lost("video")) == (2, 0)
+
+
+@pytest.mark.parametrize("bitrate", [150_000, 700_000], ids=["a packet a frame", "several"])
+def test_a_copy_that_comes_before_its_gap_shows_repairs_it(bitrate):
+    track = video(30, bitrate).losing(0.2, 1, 5)
+    ends = [p for p in track.sent if p.marker and p.time > T0 + 10][::50]
+    for packet in ends:
+        packet.lost = True
+    repairs = [
+        d._replace(time=d.time - 0.09) if d.time > T0 + 10 else d
+        for d in track.retransmissions(0.1)
+    ]
+    run = replay(in_order(track.rtp(), repairs))
+    assert len(ends) == 10
+    assert {(s.video.packets_lost, s.video.frozen_seconds) for s in run.scores[2:]} == {(0, 0)}
+
+
+def test_a_second_copy_of_a_frames_end_is_not_taken_for_its_start():
+    track = video(20).losing(0.05, 1, 5)
+    start = next(n for n, p in enumerate(track.sent) if p.marker and p.time > T0 + 12) + 1
+    track.sent[start].lost = track.sent[start + 2].lost = True
+    assert track.sent[start + 2].marker
+    *earlier, _, end = track.retransmissions(0.1)
+    (again,) = replace(
+        track,
+        ssrc=track.ssrc + 1000,
+        payload_type=97,
+        sent=[
+            replace(
+                track.sent[start + 2], time=end.time + 0.1, sequence=501 + track.lost, lost=False
+            )
+        ],
+    ).rtp()
+    assert replay(in_order(track.rtp(), earlier, [end, again])).lost("video") == 1
+
+
+@pytest.mark.parametrize("sign", [None, "transport-cc", "SDP", "offer alone"])
+def test_a_receiver_shows_that_it_repairs_before_its_first_nack(sign):
+    track = video(15)
+    more = [track.datagram(T0 + 2, packets.rtcp(205, 15, bytes(24)), 1, back=True)]
+    more *= sign == "transport-cc"
+    for host, port in ((SENDER, 25_000), (RECEIVER, 5000)):
+        sdp = f"c=IN IP4 {host}\r\nm=video {port} RTP/AVPF 96\r\na=rtpmap:96 VP8/90000\r\n"
+        agrees = sign == "SDP" or (sign == "offer alone" and host == SENDER)
+        sip = "SIP/2.0 200 OK\r\n\r\nv=0\r\n" + sdp + "a=rtcp-fb:96 nack\r\n" * agrees
+        more.append(track.datagram(T0, sip.encode(), 60))
+    repairs = {score.video.repairs for score in replay(in_order(track.rtcp(1), more)).scores}
+    assert repairs == {sign in ("transport-cc", "SDP")}

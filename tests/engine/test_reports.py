@@ -174,3 +174,13 @@ def test_a_few_mirrored_packets_do_not_keep_the_reports_from_being_scored():
     run = replay(in_order(track.rtp()[:8], track.rtcp()), MIRROR)
     assert run.scores[-2].evidence == "reports"
     assert run.scores[-2].mos > 3.9
+
+
+@pytest.mark.parametrize(
+    ("payload_type", "bitrate"), [(0, 64_000), (18, 8000)], ids=["G.711", "G.729"]
+)
+def test_a_telephone_call_scores_the_same_where_no_sdp_names_its_codec(payload_type, bitrate):
+    sound = audio(30, bitrate, payload_type=payload_type, clock_rate=8000)
+    named, unnamed = (replay(traffic(way, sound)).scores[3] for way in ("packets", "reports"))
+    assert named.audio.codec and not unnamed.audio.codec
+    assert unnamed.mos == pytest.approx(named.mos, abs=0.05)

@@ -102,15 +102,23 @@ def test_a_dead_downlink_is_named_while_it_lasts(call, sfu, seconds):
     soon = [each for each in windows if each.end <= T0 + START + 10]
     assert any(each.mos < 2.5 and "outage" in each.reason for each in soon)
     assert frozen_seconds(windows) == pytest.approx(got.frozen_seconds(0, SECONDS), abs=2, rel=0.25)
+    dark = [each for each in windows if got.frozen_seconds(each.end - T0 - 5, each.end - T0) > 2]
+    assert max(each.mos for each in dark) < 2.5
 
 
-@pytest.mark.parametrize("sfu", [JANUS, MEDIASOUP, JITSI], ids=lambda sfu: sfu.name)
+@SFUS
 def test_a_pause_in_feedback_is_a_freeze_only_if_the_media_was_held(call, sfu):
     stalls = [Trouble(START, 25, stall_seconds=(0.3, 1))]
     got, held = call(ben={"downlink": stalls}, sfu=sfu)
     assert frozen_seconds(held) == pytest.approx(got.frozen_seconds(0, SECONDS), rel=0.25)
     _, answered_late = call(ben={"uplink": stalls}, sfu=sfu)
     assert frozen_seconds(answered_late) == 0
+
+
+def test_feedback_that_is_lost_on_its_way_is_no_freeze(call):
+    bursts = [Trouble(START, 30, loss_ratio=0.3, burst_seconds=0.5)]
+    _, windows = call(ben={"uplink": bursts}, sfu=LIVEKIT)
+    assert frozen_seconds(windows) == 0
 
 
 @pytest.mark.parametrize("sfu", [MEDIASOUP, JITSI], ids=lambda sfu: sfu.name)

@@ -121,6 +121,17 @@ def test_a_picture_forced_down_is_not_good_and_one_made_small_by_choice_is(hidde
     assert scored(main, main, main, *[small] * 8)["mos"].min() > 4.2
 
 
+@any_size
+@pytest.mark.parametrize("sign", [{"audio.jitter_seconds": 0.025}, {"network_loss_ratio": 0.12}])
+def test_a_thumbnail_on_a_link_that_is_never_calm_is_good_but_in_doubt(hidden, sign):
+    tile = sized(180) | {"video.bitrate": 150_000, "video.frame_rate": 15} | hidden | sign
+    found = scored(*[tile] * 6)
+    assert set(zip(found["mos"].round(2), found["reason"], strict=True)) == {(3.5, "low bit rate")}
+    assert scored(*[tile | sized(180, 180)] * 6)["mos"].min() > 3.8
+    assert scored(*[SMALL | hidden | sign | {"limitation": "bandwidth"}] * 6)["mos"].max() < 3.5
+    assert scored(*[tile | UNSEEN_SIZE | {"video.bitrate": 30_000}] * 6)["mos"].max() < 3.5
+
+
 def test_a_tile_known_to_be_shown_small_is_good_even_after_trouble():
     tile = SMALL | sized(135, 135)
     assert scored(MAIN, MAIN, tile | {"network_loss_ratio": 0.1}, tile, tile)["mos"].min() > 4

@@ -11,12 +11,13 @@ from qoemon.simulate import Capture, layouts
 from qoemon.simulate.browsers import at_each_time
 from qoemon.simulate.capture import words
 from qoemon.simulate.media import cut
-from qoemon.simulate.rtcp import Part, compound, nacks
+from qoemon.simulate.rtcp import Part, compound, nacks, opaque
 from qoemon.simulate.tracks import AUDIO_CLOCK_RATE
 from qoemon.training.narx.table import Table
 from qoemon.training.narx.traffic import EPOCH, ends_of, ssrc_of
 from qoemon.wire.columns import Floats
 from qoemon.wire.datagrams import Datagrams
+from qoemon.wire.rtcp import TRANSPORT_CC, TRANSPORT_FEEDBACK
 from qoemon.wire.sdp import VIDEO_CLOCK_RATE
 
 _COUNTS = (
@@ -103,7 +104,7 @@ def statistics(number: int, call: Call, codec: str) -> Iterator[dict[str, Any]]:
 
 
 def rtcp(calls: dict[int, Call]) -> Datagrams:
-    """As it would pass the sender: reports each second, with NACKs and requests for keyframes."""
+    """As it would pass the sender: reports each second, with a browser's feedback."""
     tracks = (_reports(n, call, kind) for n, call in calls.items() for kind in ("video", "audio"))
     return Capture.join(chain.from_iterable(tracks)).datagrams()
 
@@ -134,5 +135,6 @@ def _reports(number: int, call: Call, kind: str) -> Iterator[Capture]:
         Part.of(words(*layouts.receiver_report(reporter, 1), *block)),
         nacks(reporter, ssrc, len(time), second, (count - more_sent + 1)[second] + part),
         Part.of(words(*layouts.pli(reporter, ssrc)).repeat(len(time), 0), more_plis > 0),
+        opaque(TRANSPORT_FEEDBACK, TRANSPORT_CC, reporter, np.full(len(time), 6)),
     )
     yield answers.captured(flow, time + call.get("video_rtt_ms", none) / 1000 + 1e-4, back=True)
