@@ -4,6 +4,7 @@ import contextlib
 import sqlite3
 import tempfile
 import time
+from functools import partial
 from itertools import islice
 
 import msgspec
@@ -60,6 +61,8 @@ def search(place, count):
             WITH kinds(k) AS (VALUES (0), (1), (2)) INSERT INTO qoemon_terms
               SELECT id, CAST(CASE k WHEN 0 THEN 'Pbob' WHEN 1 THEN 'Pguest' || (n % {len(people)})
                 ELSE tag(n) END AS BLOB) FROM copies CROSS JOIN kinds;
+            INSERT INTO qoemon_terms SELECT id, CAST('Rearly' AS BLOB) FROM copies
+              WHERE n < {count} / 10 AND n % 7 > 0;
             CREATE INDEX qoemon_terms_term ON qoemon_terms (term, call);
         """)  # fmt: skip
         scan = "SELECT call FROM qoemon_terms NOT INDEXED WHERE instr(term, 'guest123')"
@@ -69,9 +72,16 @@ def search(place, count):
     queries += [Query("guest12"), Query("gu"), Query("bob guest123", recent_first=True)]
     queries += [Query(since=T0 - 3600), Query(since=T0 - 3600, recent_first=True)]
     queries += [Query(since=T0 - 86_400), Query(since=T0 - 300_000, until=T0)]
-    seconds = [cpu_seconds(lambda q=q: list(islice(reader.find(q, 50), 50))) for q in queries]
+    # A word that only the week's first calls have, and common words that no call has together.
+    queries += [Query("early"), Query("early", recent_first=True)]
+    apart = [Query("guest1 guest2"), Query("bob guest3 guest4", recent_first=True)]
+
+    def is_answered(query):
+        return bool(list(islice(reader.find(query, 50), 50))) != (query in apart)
+
+    seconds = [cpu_seconds(partial(is_answered, query)) for query in queries + apart]
     return Row(
-        f"The slowest of {len(queries)} kinds of search among {count:,} calls",
+        f"The slowest of {len(seconds)} kinds of search among {count:,} calls",
         f"{max(seconds):.2f} s",
         f"a scan of the names in SQL: {peer:.2f} s",
         f"{TARGET_SECONDS} s",

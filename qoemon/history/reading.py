@@ -1,22 +1,21 @@
 """Finds calls, and tells each with the windows that are still in the journal."""
 
 import math
-import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from itertools import chain
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import sqlalchemy as sql
 
-from qoemon.export.ids import LONGEST_CALL_SECONDS, began_and_place, call_id, place_of
+from qoemon.export.ids import began_and_place, place_of
 from qoemon.export.records import Record, records
 from qoemon.history import blobs
 from qoemon.history.database import Database
+from qoemon.history.finding import ID, SETTLED_SECONDS, Search
 from qoemon.history.moments import COLUMNS_READ, moments
-from qoemon.history.names import CALL_ID, PERSON, ROOM, Namer, id_term, words
-from qoemon.history.news import YOUNG_SECONDS, mark_of, shard_of
+from qoemon.history.names import Namer, id_term
+from qoemon.history.news import mark_of, shard_of
 from qoemon.history.packed import Legend, Packed
 from qoemon.history.query import Query
 from qoemon.history.schema import blocks, calls, journal, legends, terms
@@ -24,12 +23,7 @@ from qoemon.history.story import Story
 from qoemon.history.telling import Teller
 from qoemon.history.writing import in_steps, places_by_call, read_stories
 
-SETTLED_SECONDS = 300
-"""`calls.heard` of a call that goes on is no further behind than this."""
-_COMMON_FROM = _MOST_RESUMED_BY_STREAM = 20_000
-_MOST_WORDS = 8
-_ID = re.compile(r"[\w-]{1,40}", re.ASCII)
-_Condition = sql.ColumnElement[bool]
+_MOST_RESUMED_BY_STREAM = 20_000
 
 
 class Reader:
@@ -53,14 +47,11 @@ class Reader:
             yield from (summary for summary in found if _fits(summary, query))
 
     def _candidates(self, query: Query, limit: int | None) -> Iterator[str]:
-        """The rows tell times roughly, so more than the limit may be needed."""
-        order = (calls.c.id,) if query.recent_first else (calls.c.poor_seconds, calls.c.id)
         seen: set[str] = set()
         while True:
             with self._database.reading() as connection:
-                search = sql.select(calls.c.id).where(*self._conditions(connection, query))
-                search = search.order_by(*(each.desc() for each in order)).limit(limit)
-                ids = connection.scalars(search).all()
+                search = Search(connection, self._namer, self._teller.named, self._teller.now)
+                ids = search.ids(query, limit)
             yield from (call for call in ids if call not in seen)
             if limit is None or len(ids) < limit:
                 return
@@ -68,7 +59,7 @@ class Reader:
 
     def call(self, call: str) -> Record | None:
         """By its id, or the latest call of a stream."""
-        if not _ID.fullmatch(call := call.strip().lower()):
+        if not ID.fullmatch(call := call.strip().lower()):
             return None
         with self._database.reading() as connection:
             latest = sql.select(sql.func.max(terms.c.call)).where(terms.c.term == id_term(call))
@@ -77,7 +68,7 @@ class Reader:
         return self._teller.whole(call, story) if story else None
 
     def windows(self, call: str, stream: str, since: float = -math.inf) -> list[Record] | None:
-        if not _ID.fullmatch(call):
+        if not ID.fullmatch(call):
             return None
         with self._database.reading() as connection:
             story = read_stories(connection, [call], lock=False).get(call)
@@ -110,63 +101,6 @@ class Reader:
                     if not (story.room or story.call_id):
                         places |= dict.fromkeys(map(place_of, story.streams), call)
         return places | {began_and_place(call)[1]: call for call in ids}
-
-    def _conditions(self, connection: sql.Connection, query: Query) -> Iterator[_Condition]:
-        def count(ids: sql.Select[Any]) -> int:
-            """Few calls are best listed first. Many are soon met by going through all in order."""
-            some = ids.limit(_COMMON_FROM).subquery()
-            return connection.scalar(sql.select(sql.func.count()).select_from(some)) or 0
-
-        def has(*ways: _Condition) -> _Condition:
-            holders = sql.select(terms.c.call).where(sql.or_(*ways))
-            if (found := count(holders)) < _COMMON_FROM:
-                return calls.c.id.in_(holders) if found else sql.false()
-            return holders.where(terms.c.call == calls.c.id).exists()
-
-        def whole(text: str, *kinds: bytes) -> _Condition:
-            return terms.c.term.in_([kind + self._namer.tag(text) for kind in kinds])
-
-        def begun(word: bytes) -> Iterator[_Condition]:
-            for kind in (ROOM, PERSON, CALL_ID):
-                yield terms.c.term.between(kind.upper() + word, kind.upper() + word + b"\xff")
-
-        if query.room:
-            yield has(whole(query.room, ROOM))
-        if query.participant:
-            one_word = [PERSON.upper() + each for each in words(query.participant)]
-            partly = [terms.c.term == one_word[0]] if len(one_word) == 1 else []
-            yield has(whole(query.participant, PERSON), *partly)
-        if text := query.words.strip():
-            ways = [has(terms.c.term == id_term(_decimal(text.lower())))]
-            if _ID.fullmatch(text) and count(sql.select(calls).where(calls.c.id == text.lower())):
-                ways.append(calls.c.id == text.lower())
-            if self._teller.named:
-                parts = words(text)[:_MOST_WORDS]
-                kinds = (ROOM, PERSON, CALL_ID)
-                if len(parts) < 2:
-                    ways.append(has(whole(text, *kinds), *chain(*map(begun, parts))))
-                else:
-                    each = (
-                        has(whole(w.decode(errors="replace"), *kinds), *begun(w)) for w in parts
-                    )
-                    ways += [has(whole(text, *kinds)), sql.and_(*each)]
-            yield sql.or_(*ways)
-        since = max(query.since or 0, self._teller.now) if query.live else query.since
-        if since is not None:
-            lately = sql.select(calls.c.id).where(calls.c.heard >= since - SETTLED_SECONDS)
-            if count(lately) < _COMMON_FROM:
-                yield calls.c.id.in_(lately.correlate(None))
-            else:
-                yield calls.c.id >= call_id(since - SETTLED_SECONDS - LONGEST_CALL_SECONDS)
-            # As a sum it takes no index, which would lead the database astray.
-            going = ~calls.c.closed & (calls.c.heard + SETTLED_SECONDS >= since)
-            yield going if query.live else going | (calls.c.heard + 0 >= since)
-        if query.until is not None:
-            yield calls.c.id < call_id(query.until + YOUNG_SECONDS)
-
-
-def _decimal(text: str) -> str:
-    return str(int(text, 16)) if re.fullmatch(r"0x[0-9a-f]{1,8}", text) else text
 
 
 def _fits(summary: Record, query: Query) -> bool:

@@ -6,7 +6,7 @@ import sqlalchemy as sql
 
 from qoemon.export.ids import LONGEST_CALL_SECONDS, began_and_place
 from qoemon.history.database import Database
-from qoemon.history.reading import SETTLED_SECONDS
+from qoemon.history.finding import SETTLED_SECONDS
 from qoemon.history.schema import blocks, calls, legends
 from qoemon.history.writing import forget
 

@@ -4,9 +4,10 @@ import numpy as np
 import pytest
 
 from qoemon.export.records import records
-from qoemon.history import blobs
+from qoemon.history import blobs, finding
 from qoemon.history.archive import Replay
 from qoemon.history.packed import Packed
+from qoemon.history.query import Query
 from qoemon.history.retention import Limits
 from qoemon.inputs import Connection, Person
 from qoemon.people import Call, Participant
@@ -119,6 +120,21 @@ def test_searches(gateway):
     assert rooms(since=T0 + 179, until=T0 + 3000) == ["R"]
     assert rooms(since=T0 + 181) == ["G"]
     assert rooms(live=True) == rooms(named=False, words="bob") == []
+
+
+@pytest.mark.parametrize("many", [0, 1, 3, 100])
+def test_a_search_finds_the_same_calls_however_common_its_words(gateway, monkeypatch, many):
+    monkeypatch.setattr(finding, "_MANY", many)
+    monkeypatch.setattr(finding, "_HEAD", 2)
+    people = ["Ann Bob", "Ann Cy", "Bob Cy", "Ann Bob", "Ann Dee", "Ann Dee", "Bob Dee", "Cy Dee"]
+    for number, names in enumerate(people):
+        gateway.play(streams := room(f"r{number}", names.split(), gateway.now), 5)
+        gateway.end(streams)
+    for text in ("ann", "bo", "ann bob", "bob cy", "ann bob cy", "r ann dee", "r"):
+        words = text.replace("r", "").title().split()
+        fitting = [f"r{n}" for n, names in enumerate(people) if all(w in names for w in words)]
+        found = gateway.reader().find(Query(text, recent_first=True), 2)
+        assert [call["room"] for call in found] == fitting[::-1]
 
 
 def test_with_no_names_kept_an_exact_name_still_finds_its_call(start, place, tmp_path):
