@@ -28,6 +28,7 @@ _C_TYPES = {
 }
 _ITEM_TYPES = re.compile(r"(?<![\w.])(int|float)\b")
 _C_MATH = {"inf": "INFINITY", "nan": "NAN"}
+_SHARED = ("u8", "be16", "be32", "le16", "le32", "mixed", "signed", "prefetch")
 _CLOSURES = (ast.Yield, ast.YieldFrom, ast.Lambda, ast.GeneratorExp)
 
 
@@ -97,6 +98,17 @@ def _is_plain_class(node):
 
 def _expression(text):
     return ast.parse(text, mode="eval").body
+
+
+def _signal_errors_by_value(function):
+    """Or else each call is followed by one that asks the interpreter for an exception."""
+    if ast.unparse(function.returns) == "None":
+        function.returns = _expression(_C_TYPES["Int32"])
+        for node in ast.walk(function):
+            if isinstance(node, ast.Return):
+                node.value = ast.Constant(0)
+    if ast.unparse(function.returns) in map(_C_TYPES.get, ("int", "Int32", "float", "bool")):
+        function.decorator_list.append(_expression("cython.exceptval(-1, check=True)"))
 
 
 class _Translator(ast.NodeTransformer):
@@ -201,10 +213,12 @@ class _Translator(ast.NodeTransformer):
         self.generic_visit(node)
         self._in_c = False
         if not (closure or special or node.decorator_list or node.col_offset > 4):
-            shared = node.name in ("u8", "be16", "be32", "mixed", "signed", "prefetch")
-            kinds = ["cfunc", "inline"] if shared or node.name.startswith("_") else ["ccall"]
+            shared = node.name in _SHARED
+            kinds = ["cfunc" if shared or node.name.startswith("_") else "ccall"]
+            kinds += ["inline"] * shared
             node.decorator_list = [_expression(f"cython.{kind}") for kind in kinds]
             node.returns = _expression(self._type(node.returns))
+            _signal_errors_by_value(node)
         return node
 
     def visit_ClassDef(self, node):

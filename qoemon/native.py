@@ -7,6 +7,7 @@ Such a module is plain Python, with these differences (see native_build/units.py
   `Annotated[list[float], 8]` is a field of eight numbers. The garbage collector does not see its
   instances, so whoever makes a cycle of them breaks it.
 - A variable that only ever holds a comparison is a Python object unless annotated `bool`.
+- A view is 200 bytes, which a call copies. A function that every packet needs has it as a field.
 - Constants and `IntEnum` members are plain numbers within functions.
 - A name that starts with `_`, or is annotated `Final[int]` or `Final[float]`, is not importable.
 - If a package's `__init__` imports from here, the package is one module, entered by `__init__`.
@@ -50,6 +51,14 @@ def be16(data: ByteView, at: int) -> int:
 
 def be32(data: ByteView, at: int) -> int:
     return be16(data, at) << 16 | be16(data, at + 2)
+
+
+def le16(data: ByteView, at: int) -> int:
+    return u8(data, at + 1) << 8 | u8(data, at)
+
+
+def le32(data: ByteView, at: int) -> int:
+    return le16(data, at + 2) << 16 | le16(data, at)
 
 
 def copy_bytes(target: ByteBuffer, place: int, source: ByteView, at: int, count: int) -> int:

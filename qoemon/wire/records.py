@@ -54,12 +54,12 @@ class Walk:
         data, at = self._data, self.position
         size: int = len(data)
         while at + header_size <= size:
-            captured = _word(data, at + 8, big)
+            captured = self._word(at + 8)
             self.damaged = captured > LARGEST_RECORD
             if self.damaged or at + header_size + captured > size:
                 break
-            time = _word(data, at, big) + _word(data, at + 4, big) / ticks_per_second
-            lane = _lane(data, at + header_size, captured, link_type)
+            time = self._word(at) + self._word(at + 4) / ticks_per_second
+            lane = self._lane(at + header_size, captured, link_type)
             self._add(time, at + header_size, captured, link_type, -1, lane)
             at += header_size + captured
         self.position = at
@@ -73,7 +73,7 @@ class Walk:
         size: int = len(data)
         last: int = len(interfaces) - 1
         while at + 12 <= size:
-            kind, length = _word(data, at, big), _word(data, at + 4, big)
+            kind, length = self._word(at), self._word(at + 4)
             if kind == SECTION:
                 return True
             self.damaged = length < 12 or length > LARGEST_RECORD
@@ -82,15 +82,15 @@ class Walk:
             if kind == INTERFACE:
                 return True
             if kind in (_PACKET, _OLD_PACKET) and length >= 32:
-                index = _word(data, at + 8, big) if kind == _PACKET else _half(data, at + 8, big)
+                index = self._word(at + 8) if kind == _PACKET else self._half(at + 8)
                 index = min(index, last)
-                ticks = _word(data, at + 12, big) * 4294967296.0 + _word(data, at + 16, big)
+                ticks = self._word(at + 12) * 4294967296.0 + self._word(at + 16)
                 time = ticks / interfaces[index, 1] + interfaces[index, 2]
-                captured = min(_word(data, at + 20, big), length - 32)
+                captured = min(self._word(at + 20), length - 32)
                 options = at + 28 + (captured + 3 & ~3)
                 outgoing = self._outgoing(options, at + length - 4, big)
                 link_type = int(interfaces[index, 0])
-                lane = _lane(data, at + 28, captured, link_type) + index
+                lane = self._lane(at + 28, captured, link_type) + index
                 self._add(time, at + 28, captured, link_type, outgoing, lane)
             self.position = at = at + length
         return False
@@ -99,26 +99,26 @@ class Walk:
         """Returns the size of its packets before the filter cut them."""
         data, size = self._data, 0
         big: bool = sys.byteorder == "big"
-        at = start + _word(data, start + 16, big)
-        for _ in range(_word(data, start + 12, big)):
+        at = start + self._word(start + 16)
+        for _ in range(self._word(start + 12)):
             self._add(
-                _word(data, at + 4, big) + _word(data, at + 8, big) * 1e-9,
-                at + _half(data, at + 26, big),
-                _word(data, at + 12, big),
+                self._word(at + 4) + self._word(at + 8) * 1e-9,
+                at + self._half(at + 26),
+                self._word(at + 12),
                 _NO_LINK_HEADER + be16(data, at + _RING_PROTOCOL),
                 u8(data, at + _RING_PACKET_TYPE) == _SENT,
                 0,
             )
-            size += _word(data, at + 16, big)
-            at += _word(data, at, big)
+            size += self._word(at + 16)
+            at += self._word(at)
         return size
 
     def _outgoing(self, at: int, end: int, big: bool) -> int:
         while at + 8 <= end:
-            if _half(self._data, at, big) == _FLAGS_OPTION:
-                direction = _word(self._data, at + 4, big) & 3
+            if self._half(at) == _FLAGS_OPTION:
+                direction = self._word(at + 4) & 3
                 return 1 if direction == _OUTBOUND else 0 if direction == _INBOUND else -1
-            at += 4 + (_half(self._data, at + 2, big) + 3 & ~3)
+            at += 4 + (self._half(at + 2) + 3 & ~3)
         return -1
 
     def _add(
@@ -150,13 +150,3 @@ def _lane(data: ByteView, at: int, captured: int, link_type: int) -> int:
         return 0
     link = be32(data, at + 4) << 32 | be32(data, at + 8) ^ u8(data, at + 1) if ip > at else 0
     return mixed(mixed(link, be32(data, ip + 12) << 32 | be32(data, ip + 16)), be32(data, ip + 20))
-
-
-def _half(data: ByteView, at: int, big: bool) -> int:
-    return be16(data, at) if big else u8(data, at + 1) << 8 | u8(data, at)
-
-
-def _word(data: ByteView, at: int, big: bool) -> int:
-    if big:
-        return be32(data, at)
-    return u8(data, at + 3) << 24 | u8(data, at + 2) << 16 | u8(data, at + 1) << 8 | u8(data, at)
