@@ -24,7 +24,8 @@ def released():
         line = ["git", "-C", ROOT, "archive", _RELEASE_COMMIT, "qoemon", "models"]
         with tarfile.open(fileobj=io.BytesIO(subprocess.check_output(line))) as archive:
             archive.extractall(folder)
-        subprocess.run([QOEMON[0], "-m", "compileall", "-q", folder], check=True)
+    # Both have their bytecode, as after an install.
+    subprocess.run([QOEMON[0], "-m", "compileall", "-q", folder, ROOT / "qoemon"], check=True)
     return "env", f"PYTHONPATH={folder}", "PYTHONSAFEPATH=1"
 
 

@@ -48,6 +48,7 @@ class Intake:
     _origin: Origin
     _data: ByteView
     _headers: IntTable
+    _ahead: IntTable
 
     def __init__(self, registry: Registry, sniff: Callable[[Track], None]) -> None:
         """`sniff` is called when a track's `payloads` have a sample that may tell its codec."""
@@ -73,9 +74,10 @@ class Intake:
         ends.attach(datagrams)
         item, registry = 0, self._registry
         routes: IntTable = self._routes(content)
+        self._ahead = routes
         changes = registry.routes.changes
         for row in range(len(content)):
-            self._look_ahead(routes, row, times[row])
+            self._look_ahead(row, times[row])
             if content[row] == Content.RTP:
                 number = routes[row, 1] if changes == registry.routes.changes else 0
                 self._take_rtp(row, times[row], routes[row, 0], number)
@@ -120,16 +122,16 @@ class Intake:
                 routes[row, 1] = -lanes.get(routes[row, 0])
         return table
 
-    def _look_ahead(self, routes: IntTable, row: int, time: float) -> None:
-        far: int = routes[row + _FIND_AHEAD, 1]
-        near: int = routes[row + _FETCH_AHEAD, 1]
+    def _look_ahead(self, row: int, time: float) -> None:
+        far: int = self._ahead[row + _FIND_AHEAD, 1]
+        near: int = self._ahead[row + _FETCH_AHEAD, 1]
         if far >= 0:
             self._lookahead.find(far)
         else:
             self._registry.lookahead.find(-far)
         if near < 0:
             self._registry.lookahead.fetch(-near)
-        elif near != routes[row + _FETCH_AHEAD - 1, 1]:
+        elif near != self._ahead[row + _FETCH_AHEAD - 1, 1]:
             self._registry.seen.fetch(self._lookahead.fetch(near), time)
 
     def _take_signal(self, lane: Lane, content: int, unread: bool, time: float, size: int) -> None:

@@ -12,7 +12,18 @@ from typing import Final
 
 import numpy as np
 
-from qoemon.native import ByteView, FloatTable, FloatView, IntView, be16, be32, mixed, u8
+from qoemon.native import (
+    ByteView,
+    FloatTable,
+    FloatView,
+    IntView,
+    be16,
+    be32,
+    le16,
+    le32,
+    mixed,
+    u8,
+)
 from qoemon.wire.columns import Bytes, Floats, Ints
 from qoemon.wire.frames import BY_ETHER_TYPE, Frames
 
@@ -34,6 +45,7 @@ class Walk:
     """What is at `position` cannot be a record."""
     _buffer: object
     _data: ByteView
+    _big: bool
     _count: int
     _times: FloatView
     _numbers: IntView
@@ -51,8 +63,8 @@ class Walk:
 
     def pcap(self, big: bool, ticks_per_second: float, link_type: int, header_size: int) -> None:
         """Goes to the first record that is not whole."""
-        data, at = self._data, self.position
-        size: int = len(data)
+        at, self._big = self.position, big
+        size: int = len(self._data)
         while at + header_size <= size:
             captured = self._word(at + 8)
             self.damaged = captured > LARGEST_RECORD
@@ -69,8 +81,8 @@ class Walk:
 
         An interface is a link type, its ticks in a second, and seconds to add.
         """
-        data, at = self._data, self.position
-        size: int = len(data)
+        at, self._big = self.position, big
+        size: int = len(self._data)
         last: int = len(interfaces) - 1
         while at + 12 <= size:
             kind, length = self._word(at), self._word(at + 4)
@@ -88,7 +100,7 @@ class Walk:
                 time = ticks / interfaces[index, 1] + interfaces[index, 2]
                 captured = min(self._word(at + 20), length - 32)
                 options = at + 28 + (captured + 3 & ~3)
-                outgoing = self._outgoing(options, at + length - 4, big)
+                outgoing = self._outgoing(options, at + length - 4)
                 link_type = int(interfaces[index, 0])
                 lane = self._lane(at + 28, captured, link_type) + index
                 self._add(time, at + 28, captured, link_type, outgoing, lane)
@@ -97,23 +109,22 @@ class Walk:
 
     def ring_block(self, start: int) -> int:
         """Returns the size of its packets before the filter cut them."""
-        data, size = self._data, 0
-        big: bool = sys.byteorder == "big"
+        size, self._big = 0, sys.byteorder == "big"
         at = start + self._word(start + 16)
         for _ in range(self._word(start + 12)):
             self._add(
                 self._word(at + 4) + self._word(at + 8) * 1e-9,
                 at + self._half(at + 26),
                 self._word(at + 12),
-                _NO_LINK_HEADER + be16(data, at + _RING_PROTOCOL),
-                u8(data, at + _RING_PACKET_TYPE) == _SENT,
+                _NO_LINK_HEADER + be16(self._data, at + _RING_PROTOCOL),
+                u8(self._data, at + _RING_PACKET_TYPE) == _SENT,
                 0,
             )
             size += self._word(at + 16)
             at += self._word(at)
         return size
 
-    def _outgoing(self, at: int, end: int, big: bool) -> int:
+    def _outgoing(self, at: int, end: int) -> int:
         while at + 8 <= end:
             if self._half(at) == _FLAGS_OPTION:
                 direction = self._word(at + 4) & 3
@@ -142,11 +153,17 @@ class Walk:
         times[: len(self._times)], numbers[: len(self._numbers)] = self._times, self._numbers
         self._times, self._numbers = times, numbers
 
+    def _lane(self, at: int, captured: int, link_type: int) -> int:
+        """Hashes what the usual link headers say of the interface, and IPv4's hosts and ports."""
+        link = 14 if link_type == 1 else 16 if link_type == 113 else 20 if link_type == 276 else 0
+        if link + 24 > captured:
+            return 0
+        key = self._word(at + 4) << 32 | self._word(at + 8) ^ u8(self._data, at + 1) if link else 0
+        hosts = self._word(at + link + 12) << 32 | self._word(at + link + 16)
+        return mixed(mixed(key, hosts), self._word(at + link + 20))
 
-def _lane(data: ByteView, at: int, captured: int, link_type: int) -> int:
-    """Hashes what the usual link headers say of the interface, and IPv4's hosts and UDP's ports."""
-    ip = at + (14 if link_type == 1 else 16 if link_type == 113 else 20 if link_type == 276 else 0)
-    if ip + 24 > at + captured:
-        return 0
-    link = be32(data, at + 4) << 32 | be32(data, at + 8) ^ u8(data, at + 1) if ip > at else 0
-    return mixed(mixed(link, be32(data, ip + 12) << 32 | be32(data, ip + 16)), be32(data, ip + 20))
+    def _half(self, at: int) -> int:
+        return be16(self._data, at) if self._big else le16(self._data, at)
+
+    def _word(self, at: int) -> int:
+        return be32(self._data, at) if self._big else le32(self._data, at)
