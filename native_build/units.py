@@ -156,6 +156,12 @@ class _Translator(ast.NodeTransformer):
         test, node.iter = node.iter.test, node.iter.body
         return ast.If(test, [node], [])
 
+    def visit_Subscript(self, node):
+        # With no wraparound, a negative index would read before the start.
+        if re.fullmatch(r"-\d+", index := ast.unparse(node.slice)):
+            node.slice = _expression(f"len({ast.unparse(node.value)}) {index}")
+        return self.generic_visit(node)
+
     def visit_JoinedStr(self, node):
         return node
 

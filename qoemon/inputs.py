@@ -4,7 +4,7 @@ from collections.abc import Hashable, Mapping
 from enum import IntEnum
 from typing import Literal, NamedTuple
 
-from qoemon.wire.columns import Floats, Ints
+from qoemon.wire.columns import Floats
 from qoemon.wire.datagrams import Datagrams
 from qoemon.wire.sdp import Kind
 
@@ -93,10 +93,13 @@ class Readings(NamedTuple):
     source: str
     vantage: Vantage
     columns: tuple[Reading, ...]
-    track: Ints
-    time: Floats
-    values: Floats
-    """[row, column]; NaN where unknown."""
+    table: Floats
+    """Each row has its track, its time, and then a value for each column: NaN where unknown."""
+
+    @property
+    def time(self) -> float:
+        """The latest."""
+        return float(max(self.table[:, 1].tolist()))
 
 
 class Person(NamedTuple):

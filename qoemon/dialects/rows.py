@@ -1,5 +1,7 @@
 """What all dialects share: the rows of one post, and bounds on what others write."""
 
+import struct
+
 import msgspec
 import numpy as np
 
@@ -7,22 +9,22 @@ from qoemon.inputs import Reading, Readings, Vantage
 
 LONGEST_TEXT = 128
 UNREADABLE = (msgspec.MsgspecError, UnicodeError, RecursionError)
-_LARGEST = 2.0**53
 
 
 class Rows:
     def __init__(self, source: str, vantage: Vantage, *columns: Reading) -> None:
-        self._head = source, vantage, columns
-        self.cells: list[float] = []
-        """For each reading its track, its time, and a value for each column."""
+        self._head, self._width = (source, vantage, columns), len(columns) + 2
+        self._pack, self._rows = struct.Struct(f"{self._width}d").pack, bytearray()
+
+    def add(self, *cells: float) -> None:
+        """A reading's track, its time, and a value for each column."""
+        self._rows += self._pack(*cells)
 
     def take(self) -> list[Readings]:
-        if not self.cells:
+        if not self._rows:
             return []
-        table = np.fromiter(self.cells, np.float64).reshape(-1, len(self._head[2]) + 2)
-        self.cells.clear()
-        table[np.abs(table) > _LARGEST] = np.nan
-        return [Readings(*self._head, table[:, 0].astype(np.int64), table[:, 1], table[:, 2:])]
+        table, self._rows = np.frombuffer(self._rows).reshape(-1, self._width), bytearray()
+        return [Readings(*self._head, table)]
 
 
 def short(text: str | None) -> str | None:

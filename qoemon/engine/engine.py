@@ -11,7 +11,7 @@ from qoemon.counters import Counters
 from qoemon.engine.queue import STEP_SECONDS, Piece, Queue
 from qoemon.engine.tracker import Options, Tracker
 from qoemon.experience.columns import Experience
-from qoemon.inputs import Input, Missed, Readings, Traffic
+from qoemon.inputs import Input, Missed, Traffic
 from qoemon.ledger import Bundle, Closed, earliest_end, waiting_calls
 from qoemon.pictures.interface import Pictures
 from qoemon.scoring.scorer import Scorer
@@ -46,7 +46,7 @@ class Engine:
                 self._queue.add_traffic(Piece(item.origin, *demultiplex(item.datagrams)))
         elif isinstance(item, Missed):
             self._tracker.missed(item)
-        elif not isinstance(item, Readings) or len(item.time):
+        else:
             self._queue.add(item)
 
     def advance(self, now: float) -> Iterator[Update]:

@@ -49,11 +49,10 @@ class Queue:
     def add(self, item: Input) -> None:
         assert not isinstance(item, Traffic)
         # Readings wait for the facts that came with them, which are timed as they arrived.
+        time = item.time
         if isinstance(item, Readings):
-            time = max(item.time.max(), self._told_at.get(item.source, -math.inf))
-        else:
-            time = item.time
-        if isinstance(item, Described):
+            time = max(time, self._told_at.get(item.source, -math.inf))
+        elif isinstance(item, Described):
             self._told_at[item.source] = time
         heapq.heappush(self._others, (time, next(self._numbers), item))
 

@@ -60,9 +60,7 @@ class Tracker:
         told = self.streams.told
         match item:
             case inputs.Readings():
-                known = told.numbers[item.source]
-                numbers = np.array([known.get(each, 0) for each in item.track.tolist()], np.int64)
-                read_all(self.registry, numbers, item)
+                read_all(self.registry, told.numbers[item.source], item)
             case inputs.Described():
                 self.streams.describe(item)
             case inputs.Left(time, source, number):

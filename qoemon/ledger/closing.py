@@ -27,7 +27,9 @@ def waiting_calls(bundles: list[Bundle], end: float, now: float) -> tuple[list[B
     for bundle in bundles:
         if bundle.next_end == end and bundle.tracks:
             due.append(bundle)
-        if bundle.next_end < end or (bundle.next_end == end and _must_wait(bundle, end, now)):
+        if bundle.next_end > end or bundle.call in waiting:
+            continue
+        if bundle.next_end < end or _must_wait(bundle, end, now):
             waiting.add(bundle.call)
     return due, waiting
 

@@ -1,9 +1,8 @@
 """What a gateway or a browser counts of a track, as differences shared out by time."""
 
-from math import isnan, nan
+from array import array
+from math import fabs, isnan, nan
 from typing import TYPE_CHECKING, Annotated
-
-import numpy as np
 
 from qoemon.inputs import Reading, Readings, Vantage
 from qoemon.ledger.account import Account
@@ -16,6 +15,8 @@ if TYPE_CHECKING:
 
 READINGS = 28
 assert len(Reading) == READINGS
+_UNTOLD = array("d", [float("nan")] * READINGS)
+_LARGEST_COUNT = 2.0**53
 _BROWSER_PATIENCE_SECONDS = 12.0
 """A page posts its readings up to 10 s after it took them."""
 
@@ -100,21 +101,21 @@ class Told:
                 out[place, Counted.READINGS + reading] = nan
 
 
-def read_all(registry: "Registry", numbers: IntView, readings: Readings) -> None:
-    """`numbers` has each row's track, or 0."""
-    times: FloatView = readings.time
-    table: FloatTable = readings.values
-    columns: IntView = np.array(readings.columns, np.int64)
-    values: FloatView = np.full(READINGS, nan)
+def read_all(registry: "Registry", numbers: dict[int, int], readings: Readings) -> None:
+    """`numbers` leads from the source's numbers of tracks to the registry's."""
+    table: FloatTable = readings.table
+    columns: IntView = array("q", readings.columns)  # type: ignore[assignment]
+    values: FloatView = array("d", _UNTOLD)  # type: ignore[assignment]
     vantage: int = readings.vantage
-    for row in range(len(numbers)):
-        track: Track | None = registry.tracks[numbers[row]]
+    for row in range(len(table)):
+        track: Track | None = registry.tracks[numbers.get(int(table[row, 0]), 0)]
         if track is None or track.told is None or track.ended:
             continue
         for place in range(len(columns)):
-            values[columns[place]] = table[row, place]
-        track.told.vantage = vantage
-        track.told.read(times[row], values)
-        track.heard_at = max(track.heard_at, times[row])
-        if track.bundle is None and track.told.account.flowed_at == times[row]:
+            value = table[row, place + 2]
+            values[columns[place]] = value if fabs(value) <= _LARGEST_COUNT else nan
+        time, track.told.vantage = table[row, 1], vantage
+        track.told.read(time, values)
+        track.heard_at = max(track.heard_at, time)
+        if track.bundle is None and track.told.account.flowed_at == time:
             registry.touch(track)

@@ -27,7 +27,7 @@ class Told:
             elif isinstance(each, Connection):
                 self.facts[each.person.name] |= each.facts
             elif isinstance(each, Readings):
-                for track, time, values in zip(each.track, each.time, each.values, strict=True):
+                for track, time, *values in each.table.tolist():
                     rows = self.rows[int(track)]
                     assert track in self.tracks and track not in self.left
                     assert not rows or time > rows[-1]["time"]

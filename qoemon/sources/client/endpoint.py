@@ -9,8 +9,7 @@ from importlib import resources
 from aiohttp import web
 
 from qoemon.address import Address
-from qoemon.dialects.browser.follower import Follower
-from qoemon.dialects.browser.peer import SOURCE
+from qoemon.dialects.browser.follower import SOURCE, Follower
 from qoemon.dialects.browser.schema import parse_samples
 from qoemon.http import MOST_CONNECTIONS, serving
 from qoemon.sources.base import Inlet

@@ -8,8 +8,7 @@ from collections.abc import Callable
 from aiohttp import web
 
 from qoemon.address import Address
-from qoemon.dialects.janus.follower import Follower
-from qoemon.dialects.janus.handles import SOURCE
+from qoemon.dialects.janus.follower import SOURCE, Follower
 from qoemon.dialects.janus.schema import LARGEST_BODY
 from qoemon.http import serving
 from qoemon.sources.base import Inlet

@@ -1,11 +1,13 @@
 """What a sample says of the path between a browser and its gateway."""
 
-from dataclasses import dataclass
+from operator import attrgetter
 
 from qoemon.dialects.browser.schema import Report
 
+_BYTES_RECEIVED = attrgetter("bytes_received")
 _UNANSWERED_CHECKS = 3
 _SILENT_SECONDS = 2.0
+NO_REPORT = Report()
 
 
 def rise(new: float, old: float) -> float:
@@ -14,16 +16,14 @@ def rise(new: float, old: float) -> float:
 
 
 class Link:
-    def __init__(self) -> None:
-        self.pair = Report()
-        self.silent_seconds = 0.0
-        self.faint_seconds = 0.0
-        """For how long far less has come than usual."""
-        self._usual_rate = 0.0
-        self._unanswered = 0.0
-        self._given_up = False
+    pair: Report = NO_REPORT
+    silent_seconds: float
+    faint_seconds: float
+    """For how long far less has come than usual."""
+    _usual_rate: float
+    _unanswered: float
+    _given_up: bool
 
-    @property
     def is_dead(self) -> bool:
         """One way or both. A gateway answers ICE's checks even while it has no media to send."""
         unanswered = self._unanswered >= _UNANSWERED_CHECKS
@@ -42,7 +42,7 @@ class Link:
         asked = rise(pair.requests_sent, before.requests_sent)
         self._unanswered = 0.0 if answers else self._unanswered + asked
         came = rise(pair.bytes_received, before.bytes_received) + answers
-        returned = came and self.silent_seconds > _SILENT_SECONDS and self.is_dead
+        returned = came and self.silent_seconds > _SILENT_SECONDS and self.is_dead()
         self.silent_seconds = 0.0 if came else self.silent_seconds + seconds
         # Of a sender's usual feedback, only the gateway's own reports outlast the media.
         if came / seconds < 0.6 * self._usual_rate and not (answers or returned):
@@ -53,7 +53,6 @@ class Link:
             self._usual_rate += (came / seconds - self._usual_rate) * min(seconds / 3, 1)
 
 
-@dataclass(slots=True, eq=False)
 class Sending:
     """One stream at its sender, which sees an outage only in what comes back."""
 
@@ -64,7 +63,7 @@ class Sending:
     def add(self, link: Link, sent: float, lost: float) -> None:
         """`sent` and `lost` are the packets of this interval."""
         faint, before = link.faint_seconds, self._faint_seconds
-        if sent and (link.is_dead or link.silent_seconds > _SILENT_SECONDS + 1):
+        if sent and (link.is_dead() or link.silent_seconds > _SILENT_SECONDS + 1):
             self.outage_seconds += max(faint - self._booked, 0.0)
             self._booked = faint
         elif not faint:
@@ -79,4 +78,4 @@ def selected_pair(transport: Report, pairs: list[Report]) -> Report:
     chosen = [each for each in pairs if each.id == transport.selected_candidate_pair_id]
     chosen = chosen or [each for each in pairs if each.selected]
     chosen = chosen or [each for each in pairs if each.nominated]
-    return max(chosen, key=lambda pair: pair.bytes_received) if chosen else Report()
+    return max(chosen, key=_BYTES_RECEIVED) if chosen else NO_REPORT

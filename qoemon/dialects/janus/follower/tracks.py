@@ -1,16 +1,18 @@
 """Begins, describes and ends the tracks of handles, and passes their counters on."""
 
 import itertools
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Iterable, Iterator
 from math import inf, nan
 
 from qoemon.counters import Counters
-from qoemon.dialects.janus.handles import SOURCE, Directory, Handle, Track
-from qoemon.dialects.janus.pulse import Pulse, got_nothing
+from qoemon.dialects.janus.follower.handles import SOURCE, Directory, Handle, Track
+from qoemon.dialects.janus.follower.pulse import Pulse, got_nothing
 from qoemon.dialects.janus.schema import MOST_MIDS, Medium
 from qoemon.dialects.rows import Rows
 from qoemon.dialects.timeline import Timeline
 from qoemon.inputs import Direction, Input, Left, Reading, Vantage
+from qoemon.native import mixed
 from qoemon.wire.sdp import Kind
 
 STALE_SECONDS = 30.0
@@ -31,13 +33,18 @@ _OUT = (Reading.HEARD, Reading.LINK_QUALITY, Reading.MUTED, Reading.OUTAGE_SECON
 
 
 class Tracks:
+    facts: list[Input]
+    _ends: list[Input]
+    _directory: Directory
+    _drops: Counter[str]
+    _room: int
+    _numbers: Iterator[int]
+    _in: Rows
+    _out: Rows
+
     def __init__(self, directory: Directory, counters: Counters, most: int) -> None:
-        self._directory = directory
-        self._drops = counters.drops
-        self._room = most
-        self._numbers = itertools.count()
-        self.facts: list[Input] = []
-        self._ends: list[Input] = []
+        self._directory, self._drops, self._room = directory, counters.drops, most
+        self._numbers, self.facts, self._ends = itertools.count(), [], []
         self._in = Rows(SOURCE, Vantage.GATEWAY_IN, *_BOTH_WAYS, *_IN)
         self._out = Rows(SOURCE, Vantage.GATEWAY_OUT, *_BOTH_WAYS, *_OUT)
 
@@ -47,46 +54,44 @@ class Tracks:
         return inputs
 
     def read(self, handle: Handle, it: Medium, stamp: float, line: Timeline, now: float) -> None:
-        rtt, pulse = it.rtt / 1000 if 0 < it.rtt < _LONGEST_MS else nan, handle.pulse
-        if (packets := it.packets_received) and (
-            track := self._next(handle, it, "uplink", packets, stamp, line, now)
-        ):
+        rtt, pulse = _seconds(it.rtt or _LONGEST_MS), handle.pulse
+        packets: int = it.packets_received or 0
+        if packets and (track := self._next(handle, it, "uplink", packets, stamp, line, now)):
             if packets != track.packets:
                 track.packets, track.flowed, track.flowed_at = packets, stamp, now
                 pulse.hear_sender(stamp)
             else:
                 self._miss_packets(handle, stamp)
-            lost = it.lost and _signed(it.lost)
+            lost = _signed(it.lost)
             if (unrepaired := lost - it.retransmissions_received) != track.unrepaired.count:
                 track.unrepaired.note(unrepaired, stamp)
-            self._in.cells += (
+            self._in.add(
                 track.number,
                 stamp + track.offset,
                 packets,
                 it.bytes_received - _RTP_HEADER_BYTES * packets,
                 lost,
                 it.nacks_sent,
-                it.jitter_local / 1000 if it.jitter_local < _LONGEST_MS else nan,
+                _seconds(it.jitter_local),
                 rtt,
                 it.retransmissions_received,
                 pulse.silence_seconds,
             )
-        if (packets := it.packets_sent) and (
-            track := self._next(handle, it, "downlink", packets, stamp, line, now)
-        ):
-            lost, quality = it.lost_by_remote, it.out_media_link_quality
+        packets = it.packets_sent or 0
+        if packets and (track := self._next(handle, it, "downlink", packets, stamp, line, now)):
+            quality: int = it.out_media_link_quality
             # Until the viewer's first report, its figures are 0 whatever happens.
-            if reported := it.out_link_quality or lost or it.rtt:
+            if reported := it.out_link_quality or it.lost_by_remote or it.rtt:
                 self._follow_viewer(handle, track, it, stamp)
             track.packets = packets
-            self._out.cells += (
+            self._out.add(
                 track.number,
                 stamp + track.offset,
                 packets,
                 it.bytes_sent - _RTP_HEADER_BYTES * packets,
                 track.reported.own if reported else nan,
                 it.nacks_received,
-                it.jitter_remote / 1000 if reported and it.jitter_remote < _LONGEST_MS else nan,
+                _seconds(it.jitter_remote) if reported else nan,
                 rtt,
                 pulse.alive_until(stamp) - handle.began_stamp if reported else nan,
                 quality / 100 if 0 < quality <= 100 else nan,
@@ -108,9 +113,11 @@ class Tracks:
                 handle.pulse.silent_since = inf
 
     def _follow_viewer(self, handle: Handle, track: Track, it: Medium, stamp: float) -> None:
-        pulse, lost, quality = handle.pulse, it.lost_by_remote, it.out_media_link_quality
-        latest = it.rtt_values.ntp if it.rtt_values else 0
-        figures = it.rtt, it.jitter_remote, lost, quality, it.nacks_received, latest
+        lost: int = it.lost_by_remote
+        quality: int = it.out_media_link_quality
+        pulse, latest = handle.pulse, it.rtt_values.ntp if it.rtt_values else 0
+        figures = mixed(mixed(mixed(1, it.rtt), it.jitter_remote), it.nacks_received)
+        figures = mixed(mixed(mixed(figures, lost), quality), latest)
         if it.packets_sent == track.packets:
             track.paused, track.unreached = stamp, False
         if figures != track.far_figures:
@@ -171,12 +178,12 @@ class Tracks:
     ) -> Track | None:
         """The track of which this is the next reading. None if it is no news."""
         tracks = handle.uplinks if direction == "uplink" else handle.downlinks
-        track = tracks.get((it.mid, it.media))
+        track: Track | None = tracks.get((it.mid, it.media))
         if track is None and not (track := self._begin(handle, it, direction, stamp, line.offset)):
             return None
         if stamp < track.stamp and packets > track.packets:  # Janus's clock was set back
             line.restart(stamp, now)
-        offset = line.offset
+        offset: float = line.offset
         if stamp + offset < now - STALE_SECONDS:
             self._drops["janus_stale_events"] += 1
             return None
@@ -211,8 +218,8 @@ class Tracks:
             return None
         self._room -= 1
         handle.began_stamp = min(handle.began_stamp, stamp)
-        feed_id = feed.feed_id if feed else None
-        track = Track(next(self._numbers), mid, kind, direction, it.codec, feed_id, 0, offset)
+        track = Track(next(self._numbers), mid, kind, direction)
+        track.codec, track.feed, track.offset = it.codec, feed.feed_id if feed else None, offset
         track.place = _place(tracks, track)
         tracks[it.mid, it.media] = track
         return track
@@ -222,6 +229,10 @@ def _place(tracks: dict[tuple[str, str], Track], new: Track) -> int:
     alike = (each for each in tracks.values() if (each.kind, each.feed) == (new.kind, new.feed))
     taken = {each.mid: each.place for each in alike if each is not new}
     return taken.get(new.mid, min(set(range(len(taken) + 1)) - set(taken.values())))
+
+
+def _seconds(milliseconds: int) -> float:
+    return milliseconds / 1000 if milliseconds < _LONGEST_MS else nan
 
 
 def _signed(lost: int) -> int:

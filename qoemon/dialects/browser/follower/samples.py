@@ -4,16 +4,15 @@ A browser is not trusted: its clock is not used, and each participant has limits
 """
 
 import itertools
-import math
-from dataclasses import dataclass, field
+from collections.abc import Iterator
+from math import inf, isnan, nan
 from operator import attrgetter
 
 from qoemon.counters import Counters
-from qoemon.dialects.browser.link import Link, selected_pair
-from qoemon.dialects.browser.peer import SOURCE, Group, Track, group, new_rows
+from qoemon.dialects.browser.follower.link import NO_REPORT, Link, selected_pair
+from qoemon.dialects.browser.follower.peer import SOURCE, Group, Track, group, new_rows
 from qoemon.dialects.browser.schema import Report, Sample, add_old_track
-from qoemon.dialects.browser.viewing import Received
-from qoemon.dialects.rows import short
+from qoemon.dialects.rows import Rows, short
 from qoemon.dialects.timeline import Timeline
 from qoemon.inputs import Connection, Described, Input, Left, Person
 
@@ -30,7 +29,6 @@ _CODECS = {"opus", "multiopus", "red", "pcmu", "pcma", "g722", "vp8", "vp9", "h2
 _WAYS = {"inbound-rtp": "downlink", "outbound-rtp": "uplink"}
 
 
-@dataclass(slots=True, eq=False)
 class _Participant:
     room: str | None
     person: Person
@@ -39,37 +37,49 @@ class _Participant:
     tracks: int = 0
     peers: int = 0
 
+    def __init__(self, room: str | None, person: Person, now: float) -> None:
+        self.room, self.person, self.credit_at = room, person, now
 
-@dataclass(slots=True, eq=False)
+
 class _Peer:
     owner: _Participant
     name: str | None
-    began: float
+    began: float = nan
     heard_at: float
-    line: Timeline = field(default_factory=Timeline)
-    stamp: float = -math.inf
-    time: float = -math.inf
+    line: Timeline
+    stamp: float = -inf
+    time: float = -inf
     sample: Sample | None = None
-    link: Link = field(default_factory=Link)
-    tracks: dict[tuple[str, int], Track] = field(default_factory=dict)
-    facts: dict[str, str | float] = field(default_factory=dict)
+    link: Link
+    tracks: dict[tuple[str, int], Track]
+    facts: dict[str, str | float]
     awaits_picture: bool = False
     ice_user: str | None = None
 
+    def __init__(self, owner: _Participant, name: str | None) -> None:
+        self.owner, self.name, self.line, self.link = owner, name, Timeline(), Link()
+        self.tracks, self.facts = {}, {}
+
 
 class Follower:
+    _counters: Counters
+    _most_peers: int
+    _room_for_tracks: int
+    _trusted: bool
+    _participants: dict[tuple[str | None, str], _Participant]
+    _peers: dict[tuple[str | None, str, str], _Peer]
+    _numbers: Iterator[int]
+    _received: Rows
+    _sent: Rows
+    _facts: list[Input]
+    _ends: list[Input]
+    _swept_at: float = -inf
+
     def __init__(self, counters: Counters, most_streams: int, trusted: bool) -> None:
-        self._counters = counters
-        self._most_peers = most_streams
-        self._room_for_tracks = 4 * most_streams
-        self._trusted = trusted
-        self._participants: dict[tuple[str | None, str], _Participant] = {}
-        self._peers: dict[tuple[str | None, str, str], _Peer] = {}
-        self._numbers = itertools.count()
+        self._counters, self._trusted, self._numbers = counters, trusted, itertools.count()
+        self._most_peers, self._room_for_tracks = most_streams, 4 * most_streams
+        self._participants, self._peers, self._facts, self._ends = {}, {}, [], []
         self._received, self._sent = new_rows()
-        self._facts: list[Input] = []
-        self._ends: list[Input] = []
-        self._swept_at = -math.inf
 
     def take(
         self, samples: list[Sample], now: float, poster: str = "", browser: str | None = None
@@ -94,7 +104,8 @@ class Follower:
         room, name = _text(sample.room), _text(sample.participant)
         connection = _text(sample.connection)
         # What has no name is known by its ICE user, or else by what it carries.
-        known_by = connection or _ice_user(sample.stats) or _ways(sample.stats)
+        known_by = connection or _transport(sample.stats).ice_local_username_fragment
+        known_by = known_by or _ways(sample.stats)
         key = room, (who := name or f" {poster or known_by}"), known_by
         if (peer := self._peers.get(key)) is None:
             owner = self._participants.get((room, who)) or _Participant(
@@ -105,7 +116,7 @@ class Follower:
                 return None
             self._participants[room, who] = owner
             owner.peers += 1
-            peer = self._peers[key] = _Peer(owner, connection, math.nan, now)
+            peer = self._peers[key] = _Peer(owner, connection)
         peer.heard_at = now
         return peer
 
@@ -120,7 +131,7 @@ class Follower:
         latest = its[-1]
         if latest.time <= peer.stamp and _is_later(latest, peer.sample):  # its clock went back
             peer.line.restart(latest.time, now)
-            peer.stamp = -math.inf
+            peer.stamp = -inf
         elif latest.time > peer.stamp:
             peer.line.note(latest.time, now)
         for sample in its:
@@ -140,7 +151,7 @@ class Follower:
         peer.time = time
         reports = {each.id: each for each in sample.stats}
         reports.pop("", None)
-        transport = next((each for each in sample.stats if each.type == "transport"), Report())
+        transport = _transport(sample.stats)
         pairs = [each for each in sample.stats if each.type == "candidate-pair"]
         given_up = not {sample.state, transport.ice_state}.isdisjoint(("disconnected", "failed"))
         peer.link.add(selected_pair(transport, pairs), given_up, seconds)
@@ -153,9 +164,8 @@ class Follower:
         self._end(peer, [key for key, it in peer.tracks.items() if it.seen_at < since], time)
         if changed or (transport.ice_local_username_fragment or None) != peer.ice_user:
             self._describe(peer, reports, transport.ice_local_username_fragment or None)
-        groups: dict[Group | None, str] = {t.group: way for (way, _), t in peer.tracks.items()}
+        groups: dict[Group, str] = {t.group: key[0] for key, t in peer.tracks.items() if t.group}
         for each, way in groups.items():
-            assert each is not None
             if way == "inbound-rtp":
                 each.receive(peer.link, time, seconds, self._received)
             else:
@@ -173,14 +183,13 @@ class Follower:
             if track := self._begin(peer, it):
                 peer.tracks[key] = track
             return track is not None
-        before = track.report
+        before = track.received.report
         if track.seen_at == peer.time:
             return False
         track.seen_at = peer.time
         track.received.add(it, reports.get(it.remote_id), seconds)
-        if it.sender != before.sender and track.group:
-            track.group.tracks.remove(track)
-            track.group = None
+        if it.sender != before.sender:
+            track.leave_group()
         looks = it.codec_id, it.screen, it.content_type
         return not track.group or looks != (before.codec_id, before.screen, before.content_type)
 
@@ -208,7 +217,7 @@ class Follower:
             screen=it.screen or it.content_type == "screenshare",
             trusted=self._trusted,
         )
-        return Track(told, Received(it, it), peer.time)
+        return Track(told, it)
 
     def _describe(self, peer: _Peer, reports: dict[str, Report], ice_user: str | None) -> None:
         peer.ice_user = ice_user
@@ -240,8 +249,7 @@ class Follower:
     def _end(self, peer: _Peer, keys: list[tuple[str, int]], time: float) -> None:
         for key in keys:
             track = peer.tracks.pop(key)
-            if track.group:
-                track.group.tracks.remove(track)
+            track.leave_group()
             peer.owner.tracks -= 1
             self._room_for_tracks += 1
             self._ends.append(Left(max(time, peer.heard_at), SOURCE, track.told.track))
@@ -264,7 +272,7 @@ def _facts(
     if "failed" in (sample.state, transport.ice_state, transport.dtls_state):
         cause = "DTLS failed" if transport.dtls_state == "failed" else "ICE failed"
         facts["ended" if peer.tracks else "failed"] = cause
-    if math.isnan(peer.began):
+    if isnan(peer.began):
         peer.began, peer.awaits_picture = peer.time, not peer.tracks
     elif peer.awaits_picture and any(it.report.frames_decoded > 0 for it in peer.tracks.values()):
         facts["first_frame_seconds"], peer.awaits_picture = round(peer.time - peer.began, 1), False
@@ -291,8 +299,9 @@ def _packets(it: Report) -> float:
     return count if it.type in _WAYS and count > 0 else 0.0
 
 
-def _ice_user(stats: list[Report]) -> str:
-    return next((it.ice_local_username_fragment for it in stats if it.type == "transport"), "")
+def _transport(stats: list[Report]) -> Report:
+    found = [each for each in stats if each.type == "transport"]
+    return found[0] if found else NO_REPORT
 
 
 def _ways(stats: list[Report]) -> str:

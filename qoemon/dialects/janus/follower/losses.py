@@ -1,19 +1,17 @@
 """Tells a viewer's own loss from its publisher's, which it reports too, but seconds later."""
 
-import math
-from dataclasses import dataclass
+from math import inf
 
 _REPORTED_SECONDS = 12.0
 """By then a viewer has reported a gap, if it ever will."""
 
 
-@dataclass(slots=True)
 class Unrepaired:
     """The packets that never reached Janus."""
 
     count: int = 0
     _settled: int = 0
-    _stamp: float = -math.inf
+    _stamp: float = -inf
 
     def note(self, count: int, stamp: float) -> None:
         self._settled = self.settled(stamp)
@@ -26,7 +24,6 @@ class Unrepaired:
         return self._settled if self.is_recent(stamp) else self.count
 
 
-@dataclass(slots=True)
 class Reported:
     """The packets that a viewer misses."""
 
@@ -38,7 +35,7 @@ class Reported:
 
     def note(self, count: int, above: Unrepaired | None, stamp: float) -> None:
         # A viewer's figures may be told before its publisher's of the same second.
-        waits = above is not None and above.is_recent(stamp)
+        waits: bool = above is not None and above.is_recent(stamp)
         count, self._latest = self._latest if waits else count, count
         rise, self.count = count - self.count, count
         if above is not None and rise > 0:

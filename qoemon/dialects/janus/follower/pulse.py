@@ -3,8 +3,7 @@
 Janus goes on sending to a viewer who has gone, and repeats that viewer's last report.
 """
 
-import math
-from dataclasses import dataclass
+from math import inf, log
 
 _LEAST_STILL_SECONDS, _AUDIO_REPORT_SECONDS = 3.0, 8.0
 _LEAST_ODDS = 1e6
@@ -14,28 +13,27 @@ _MEMORY = 60
 _LONGEST_SILENCE_SECONDS = 60.0
 
 
-@dataclass(slots=True)
 class Pulse:
     """Of one handle. Times are Janus's, and the first two fields only rise."""
 
     outage_seconds: float = 0.0
     silence_seconds: float = 0.0
-    heard: float = math.inf
+    heard: float = inf
     """When the far end last gave a sign."""
-    silent_since: float = math.inf
+    silent_since: float = inf
     """When all that it sends stopped at once."""
-    _booked: float = -math.inf
-    _usual_gap: float = math.inf
+    _booked: float = -inf
+    _usual_gap: float = inf
     _longest_gap: float = 0.0
     _gaps: int = 0
-    _trusted: float = -math.inf
+    _trusted: float = -inf
 
     def alive_until(self, stamp: float) -> float:
         """It follows the clock for as long as a viewer's stillness is nothing unusual."""
         return stamp if stamp < self._trusted else self._trusted
 
     def hear_sender(self, stamp: float) -> None:
-        self.heard, self.silent_since, self._trusted = stamp, math.inf, stamp + _LEAST_TRUST_SECONDS
+        self.heard, self.silent_since, self._trusted = stamp, inf, stamp + _LEAST_TRUST_SECONDS
 
     def hear_viewer(self, stamp: float) -> None:
         if (gap := stamp - self.heard) > 0.5:
@@ -55,7 +53,7 @@ class Pulse:
         with_uplink = own_uplink is not None and self.heard <= own_uplink.silent_since + 1.5 < stamp
         # If a figure moves in one second of `usual`, it stays for `still` at these odds.
         chance = max(1 - 1 / self._usual_gap, 0.25) if self._gaps >= 5 else 1.0
-        unlikely = still > 4 * self._longest_gap and chance**still * _LEAST_ODDS < 1
+        unlikely = still > 4 * self._longest_gap and still * log(chance) < -log(_LEAST_ODDS)
         if with_uplink or unlikely or (dated and still > _AUDIO_REPORT_SECONDS):
             self.book_outage(max(self.heard, stamp - _LEAST_STILL_SECONDS), stamp)
 

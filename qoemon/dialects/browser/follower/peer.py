@@ -1,12 +1,11 @@
 """One peer connection: its tracks, which of them make a stream, and their readings."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from math import nan
 
-from qoemon.dialects.browser.link import Link, Sending, rise
+from qoemon.dialects.browser.follower.link import NO_REPORT, Link, Sending, rise
+from qoemon.dialects.browser.follower.viewing import Received, Viewing
 from qoemon.dialects.browser.schema import Limits, Report
-from qoemon.dialects.browser.viewing import Received, Viewing
 from qoemon.dialects.rows import Rows
 from qoemon.inputs import Described, Reading, Vantage
 
@@ -23,7 +22,7 @@ _OF_RECEIVERS = (
     *(Reading.SHOWN_WIDTH, Reading.SHOWN_HEIGHT, Reading.SYNC_SECONDS, Reading.RESTS),
 )
 _OF_SENDERS = (Reading.CPU_LIMITED_SECONDS, Reading.BANDWIDTH_LIMITED_SECONDS)
-_NOTHING, _NO_LIMITS = Report(), Limits()
+_NO_LIMITS = Limits()
 
 
 def new_rows() -> tuple[Rows, Rows]:
@@ -33,18 +32,25 @@ def new_rows() -> tuple[Rows, Rows]:
     )
 
 
-@dataclass(slots=True, eq=False)
 class Track:
     told: Described
     received: Received
     """Of an outbound track, only its reports are kept here."""
     seen_at: float
     remote_lost: float = nan
-    group: "Group | None" = None
+    group: "Group | None"
+
+    def __init__(self, told: Described, report: Report) -> None:
+        self.told, self.received, self.seen_at = told, Received(report), told.time
 
     @property
     def report(self) -> Report:
         return self.received.report
+
+    def leave_group(self) -> None:
+        if self.group is not None:
+            self.group.tracks.remove(self)
+        self.group = None
 
     @property
     def unit(self) -> str:
@@ -56,9 +62,13 @@ class Track:
 class Group:
     """The tracks of one stream."""
 
-    def __init__(self, name: str, sender: str | int | None) -> None:
-        self.name, self.sender = name, sender
-        self.tracks: list[Track] = []
+    name: str
+    tracks: list[Track]
+    _viewing: Viewing
+    _sending: Sending
+
+    def __init__(self, name: str) -> None:
+        self.name, self.tracks = name, []
         self._viewing, self._sending = Viewing(), Sending()
 
     def lacks(self, kind: str) -> bool:
@@ -66,17 +76,17 @@ class Group:
 
     def receive(self, link: Link, time: float, seconds: float, rows: Rows) -> None:
         seen = self._viewing
-        tracks = [each for each in self.tracks if each.seen_at == time]
-        seen.tracks = {each.told.kind: each.received for each in tracks}
+        tracks: list[Track] = [each for each in self.tracks if each.seen_at == time]
+        by_kind = {each.told.kind: each.received for each in tracks}
         if seconds:
-            seen.add(link, seconds)
-        sound = audio.report if (audio := seen.tracks.get("audio")) else _NOTHING
+            seen.add(link, by_kind.get("audio"), by_kind.get("video"), seconds)
+        sound = by_kind["audio"].report if "audio" in by_kind else NO_REPORT
         rtt = _seconds(link.pair.current_round_trip_time)
         for track in tracks:
             it, decodes = track.received.report, track.received.report.frames_decoded >= 0
-            late = (sound.estimated_playout_timestamp - it.estimated_playout_timestamp) / 1000
+            late_ms: float = sound.estimated_playout_timestamp - it.estimated_playout_timestamp
             moving = it.frames_decoded > track.received.before.frames_decoded
-            rows.cells += (
+            rows.add(
                 track.told.track,
                 time,
                 it.packets_received,
@@ -101,13 +111,13 @@ class Group:
                 it.jitter_buffer_emitted_count,
                 _pixels(it.shown_width) if decodes else nan,
                 _pixels(it.shown_height) if decodes else nan,
-                late if moving and -10 < late < 10 else nan,
+                late_ms / 1000 if moving and -10_000 < late_ms < 10_000 else nan,
                 seen.rests,
             )
 
     def send(self, link: Link, time: float, reports: dict[str, Report], rows: Rows) -> None:
         tracks = [each for each in self.tracks if each.seen_at == time]
-        remotes = [reports.get(each.report.remote_id, _NOTHING) for each in tracks]
+        remotes = [reports.get(each.report.remote_id, NO_REPORT) for each in tracks]
         sent = lost = 0.0
         for track, remote in zip(tracks, remotes, strict=True):
             sent += rise(track.report.packets_sent, track.received.before.packets_sent)
@@ -117,7 +127,7 @@ class Group:
         for track, remote in zip(tracks, remotes, strict=True):
             it, rtt = track.report, link.pair.current_round_trip_time
             limits = it.quality_limitation_durations or _NO_LIMITS
-            rows.cells += (
+            rows.add(
                 *(track.told.track, time, it.packets_sent, it.bytes_sent, remote.packets_lost),
                 *(it.nack_count, it.retransmitted_packets_sent, it.frames_encoded),
                 *(it.qp_sum, self._sending.outage_seconds, _seconds(remote.jitter)),
@@ -136,12 +146,12 @@ def group(tracks: list[Track]) -> None:
         firsts = [each for each in theirs if units[each.unit] is each]
         for one, other in _pairs([each for each in firsts if not each.told.screen]):
             first, second = (other, one) if other.group else (one, other)
-            first.group = first.group or Group(one.unit, sender)
+            first.group = first.group or Group(one.unit)
             _join(first.group, first)
             if not second.group and first.group.lacks(second.told.kind):
                 _join(first.group, second)
         for track in theirs:
-            _join(track.group or units[track.unit].group or Group(track.unit, sender), track)
+            _join(track.group or units[track.unit].group or Group(track.unit), track)
 
 
 def _pairs(units: list[Track]) -> Iterator[tuple[Track, Track]]:

@@ -3,9 +3,9 @@
 Events may come late, twice or out of order, so each is judged by its own timestamp.
 """
 
-import math
 import re
 from collections.abc import Iterator, Mapping
+from math import inf
 from operator import attrgetter
 from typing import NamedTuple
 
@@ -13,10 +13,10 @@ import msgspec
 
 from qoemon.counters import Counters
 from qoemon.dialects.janus import schema
-from qoemon.dialects.janus.handles import SOURCE, Directory, Handle, Member
-from qoemon.dialects.janus.pulse import Pulse
+from qoemon.dialects.janus.follower.handles import SOURCE, Directory, Handle, Member
+from qoemon.dialects.janus.follower.pulse import Pulse
+from qoemon.dialects.janus.follower.tracks import Tracks
 from qoemon.dialects.janus.schema import Event, Feed, Id, RoomNews
-from qoemon.dialects.janus.tracks import Tracks
 from qoemon.dialects.rows import short
 from qoemon.dialects.timeline import Timeline
 from qoemon.inputs import Connection, Described, Direction, Input
@@ -44,19 +44,28 @@ class PublishedVideo(NamedTuple):
     simulcast: bool
 
 
-class _Server(Timeline):
-    restart_stamp, restarted_at = 0.0, -math.inf
+class _Server:
+    line: Timeline
+    restart_stamp: float
+    restarted_at: float = -inf
+
+    def __init__(self) -> None:
+        self.line = Timeline()
 
 
 class Follower:
+    _counters: Counters
+    _most_handles: int
+    _handles: dict[int, Handle]
+    _servers: dict[str, _Server]
+    _directory: Directory
+    _tracks: Tracks
+    _swept_at: float = -inf
+
     def __init__(self, counters: Counters, most_streams: int) -> None:
-        self._counters = counters
-        self._most_handles = 2 * most_streams
-        self._handles: dict[int, Handle] = {}
-        self._servers: dict[str, _Server] = {}
-        self._directory = Directory()
+        self._counters, self._most_handles = counters, 2 * most_streams
+        self._handles, self._servers, self._directory = {}, {}, Directory()
         self._tracks = Tracks(self._directory, counters, 4 * most_streams)
-        self._swept_at = -math.inf
 
     def take(self, body: bytes, now: float, poster: str = "") -> list[Input]:
         """The inputs in one post. Raises `Rejected`. `poster` names a server that has no name."""
@@ -68,19 +77,20 @@ class Follower:
             self._sweep(now)
         events.sort(key=attrgetter("timestamp"))
         servers = {}
+        server: _Server
         for emitter, latest in {event.emitter: event.timestamp for event in events}.items():
             name = poster if emitter in _DEFAULT_NAMES else emitter
             servers[emitter] = name, self._server(name, latest / 1e6, now)
         for event in events:
             name, server = servers[event.emitter]
-            stamp = event.timestamp / 1e6
+            stamp: float = event.timestamp / 1e6
             if stamp <= server.restart_stamp and now - server.restarted_at < _DISORDER_SECONDS:
                 continue
             if not isinstance(event, schema.OfMedia):
                 self._apply(event, name, server, stamp, now)
             elif handle := self._handle(event, name, stamp, now):
                 for medium in event.event if isinstance(event.event, list) else (event.event,):
-                    self._tracks.read(handle, medium, stamp, server, now)
+                    self._tracks.read(handle, medium, stamp, server.line, now)
         return self._tracks.take()
 
     def published_videos(self, now: float) -> Iterator[PublishedVideo]:
@@ -100,7 +110,7 @@ class Follower:
         if len(self._servers) > MOST_SERVERS:
             del self._servers[next(iter(self._servers))]
             self._counters.drops["janus_too_many_gateways"] += 1
-        server.note(stamp, now)
+        server.line.note(stamp, now)
         return server
 
     def _handle(self, event: Event, server: str, stamp: float, now: float) -> Handle | None:
@@ -111,8 +121,7 @@ class Follower:
             if len(self._handles) >= self._most_handles:
                 self._counters.drops["janus_too_many_handles"] += 1
                 return None
-            handle = Handle(event.handle_id, server, event.session_id, short(event.opaque_id), now)
-            self._handles[handle.id] = handle
+            handle = self._handles[event.handle_id] = Handle(event, server)
             self._directory.enter(handle)
         handle.heard_at = now
         overtaken = stamp <= handle.ended_stamp and now - handle.ended_at < _DISORDER_SECONDS
@@ -157,7 +166,7 @@ class Follower:
         elif it.connection == "webrtcup":
             handle.connected = True
         elif it.connection == "hangup":
-            up = handle.connected or handle.began_stamp < math.inf
+            up = handle.connected or handle.began_stamp < inf
             failed = not up and it.reason.startswith(("ICE", "DTLS"))
             if self._hang_up(handle, stamp, now) and it.reason:
                 facts = {"failed" if failed else "ended": it.reason}
@@ -216,7 +225,7 @@ class Follower:
         if handle.tracks and stamp < handle.began_stamp:
             return False  # the end of an earlier connection
         self._tracks.end_all(handle, now)
-        handle.began_stamp, handle.connected, handle.pulse = math.inf, False, Pulse()
+        handle.began_stamp, handle.connected, handle.pulse = inf, False, Pulse()
         handle.remapped_stamp = max(handle.remapped_stamp, stamp + _FAREWELL_SECONDS)
         handle.ended_stamp, handle.ended_at = max(stamp, handle.ended_stamp), now
         return True

@@ -1,23 +1,23 @@
 """What is known of each Janus handle, and who is who in the rooms."""
 
-import math
 from collections.abc import Hashable
-from dataclasses import dataclass, field
 from itertools import islice
+from math import inf, nan
 from typing import NamedTuple
 
-from qoemon.dialects.janus.losses import Reported, Unrepaired
-from qoemon.dialects.janus.pulse import Pulse
-from qoemon.dialects.janus.schema import Feed, Id
+from qoemon.dialects.janus.follower.losses import Reported, Unrepaired
+from qoemon.dialects.janus.follower.pulse import Pulse
+from qoemon.dialects.janus.schema import Event, Feed, Id
 from qoemon.dialects.rows import short
 from qoemon.inputs import Described, Direction, Person
 from qoemon.wire.sdp import Kind, Media
 
 SOURCE = "janus"
 _MOST_ASKED = 8
+_Ssrcs = tuple[int | None, tuple[int, ...]]
+"""Of the media, and of its repairs."""
 
 
-@dataclass(slots=True, eq=False)
 class Track:
     """One way of one mid, or of one of its simulcast layers."""
 
@@ -31,22 +31,27 @@ class Track:
     place: int
     """Among the mids of its kind and feed. Each further video is a stream of its own."""
     offset: float
-    stamp: float = -math.inf
+    stamp: float = -inf
     packets: int = 0
     readings: int = 0
-    far_figures: tuple[int, ...] = ()
+    far_figures: int
+    """A hash of what the viewer has reported."""
     lost: int = 0
-    unrepaired: Unrepaired = field(default_factory=Unrepaired)
-    reported: Reported = field(default_factory=Reported)
+    unrepaired: Unrepaired
+    reported: Reported
     quality: int = 0
     unreached: bool = False
     """The viewer's reports show that none of it arrives."""
-    flowed: float = -math.inf
-    paused: float = -math.inf
+    flowed: float = -inf
+    paused: float = -inf
     """The last stamps at which packets had moved, and had not."""
-    flowed_at: float = -math.inf
-    muted: float = math.nan
-    told: Described | None = None
+    flowed_at: float = -inf
+    muted: float = nan
+    told: Described | None
+
+    def __init__(self, number: int, mid: str, kind: Kind, direction: Direction) -> None:
+        self.number, self.mid, self.kind, self.direction = number, mid, kind, direction
+        self.unrepaired, self.reported = Unrepaired(), Reported()
 
 
 class Member(NamedTuple):
@@ -56,7 +61,6 @@ class Member(NamedTuple):
     in_videoroom: bool
 
 
-@dataclass(slots=True, eq=False)
 class Handle:
     id: int
     server: str
@@ -68,26 +72,29 @@ class Handle:
     member: Member | None = None
     private_id: int = 0
     """Of the member who subscribes by this handle."""
-    feeds: dict[str, Feed] = field(default_factory=dict)
-    vacant_mids: frozenset[str] = frozenset()
-    subscription_stamp: float = -math.inf
-    remapped_stamp: float = -math.inf
+    feeds: dict[str, Feed]
+    vacant_mids: frozenset[str]
+    subscription_stamp: float = -inf
+    remapped_stamp: float = -inf
     """When a mid last lost its feed. Older statistics may be that feed's."""
-    began_stamp: float = math.inf
-    ended_stamp: float = -math.inf
+    began_stamp: float = inf
+    ended_stamp: float = -inf
     """Of the last connection's end. What is older is that connection's."""
-    ended_at: float = -math.inf
+    ended_at: float = -inf
     connected: bool = False
-    pulse: Pulse = field(default_factory=Pulse)
-    uplinks: dict[tuple[str, str], Track] = field(default_factory=dict)
+    pulse: Pulse
+    uplinks: dict[tuple[str, str], Track]
     """By mid and by Janus's word for the layer."""
-    downlinks: dict[tuple[str, str], Track] = field(default_factory=dict)
-    ssrcs: dict[tuple[Direction, str], tuple[int | None, tuple[int, ...]]] = field(
-        default_factory=dict
-    )
-    has_rtx: dict[str, bool] = field(default_factory=dict)
+    downlinks: dict[tuple[str, str], Track]
+    ssrcs: dict[tuple[Direction, str], _Ssrcs]
+    has_rtx: dict[str, bool]
     ice_user: str | None = None
     listed_under: tuple[Hashable, ...] = ()
+
+    def __init__(self, event: Event, server: str) -> None:
+        self.id, self.server, self.session = event.handle_id, server, event.session_id
+        self.opaque_id, self.pulse, self.vacant_mids = short(event.opaque_id), Pulse(), frozenset()
+        self.feeds, self.uplinks, self.downlinks, self.ssrcs, self.has_rtx = {}, {}, {}, {}, {}
 
     @property
     def tracks(self) -> list[Track]:
@@ -116,8 +123,10 @@ class Handle:
 class Directory:
     """Finds handles by what later events call them."""
 
+    _lists: dict[Hashable, dict[Handle, None]]
+
     def __init__(self) -> None:
-        self._lists: dict[Hashable, dict[Handle, None]] = {}
+        self._lists = {}
 
     def enter(self, handle: Handle) -> None:
         self.strike(handle)
@@ -155,8 +164,11 @@ class Directory:
         publisher = self.member(handle.server, handle.room, track.feed)
         if publisher is None or (feed := handle.feeds.get(track.mid)) is None:
             return None
-        layers = (it.unrepaired for it in publisher.uplinks.values() if it.mid == feed.feed_mid)
-        return max(layers, key=lambda each: each.count, default=None)
+        worst: Unrepaired | None = None
+        for layer in publisher.uplinks.values():
+            if layer.mid == feed.feed_mid and (not worst or layer.unrepaired.count > worst.count):
+                worst = layer.unrepaired
+        return worst
 
     def subscriptions(self, handle: Handle) -> list[Handle]:
         """Those by which this member watches others."""

@@ -4,11 +4,9 @@ A browser books a freeze only once it has ended, and books a mute or a still scr
 Here a stop counts as it goes, and only with a sign that the sender did not mean it.
 """
 
-from dataclasses import dataclass, field
 from math import inf, sqrt
-from typing import NamedTuple
 
-from qoemon.dialects.browser.link import Link, rise
+from qoemon.dialects.browser.follower.link import Link, rise
 from qoemon.dialects.browser.schema import Report
 
 _FLOWING_RATE = 4.0
@@ -23,7 +21,6 @@ _STALL_SECONDS = 1.5
 """A gap this short, with no lasting fall in the rate, was a stall and no pause."""
 
 
-@dataclass(slots=True, eq=False)
 class Received:
     """One inbound track. Its first fields are of the latest interval."""
 
@@ -40,6 +37,9 @@ class Received:
     unseen_reports: int = 0
     """Sender reports since it fell quiet that told of more packets."""
 
+    def __init__(self, report: Report) -> None:
+        self.report = self.before = report
+
     def add(self, report: Report, remote: Report | None, seconds: float) -> None:
         before = self.before = self.report
         self.report = report
@@ -47,9 +47,9 @@ class Received:
         self.lost = rise(report.packets_lost, before.packets_lost)
         asked = report.nack_count > before.nack_count
         self.hurt_ago = 0.0 if self.lost or asked else self.hurt_ago + seconds
-        sent = remote.packets_sent if remote else 0.0
+        sent: float = remote.packets_sent if remote else 0.0
         if self.packets:
-            tail = (report.timestamp - report.last_packet_received_timestamp) / 1000
+            tail: float = (report.timestamp - report.last_packet_received_timestamp) / 1000
             self.quiet_seconds = tail if 0 < tail < seconds else 0.0
             rate = self.packets / max(seconds - self.quiet_seconds, 0.2)
             self.usual_rate, self.unseen_reports = max(rate, self.usual_rate / 2), 0
@@ -58,38 +58,33 @@ class Received:
             self.unseen_reports += sent > self.sent
         self.sent = sent
 
-    @property
     def is_starved(self) -> bool:
         return self.lost > _HEAVY_LOSS_RATIO * (self.lost + self.packets)
 
-    @property
     def is_missed(self) -> bool:
         # The first report may count what was sent before the stop.
         return self.unseen_reports >= 2
 
 
-class _Sound(NamedTuple):
+class Sound:
     """The samples of one interval."""
 
-    played: float = 0.0
-    concealed: float = 0.0
-    silent: float = 0.0
-    concealed_seconds: float = 0.0
+    played: float
+    concealed: float
+    silent: float
+    audible: float
+    """Concealed, and not silent."""
+    concealed_seconds: float
 
-    @property
-    def audible(self) -> float:
-        return self.concealed - self.silent
-
-
-def _sound(audio: Received, seconds: float) -> _Sound:
-    new, old = audio.report, audio.before
-    played = rise(new.total_samples_received, old.total_samples_received)
-    concealed = min(rise(new.concealed_samples, old.concealed_samples), played)
-    silent = min(rise(new.silent_concealed_samples, old.silent_concealed_samples), concealed)
-    return _Sound(played, concealed, silent, seconds * concealed / max(played, 1))
+    def measure(self, new: Report, old: Report, seconds: float) -> None:
+        self.played = rise(new.total_samples_received, old.total_samples_received)
+        self.concealed = min(rise(new.concealed_samples, old.concealed_samples), self.played)
+        silent = rise(new.silent_concealed_samples, old.silent_concealed_samples)
+        self.silent = min(silent, self.concealed)
+        self.audible = self.concealed - self.silent
+        self.concealed_seconds = seconds * self.concealed / max(self.played, 1.0)
 
 
-@dataclass(slots=True, eq=False)
 class Viewing:
     """One stream at its viewer. The first fields only rise."""
 
@@ -99,8 +94,6 @@ class Viewing:
     freezes: int = 0
     rests: int = 0
     concealed_samples: float = 0.0
-    tracks: dict[str, Received] = field(default_factory=dict)
-    """By kind."""
     _gap_booked: float = 0.0
     _freeze_booked: float = 0.0
     _still_seconds: float = 0.0
@@ -108,14 +101,17 @@ class Viewing:
     _frame_rate: float = 0.0
     _blank_ago: float = inf
     _held_samples: float = 0.0
-    _last_sound: _Sound = field(default_factory=_Sound)
+    _last_concealed_seconds: float = 0.0
     _is_sure: bool = False
 
-    def add(self, link: Link, seconds: float) -> None:
-        audio, video = self.tracks.get("audio"), self.tracks.get("video")
-        sound = _sound(audio, seconds) if audio and not audio.report.muted else _Sound()
-        was_cut = self._gap_booked > 0
-        cut = self._book_gap(link, sound) or was_cut
+    def add(
+        self, link: Link, audio: Received | None, video: Received | None, seconds: float
+    ) -> None:
+        wanted = [each for each in (audio, video) if each and not each.report.muted]
+        sound, was_cut = Sound(), self._gap_booked > 0
+        if audio and not audio.report.muted:
+            sound.measure(audio.report, audio.before, seconds)
+        cut: bool = self._book_gap(link, wanted, sound) or was_cut
         if audio:
             self._book_sound(audio, sound, cut)
         frozen = self._book_picture(video, audio, cut, seconds) if video else 0.0
@@ -123,28 +119,32 @@ class Viewing:
         both = min(sound.concealed_seconds, frozen)
         if not cut and both >= _OUTAGE_SECONDS and 0 < sound.audible < sound.concealed / 3:
             self.outage_seconds += both
-            self.concealed_samples += 0 if audio and audio.is_starved else sound.silent
-        self._last_sound = sound
+            self.concealed_samples += 0 if audio and audio.is_starved() else sound.silent
+        self._last_concealed_seconds = sound.concealed_seconds
 
-    def _book_gap(self, link: Link, sound: _Sound) -> bool:
+    def _book_gap(self, link: Link, wanted: list[Received], sound: Sound) -> bool:
         """True while nothing comes, against the sender's will."""
-        wanted = [each for each in self.tracks.values() if not each.report.muted]
-        quiet = min((each.quiet_seconds for each in wanted), default=0.0)
+        quiet = inf if wanted else 0.0
+        for track in wanted:
+            quiet = min(quiet, track.quiet_seconds)
         if quiet < _STOPPED_SECONDS:
             if self._gap_booked:
                 self._add_gap(sound.concealed_seconds)
             self._gap_booked = 0.0
             return False
-        last = [each for each in wanted if each.quiet_seconds - quiet <= _TOGETHER_SECONDS]
-        stopped = sum(each.usual_rate >= _FLOWING_RATE for each in last)
+        stopped, missed = 0, False
+        for track in wanted:
+            is_last: bool = track.quiet_seconds - quiet <= _TOGETHER_SECONDS
+            stopped += is_last and track.usual_rate >= _FLOWING_RATE
+            missed = missed or track.is_missed()
         # A gateway with nothing to send still reports each second or so.
         unheard = stopped and link.silent_seconds >= max(_OUTAGE_SECONDS, quiet - 1.5)
-        self._is_sure = bool(link.is_dead or unheard or any(each.is_missed for each in wanted))
+        self._is_sure = bool(link.is_dead() or unheard or missed)
         if not self._is_sure and (stopped < 2 or quiet > _LONGEST_SILENCE_SECONDS):
             self._gap_booked = 0.0
             return False
         if not self._gap_booked and not wanted[0].report.last_packet_received_timestamp > 0:
-            self._add_gap(self._last_sound.concealed_seconds)
+            self._add_gap(self._last_concealed_seconds)
         self._add_gap(max(quiet - self._gap_booked, 0.0))
         self._gap_booked = quiet
         return True
@@ -155,12 +155,12 @@ class Viewing:
         else:
             self.silence_seconds += seconds
 
-    def _book_sound(self, audio: Received, sound: _Sound, cut: bool) -> None:
+    def _book_sound(self, audio: Received, sound: Sound, cut: bool) -> None:
         held, self._held_samples = self._held_samples, 0.0
         if audio.report.muted:
             return
         # Concealment fades to silence in a long burst, but comfort noise is called silent too.
-        if cut or audio.is_starved:
+        if cut or audio.is_starved():
             self.concealed_samples += held + sound.concealed
         elif audio.quiet_seconds <= 0.1:
             self.concealed_samples += held + sound.audible
@@ -176,6 +176,8 @@ class Viewing:
         if new.muted or not new.frames_decoded >= 0:
             return 0.0
         if frames := rise(new.frames_decoded, old.frames_decoded):
+            count: float
+            told: float
             count, told = _freezes(new, old, frames)
             told = min(told, self._still_seconds + 2 * seconds)
             hurt_ago = min(video.hurt_ago, audio.hurt_ago if audio else inf)
@@ -191,7 +193,7 @@ class Viewing:
             self._freeze_booked = self._undecoded_seconds = 0.0
         else:
             self._still_seconds += seconds
-            if not self._is_unwanted(video, cut or bool(audio and audio.is_starved), seconds):
+            if not self._is_unwanted(video, cut or bool(audio and audio.is_starved()), seconds):
                 self.rests += 1
                 return 0.0
             owed = min(self._still_seconds - self._freeze_booked, seconds + _OUTAGE_SECONDS)
@@ -209,7 +211,7 @@ class Viewing:
                 return True
         # A camera that was off before the trouble began is still off.
         was_on = self._freeze_booked or video.quiet_seconds < 2 * seconds + _OUTAGE_SECONDS
-        return video.is_missed or bool(link_is_bad and was_on)
+        return video.is_missed() or bool(link_is_bad and was_on)
 
     def _was_unwanted(self, video: Received, gap: float, hurt_ago: float, seconds: float) -> bool:
         """Of the freezes that a browser has just booked, which lasted `gap` on average."""
