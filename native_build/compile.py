@@ -23,7 +23,7 @@ _DIRECTIVES += ",nonecheck=True"
 _FLAGS = ["-shared", "-fPIC", "-O2", "-g0", "-fwrapv", "-fno-strict-aliasing", "-DNDEBUG", "-w"]
 _FLAGS += ["-fno-math-errno", "-fno-plt", "-DCYTHON_CLINE_IN_TRACEBACK=0"]
 # Cython's checks make a small function look too large to inline.
-_FLAGS += ["-DCYTHON_INLINE=inline __attribute__((always_inline))"]
+_FLAGS += ["--param=max-inline-insns-single=200"]
 _INTRINSICS = 'cdef extern from *:\n    void fetch_line "__builtin_prefetch"(void *)\n'
 # hatch loads this file by its path, so its neighbour cannot be imported by name.
 units = SimpleNamespace(**runpy.run_path(str(ROOT / "native_build/units.py")))

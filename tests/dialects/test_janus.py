@@ -26,7 +26,7 @@ def tracks_of(inputs):
 
 def column(inputs, reading, vantage=Vantage.GATEWAY_OUT):
     tables = [each for each in inputs if isinstance(each, Readings) and each.vantage == vantage]
-    return np.concatenate([each.values[:, each.columns.index(reading)] for each in tables])
+    return np.concatenate([each.table[:, 2 + each.columns.index(reading)] for each in tables])
 
 
 def test_each_downlink_knows_its_two_people_and_its_uplink():
@@ -51,7 +51,7 @@ def test_readings_are_of_live_tracks_and_in_order_however_events_come(seed):
         elif isinstance(each, Left):
             del latest[each.track]
         elif isinstance(each, Readings):
-            for track, time in zip(each.track, each.time, strict=True):
+            for track, time, *_ in each.table.tolist():
                 assert time > latest[track]
                 latest[track] = time
     assert told and not latest

@@ -3,7 +3,7 @@
 from collections.abc import Hashable
 from itertools import islice
 from math import inf, nan
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from qoemon.dialects.janus.follower.losses import Reported, Unrepaired
 from qoemon.dialects.janus.follower.pulse import Pulse
@@ -14,8 +14,6 @@ from qoemon.wire.sdp import Kind, Media
 
 SOURCE = "janus"
 _MOST_ASKED = 8
-_Ssrcs = tuple[int | None, tuple[int, ...]]
-"""Of the media, and of its repairs."""
 
 
 class Track:
@@ -86,7 +84,8 @@ class Handle:
     uplinks: dict[tuple[str, str], Track]
     """By mid and by Janus's word for the layer."""
     downlinks: dict[tuple[str, str], Track]
-    ssrcs: dict[tuple[Direction, str], _Ssrcs]
+    ssrcs: dict[tuple[str, str], tuple[Any, tuple[int, ...]]]
+    """By direction and mid: the SSRC if there is only one, and those of its repairs."""
     has_rtx: dict[str, bool]
     ice_user: str | None = None
     listed_under: tuple[Hashable, ...] = ()
