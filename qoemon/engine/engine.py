@@ -12,13 +12,13 @@ from qoemon.engine.queue import STEP_SECONDS, Piece, Queue
 from qoemon.engine.tracker import Options, Tracker
 from qoemon.experience.columns import Experience
 from qoemon.inputs import Input, Missed, Traffic
-from qoemon.ledger import Bundle, Closed, earliest_end, waiting_calls
+from qoemon.ledger import Bundle, Closed, due_bundles, earliest_end
 from qoemon.pictures.interface import Pictures
 from qoemon.scoring.scorer import Scorer
 from qoemon.windows import GRACE_SECONDS, WINDOW_SECONDS, Update, Windows
 from qoemon.wire.demux import demultiplex
 
-BATCH_STREAMS = 2000
+BATCH_STREAMS = 1000
 """Windows come in batches of about this many, so that a daemon can read its sockets between."""
 _PAUSE = Update([])
 _NUMBERS = ("row", "upstream", "call", "sender", "receiver")
@@ -103,9 +103,9 @@ class Engine:
         end = earliest_end(bundles)
         while end + GRACE_SECONDS <= now:
             yield from (_PAUSE for _ in streams.introduce(bundles, end))
-            due, waiting = waiting_calls(bundles, end, now)
+            due = due_bundles(bundles, end, now)
             yield _PAUSE
-            for batch in _batches([bundle for bundle in due if bundle.call not in waiting]):
+            for batch in _batches(due):
                 yield self._update(self._windows(batch, end, now))
             end += WINDOW_SECONDS
         if now % WINDOW_SECONDS == GRACE_SECONDS:

@@ -11,10 +11,10 @@ from qoemon.ledger.closing import (
     BY_PACKETS,
     BY_REPORTS,
     Closed,
+    due_bundles,
     earliest_end,
     expired,
     stale_bundles,
-    waiting_calls,
 )
 from qoemon.ledger.frames import KEYFRAME_ON_REQUEST_SECONDS, LONGEST_DAMAGE_SECONDS
 from qoemon.ledger.intake import Intake
@@ -53,11 +53,11 @@ __all__ = [
     "Shape",
     "Told",
     "Track",
+    "due_bundles",
     "earliest_end",
     "expired",
     "read_all",
     "shows_keyframe",
     "stale_bundles",
     "upstream_of",
-    "waiting_calls",
 ]

@@ -21,17 +21,18 @@ _REPORT_SECONDS = 8.0
 _SUMMED = (Seen.PACKETS, Seen.MISSING, Seen.LATE, Seen.RESENT, Seen.NACKS)
 
 
-def waiting_calls(bundles: list[Bundle], end: float, now: float) -> tuple[list[Bundle], set[int]]:
-    """The streams whose next window ends then, and the calls in which some must wait."""
-    due, waiting = [], set()
+def due_bundles(bundles: list[Bundle], end: float, now: float) -> list[Bundle]:
+    """The streams whose next window ends then, but for calls in which some must wait."""
+    due: list[Bundle] = []
+    waiting: set[int] = set()
     for bundle in bundles:
-        if bundle.next_end == end and bundle.tracks:
-            due.append(bundle)
         if bundle.next_end > end or bundle.call in waiting:
             continue
         if bundle.next_end < end or _must_wait(bundle, end, now):
             waiting.add(bundle.call)
-    return due, waiting
+        else:
+            due.append(bundle)
+    return [bundle for bundle in due if bundle.call not in waiting]
 
 
 def stale_bundles(bundles: list[Bundle], end: float) -> list[Bundle]:

@@ -93,10 +93,16 @@ def _span(track: Track) -> tuple[float, float]:
     return (track.account.began_at, track.account.flowed_at) if track.account else (0, 0)
 
 
-def moved(track: Track, other: Track) -> bool:
-    """Whether it goes on, to a new address, with the very packet that the other would have had."""
-    (began, until), (_, stopped) = _span(track), _span(other)
-    return other.packets is not None and 0 < began - stopped < 0.1 and until - stopped > 0.2
+def moved_from(track: Track, legs: list[Track]) -> Iterator[Track]:
+    """Those whose very next packet it went on with, from or to a new address."""
+    (began, until), lane = _span(track), track.lane
+    earliest, latest = began - 0.1, min(began, until - 0.2)
+    for other in legs if track.packets else ():
+        stopped = other.packets and earliest < other.packets.advanced_at < latest
+        if stopped and (
+            lane.source is other.lane.source or lane.destination is other.lane.destination
+        ):
+            yield other
 
 
 def _succeeds(track: Track, other: Track) -> bool:

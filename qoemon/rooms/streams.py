@@ -19,7 +19,7 @@ MOST_TRACKS_OF_A_STREAM = 32
 _PARTNER_WAIT_SECONDS = 3.0
 _YOUNG_SECONDS = 20.0
 _FEW_PLACES = 4
-_AT_ONCE = 500
+_AT_ONCE = 200
 """Tracks between two pauses, in which a daemon can read its sockets."""
 
 
@@ -140,10 +140,9 @@ class Streams:
         if shows_gateway and unknown and self._found_gateways < MOST_FOUND_GATEWAYS:
             self._found_gateways += 1
             self.add_gateways([lane.source])
-        for other in self._registry.first_legs(lane.scope, track.ssrc) if new else ():
-            one_end = lane.source is other.lane.source or lane.destination is other.lane.destination
-            if other.bundle and one_end and track.packets and guess.moved(track, other):
-                self._join(other, track)
+        legs = self._registry.first_legs(lane.scope, track.ssrc) if new else []
+        for other in guess.moved_from(track, legs):
+            self._join(other, track)
 
     def _move(self, track: Track, place: Hashable) -> None:
         if track.place is not None:

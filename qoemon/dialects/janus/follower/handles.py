@@ -122,7 +122,7 @@ class Handle:
 class Directory:
     """Finds handles by what later events call them."""
 
-    _lists: dict[Hashable, dict[Handle, None]]
+    _lists: dict[object, dict[Handle, None]]
 
     def __init__(self) -> None:
         self._lists = {}
