@@ -11,8 +11,10 @@ from benchmarks.meter import all_scored, cpu_seconds, main_thread_seconds, peak_
 from benchmarks.rows import Row
 from tests.support.daemon import running, samples_of
 
-WARM_UP_SECONDS, MEASURED_SECONDS = 16, 10
+WARM_UP_SECONDS = 16
 """Reports that come every 5 s need that long to give every stream a score."""
+_SHARE_SECONDS, _PAUSE_SECONDS = 10, 5
+MEASURED_SECONDS = _SHARE_SECONDS + _PAUSE_SECONDS
 SECONDS = WARM_UP_SECONDS + MEASURED_SECONDS + 1
 _PING_SECONDS, _SCRAPE_SECONDS = 0.02, 5
 _MOST_PAUSE_SECONDS = 0.05
@@ -55,24 +57,28 @@ def watch(daemons, *loads, warm_up=WARM_UP_SECONDS):
 
 def _watch(watched, warm_up):
     time.sleep(warm_up)
-    pid, pause, metrics = watched.process.pid, 0.0, ""
-    began, before = time.monotonic(), cpu_seconds(pid)
-    scrape_due = began + _SCRAPE_SECONDS / 2
-    with contextlib.closing(http.client.HTTPConnection("127.0.0.1", watched.port)) as connection:
-        while (asked := time.monotonic()) < began + MEASURED_SECONDS or not metrics:
-            scraping, used = asked > scrape_due, main_thread_seconds(pid)
-            connection.request("GET", "/metrics" if scraping else "/-/alive")
-            answer = connection.getresponse().read()
-            if scraping:
-                metrics, scrape_due = answer.decode(), scrape_due + _SCRAPE_SECONDS
-            else:
-                waited = min(time.monotonic() - asked, main_thread_seconds(pid) - used)
-                pause = max(pause, waited)
-            time.sleep(_PING_SECONDS)
+    pid, began, before = watched.process.pid, time.monotonic(), cpu_seconds(watched.process.pid)
+    for due in range(_SCRAPE_SECONDS, _SHARE_SECONDS + 1, _SCRAPE_SECONDS):
+        time.sleep(max(began + due - time.monotonic(), 0))
+        metrics = watched.get("/metrics")[1]
     share = (cpu_seconds(pid) - before) / (time.monotonic() - began)
+    pause = _longest_pause(watched)
     scored = sum(each.value for each in samples_of(metrics, "qoemon_streams", state="scored"))
     dropped = sum(each.value for each in samples_of(metrics, "qoemon_drops_total"))
     return Use(share, peak_megabytes(pid), round(scored), pause, round(dropped))
+
+
+def _longest_pause(watched):
+    """Apart from the share of a core, since so many requests would add to that."""
+    pid, until, pause = watched.process.pid, time.monotonic() + _PAUSE_SECONDS, 0.0
+    with contextlib.closing(http.client.HTTPConnection("127.0.0.1", watched.port)) as connection:
+        while (asked := time.monotonic()) < until:
+            used = main_thread_seconds(pid)
+            connection.request("GET", "/-/alive")
+            connection.getresponse().read()
+            pause = max(pause, min(time.monotonic() - asked, main_thread_seconds(pid) - used))
+            time.sleep(_PING_SECONDS)
+    return pause
 
 
 def did_the_work(use, streams):

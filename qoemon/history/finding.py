@@ -54,7 +54,7 @@ class Search:
             return having(in_time.where(calls.c.id.in_(few)))
         return self._connection.scalars(first(in_time.where(*map(calls.c.id.in_, holders)))).all()
 
-    def _is_short(self, ids: sql.GenerativeSelect) -> bool:
+    def _is_short(self, ids: sql.Select[Any] | sql.CompoundSelect[Any]) -> bool:
         return self._connection.scalar(ids.offset(_MANY).limit(1)) is None
 
     def _few_in_common(self, wanted: list[list[_Condition]]) -> set[str] | None:

@@ -98,10 +98,9 @@ def moved_from(track: Track, legs: list[Track]) -> Iterator[Track]:
     (began, until), lane = _span(track), track.lane
     earliest, latest = began - 0.1, min(began, until - 0.2)
     for other in legs if track.packets else ():
-        stopped = other.packets and earliest < other.packets.advanced_at < latest
-        if stopped and (
-            lane.source is other.lane.source or lane.destination is other.lane.destination
-        ):
+        if not (other.packets and earliest < other.packets.advanced_at < latest):
+            continue
+        if lane.source is other.lane.source or lane.destination is other.lane.destination:
             yield other
 
 

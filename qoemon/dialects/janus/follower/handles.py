@@ -122,7 +122,7 @@ class Handle:
 class Directory:
     """Finds handles by what later events call them."""
 
-    _lists: dict[object, dict[Handle, None]]
+    _lists: dict[Hashable, dict[Handle, bool]]
 
     def __init__(self) -> None:
         self._lists = {}
@@ -140,7 +140,7 @@ class Directory:
             keys.add((room, "by", *by))
         handle.listed_under = tuple(keys)
         for key in keys:
-            self._lists.setdefault(key, {})[handle] = None
+            self._lists.setdefault(key, {})[handle] = True
 
     def strike(self, handle: Handle) -> None:
         for key in handle.listed_under:
