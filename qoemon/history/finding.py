@@ -18,6 +18,7 @@ ID = re.compile(r"[\w-]{1,40}", re.ASCII)
 _MANY, _HEAD = 20_000, 5000
 _KINDS = (ROOM, PERSON, CALL_ID)
 _Condition = sql.ColumnElement[bool]
+_Ids = sql.Select[Any] | sql.CompoundSelect[Any]
 
 
 class Search:
@@ -31,7 +32,7 @@ class Search:
         holders = [sql.union_all(*map(sql.select(terms.c.call).where, ways)) for ways in wanted]
         since = max(query.since or 0, self._now) if query.live else query.since
         lately = sql.select(calls.c.id).where(calls.c.heard >= (since or 0) - SETTLED_SECONDS)
-        lists = holders if since is None else [lately.correlate(None), *holders]
+        lists: list[_Ids] = [*holders] if since is None else [lately.correlate(None), *holders]
         in_time = sql.select(calls.c.id, calls.c.poor_seconds).where(*_in_time(query, since))
 
         def first(found: sql.Select[Any], most: int | None = limit) -> sql.Select[Any]:
@@ -54,7 +55,7 @@ class Search:
             return having(in_time.where(calls.c.id.in_(few)))
         return self._connection.scalars(first(in_time.where(*map(calls.c.id.in_, holders)))).all()
 
-    def _is_short(self, ids: sql.Select[Any] | sql.CompoundSelect[Any]) -> bool:
+    def _is_short(self, ids: _Ids) -> bool:
         return self._connection.scalar(ids.offset(_MANY).limit(1)) is None
 
     def _few_in_common(self, wanted: list[list[_Condition]]) -> set[str] | None:
