@@ -225,7 +225,7 @@ def _verdict(victims, spared):
     sound = True
     for victim in victims:
         windows = victim.windows()
-        times = [window["time"] for window in windows if window["mos"]]
+        times = [time for _, time in {(w["stream"], w["time"]) for w in windows if w["mos"]}]
         scored, lost = scored + len(times), lost + max(victim.counted - len(times), 0)
         wronged += sum(map(is_wronged, windows))
         sound &= max(times, default=0) > victim.began + _SECONDS - 10
