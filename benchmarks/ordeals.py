@@ -33,7 +33,7 @@ from tests.history.postgres import Postgres
 from tests.support import netns
 from tests.support.daemon import free_port, running
 
-_SECONDS, _LEAD_SECONDS, _SNAP = 70, 0.5, 160
+_SECONDS, _LEAD_SECONDS, _SNAP = 65, 0.5, 160
 _MARGIN, _PICTURE_MARGIN, _FLOODED_SECONDS = 0.2, 0.5, 10
 _NAMES = ("Ann", "Ben", "Cy")
 _LISTENERS = {"mirror": "rtp", "Janus": "janus_events", "browsers": "client_stats"}
@@ -117,9 +117,9 @@ def of_the_daemon(victim):
     victim.at(11)
     victim.end(signal.SIGKILL)
     victim.start()
-    victim.stop(25, 28)
-    victim.starve(30, 37)
-    victim.stop(39, 57)
+    victim.stop(22, 25)
+    victim.starve(27, 33)
+    victim.stop(35, 51)
 
 
 def of_decoders(victim):
