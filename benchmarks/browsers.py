@@ -55,6 +55,6 @@ def rows(scale):
     streams = copies * _ROOMS * loads.STREAMS_A_ROOM
     held = calm.share <= 0.2 and live.did_the_work(calm, streams)
     yield Row(f"{browsers:,} calm browsers posting", str(calm), _parsing(posts[0]), "20%", held)
-    yield live.pause_row(calm)
+    yield live.pause_row(calm, troubled, "all troubled")
     held = live.did_the_work(troubled, streams)
     yield Row("As many, all troubled", str(troubled), _parsing(posts[1]), "all scored", held)

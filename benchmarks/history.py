@@ -10,6 +10,7 @@ from itertools import islice
 import msgspec
 import numpy as np
 
+from benchmarks.meter import cost
 from benchmarks.rows import Row
 from qoemon.history import blobs
 from qoemon.history.database import Database
@@ -18,6 +19,7 @@ from qoemon.history.query import Query
 from qoemon.history.reading import Reader
 from qoemon.history.story import Story
 from tests.history.gateway import Gateway
+from tests.support.daemon import QOEMON
 from tests.support.made_up import T0, room
 
 TARGET_SECONDS = 0.3
@@ -26,7 +28,10 @@ _WEEK = 604_800
 
 def rows(scale):
     with tempfile.TemporaryDirectory() as folder:
-        yield search(f"{folder}/many.db", round(1_000_000 * scale))
+        yield search(many := f"{folder}/many.db", round(1_000_000 * scale))
+        line = *QOEMON, "calls", "--search", "guest123", "--history"
+        ours, least = (cost(*line, place, runs=2) for place in (many, _one_call(f"{folder}/1.db")))
+        yield Row("`qoemon calls --search` among them", str(ours), f"in one call: {least}")
         yield opening(f"{folder}/long.db", max(round(50 * scale**0.5), 3))
 
 
@@ -36,13 +41,17 @@ def cpu_seconds(work):
     return time.process_time() - began
 
 
-def search(place, count):
-    """One real call is copied over a week, under 50,000 people's names. All have Bob in them."""
+def _one_call(place):
     gateway = Gateway(place)
     gateway.meeting()
     gateway.wait(150)
     gateway.keeper.close()
-    namer = Namer(Database(place, may_write=False).secret, True)
+    return place
+
+
+def search(place, count):
+    """One real call is copied over a week, under 50,000 people's names. All have Bob in them."""
+    namer = Namer(Database(_one_call(place), may_write=False).secret, True)
     people = [f"guest{number}" for number in range(50_000)]
     tags = [PERSON + namer.tag(name) for name in people]
     with contextlib.closing(sqlite3.connect(place)) as store, store:

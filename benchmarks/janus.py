@@ -38,13 +38,15 @@ def rows(scale):
         yield live.pause_row(ours, theirs)
         for path in ("/metrics", "/api/streams"):
             yield Row(f"`{path}` then", _answer(new, path), f"0.1.0: {_answer(old, path)}")
+        page, old_page = _answer(new, "/", "/api/calls?live=1"), _answer(old, "/", "/api/streams")
+        yield Row("The page and its first list then", page, f"0.1.0: {old_page}")
 
 
-def _answer(daemon, path, times=5):
+def _answer(daemon, *paths, times=5):
     """The quickest of a few, since some meet the closing of a window."""
     quickest = float("inf")
     for _ in range(times):
         began = time.monotonic()
-        assert daemon.get(path)[0] == 200
+        assert all(daemon.get(path)[0] == 200 for path in paths)
         quickest = min(quickest, time.monotonic() - began)
     return f"{1000 * quickest:.0f} ms"

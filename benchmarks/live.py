@@ -85,9 +85,7 @@ def did_the_work(use, streams):
     return all_scored(use.scored, streams) and not use.dropped
 
 
-def pause_row(ours, old=None):
-    figures = [f"{1000 * use.pause_seconds:,.0f} ms" if use else "" for use in (ours, old)]
+def pause_row(ours, other, name="0.1.0"):
+    own, theirs = (f"{1000 * use.pause_seconds:,.0f} ms" for use in (ours, other))
     held = ours.pause_seconds <= _MOST_PAUSE_SECONDS
-    return Row(
-        "Its longest pause", figures[0], figures[1] and f"0.1.0: {figures[1]}", "50 ms", held
-    )
+    return Row("Its longest pause", own, f"{name}: {theirs}", "50 ms", held)

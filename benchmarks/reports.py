@@ -5,11 +5,13 @@ from functools import partial
 from benchmarks import live, loads
 from benchmarks.rows import Row
 from benchmarks.senders import send_datagrams
+from qoemon.history.news import YOUNG_SECONDS
 from qoemon.simulate import MEDIASOUP, T0
 
 _STREAMS, _ROOMS = 100_000, 28
 _ARRIVING_SECONDS = 20
-_WARM_UP_SECONDS = _ARRIVING_SECONDS + live.WARM_UP_SECONDS
+_WARM_UP_SECONDS = _ARRIVING_SECONDS + live.WARM_UP_SECONDS + YOUNG_SECONDS
+"""Until history has stopped following each new stream closely."""
 _SECONDS = _WARM_UP_SECONDS + live.MEASURED_SECONDS + 1
 
 
@@ -32,4 +34,4 @@ def rows(scale):
     yield Row(f"{streams:,} streams by RTCP", str(small), f"0.1.0: {old}", "all scored", held)
     held = large.share <= 0.5 and large.megabytes <= 400 and live.did_the_work(large, 10 * streams)
     yield Row("Ten times as many", str(large), "the row above", "50%, 400 MB", held)
-    yield live.pause_row(large)
+    yield live.pause_row(large, old, "0.1.0, a tenth")

@@ -1,7 +1,7 @@
 """Batches of records as arrays, and reads at many offsets of one buffer at once."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -46,12 +46,12 @@ class Columns:
         return len(self.time)
 
     def _names(self) -> list[str]:
-        return [field.name for field in fields(self)[1:]]
+        return list(self.__dataclass_fields__)[1:]
 
     def select(self, rows: Rows) -> Self:
         if isinstance(rows, np.ndarray) and rows.dtype == np.bool_:
             rows = slice(None) if rows.all() else np.flatnonzero(rows)
-        return replace(self, **{name: getattr(self, name)[rows] for name in self._names()})
+        return type(self)(self.data, *[getattr(self, name)[rows] for name in self._names()])
 
     @classmethod
     def join(cls, batches: Sequence[Self], offset_field: str | None = None) -> Self:
