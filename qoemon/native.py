@@ -50,7 +50,8 @@ def be16(data: ByteView, at: int) -> int:
 
 
 def be32(data: ByteView, at: int) -> int:
-    return be16(data, at) << 16 | be16(data, at + 2)
+    first, _ = cython.address(data[at]), data[at + 3]  # two checks, and then one load
+    return int(first[0]) << 24 | int(first[1]) << 16 | int(first[2]) << 8 | int(first[3])
 
 
 def le16(data: ByteView, at: int) -> int:
@@ -58,7 +59,8 @@ def le16(data: ByteView, at: int) -> int:
 
 
 def le32(data: ByteView, at: int) -> int:
-    return le16(data, at + 2) << 16 | le16(data, at)
+    first, _ = cython.address(data[at]), data[at + 3]
+    return int(first[3]) << 24 | int(first[2]) << 16 | int(first[1]) << 8 | int(first[0])
 
 
 def copy_bytes(target: ByteBuffer, place: int, source: ByteView, at: int, count: int) -> int:

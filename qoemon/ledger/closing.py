@@ -215,7 +215,7 @@ class Closed:
         paused = packets.first_at < end < packets.advanced_at + 2 * WINDOW_SECONDS
         out[place, Seen.PAUSED] = paused and not out[place, Seen.PACKETS]
         if payloads is not None:
-            out[place, Seen.CUT] = end - payloads.cut_at < WHOLE_AGAIN_SECONDS
+            out[place, Seen.CUT] = end - packets.cut_at < WHOLE_AGAIN_SECONDS
             if payloads.codec:
                 self.videos[place] = track
         if lane.encrypted and lane.totals_end != end:

@@ -169,13 +169,15 @@ class Intake:
         packet.offset, packet.size = self._headers[row, Rtp.OFFSET], self._headers[row, Rtp.SIZE]
         packet.captured = self._headers[row, Rtp.CAPTURED]
         packet.blind = self.blind_from <= time <= self.blind_until
-        track: Track | None = registry.tracks[number if number else registry.routes.get(key)]
-        if track is None:
+        packets: Packets | None = registry.packets[number if number else registry.routes.get(key)]
+        if packets is None:
             self._ends.aim(row)
-            track = self._admit(key, ssrc)
-        packets = track.packets
+            packets = self._admit(key, ssrc).packets
         assert packets is not None
-        lane, payloads, frames = packets.lane, packets.payloads, packets.frames.count
+        lane, frames = packets.lane, packets.frames.count
+        payloads: Payloads | None = packets.payloads if time >= packets.unread_until else None
+        if packet.captured < packet.size:
+            packets.cut_at = time
         if payloads is not None and payloads.payload_type == packet.payload_type:
             packet.key = shows_keyframe(payloads.codec, self._data, packet.offset, packet.captured)
         packets.take(packet)
@@ -191,9 +193,9 @@ class Intake:
             if packets.role != AUDIO:
                 self._kinship.note_frame(packets, packet)
             if lane.addressed:
-                self._kinship.link(track, packets, packet)
+                self._kinship.link(packets, packet)
         if payloads is not None:
-            self._look_inside(track, payloads, row)
+            self._look_inside(packets, payloads, row)
 
     def _repeats(self, packets: Packets, row: int, begins: bool) -> bool:
         packet, shape = self._packet, packets.shape
@@ -211,13 +213,11 @@ class Intake:
             packet.offset, packet.size = packet.offset + 2, packet.size - 2
             packet.captured, packet.payload_type = packet.captured - 2, payloads.payload_type
             packet.key = shows_keyframe(payloads.codec, self._data, packet.offset, packet.captured)
-            self._pass_on(self._registry.tracks[original.number], payloads, row)
+            self._pass_on(original, payloads, row)
         return True
 
-    def _look_inside(self, track: Track, payloads: Payloads, row: int) -> None:
+    def _look_inside(self, packets: Packets, payloads: Payloads, row: int) -> None:
         packet, registry = self._packet, self._registry
-        if packet.captured < packet.size:
-            payloads.cut_at = packet.time
         new: bool = (
             packet.payload_type != payloads.payload_type and packet.time >= payloads.retry_at
         )
@@ -231,17 +231,19 @@ class Intake:
                 header = 0, packet.position, packet.ticks, second, 0, 0, packet.size, len(payload)
                 payloads.sample.append((packet.time, payload, header))
                 payloads.sample_bytes += len(payload)
-                if payloads.is_full():
+                if payloads.is_full() and (track := registry.tracks[packets.number]):
                     self._sniff(track)
             registry.sample_bytes += payloads.sample_bytes
             if packet.payload_type == payloads.payload_type:
                 return  # it went on with the sample
         if payloads.codec:
-            self._pass_on(track, payloads, row)
+            self._pass_on(packets, payloads, row)
+        else:
+            packets.unread_until = payloads.retry_at
 
-    def _pass_on(self, track: Track | None, payloads: Payloads, row: int) -> None:
+    def _pass_on(self, packets: Packets, payloads: Payloads, row: int) -> None:
         packet = self._packet
-        if track is None or packet.time - payloads.cut_at < WHOLE_AGAIN_SECONDS:
+        if packet.time - packets.cut_at < WHOLE_AGAIN_SECONDS:
             return
         self._headers[row, Rtp.SEQUENCE] = packet.position
         self._headers[row, Rtp.TIMESTAMP] = packet.ticks
@@ -251,7 +253,7 @@ class Intake:
         plain = packet.payload_type == payloads.payload_type
         self._headers[row, Rtp.CAPTURED] = packet.captured if plain else 0
         self.decoded.append(row)
-        self.decoded.append(track.number)
+        self.decoded.append(packets.number)
 
     def _admit(self, key: int, ssrc: int) -> Track:
         registry, ends, packet = self._registry, self._ends, self._packet
@@ -281,12 +283,12 @@ class Intake:
             packets.payloads, track.origin = Payloads(), self._origin
             if lane.addressed and len(lane.media) < _MOST_MEDIA_ON_A_LANE:
                 lane.media.append(packets)
-            self._look_ahead_for(track, packets)
+            self._look_ahead_for(packets)
         registry.route(key, track)
         return track
 
-    def _look_ahead_for(self, track: Track, packets: Packets) -> None:
+    def _look_ahead_for(self, packets: Packets) -> None:
         """The sizes cover the fields that come first in each, which most packets need."""
-        parts: list[tuple[Any, int]] = [(packets, 176), (packets.frames, 176), (track, 32)]
-        parts += [(packets.playout, 128), (packets.lane, 88), (packets.payloads, 56)]
-        self._lookahead.remember(track.number, packets.row, parts)
+        parts: list[tuple[Any, int]] = [(packets, 184), (packets.frames, 152)]
+        parts += [(packets.playout, 136), (packets.lane, 112), (packets.payloads, 40)]
+        self._lookahead.remember(packets.number, packets.row, parts)

@@ -32,8 +32,7 @@ class Kinship:
         self._frames.put(_late_key(packets, packet, packet.size), packets.number)
 
     def _sibling(self, number: int, packets: Packets, packet: Packet) -> Packets | None:
-        track: Track | None = self._registry.tracks[number]
-        other: Packets | None = track.packets if track is not None else None
+        other: Packets | None = self._registry.packets[number]
         if other is None or other.lane is not packets.lane or other.role == SIDE:
             return None
         # Simulcast layers may share timestamps too, but they share a payload type as well.
@@ -78,7 +77,7 @@ class Kinship:
             packets.original = original.number
         return original
 
-    def link(self, track: Track, packets: Packets, packet: Packet) -> None:
+    def link(self, packets: Packets, packet: Packet) -> None:
         """Takes a frame's first packet. Equal sizes say nothing, but a kept timestamp may."""
         lane = packets.lane
         mark = packets.frames.fingerprint or mixed(packet.timestamp, packet.size << 32)
@@ -86,13 +85,12 @@ class Kinship:
         if number and number == packets.upstream:
             packets.votes = 0
         elif number:
-            self._suspect(track, packets, number, packet.time)
+            self._suspect(packets, number, packet.time)
         elif not packets.upstream and not lane.source.is_gateway:
             self._echoes.put(mixed(mark, _side(lane.destination)), packets.number)
 
-    def _suspect(self, track: Track, packets: Packets, number: int, time: float) -> None:
-        source: Track | None = self._registry.tracks[number]
-        other: Packets | None = source.packets if source is not None else None
+    def _suspect(self, packets: Packets, number: int, time: float) -> None:
+        other: Packets | None = self._registry.packets[number]
         if other is None or other.upstream or time - other.advanced_at > _FORWARDING_SECONDS:
             return
         lane = packets.lane
@@ -102,7 +100,9 @@ class Kinship:
             return
         packets.votes = packets.votes + 1 if packets.candidate == number else 1
         packets.candidate = number
-        if packets.votes >= _VOTES and source is not None:
+        track: Track | None = self._registry.tracks[packets.number]
+        source: Track | None = self._registry.tracks[number]
+        if packets.votes >= _VOTES and track is not None and source is not None:
             if track.feed and track.feed[0].lane is not other.lane:
                 track.has_new_sender, track.handovers = True, track.handovers + 1
             packets.upstream, track.feed = number, [source]

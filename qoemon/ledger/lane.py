@@ -53,6 +53,7 @@ class Lane:
     """When it last began after a rest."""
     unanswered_since: float = inf
     """When video was first sent after the last transport-cc feedback."""
+    keyframe_asked_at: float = -inf
     video_packets: int
     """Sent so far, repairs included."""
     source: Host
@@ -82,7 +83,6 @@ class Lane:
     totals_end: float
     totals: Annotated[list[float], 5]
     """Of its video in the window that ends then: the `Seen.ALL_` columns."""
-    keyframe_asked_at: float = -inf
     congested_at: float = -inf
     """When the receiver last lost much of what was sent."""
     _viewer: Viewer | None

@@ -82,6 +82,10 @@ class Packets:
     """Until its role is known."""
     payloads: "Payloads | None"
     """Unless they are known to be unreadable."""
+    unread_until: float = -inf
+    """They look encrypted, and are not looked at again before this."""
+    cut_at: float = -inf
+    """When a packet was last captured only in part."""
     upstream: Int32
     """The number of the track that it carries on."""
     votes: Int32

@@ -16,8 +16,6 @@ _MOST_AGGREGATED = 8
 class Payloads:
     codec: int
     payload_type: int = -1
-    cut_at: float = -inf
-    """When a packet was last captured only in part."""
     retry_at: float = -inf
     sample: list[tuple[float, bytes, tuple[int, ...]]]
     """Time, payload and header. The first tries keep them, lest a keyframe be missed."""

@@ -43,6 +43,7 @@ class Playout:
     _audio_level: float
     _stall_at: float = inf
     _peak_late: float
+    _frozen_until: float = -inf
     # Most packets need none of the rest.
     adaptive: bool
     """The receiver is a browser, whose audio buffer grows far."""
@@ -52,7 +53,6 @@ class Playout:
     _shown_last: float = -inf
     _held_until: float = -inf
     _frozen: Spans | None
-    _frozen_until: float = -inf
     _owed_at: float
     _owed_seconds: float
     """Of frames that were due before that window's end, and were shown after it or never."""

@@ -28,6 +28,8 @@ FOR_RTP, FOR_SENDER, FOR_RECEIVER = range(3)
 
 class Registry:
     tracks: list[Track | None]
+    packets: list[Packets | None]
+    """Each track's, so that a packet need not visit its track."""
     routes: Index
     lanes: list[Lane | None]
     lane_keys: Index
@@ -57,6 +59,7 @@ class Registry:
 
     def __init__(self, most_tracks: int, counters: Counters) -> None:
         self.tracks, self.routes, self.lanes, self.hosts = [None], Index(), [None], {}
+        self.packets = [None]
         self.lane_keys, self.lookahead, self._free_lanes = Index(), Lookahead(), []
         self.seen, self.reported = Book(Seen.SSRC), Book(Counted.SSRC)
         self.told = Book(Counted.READINGS + READINGS)
@@ -209,6 +212,7 @@ class Registry:
         else:
             track.number = len(self.tracks)
             self.tracks.append(track)
+            self.packets.append(None)
         self._unproven += 1
         if lane is not None:
             track.lane = lane
@@ -290,7 +294,7 @@ class Registry:
     def give_packets(self, track: Track, lane: Lane, first: Packet) -> Packets:
         self.reseat(track, lane)
         self._unproven_rtp += not track.proven
-        track.packets = Packets(track.number, lane, self.seen, first)
+        track.packets = self.packets[track.number] = Packets(track.number, lane, self.seen, first)
         return track.packets
 
     def remove(self, track: Track | None) -> None:
@@ -310,7 +314,7 @@ class Registry:
         self._release(track.lane)
         self._release(track.sender_lane)
         self._count_as_proven(track)
-        self.tracks[track.number] = None
+        self.tracks[track.number] = self.packets[track.number] = None
         self._free.append(track.number)
         track.number, self.count = 0, self.count - 1
         if len(self.changed) > self.count + self._most_tracks // 4:

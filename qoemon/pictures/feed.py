@@ -66,7 +66,7 @@ class PictureFeed:
         track.codec, track.packets.frames.readable = codec, True
         self._formats[track] = codec, declared.fmtp if declared else ""
         self._decoding.discard(track)
-        if self._pictures is not None and payloads.cut_at < times[0]:
+        if self._pictures is not None and track.packets.cut_at < times[0]:
             sample.payload_captured *= sample.payload_type == payload_type
             sample.keyframe[:] = [
                 shows_keyframe(payloads.codec, piece, 0, captured)
