@@ -221,17 +221,18 @@ def _verdict(victims, spared):
         low = (window["mos"] or 5) < least - _MARGIN or (window["picture_loss"] or 0) > most_loss
         return low or (_is_harmed(window) and window["time"] not in harmed)
 
-    scored = wronged = lost = 0
-    sound = True
+    scored = wronged = lost = silent = untried = 0
     for victim in victims:
         windows = victim.windows()
         times = [time for _, time in {(w["stream"], w["time"]) for w in windows if w["mos"]}]
         scored, lost = scored + len(times), lost + max(victim.counted - len(times), 0)
         wronged += sum(map(is_wronged, windows))
-        sound &= max(times, default=0) > victim.began + _SECONDS - 10
-        sound &= victim.sign is None or victim.signs > 0
+        silent += max(times, default=0) <= victim.began + _SECONDS - 10
+        untried += bool(victim.sign and not victim.signs)
     text = f"{scored:,} windows scored, {wronged} hurt or blamed, {lost} lost"
-    return text, sound and not wronged and not lost
+    text += f", {silent} not scoring at the end" * bool(silent)
+    text += f", {untried} never troubled" * bool(untried)
+    return text, not (wronged or lost or silent or untried)
 
 
 def rows(scale):
