@@ -97,9 +97,8 @@ class Reader:
             ids = connection.scalars(query).all()
             for step in in_steps(ids[-_MOST_RESUMED_BY_STREAM:]):
                 for call, story in read_stories(connection, step, lock=False).items():
-                    # A call with no name is keyed by its first stream, which may now be another.
-                    if not (story.room or story.call_id):
-                        places |= dict.fromkeys(map(place_of, story.streams), call)
+                    # A call whose name is not told, or not told again, is keyed by any stream.
+                    places |= dict.fromkeys(map(place_of, story.latest_streams()), call)
         return places | {began_and_place(call)[1]: call for call in ids}
 
 

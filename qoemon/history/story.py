@@ -110,7 +110,7 @@ class Story(Struct, array_like=True, gc=False):
         """Returns how many streams and connections the caps refused."""
         self.told = max(self.told, news.time)
         self.closed = news.closed or (self.closed and not news.members)
-        if news.place:
+        if news.place and (any(news.place[:2]) or not (self.room or self.call_id)):
             room, call_id, server = news.place
             self.room, self.call_id = (namer.name(n) if n else None for n in (room, call_id))
             self.server = server if namer.keeps_text else None
@@ -133,8 +133,9 @@ class Story(Struct, array_like=True, gc=False):
         tally = self.streams.get(member.stream)
         if tally is None and len(self.streams) >= MOST_STREAMS:
             return False
-        # A stream's last packets can outlast the gateway's word of it.
-        if tally and tally.member.told and not member.told:
+        # A stream's last packets can outlast the gateway's word of it, and so can its statistics.
+        untold = not member.told or (self.room is not None and member.identity.room is None)
+        if tally and tally.member.told and untold:
             return True
         for key, text in filter(None, _ends(member)):
             name = namer.name(text)
@@ -147,6 +148,11 @@ class Story(Struct, array_like=True, gc=False):
         else:
             tally.member = member
         return True
+
+    def latest_streams(self) -> list[str]:
+        """Those that had not ended by its last window."""
+        since = max((tally.last for tally in self.streams.values()), default=0) - _GAP_WINDOWS
+        return [stream for stream, tally in self.streams.items() if not 0 <= tally.last < since]
 
     def terms(self) -> set[bytes]:
         names = [(ROOM, self.room), (CALL_ID, self.call_id)]

@@ -119,6 +119,15 @@ def test_a_start_in_mid_call_scores_only_what_happens_from_then_on():
     assert all(scores[1].model == "narx" and scores[1].audio for scores in replay.streams)
 
 
+def test_a_mid_that_passes_to_another_publisher_is_another_stream():
+    feeds = ([{"mid": "1", "feed_id": feed, "feed_display": feed}] for feed in ("ann", "ben"))
+    news = [
+        of_the_room(at, "updated", streams=each) for at, each in zip((0, 20), feeds, strict=True)
+    ]
+    replay = scored([*news, *medium(60, sent=True)])
+    assert by_name(replay).keys() == {"ann to a viewer", "ben to a viewer"}
+
+
 LOST_THEN_REPAIRED = {
     "in the next second": {
         9: {"packets": -20, "lost": 20, "nacks-sent": 20},

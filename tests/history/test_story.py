@@ -1,8 +1,13 @@
 """What history tells of a call, the same from SQLite and from PostgreSQL."""
 
+import json
+
 import numpy as np
 import pytest
 
+from qoemon.counters import Counters
+from qoemon.dialects.janus.follower import Follower
+from qoemon.engine import Engine, Options
 from qoemon.export.records import records
 from qoemon.history import blobs, finding
 from qoemon.history.archive import Replay
@@ -11,7 +16,9 @@ from qoemon.history.query import Query
 from qoemon.history.retention import Limits
 from qoemon.inputs import Connection, Person
 from qoemon.people import Call, Participant
+from qoemon.scoring.scorer import Scorer
 from qoemon.windows import NO_MEDIA, Update
+from tests.gateways import events
 from tests.support.made_up import CLEAN, T0, room, stream, windows
 
 PAIR = ["Ann", "Bob"]
@@ -172,6 +179,26 @@ def test_a_call_with_no_name_is_resumed_by_any_of_its_streams(start, tmp_path):
         (call,) = gateway.find()
         gateway.keeper.close()
     assert (call["start"], call["end"], len(call["participants"])) == (T0, T0 + 90, 2)
+
+
+def test_a_room_goes_on_through_a_restart_though_janus_names_nobody_again(start, tmp_path):
+    heard = [each for each in events.meeting() if events.stamp_of(each) < events.CAROL_LEAVES - 1]
+    restart = events.LOSS_BEGINS + 5
+    for is_before in (True, False):
+        part = [each for each in heard if (events.stamp_of(each) < restart) == is_before]
+        gateway = start(tmp_path / "history.db", events.stamp_of(part[0]))
+        engine, follower = Engine(Scorer(), Options(), Counters()), Follower(Counters(), 100)
+        for gateway.now, post in events.on_time(part):
+            for each in follower.take(json.dumps(post).encode(), gateway.now):
+                engine.take(each)
+            for update in engine.advance(gateway.now):
+                gateway.apply(update)
+        (call,) = gateway.find()
+        streams = gateway.reader().call(call["call"])["streams"]
+        gateway.keeper.close()
+        assert call["room"] and len(streams) == 4
+        assert sorted(each["name"] for each in call["participants"]) == ["alice", "bob", "carol"]
+    assert call["start"] < restart < call["end"] - 5
 
 
 def test_two_daemons_share_a_store_and_one_settles_what_the_other_left(start, place):

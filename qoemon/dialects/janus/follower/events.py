@@ -218,6 +218,8 @@ class Follower:
             before = handle.vacant_mids | handle.feeds.keys()
             handle.feeds = {feed.mid: feed for feed in feeds if feed.feed_id is not None}
             handle.vacant_mids = frozenset(list(before - handle.feeds.keys())[: schema.MOST_MIDS])
+            if len(handle.first_feeds) < schema.MOST_MIDS:
+                handle.first_feeds = handle.feeds | handle.first_feeds
             self._directory.enter(handle)
             self._tracks.follow_feeds(handle, stamp, now)
 

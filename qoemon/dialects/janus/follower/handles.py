@@ -28,6 +28,7 @@ class Track:
     """The publisher whom a subscriber gets by it."""
     place: int
     """Among the mids of its kind and feed. Each further video is a stream of its own."""
+    stream: str
     offset: float
     stamp: float = -inf
     packets: int = 0
@@ -72,6 +73,7 @@ class Handle:
     """Of the member who subscribes by this handle."""
     feeds: dict[str, Feed]
     vacant_mids: frozenset[str]
+    first_feeds: dict[str, Feed]
     subscription_stamp: float = -inf
     remapped_stamp: float = -inf
     """When a mid last lost its feed. Older statistics may be that feed's."""
@@ -93,6 +95,7 @@ class Handle:
     def __init__(self, event: Event, server: str) -> None:
         self.id, self.server, self.session = event.handle_id, server, event.session_id
         self.opaque_id, self.pulse, self.vacant_mids = short(event.opaque_id), Pulse(), frozenset()
+        self.first_feeds = {}
         self.feeds, self.uplinks, self.downlinks, self.ssrcs, self.has_rtx = {}, {}, {}, {}, {}
 
     @property
@@ -209,7 +212,7 @@ class Directory:
             now,
             SOURCE,
             track.number,
-            f"{handle.id}/{track.direction}/{track.feed}/{track.place}",
+            f"{handle.id}/{track.direction}/{track.stream}",
             track.kind,
             track.direction,
             server=handle.server or None,

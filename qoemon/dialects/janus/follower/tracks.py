@@ -151,7 +151,7 @@ class Tracks:
             feed = handle.feeds.get(track.mid)
             if track.feed is None and feed is not None:  # its statistics overtook the news
                 track.feed = feed.feed_id
-                track.place = _place(handle.downlinks, track)
+                _place(handle, handle.downlinks, track)
             elif track.feed != (feed and feed.feed_id):
                 handle.remapped_stamp = max(handle.remapped_stamp, stamp)
                 self._end(handle.downlinks.pop(key), now)
@@ -220,15 +220,20 @@ class Tracks:
         handle.began_stamp = min(handle.began_stamp, stamp)
         track = Track(next(self._numbers), mid, kind, direction)
         track.codec, track.feed, track.offset = it.codec, feed.feed_id if feed else None, offset
-        track.place = _place(tracks, track)
+        _place(handle, tracks, track)
         tracks[it.mid, it.media] = track
         return track
 
 
-def _place(tracks: dict[tuple[str, str], Track], new: Track) -> int:
-    alike = (each for each in tracks.values() if (each.kind, each.feed) == (new.kind, new.feed))
-    taken = {each.mid: each.place for each in alike if each is not new}
-    return taken.get(new.mid, min(set(range(len(taken) + 1)) - set(taken.values())))
+def _place(handle: Handle, tracks: dict[tuple[str, str], Track], new: Track) -> None:
+    """A stream is named by its first mid, which is all that a qoemon that restarts is told."""
+    kin = [each for each in tracks.values() if each.feed == new.feed and each is not new]
+    taken = {each.mid: each.place for each in kin if each.kind == new.kind}
+    new.place = taken.get(new.mid, min(set(range(len(taken) + 1)) - set(taken.values())))
+    first = handle.first_feeds.get(new.mid)
+    reused = new.feed is not None and (first is None or first.feed_id != new.feed)
+    names = [each.stream for each in kin if each.place == new.place]
+    new.stream = names[0] if names else repr((new.mid, new.feed if reused else None))
 
 
 def _seconds(milliseconds: int) -> float:
