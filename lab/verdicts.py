@@ -78,7 +78,8 @@ def _hurt_ends(estimate: Estimate) -> list[int]:
 
 def right_side_is_blamed(estimate: Estimate) -> Iterator[bool]:
     side = _BLAME.get(estimate.recording.schedule.get("side") or "")
-    if side and estimate.way != "client":  # a browser's word is not taken against anyone else
+    # Only many viewers show a gateway's fault, and no browser's word decides another's blame.
+    if side and (estimate.way, side) != ("client", "gateway"):
         blamed = {window["time"]: window.get("blame") for window in estimate.windows}
         yield from (blamed.get(end) == side for end in _hurt_ends(estimate))
 
