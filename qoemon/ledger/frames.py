@@ -13,7 +13,7 @@ KEYFRAME_ON_REQUEST_SECONDS = 2.0
 """Or by then, if the receiver asks for repairs: such a one asks for a keyframe if it needs one."""
 REMEMBERED_FRAMES = 16
 _KEYFRAME_SIZE_FACTOR, _SMALLEST_KEYFRAME_BYTES = 3.0, 2000.0
-_AWAITED_KEYFRAME_SIZE_FACTOR = 2.0
+_LARGE_FACTOR = 2.0
 _SAME_BYTES = 2
 _MOST_DELIMITER_BYTES = 20  # two or three, and SRTP's tag
 
@@ -93,11 +93,16 @@ class Frames:
             gap.skipped = min(max(steps - 1, 0), gap.count)
         self._holed = self._holed or gap.inside or gap.cuts_tail
 
+    def is_large(self) -> bool:
+        return self._bytes > max(_LARGE_FACTOR * self.mean_bytes, _SMALLEST_KEYFRAME_BYTES)
+
     def finish(self, slot: int, awaited: bool) -> bool:
-        """Books the frame in progress, and says whether it was a keyframe. One may be `awaited`."""
-        factor = _AWAITED_KEYFRAME_SIZE_FACTOR if awaited else _KEYFRAME_SIZE_FACTOR
-        least = max(factor * self.mean_bytes, _SMALLEST_KEYFRAME_BYTES)
-        key: bool = self._key if self.readable else self._bytes > least
+        """Books the frame in progress, and says whether it was a keyframe.
+
+        `awaited`: it is large, just when the receiver needs one.
+        """
+        least = max(_KEYFRAME_SIZE_FACTOR * self.mean_bytes, _SMALLEST_KEYFRAME_BYTES)
+        key: bool = self._key if self.readable else awaited or self._bytes > least
         self.mean_bytes += (self._bytes - self.mean_bytes) / min(self.count, 64)
         if abs(self._bytes - self._last_bytes) <= _SAME_BYTES:
             self.book.table[slot, Seen.SAME_FRAMES] += 1

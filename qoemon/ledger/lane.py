@@ -49,8 +49,6 @@ class Lane:
     ends_here: bool
     """It is an uplink."""
     video_at: float = -inf
-    video_since: float
-    """When it last began after a rest."""
     unanswered_since: float = inf
     """When video was first sent after the last transport-cc feedback."""
     keyframe_asked_at: float = -inf
@@ -75,6 +73,8 @@ class Lane:
     reported_at: float = -inf
     """When plain RTCP was last captured on it."""
     ice_users: list[str] | None
+    video_since: float
+    """When video last began after a rest."""
     rtt_seconds: float = nan
     unheard_from: float = inf
     unheard_until: float = -inf
@@ -202,7 +202,8 @@ class Lane:
         if wants_keyframe:
             self.keyframe_asked_at = time
         if not self.ends_here and not self._arrivals and self.is_browser:
-            self._beat = self._beat or Beat()
+            if self._beat is None:
+                self._beat = Beat()
             self._beat.take(self, time, data, at, captured, size)
         if not self.ends_here and (entries > 0 or self._viewer is not None):
             # Where there is no transport-cc, what follows a report may as well be a REMB.

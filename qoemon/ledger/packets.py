@@ -223,7 +223,9 @@ class Packets:
     def _begin_frame(self, packet: Packet, ticks: int, after_gap: bool) -> None:
         frames, time, slot = self.frames, packet.time, self._slot
         waited, advance = time - frames.began_at, packet.ticks - self._top_ticks
-        awaited: bool = self.playout.is_held(time) or time - self.lane.keyframe_asked_at < 1
+        awaited: bool = frames.is_large() and (
+            self.playout.is_held(time) or time - self.lane.keyframe_asked_at < 1
+        )
         was_key: bool = self.role != AUDIO and frames.count > 0 and frames.finish(slot, awaited)
         if was_key or (self.role == VIDEO and self.has_gaps and self._answers_request()):
             self._take_keyframe(time)
