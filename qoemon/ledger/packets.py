@@ -125,6 +125,8 @@ class Packets:
     _filled_at: float = -inf
     _lossy_since: float
     _repairs: int
+    _repair_seconds: float
+    """The quickest of late. A keyframe takes as long to come."""
     _early: dict[tuple[int, int, int], Packet] | None
     """Retransmissions that came after the highest packet, and are of later ones."""
     _early_after: int
@@ -372,6 +374,7 @@ class Packets:
                 continue
             gap.missing, gap.filled, packet.position = gap.missing - 1, gap.filled | bit, position
             self._filled_at = packet.time
+            self._repair_seconds = min(packet.time - gap.time, self._repair_seconds + 0.2)
             if self.role == VIDEO:
                 self._note_filled(gap, packet)
             self._repairs += position == OLD or packet.time - gap.time > _DISORDER_SECONDS
@@ -435,7 +438,8 @@ class Packets:
                 self._judge(gap)
             if mended_at > gap.time:
                 gap.mended_at = min(gap.mended_at, mended_at)
-            over_at = min(gap.mended_at, gap.time + GIVE_UP_SECONDS + self.playout.late_seconds)
+            journey = max(self.playout.late_seconds, self._repair_seconds)
+            over_at = min(gap.mended_at, gap.time + GIVE_UP_SECONDS + journey)
             if gap.missing and now >= over_at:
                 mended_at = over_at  # by a keyframe, which needs no earlier packet
             if blocks and gap.missing:

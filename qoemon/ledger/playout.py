@@ -134,7 +134,8 @@ class Playout:
 
         It catches up on them after a repair, and drops them if it goes on from a keyframe.
         """
-        if not self._freeze(due, until):
+        # A keyframe is known only once it has passed, and so after the wait that it ended.
+        if not self._freeze(due, until) and (repairable or not due < until < self._frozen_until):
             return
         # Frames that a closed window has counted as shown stay so.
         closed = self.book.closed_until[self.row]
@@ -149,7 +150,7 @@ class Playout:
                 self._owed_at, self._owed_seconds = end, end - since
             end = end_of_window(end)
         if until > since and not (repairable and until - due < _LONGEST_CATCH_UP_SECONDS):
-            self.book.add(self.row, until, Seen.SKIPPED_SECONDS, until - since)
+            self.book.add(self.row, self._held_until, Seen.SKIPPED_SECONDS, until - since)
             self._dropped_until = until
 
     def is_held(self, time: float) -> bool:
