@@ -12,7 +12,9 @@ from qoemon.wire.columns import Flags, Floats, Ints
 NEVER = 1e9
 """The time of what does not happen. Unlike infinity, it survives subtraction."""
 _OVERHEAD_BYTES = 64
-_USUAL_JITTER_SECONDS = 0.001
+_JITTER_SECONDS = 0.001
+_QUEUE_SECONDS = 0.4
+"""What waits for a capped link; the rest is dropped."""
 _BETWEEN_STALLS_SECONDS = (0.2, 1.0)
 # An estimator notices a cap in about 2 s, settles below it, and climbs back slowly.
 _NOTICE_SECONDS, _HEADROOM, _GROWTH_A_SECOND = 2.0, 0.85, 1.15
@@ -61,13 +63,10 @@ class Link:
         return [(each.start, each.end) for each in self.troubles if each.loss_ratio == 1]
 
     def usual_delay(self, time: Floats) -> Floats:
-        delay = np.full(len(time), self.delay)
-        for trouble in self.troubles:
-            delay += trouble.delay_seconds * during([(trouble.start, trouble.end)], time)
-        if self._queue:
-            waits = self._queue.waits[np.searchsorted(self._queue.times, time)]
-            delay += np.minimum(waits, max(each.queue_seconds for each in self.troubles))
-        return delay
+        if not self._queue:
+            return np.full(len(time), self.delay)
+        waits = self._queue.waits[np.searchsorted(self._queue.times, time)]
+        return self.delay + np.minimum(waits, _QUEUE_SECONDS)
 
     def estimate(self, time: Floats) -> Floats:
         """The bit rate that a sender believes the link to have."""
@@ -92,7 +91,7 @@ class Link:
             first, last = np.searchsorted(time, (cap.start, min(cap.end, NEVER))).tolist()
             packets = zip(time[first:last].tolist(), bits[first:last].tolist(), strict=True)
             for row, (now, size) in enumerate(packets, first):
-                if free - now > cap.queue_seconds:
+                if free - now > _QUEUE_SECONDS:
                     wait[row] = NEVER
                 else:
                     free = max(free, now) + size / cap.bitrate
@@ -106,22 +105,20 @@ class Link:
             moved = time + self._queue.waits[np.searchsorted(self._queue.times, time)]
         for number, (trouble, spans) in enumerate(zip(self.troubles, self._spans, strict=True)):
             (stalls, bursts), inside = spans, during([(trouble.start, trouble.end)], time)
-            moved = moved + 0.999 * _left_of(stalls, moved) + inside * trouble.delay_seconds
-            if trouble.jitter_seconds:
-                moved += inside * self._wander(moved, trouble.jitter_seconds)
+            moved = moved + 0.999 * _left_of(stalls, moved)
             if trouble.burst_seconds:
                 moved[inside & (_left_of(bursts, time) > 0)] = NEVER
             elif trouble.loss_ratio:
                 known = (time * 1e6).astype(np.int64) if ids is None else ids
                 moved[inside & (chance(known, self._seed + number) < trouble.loss_ratio)] = NEVER
-        return np.minimum(moved + self.delay + self._wander(moved, _USUAL_JITTER_SECONDS), NEVER)
+        return np.minimum(moved + self.delay + self._wander(moved), NEVER)
 
-    def _wander(self, time: Floats, most_seconds: float) -> Floats:
+    def _wander(self, time: Floats) -> Floats:
         """A delay that changes too slowly to let one packet pass another."""
-        place = time / (most_seconds + 0.01)
+        place = time / (_JITTER_SECONDS + 0.01)
         step = place.astype(np.int64)
         before, after = chance(step, ~self._seed), chance(step + 1, ~self._seed)
-        return most_seconds * (before + (after - before) * (place - step))
+        return _JITTER_SECONDS * (before + (after - before) * (place - step))
 
 
 def _bad_spans(trouble: Trouble, seconds: float, seed: int) -> tuple[Floats, Floats]:

@@ -1,7 +1,6 @@
 """What a browser's encoders make: frames, cut into packets."""
 
 from dataclasses import dataclass, fields
-from math import inf
 from typing import Self
 
 import numpy as np
@@ -83,8 +82,6 @@ class Encoder:
         self._clip_sizes = np.array([len(payload) for payload in payloads], np.int64)
         self._clip_counts = np.array([len(frame) for frame in camera.clip or ()], np.int64)
         self.keys = changes(self.best)
-        if camera.keyframe_seconds < inf:
-            self.keys[:: round(camera.keyframe_seconds * camera.frame_rate)] = True
 
     def ask_for_keyframes(self, times: Floats) -> bool:
         """True if that changes anything."""

@@ -20,13 +20,9 @@ class Trouble:
     loss_ratio: float = 0.0
     burst_seconds: float = 0.0
     """If set, the loss comes in blackouts of about this length."""
-    delay_seconds: float = 0.0
-    jitter_seconds: float = 0.0
     stall_seconds: Span | None = None
     """The shortest and longest time for which all is held, as on a bad Wi-Fi."""
     bitrate: float = inf
-    queue_seconds: float = 0.4
-    """What waits for a capped link; the rest is dropped."""
 
 
 @dataclass(frozen=True)
@@ -36,7 +32,6 @@ class Camera:
     frame_rate: float = 30
     height: int = 360
     layers: int = 1
-    keyframe_seconds: float = inf
     off: Sequence[Span] = ()
     clip: Sequence[Sequence[bytes]] | None = None
     """Real H.264 in place of noise: the payloads of each frame of a loop, a keyframe first."""

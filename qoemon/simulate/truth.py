@@ -52,10 +52,6 @@ class Stream:
     def frozen_seconds(self, start: float = 0, end: float = inf) -> float:
         return float(np.diff(np.clip(self.shown.frozen, start, end)).sum()) if self.videos else 0.0
 
-    def concealed_ratio(self, start: float = 0, end: float = inf) -> float:
-        concealed = self.heard.concealed[(start <= self.heard.time) & (self.heard.time < end)]
-        return float(concealed.mean()) if len(concealed) else 0.0
-
     def lost(self, kind: str) -> int:
         """Packets that never came, by any way."""
         return sum(int((each.got >= NEVER).sum()) for each in self.tracks if each.kind == kind)
