@@ -31,7 +31,7 @@ from qoemon.errors import UserError
 @click.option(
     "--steps",
     type=click.IntRange(1),
-    help="Training steps. By default 1.5 a photo, or 2000 for the paper's network.",
+    help="Training steps. By default one a photo, or 2000 for the paper's network.",
 )
 @click.option(
     "--scenes",

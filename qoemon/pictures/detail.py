@@ -1,8 +1,11 @@
 """What the network does not judge: no detail at all, and detail finer than 720 lines."""
 
 import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
 
-from qoemon.pictures.screen import OVERVIEW, PATCH, SHRINK, Views
+from qoemon.pictures.frames import Pixels
+from qoemon.pictures.screen import PATCH, SHRINK, Views
 
 _BLOCKS = 64
 _VISIBLE_EDGE = 6  # Luma levels between neighbouring blocks, where the camera's noise averages out.
@@ -13,7 +16,7 @@ _PLACES = np.linspace(-1, 1, _BLOCKS)
 _SHADINGS = np.linalg.qr(np.vander(_PLACES, 6))[0].astype(np.float32)
 
 _SPAN = PATCH * SHRINK
-_TAPER = np.hanning(_SPAN).astype(np.float32)
+_TAPER = np.hanning(_SPAN)
 # In cycles a close-up: from 180 to 720 lines, to 1080, and to 2160.
 _BANDS = [_SPAN // 24, _SPAN // 6, _SPAN // 4]
 # The energy of the two finer bands, as a share of the first's, in a sharp photo.
@@ -24,11 +27,10 @@ _FAINT = 2 * _SPAN**2  # The energy of a contrast of three levels, under which s
 
 def is_blank(views: Views) -> bool:
     """Whether a camera is off or covered. A smeared scene has no edge either, but keeps shapes."""
-    side = OVERVIEW // _BLOCKS
-    rows = sum(views.overview[:, start::side].astype(np.float32) for start in range(side))
-    blocks = np.add.reduceat(rows, range(0, OVERVIEW, side), 2) / side**2
-    if max(np.abs(np.diff(blocks[0], axis=axis)).max() for axis in (0, 1)) >= _VISIBLE_EDGE:
+    luma = _blocks(views.overview[0])
+    if max(np.abs(np.diff(luma, axis=axis)).max() for axis in (0, 1)) >= _VISIBLE_EDGE:
         return False
+    blocks = np.array([luma, *map(_blocks, views.overview[1:])])
     if blocks[1:].max() < 16:  # No colour is so green: a decoder has left its memory at zero.
         return False
     shapes = blocks - _SHADINGS @ (_SHADINGS.T @ blocks @ _SHADINGS) @ _SHADINGS.T
@@ -39,12 +41,14 @@ def is_blank(views: Views) -> bool:
     return bool(blocks[0].mean() < _DARK or not (shaped or stepped))
 
 
+def _blocks(plane: Pixels) -> NDArray[np.float32]:
+    return np.asarray(Image.fromarray(plane).convert("F").reduce(len(plane) // _BLOCKS))
+
+
 def fine_detail(views: Views) -> float:
     """From 0, for a picture that 720 lines would hold, to 1, for one that needs all 2160."""
-    cuts = views.close_ups[:, 6::12], views.close_ups[:, :, 6::12].swapaxes(1, 2)
-    lines = np.concatenate(cuts).reshape(-1, _SPAN).astype(np.float32)
-    spectra = np.fft.rfft((lines - lines.mean(1, keepdims=True)) * _TAPER)
-    power = (np.abs(spectra) ** 2).mean(0)
+    spectra = np.fft.rfft((views.cuts - views.cuts.mean(1, keepdims=True)) * _TAPER)
+    power = np.vecdot(spectra, spectra, axis=0).real / len(spectra)
     # Noise is as strong at the finest frequencies as at any, and what came through a lens is not.
     coarse, *fine = np.add.reduceat(power - power[-_SPAN // 16 :].mean(), _BANDS).clip(0)
     sharpness = np.sqrt(np.array(fine) / (coarse + _FAINT) / _SHARP).clip(0, 1).mean()

@@ -10,11 +10,14 @@ from numpy.typing import NDArray
 
 from qoemon.pictures.detail import fine_detail, is_blank
 from qoemon.pictures.patches import cut_patches
-from qoemon.pictures.screen import Views, look_at
+from qoemon.pictures.screen import OVERVIEW, Views, look_at
 from qoemon.runtime import SHIPPED_MODELS, open_model
 
 # What an excellent picture gains by true detail up to 2160 lines, over the same at 720.
 _DETAIL_MOS = 0.7
+# Calls are sent at 360 lines by choice, so what that size costs a picture is not counted as lost.
+# At 180 all of it counts again. The cost is a share of the score that is left.
+_USUAL_LINES, _COST_OF_SIZE = (180, 360, 600), (0, 1 / 3, 0)
 
 
 class Verdict(NamedTuple):
@@ -29,28 +32,32 @@ class PictureModel:
         self._session, self.metadata = open_model(
             path or SHIPPED_MODELS / "picture.onnx", "picture"
         )
+        self._shapes = {each.name: each.shape for each in self._session.get_inputs()}
 
     def judge(self, frame: av.VideoFrame, sample: int = 0) -> Verdict | None:
         """None for a frame that is too small or blank. Each `sample` looks at other places."""
         if self.metadata.get("views") != "screen":
             patches = cut_patches(frame)
-            return None if patches is None else self._run({"patches": patches}, 0)
-        views = look_at(frame, sample)
+            return None if patches is None else self._run({"patches": patches})
+        views = look_at(frame, sample, self._shapes.get("overview", [OVERVIEW])[-1])
         if views is None or is_blank(views):
             return None
-        return self._run(model_inputs(views), fine_detail(views))
+        return self._run(model_inputs(views), fine_detail(views), views.lines)
 
     def score(self, frame: av.VideoFrame) -> float | None:
         verdict = self.judge(frame)
         return verdict.frame_mos if verdict else None
 
-    def _run(self, inputs: dict[str, NDArray[Any]], detail: float) -> Verdict | None:
-        wanted = {each.name: inputs[each.name] for each in self._session.get_inputs()}
+    def _run(
+        self, inputs: dict[str, NDArray[Any]], detail: float = 0, lines: float = math.inf
+    ) -> Verdict | None:
+        wanted = {name: inputs[name] for name in self._shapes}
         mos, *loss = (float(each.item()) for each in self._session.run(None, wanted))
         if not math.isfinite(mos + sum(loss)):
             return None
         mos = min(max(mos + _DETAIL_MOS * detail * (mos - 1) / 4, 1.0), 5.0)
-        return Verdict(mos, min(loss[0], 5 - mos) if loss else None)
+        chosen = (mos - 1) * float(np.interp(lines, _USUAL_LINES, _COST_OF_SIZE))
+        return Verdict(mos, max(min(loss[0], 5 - mos) - chosen, 0.0) if loss else None)
 
 
 def model_inputs(views: Views) -> dict[str, NDArray[Any]]:

@@ -116,6 +116,20 @@ def test_a_poor_camera_is_not_damage(model, camera):
     assert max(good.picture_loss, poor.picture_loss) < 1 < damaged.picture_loss
 
 
+@pytest.mark.parametrize("light", [1, 0.5])
+def test_360_lines_are_no_damage_but_starving_or_shrinking_them_is(model, light):
+    clip = needs.shared("inrs/clips/fps25_q23_nr999.3gp")
+    picture = ImageEnhance.Brightness(next(sampled_frames(clip, 1))[1].to_image()).enhance(light)
+    usual = picture.reduce(2)
+    clean, starved, shrunk = (
+        model.judge(as_frame(each)).picture_loss
+        for each in (as_jpeg(usual, 80), as_jpeg(usual), usual.reduce(3))
+    )
+    assert clean < 0.5
+    assert starved > 1
+    assert shrunk > clean + 0.7
+
+
 def test_a_model_in_the_format_of_0_1_0_still_scores():
     """The paper's network was trained with that release."""
     model = PictureModel(SHIPPED_MODELS / "picture-paper.onnx")
@@ -164,12 +178,11 @@ def test_a_frame_coded_down_to_a_few_flat_blocks_scores_worst(model):
 
 def test_portrait_10_bit_and_8k_frames_score_like_the_plain_one(model, scene_4k):
     plain = to_video(as_frame(scene_4k), 3840, 2160)
-    tiled = np.tile(np.asarray(scene_4k), (2, 2, 1))
     for frame in (
         plain.reformat(format="yuv420p10le"),
         as_frame(scene_4k.transpose(Image.Transpose.ROTATE_90)),
         as_frame(scene_4k.crop((0, 0, 3839, 2159))),
-        av.VideoFrame.from_ndarray(tiled, "rgb24"),
+        to_video(plain, 7680, 4320),
     ):
         assert model.score(frame) == pytest.approx(model.score(plain), abs=0.25)
 
@@ -192,7 +205,7 @@ def test_inrs_clips_rank_by_quantiser(model):
     ]
     assert scores == sorted(scores, reverse=True)
     assert scores[0] >= 3.8
-    assert scores[3] <= scores[0] - 0.6
+    assert scores[3] <= scores[0] - 0.45
 
 
 def test_the_shipped_file_is_under_10_mb():

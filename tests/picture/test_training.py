@@ -56,7 +56,7 @@ def test_a_trained_model_learns_its_anchor_and_ratings(data, tmp_path, monkeypat
     monkeypatch.setattr(loader, lambda self: None)
     out, anchor = tmp_path / "mine.onnx", data / "0.png"
     qoemon("train", "picture", data, "--anchor", anchor, "--steps", 60, "--out", out)
-    assert PictureModel(out).score(as_frame(open_picture(anchor))) == pytest.approx(4.1, abs=0.1)
+    assert PictureModel(out).score(as_frame(open_picture(anchor))) == pytest.approx(4.1, abs=0.05)
     row = evaluated(data, "--model", out)[str(out)]
     assert row["pictures"] == SPLITS.count("test")
     assert row["plcc"] > 0.8
@@ -71,16 +71,18 @@ def test_the_papers_network_trains_on_damaged_clips(data, tmp_path):
     assert 1.5 < PictureModel(out).score(as_frame(pebbles(1280, 128))) < 4.5
 
 
-def test_the_exported_file_scores_as_the_network_does(tmp_path):
+def test_the_exported_file_scores_as_the_network_does_whatever_its_overview(tmp_path, monkeypatch):
     torch = needs.module("torch")
     from qoemon.training.picture.export import export
     from qoemon.training.picture.networks import Anchored, SmallNetwork
 
+    monkeypatch.setattr("qoemon.training.picture.export.OVERVIEW", 128)
     torch.manual_seed(0)
-    frame = as_frame(pebbles(320, 180))
+    frame = as_frame(pebbles(320, 180).resize((1280, 720)))
     model = Anchored(SmallNetwork(), 3.2, 4.1)
     export(model, tmp_path / "a.onnx")
-    inputs = {name: torch.tensor(each) for name, each in model_inputs(look_at(frame)).items()}
+    views = look_at(frame, side=128)
+    inputs = {name: torch.tensor(each) for name, each in model_inputs(views).items()}
     wanted = [each.item() for each in model(**inputs)]
     assert 1 < wanted[0] < 5
     assert PictureModel(tmp_path / "a.onnx").judge(frame) == pytest.approx(wanted, abs=0.03)

@@ -14,9 +14,8 @@ from qoemon.errors import UserError
 from qoemon.training.picture.datasets import ExampleSet
 from qoemon.training.picture.networks import Network, SmallNetwork
 
-_PEAK_RATE = 1e-3
 _VERSIONS_A_STEP = 3
-_SMALL_STEPS_A_PHOTO, _PAPER_STEPS = 1.5, 2000
+_PAPER_STEPS = 2000
 
 
 @dataclass(frozen=True)
@@ -40,15 +39,15 @@ def fitted(blank: Network, draws: list[Draw], steps: int | None, seed: int) -> N
     torch.manual_seed(seed)
     network, rng = copy.deepcopy(blank).train(), np.random.default_rng(seed)
     if isinstance(network, SmallNetwork):
-        network.standardise(torch.cat([draw.batch(500, rng)[0].flatten(0, 1) for draw in draws]))
-        steps, size, decay = steps or round(_SMALL_STEPS_A_PHOTO * len(draws[0].scenes)), 16, 0.3
+        network.standardise(draws[0].batch(250, rng)[0].flatten(0, 1))
+        steps, size, rate, decay = steps or len(draws[0].scenes), 16, 1.5e-3, 4.0
     else:
-        steps, size, decay = steps or _PAPER_STEPS, 3, 0.01
+        steps, size, rate, decay = steps or _PAPER_STEPS, 2, 1e-3, 0.01
     trained = [parameter for parameter in network.parameters() if parameter.requires_grad]
     optimizer = AdamW(trained, weight_decay=decay, fused=True)
     [group] = optimizer.param_groups
     for step in range(1, steps + 1):
-        group["lr"] = _PEAK_RATE * min(20 * step / steps, 1) * (1 - (step - 1) / steps)
+        group["lr"] = rate * min(20 * step / steps, 1) * (1 - (step - 1) / steps)
         # One pass for all sets, or a batch norm would treat each in its own way.
         descriptions, labels = zip(*(draw.batch(size, rng) for draw in draws), strict=True)
         error = network.error(torch.cat(descriptions), torch.cat(labels))

@@ -9,16 +9,22 @@ from qoemon.errors import UserError
 
 WEIGHTS = "timm/mobilenetv3_large_100.ra_in1k"
 
-# Each block as (kernel, expanded channels, squeezed channels, output channels, stride).
+# Each block as (kernel, expanded channels, squeezed channels, output channels, stride). The third
+# and fourth stages lack their last blocks, which cost time and tell nothing more of quality.
 STAGES = (
     ((3, 16, 0, 16, 1),),
     ((3, 64, 0, 24, 2), (3, 72, 0, 24, 1)),
-    ((5, 72, 24, 40, 2), (5, 120, 32, 40, 1), (5, 120, 32, 40, 1)),
-    ((3, 240, 0, 80, 2), (3, 200, 0, 80, 1), (3, 184, 0, 80, 1), (3, 184, 0, 80, 1)),
+    ((5, 72, 24, 40, 2), (5, 120, 32, 40, 1)),
+    ((3, 240, 0, 80, 2), (3, 200, 0, 80, 1)),
     ((3, 480, 120, 112, 1), (3, 672, 168, 112, 1)),
     ((5, 672, 168, 160, 2), (5, 960, 240, 160, 1), (5, 960, 240, 160, 1)),
 )
+WIDTHS = [stage[-1][3] for stage in STAGES]
 _FIRST_HARDSWISH_STAGE = 3
+
+
+def gate_widths(stages: int) -> list[int]:
+    return [wide for stage in STAGES[:stages] for _, wide, squeezed, _, _ in stage if squeezed]
 
 
 class NormedConv(nn.Conv2d):
@@ -46,7 +52,6 @@ class Block(nn.Module):
         self.gate = None
         if squeezed:
             self.gate = nn.Sequential(
-                nn.AdaptiveAvgPool2d(1),
                 nn.Conv2d(wide, squeezed, 1),
                 nn.ReLU(),
                 nn.Conv2d(squeezed, wide, 1),
@@ -55,10 +60,13 @@ class Block(nn.Module):
         self.project = NormedConv(wide, outputs, 1)
         self.residual = stride == 1 and inputs == outputs
 
-    def forward(self, x: Tensor) -> Tensor:
+    def forward(self, x: Tensor, gate_inputs: list[Tensor]) -> Tensor:
         wide = self.activation(self.expand(x)) if self.expand else x
         y: Tensor = self.activation(self.depthwise(wide))
-        y = self.project.forward(y * self.gate(y) if self.gate else y)
+        if self.gate:
+            gate_inputs.append(functional.adaptive_avg_pool2d(y, 1))
+            y = y * self.gate(gate_inputs[-1])
+        y = self.project.forward(y)
         return x + y if self.residual else y
 
     def load(self, weights: dict[str, Tensor], prefix: str) -> None:
@@ -72,37 +80,43 @@ class Block(nn.Module):
             self.gate.load_state_dict(
                 {
                     f"{index}.{part}": weights[f"{prefix}.se.conv_{name}.{part}"]
-                    for index, name in ((1, "reduce"), (3, "expand"))
+                    for index, name in ((0, "reduce"), (2, "expand"))
                     for part in ("weight", "bias")
                 }
             )
 
 
 class MobileNet(nn.Module):
-    """Normalised RGB in, the output of each of the first stages out."""
-
     def __init__(self) -> None:
         super().__init__()
         channels = 16
         self.stem = NormedConv(3, channels, 3, stride=2)
         self.stages = nn.ModuleList()
         self.blocks: dict[str, Block] = {}
-        self.widths: list[int] = []
         for number, shapes in enumerate(STAGES):
-            stage = nn.Sequential()
+            stage = nn.ModuleList()
             for shape in shapes:
                 block = Block(channels, shape, hardswish=number >= _FIRST_HARDSWISH_STAGE)
                 self.blocks[f"blocks.{number}.{len(stage)}"] = block
                 stage.append(block)
                 channels = shape[3]
             self.stages.append(stage)
-            self.widths.append(channels)
 
-    def forward(self, rgb: Tensor, stages: int) -> list[Tensor]:
-        outputs = [functional.hardswish(self.stem(rgb))]
+    def forward(
+        self, pixels: Tensor, to_rgb: Tensor, stages: int
+    ) -> tuple[list[Tensor], list[Tensor]]:
+        """The output of each of the first stages, and the channel means that their gates see.
+
+        `to_rgb` is the matrix that makes normalised RGB of a pixel. It costs nothing in the stem.
+        """
+        weight = (self.stem.weight.transpose(1, 3) @ to_rgb).transpose(1, 3)
+        x = functional.hardswish(functional.conv2d(pixels, weight, self.stem.bias, 2, 1))
+        outputs, gate_inputs = [], list[Tensor]()
         for stage in self.stages[:stages]:
-            outputs.append(stage(outputs[-1]))
-        return outputs[1:]
+            for block in stage.children():
+                x = block(x, gate_inputs)
+            outputs.append(x)
+        return outputs, gate_inputs
 
     def load_imagenet_weights(self) -> None:
         try:

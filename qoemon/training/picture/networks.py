@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from qoemon.pictures.screen import PATCHES
-from qoemon.training.picture.mobilenet import MobileNet
+from qoemon.training.picture.mobilenet import WIDTHS, MobileNet, gate_widths
 from qoemon.training.picture.scenes import LINES
 
 # BT.601 in video range. Other matrices shift hues a little, which does not change quality.
@@ -22,14 +22,13 @@ class Network(nn.Module, ABC):
 
     def __init__(self) -> None:
         super().__init__()
-        matrix, std = torch.tensor(_YCBCR_TO_RGB) / 255, torch.tensor(_IMAGENET_STD)
-        offset = -matrix @ torch.tensor(_YCBCR_BLACK) - torch.tensor(_IMAGENET_MEAN)
-        self.colour_weight = nn.Buffer((matrix / std[:, None]).view(3, 3, 1, 1))
-        self.colour_bias = nn.Buffer(offset / std)
+        matrix = torch.tensor(_YCBCR_TO_RGB) / 255
+        self.to_rgb = nn.Buffer(matrix / torch.tensor(_IMAGENET_STD)[:, None])
+        grey = torch.tensor(_YCBCR_BLACK) + matrix.inverse() @ torch.tensor(_IMAGENET_MEAN)
+        self.grey = nn.Buffer(grey.view(3, 1, 1))
 
-    def rgb(self, pictures: Tensor) -> Tensor:
-        pixels = pictures.float().contiguous(memory_format=torch.channels_last)
-        return functional.conv2d(pixels, self.colour_weight, self.colour_bias)
+    def centred(self, pictures: Tensor) -> Tensor:
+        return (pictures.float() - self.grey).contiguous(memory_format=torch.channels_last)
 
     @abstractmethod
     def describe(self, overview: Tensor, patches: Tensor, lines: Tensor) -> Tensor:
@@ -71,20 +70,23 @@ class SmallNetwork(Network):
     name = "small"
     outputs = ("mos", "loss")
     _PATCH_STAGES = 5  # The last stage sees little in so small a picture.
-    _HIDDEN, _LOCAL = 128, 32
+    _HIDDEN, _LOCAL = 64, 32
 
     def __init__(self) -> None:
         super().__init__()
         self.backbone = MobileNet().requires_grad_(False)
-        whole = 2 * sum(self.backbone.widths)
-        patch = 2 * sum(self.backbone.widths[: self._PATCH_STAGES])
-        self._parts = [whole, PATCHES * patch]
-        self.centre = nn.Buffer(torch.zeros(whole + PATCHES * patch))
-        self.spread = nn.Buffer(torch.ones(whole + PATCHES * patch))
+        of_gates = gate_widths(len(WIDTHS)) + gate_widths(self._PATCH_STAGES)
+        of_whole = [2 * width for width in WIDTHS[1:-1]]
+        of_patch = [2 * width for width in WIDTHS[: self._PATCH_STAGES - 1]]
+        self._groups = of_gates + of_whole + of_patch * PATCHES
+        gates, whole, patch = sum(of_gates), sum(of_whole), sum(of_patch)
+        self._parts = [gates, whole, PATCHES * patch]
+        self.centre = nn.Buffer(torch.zeros(sum(self._parts)))
+        self.spread = nn.Buffer(torch.ones(sum(self._parts)))
         self.dropout = nn.Dropout(0.3)
         self.local = nn.Sequential(nn.Linear(patch, self._LOCAL), nn.Hardswish())
         pooled = whole + patch + 2 * self._LOCAL
-        self.look = self._head(pooled)
+        self.look = self._head(gates + pooled)
         # The frame's size tells scaling from a soft lens. It must not change how a frame looks.
         self.size = nn.Linear(1, self._HIDDEN)
         self.lost = self._head(pooled)
@@ -97,42 +99,46 @@ class SmallNetwork(Network):
         luma = patches[:, 0].flatten(1).float()
         # Black bars and a slide's margins say nothing about quality.
         say = ((luma - luma.mean(1, keepdim=True)).abs().mean(1) * 2).clamp(0.01, 1)
-        return torch.cat(
-            [
-                self._statistics(overview[None], len(self.backbone.widths)),
-                self._statistics(patches, self._PATCH_STAGES),
-                say / say.sum(),
-                (LINES / lines).log().relu(),
-            ]
-        )
+        say = say / say.sum()
+        whole, gates = self.backbone(self.centred(overview[None]), self.to_rgb, len(WIDTHS))
+        close, close_gates = self.backbone(self.centred(patches), self.to_rgb, self._PATCH_STAGES)
+        # Of the last stage only the gates are read, so the exported file ends at the last of them.
+        parts = [
+            torch.cat(gates, 1),
+            say @ torch.cat(close_gates, 1).flatten(1),
+            self._statistics(whole[1:-1]),
+            self._statistics(close[:-1]),
+            say,
+            (LINES / lines).log().relu(),
+        ]
+        return torch.cat([part.flatten() for part in parts])
 
-    def _statistics(self, pictures: Tensor, stages: int) -> Tensor:
-        """Each channel's mean and log variance over each picture, from every stage."""
+    def _statistics(self, stages: list[Tensor]) -> Tensor:
+        """Each channel's mean and log variance over each picture."""
         values = []
-        for features in self.backbone(self.rgb(pictures), stages):
+        for features in stages:
             mean = functional.adaptive_avg_pool2d(features, 1)
             square = functional.adaptive_avg_pool2d(features * features, 1)
             values += [mean, ((square - mean * mean).relu() + 0.01).log()]
-        return torch.cat(values, 1).flatten()
+        return torch.cat(values, 1)
 
     def standardise(self, descriptions: Tensor) -> None:
         sample = descriptions[:, : len(self.centre)].float()
         self.centre.copy_(sample.mean(0))
         # The narrow early stages see blur and blocks, and must not be outvoted by the wide ones.
-        stages = self.backbone.widths + self.backbone.widths[: self._PATCH_STAGES] * PATCHES
-        damping = torch.cat([torch.full((2 * width,), (width / 40) ** 0.35) for width in stages])
+        damping = torch.cat([torch.full((size,), (size / 80) ** 0.7) for size in self._groups])
         self.spread.copy_((sample.std(0, correction=0) + 0.01) * damping)
 
     def forward(self, descriptions: Tensor) -> Tensor:
         sizes = [sum(self._parts), PATCHES, 1]
         values, say, smallness = torch.split(descriptions.float(), sizes, -1)
-        whole, patches = torch.split((values - self.centre) / self.spread, self._parts, -1)
+        gates, whole, patches = torch.split((values - self.centre) / self.spread, self._parts, -1)
         patches, say = patches.reshape(patches.shape[0], PATCHES, -1), say[..., None]
         local = self.local(patches) * say
         parts = [whole, (patches * say).sum(1), local.sum(1), local.amax(1) * PATCHES]
         pooled = self.dropout(torch.cat(parts, -1))
         lost = self.lost[1:](self.lost[0](pooled) + self.size(4 * smallness))
-        return torch.cat([3 + self.look(pooled), lost], -1)
+        return torch.cat([3 + self.look(torch.cat([self.dropout(gates), pooled], -1)), lost], -1)
 
     def error(self, descriptions: Tensor, labels: Tensor) -> Tensor:
         scores = self(descriptions.flatten(0, 1)).view_as(labels)
@@ -183,5 +189,6 @@ class PaperNetwork(Network):
         return functional.cross_entropy(logits, classes.flatten())
 
     def _logits(self, patches: Tensor) -> Tensor:
-        logits: Tensor = self.layers(self.rgb(patches.flatten(0, 1)))
+        rgb = functional.conv2d(self.centred(patches.flatten(0, 1)), self.to_rgb[..., None, None])
+        logits: Tensor = self.layers(rgb)
         return logits.view(-1, PATCHES, 4).mean(1)

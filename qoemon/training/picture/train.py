@@ -21,7 +21,7 @@ from qoemon.training.picture.splits import TEST, TRAINING, fold_of
 
 # What a clean, well-coded webcam picture scores.
 _ANCHOR_MOS = 4.1
-_WEIGHTS = (1, 1, 0.3)  # Of photos, scenes, and stills with damage in part.
+_WEIGHTS = (2, 1, 0.3)  # Of photos, scenes, and stills with damage in part.
 
 
 @dataclass(frozen=True)
