@@ -48,7 +48,7 @@ def _blocks(plane: Pixels) -> NDArray[np.float32]:
 def fine_detail(views: Views) -> float:
     """From 0, for a picture that 720 lines would hold, to 1, for one that needs all 2160."""
     spectra = np.fft.rfft((views.cuts - views.cuts.mean(1, keepdims=True)) * _TAPER)
-    power = np.vecdot(spectra, spectra, axis=0).real / len(spectra)
+    power = np.vecdot(spectra.T, spectra.T).real / len(spectra)
     # Noise is as strong at the finest frequencies as at any, and what came through a lens is not.
     coarse, *fine = np.add.reduceat(power - power[-_SPAN // 16 :].mean(), _BANDS).clip(0)
     sharpness = np.sqrt(np.array(fine) / (coarse + _FAINT) / _SHARP).clip(0, 1).mean()

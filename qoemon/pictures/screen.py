@@ -90,7 +90,7 @@ def _part(plane: Image.Image, box: NDArray[np.float64], side: int, method: int) 
 def _joined(luma: Image.Image, chroma: list[Image.Image]) -> Pixels:
     """Chroma has half the width and height."""
     picture = np.empty((3, luma.height, luma.width), np.uint8)
-    picture[0] = luma
+    picture[0] = np.asarray(luma)
     # Times 257, a byte becomes two of itself.
     picture[1:].view(np.uint16).reshape(2, -1, 2, luma.width // 2)[:] = (
         np.array(chroma, np.uint16)[:, :, None] * 257

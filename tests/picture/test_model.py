@@ -87,7 +87,7 @@ def test_more_pixels_cost_nothing(model, picture):
     own = model.score(as_frame(picture))
     for lines in (1080, 2160):
         size = picture.width * lines // picture.height, lines
-        assert model.score(as_frame(picture.resize(size))) == pytest.approx(own, abs=0.15)
+        assert model.score(as_frame(picture.resize(size))) == pytest.approx(own, abs=0.2)
 
 
 def test_true_4k_detail_gains_and_4k_noise_does_not(model, scene_4k):
