@@ -72,7 +72,7 @@ def look_at(frame: av.VideoFrame, sample: int = 0, side: int = OVERVIEW) -> View
     if is_full_range(frame):
         scale = np.array([219, 224, 224], np.float32)[:, None, None] / 255
         pictures = [(each * scale + 16.5).astype(np.uint8) for each in pictures]
-    return Views(pictures[0], pictures[1], np.concatenate(cuts), SCREEN[1] / zoom)
+    return Views(pictures[0], pictures[1], np.array(cuts).reshape(-1, _SPAN), SCREEN[1] / zoom)
 
 
 def _whole(plane: Image.Image, side: int) -> Image.Image:
