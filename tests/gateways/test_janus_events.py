@@ -270,6 +270,15 @@ def test_a_medium_that_stops_gets_no_score():
     assert [each.end - T0 for each in scored(medium(60, silence)).scores] == [5, 10]
 
 
+@pytest.mark.parametrize(("late_packets", "is_cut"), [(0, True), (2, True), (50, False)])
+def test_a_link_is_cut_when_sound_and_picture_stop_together(late_packets, is_cut):
+    video = {second: {"packets": -100} for second in range(12, 24)}
+    audio = {second: {"packets": -50} for second in range(13, 24)}
+    audio[12] = {"packets": late_packets - 50}
+    events = medium(30, video) + medium(30, audio, media="audio", mid="0")
+    assert any(each.cause == "outage" for each in scored(events).scores) == is_cut
+
+
 def test_every_table_has_a_cap_and_room_comes_back():
     monitor = Monitor(most_streams=2)
     crowd = [each for n in range(1, 9) for each in medium(3, handle=n)]

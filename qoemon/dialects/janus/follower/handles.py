@@ -44,6 +44,9 @@ class Track:
     flowed: float = -inf
     paused: float = -inf
     """The last stamps at which packets had moved, and had not."""
+    rise: int = 0
+    poured: float = -inf
+    """The last stamp with more than a trickle, beside the `rise` before it."""
     flowed_at: float = -inf
     muted: float = nan
     told: Described | None

@@ -58,6 +58,9 @@ class Tracks:
         packets: int = it.packets_received or 0
         if packets and (track := self._next(handle, it, "uplink", packets, stamp, line, now)):
             if packets != track.packets:
+                if packets - track.packets >= track.rise // 4:
+                    track.poured = stamp
+                track.rise = packets - track.packets
                 track.packets, track.flowed, track.flowed_at = packets, stamp, now
                 pulse.hear_sender(stamp)
             else:
@@ -102,8 +105,9 @@ class Tracks:
     def _miss_packets(self, handle: Handle, stamp: float) -> None:
         """Nobody turns off camera and microphone in the same second, but a link does."""
         tracks = handle.uplinks.values()
-        last = max(each.flowed for each in tracks)
-        kinds = {each.kind for each in tracks if each.flowed > last - 0.5}
+        last, poured = max(each.flowed for each in tracks), max(each.poured for each in tracks)
+        # A cut that falls on a reading leaves a few packets of one kind for the next.
+        kinds = {each.kind for each in tracks if each.flowed > poured - 0.5}
         if len(kinds) == 2 and all(each.stamp > each.flowed for each in tracks):
             # Whoever is heard as a viewer has a link that works.
             viewers = self._directory.subscriptions(handle)
@@ -191,7 +195,7 @@ class Tracks:
             # After a step of the clock, or while a backlog drains, no rate spans the jump.
             self._ends.append(Left(now, SOURCE, track.number))
             track.number, track.readings = next(self._numbers), 0
-            track.flowed, track.paused, handle.pulse = stamp, stamp, Pulse()
+            track.flowed, track.poured, track.paused, handle.pulse = stamp, stamp, stamp, Pulse()
             if stamp < track.stamp:
                 handle.began_stamp = handle.subscription_stamp = handle.remapped_stamp = stamp
         elif stamp <= track.stamp or stamp + offset <= track.stamp + track.offset:
