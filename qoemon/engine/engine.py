@@ -14,6 +14,7 @@ from qoemon.experience.columns import Experience
 from qoemon.inputs import Input, Missed, Traffic
 from qoemon.ledger import Bundle, Closed, due_bundles, earliest_end
 from qoemon.pictures.interface import Pictures
+from qoemon.pictures.sizes import excuse_chosen_size
 from qoemon.scoring.scorer import Scorer
 from qoemon.windows import GRACE_SECONDS, WINDOW_SECONDS, Update, Windows
 from qoemon.wire.demux import demultiplex
@@ -133,6 +134,8 @@ class Engine:
         self._tracker.feed.add(windows, closed, pictures)
         if self._scorer is not None:
             self._scorer.score(windows)
+            if pictures:
+                excuse_chosen_size(windows)
             self._blame.add(windows)
         return windows
 

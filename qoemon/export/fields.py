@@ -118,9 +118,9 @@ _DERIVED["cause"] = lambda windows: column(windows, "reason", "word")
 
 
 def delivered(windows: Windows) -> Floats:
-    """The lower score. A picture that left the camera looking poor is no fault of the call."""
-    by_camera = column(windows, "picture_loss") < _DAMAGED_FROM
-    picture = np.where(by_camera, np.nan, column(windows, "frame_mos"))
+    """The lower score. A poor camera or a chosen size is no fault of the call."""
+    undamaged = column(windows, "picture_loss") < _DAMAGED_FROM
+    picture = np.where(undamaged, np.nan, column(windows, "frame_mos"))
     lower: Floats = np.fmin(column(windows, "mos"), picture)
     return lower
 

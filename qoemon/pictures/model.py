@@ -11,13 +11,14 @@ from numpy.typing import NDArray
 from qoemon.pictures.detail import fine_detail, is_blank
 from qoemon.pictures.patches import cut_patches
 from qoemon.pictures.screen import OVERVIEW, Views, look_at
+from qoemon.pictures.sizes import USUAL_LINES
 from qoemon.runtime import SHIPPED_MODELS, open_model
 
 # What an excellent picture gains by true detail up to 2160 lines, over the same at 720.
 _DETAIL_MOS = 0.7
 # Calls are sent at 360 lines by choice, so what that size costs a picture is not counted as lost.
 # At 180 all of it counts again. The cost is a share of the score that is left.
-_USUAL_LINES, _COST_OF_SIZE = (180, 360, 600), (0, 1 / 3, 0)
+_LINES, _COST_OF_SIZE = (180, USUAL_LINES, 600), (0, 1 / 3, 0)
 
 
 class Verdict(NamedTuple):
@@ -56,7 +57,7 @@ class PictureModel:
         if not math.isfinite(mos + sum(loss)):
             return None
         mos = min(max(mos + _DETAIL_MOS * detail * (mos - 1) / 4, 1.0), 5.0)
-        chosen = (mos - 1) * float(np.interp(lines, _USUAL_LINES, _COST_OF_SIZE))
+        chosen = (mos - 1) * float(np.interp(lines, _LINES, _COST_OF_SIZE))
         return Verdict(mos, max(min(loss[0], 5 - mos) - chosen, 0.0) if loss else None)
 
 

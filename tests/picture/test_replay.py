@@ -4,11 +4,14 @@ import struct
 import subprocess
 from contextlib import closing
 
+import numpy as np
 import pytest
 
 from qoemon.counters import Counters
 from qoemon.errors import UserError
 from qoemon.pictures.replay import BUDGET_CORES, ReplayPictures
+from qoemon.pictures.sizes import excuse_chosen_size
+from qoemon.windows import Windows
 from qoemon.wire.video_payload import VIDEO_CODECS, sniff_codec
 from tests.picture.processes import decoders
 from tests.picture.senders import START, Packet, batch, feed, is_key, joined, send
@@ -42,6 +45,16 @@ def replay(pictures, streams, seconds=10):
         pictures.watch(track, sniff_codec(batch(packets[:64])), "")
     feed(pictures, streams)
     return {track: pictures.reading(track, START + seconds) for track in streams}
+
+
+def windows_of(packets, pictures):
+    ends = ("192.0.2.1", 5000), ("192.0.2.2", 5004)
+    datagrams = [
+        Datagram(p.time, *ends, rtp(1, p.sequence, p.timestamp, p.payload, marker=p.marker))
+        for p in packets
+    ]
+    (windows,) = calls.replay(datagrams, pictures=pictures).streams
+    return windows
 
 
 def test_five_codecs_from_real_encoders_through_rtp_to_a_score(pictures):
@@ -97,16 +110,24 @@ def test_a_slow_picture_that_stays_coarse_is_starved_and_one_that_is_refined_res
     fine, coarse = (
         send("vp8", 5, rate=4, options=(("qmin", level), ("qmax", level))) for level in ("9", "63")
     )
-    packets = joined(fine, coarse, fine, coarse, coarse, rate=4)
-    ends = ("192.0.2.1", 5000), ("192.0.2.2", 5004)
-    datagrams = [
-        Datagram(p.time, *ends, rtp(1, p.sequence, p.timestamp, p.payload, marker=p.marker))
-        for p in packets
-    ]
-    (windows,) = calls.replay(datagrams, pictures=pictures).streams
+    windows = windows_of(joined(fine, coarse, fine, coarse, coarse, rate=4), pictures)
     assert [each.video.quantiser > 0.9 for each in windows] == [False, True, False, True, True]
     assert [each.mos for each in windows[:4]] == [None] * 4
     assert windows[4].mos < 3
+
+
+@pytest.mark.parametrize("size", [(320, 180), (136, 240), (426, 240)])
+def test_a_clean_thumbnail_is_not_damaged(pictures, size):
+    last = windows_of(send("vp8", size=size, rate=15), pictures)[-1]
+    assert last.picture_loss < 1 and last.frame_mos < 3.5
+
+
+def test_a_size_that_was_forced_down_is_not_excused():
+    columns = {"video.width": 320, "video.height": 180, "picture_loss": 2.2}
+    columns = {name: np.full(4, value, float) for name, value in columns.items()}
+    windows = Windows([], columns | {"features.enlargement": np.array([np.nan, 1, 2, 4])})
+    excuse_chosen_size(windows)
+    assert windows["picture_loss"] == pytest.approx([0.2, 0.2, 2.2, 2.2])
 
 
 def test_change_of_codec(pictures):

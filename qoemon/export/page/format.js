@@ -4,6 +4,7 @@ const WINDOW_SECONDS = 5;
 const POOR_BELOW = 2.5;
 const GOOD_FROM = 3.5;
 const DULL_PICTURE_BELOW = 3;
+const USUAL_LINES = 360;
 const DAMAGED_PICTURE_FROM = 1;
 
 const ifKnown = (format) => (value) => (value == null ? null : format(value));
@@ -69,14 +70,15 @@ function timeBadge({ poor_seconds: poor, lowest_mos: lowest }) {
 
 const blameTag = (blame) => blame && html("span", { class: `blame ${blame}` }, BLAMES[blame]);
 
-function pictureCause({ frame_mos: looks, picture_loss: lost }) {
+function pictureCause({ frame_mos: looks, picture_loss: lost, video }) {
   if (looks == null || looks >= GOOD_FROM) return null;
   if (lost >= DAMAGED_PICTURE_FROM) return "damaged picture";
   if (looks >= DULL_PICTURE_BELOW) return null;
-  return lost == null ? "damaged picture" : "camera";
+  if (lost == null) return "damaged picture";
+  return Math.min(video?.width ?? Infinity, video?.height ?? Infinity) < USUAL_LINES ? "small picture" : "camera";
 }
 
-/** The lower score of a window. A picture that the camera made poor is no fault of the call. */
+/** The lower score of a window. A picture that its camera or chosen size made poor is no fault of the call. */
 function delivered({ mos, frame_mos: looks, picture_loss: lost }) {
   const scores = present([mos, (lost ?? Infinity) >= DAMAGED_PICTURE_FROM && looks]);
   return scores.length ? Math.min(...scores) : null;

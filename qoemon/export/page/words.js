@@ -51,6 +51,7 @@ const PICTURE_STATUSES = {
 
 const PICTURE_CAUSES = {
   "damaged picture": "Coding, scaling or loss has spoilt the decoded picture.",
+  "small picture": "It is sent small, as a thumbnail is, and no link forced it down.",
   "camera": "The picture left the camera dim or soft. That is not the network.",
 };
 
