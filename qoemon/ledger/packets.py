@@ -254,6 +254,8 @@ class Packets:
             # After a mute or a new slide, a sender takes a while to pace out the large frame.
             paced: bool = was_key and time - self.gap_at > _CLEAN_SECONDS
             self.playout.arrive(time, packet.ticks / self.clock_rate, seconds, paced)
+        elif self.clock_rate == 0:  # with no playout clock yet, a frame is shown as it comes
+            self.book.table[slot, Seen.DUE_FRAMES] += 1
 
     def _answers_request(self) -> bool:
         """Whether the last frame was taken just after the receiver gave up on a gap and asked.

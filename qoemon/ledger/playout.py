@@ -40,6 +40,7 @@ class Playout:
     _floor_since: float = -inf
     _last_at: float = -inf
     _frame_seconds: float = 1 / 30
+    _last_step: float = 1 / 30
     _audio_level: float
     _stall_at: float = inf
     _peak_late: float
@@ -91,6 +92,7 @@ class Playout:
             self.buffer_seconds = self._peak_late
         self._audio_level = max(self._audio_level - _AUDIO_CATCH_UP * waited, self.buffer_seconds)
         self._frame_seconds += (min(step_seconds, 2.0) - self._frame_seconds) / 15
+        self._last_step = step_seconds
         if self._stall_at < inf:
             self._judge_stall(time, late)
         elif paced and self.sound_buffer_seconds < _FREEZE_SECONDS:
@@ -161,7 +163,8 @@ class Playout:
         frame = self._frame_seconds
         if until <= due or until < self._held_until:
             return False
-        if due > self._awaited + frame / 2:
+        # After a rest the mean step stays long, and would join the waits for several frames.
+        if due > self._awaited + min(frame, 2 * self._last_step) / 2:
             self._shown_last = max(due - frame, self._held_until)
         elif due < self._awaited:
             self._shown_last = min(due - frame, self._shown_last)

@@ -76,6 +76,11 @@ class Wanted:
             values = np.where(camera, values, np.nan)
             return kept(name, np.where(anew, values, np.fmax(before(name), values)))
 
+        def held(name: str, rate: Floats) -> Floats:
+            """A link that catches up raises one window's rate, so a rate counts once it lasts."""
+            lower: Floats = np.fmin(before(f"last {name}"), kept(f"last {name}", rate))
+            return lower
+
         bitrate = np.fmax(columns["features.video_bitrate"], _LEAST_BITRATE)
         bitrate[~camera] = np.nan
         down = bitrate * _DOWN_BY < before("bitrate")
@@ -95,10 +100,7 @@ class Wanted:
             times: Floats = fall**strain * unproven ** (doubt * heavy)
             return np.where(camera, times, 1)
 
-        # A link that catches up doubles one window's rate, so a rate counts once it has held.
-        held = np.minimum(np.fmin(bitrate, before("last bitrate")), USUAL_BITRATE)
-        kept("last bitrate", bitrate)
-        most_bits = best("bitrate", held, calm)
+        most_bits = best("bitrate", np.minimum(held("bitrate", bitrate), USUAL_BITRATE), calm)
         times_bits = times_wanted(bitrate, most_bits, USUAL_BITRATE, _THUMBNAIL_BITRATE)
         pixels = np.maximum(columns["video.width"] * columns["video.height"], 1)
         most_pixels = best("pixels", pixels, calm)
@@ -110,7 +112,8 @@ class Wanted:
         as_720p = bitrate * (_PIXELS_OF_720P / pixels) ** _BITS_GROW_AS_PIXELS_TO
         ease = best("as 720p", as_720p, np.zeros_like(calm)) / as_720p
         frame_rate = np.minimum(frames_between_freezes(columns), SMOOTH_FRAME_RATE)
-        most_frames = np.maximum(best("frame rate", frame_rate, calm), 1)
+        lasting = held("frame rate", np.where(camera, frame_rate, np.nan))
+        most_frames = np.maximum(best("frame rate", lasting, calm), 1)
         small = np.log(USUAL_BITRATE / np.fmax(most_bits, bitrate)) / np.log(_SURELY_SMALL)
         return Shortfall(
             strain,

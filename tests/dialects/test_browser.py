@@ -104,6 +104,18 @@ def test_what_was_meant_is_no_harm(case, seconds):
     assert told.column(Reading.CONCEALED_SAMPLES, **SOUND)[-1] == 0
 
 
+def test_the_last_gap_of_a_rest_is_no_freeze():
+    """Firefox repeats a frame each second while its camera is off."""
+    frames, samples = 0, []
+    for second, rate in enumerate([30] * 5 + [1] * 7 + [0, 16, 30]):
+        frames, gaps = frames + rate, min(max(second - 4, 0), 7) + (second > 12)
+        report = {"type": "inbound-rtp", "id": "v", "kind": "video", "ssrc": 7}
+        report |= {"packetsReceived": frames, "bytesReceived": 1000 * frames}
+        report |= {"framesDecoded": frames, "freezeCount": gaps, "totalFreezesDuration": 1.1 * gaps}
+        samples.append({"time": T0 + second, "participant": "Ann", "stats": [report]})
+    assert harm(told_of(samples)) == [0, 0, 0]
+
+
 def test_slides_rest_and_a_slow_camera_does_not():
     slides, slow = (told_of(call(camera=Camera(frame_rate=rate))) for rate in (0.5, 5))
     assert slides.column(Reading.RESTS, **PICTURE)[-1] > 10

@@ -2,8 +2,10 @@
 
 import itertools
 import json
+from dataclasses import replace
 from statistics import fmean
 
+import numpy as np
 import pytest
 
 from qoemon.analysis import Analysis
@@ -23,7 +25,7 @@ from qoemon.simulate import (
     janus_events,
 )
 from qoemon.sources.input_file import InputFile
-from tests.support.calls import Replay
+from tests.support.calls import Replay, replay, traffic, video
 
 SECONDS, START = 35, 11
 SFUS = pytest.mark.parametrize("sfu", [JANUS, MEDIASOUP, LIVEKIT, JITSI], ids=lambda sfu: sfu.name)
@@ -134,3 +136,19 @@ def test_probes_mutes_and_hidden_tiles_are_no_fault(call, sfu):
     _, windows = call(ann, {"hides": [(22, 29)]}, sfu=sfu)
     assert frozen_seconds(windows) == 0
     assert min(each.mos for each in windows if each.mos) >= 3.5
+
+
+def test_frames_before_a_track_is_known_as_video_count_as_shown():
+    first = replay(traffic("packets", video(10, start=2.5, frame_rate=15))).scores[0]
+    assert first.video.shown_frame_rate == pytest.approx(15, abs=1)
+
+
+def test_a_camera_that_comes_back_in_slow_motion_is_not_frozen():
+    """Its first frames are too large for the pacer, so each is a little later than the last."""
+    track = video(20, frame_rate=30, keyframe_seconds=100)
+    resting = [p for p in track.sent if not 5 < p.time - T0 < 12 or p.time % 1 < 0.02]
+    sent = [
+        replace(p, sequence=number, time=p.time + np.interp(p.time - T0, (12, 12.5, 16), (0, 1, 0)))
+        for number, p in enumerate(resting)
+    ]
+    assert frozen_seconds(replay(traffic("packets", replace(track, sent=sent))).scores) == 0

@@ -85,6 +85,11 @@ def test_two_causes_that_each_ruin_a_call_are_both_named():
     assert found["costs.video loss"] > found["costs.audio loss"] > 1
 
 
+def test_frames_that_catch_up_after_a_freeze_set_no_bar_for_later_ones():
+    usual, burst = {"video.frame_rate": 15}, {"video.frame_rate": 17, "video.frozen_seconds": 1}
+    assert not scored(usual, usual | outage(3), burst, usual)["features.frame_shortfall"].any()
+
+
 MAIN = sized(540) | {"video.bitrate": 700_000}
 SMALL = sized(135) | {"video.bitrate": 100_000}
 any_size = pytest.mark.parametrize("hidden", [{}, UNSEEN_SIZE], ids=["size known", "encrypted"])

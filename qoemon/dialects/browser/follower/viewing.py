@@ -219,7 +219,8 @@ class Viewing:
             return True
         if gap <= _STALL_SECONDS:
             frames = rise(video.report.frames_decoded, video.before.frames_decoded)
-            steady = frames / seconds >= max(_FLOWING_RATE, self._frame_rate / 2)
+            flowed: bool = self._frame_rate >= _FLOWING_RATE  # or else it is the end of a rest
+            steady = flowed and frames / seconds >= max(_FLOWING_RATE, self._frame_rate / 2)
             # After a mute's black frames, an encoder takes a moment over the first real one.
             steady = steady and self._blank_ago > _OUTAGE_SECONDS
             return steady or hurt_ago < self._still_seconds + 2 * seconds
