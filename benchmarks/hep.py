@@ -3,7 +3,6 @@
 from functools import partial
 
 import numpy as np
-from aiortc.rtp import RtcpPacket, RtcpRrPacket, RtcpSrPacket
 
 from benchmarks import live, loads
 from benchmarks.rows import Row
@@ -12,6 +11,7 @@ from qoemon.simulate import MEDIASOUP, Meeting, Person, Room
 from qoemon.wire.datagrams import host_text
 from tests.support import packets
 from tests.support.daemon import free_port
+from tests.support.hep_json import as_json
 
 _CALLS = 500
 _PLAIN = {"encrypted": False, "report_seconds": 5}
@@ -36,29 +36,10 @@ def hep_columns(calls):
         for row, (payload, time) in enumerate(datagrams.timed_payloads()):
             flow = datagrams.flow(row)
             ends = ((host_text(host), port) for host, port in (flow[:2], flow[2:]))
-            if report := _as_json(RtcpPacket.parse(payload)[0]):
+            report = as_json(payload, "rtpengine")
+            if report["report_blocks"] or "sender_information" in report:
                 times.append(time)
                 messages.append(packets.hep(*ends, report, time, call_id=f"call {number}"))
     size, order = np.array([len(each) for each in messages]), np.argsort(times)
     data = np.frombuffer(b"".join(messages), np.uint8)
     return np.array(times)[order], data, (np.cumsum(size) - size)[order], size[order]
-
-
-def _as_json(report):
-    if isinstance(report, RtcpSrPacket):
-        sent = report.sender_info
-        clocks = {
-            "ntp_timestamp_sec": sent.ntp_timestamp >> 32,
-            "rtp_timestamp": sent.rtp_timestamp,
-        }
-        counts = {"packets": sent.packet_count, "octets": sent.octet_count}
-        fraction = {"ntp_timestamp_usec": sent.ntp_timestamp % 2**32}
-        return {"ssrc": report.ssrc, "type": 200, "sender_information": clocks | counts | fraction}
-    if isinstance(report, RtcpRrPacket) and report.reports:
-        blocks = [
-            {"source_ssrc": each.ssrc, "packets_lost": each.packets_lost, "lsr": each.lsr}
-            | {"highest_seq_no": each.highest_sequence, "ia_jitter": each.jitter, "dlsr": each.dlsr}
-            for each in report.reports
-        ]
-        return {"ssrc": report.ssrc, "type": 201, "report_blocks": blocks}
-    return None

@@ -22,7 +22,7 @@ from qoemon.counters import Counters
 from qoemon.engine import Engine, Options
 from qoemon.export.board import Board
 from qoemon.export.fleet import Fleet
-from qoemon.export.prometheus import metrics_text
+from qoemon.export.prometheus import Scrape
 from qoemon.export.status import Status
 from qoemon.history.keeper import Keeper
 from qoemon.history.retention import Limits
@@ -116,7 +116,7 @@ def soak(days, folder):
                 gateway.engine.take(Traffic(Origin("capture"), datagrams))
                 gateway.advance(now)
                 if now % _SCRAPE_SECONDS == 0:
-                    lines = filter(is_read, metrics_text(gateway.status).decode().splitlines())
+                    lines = filter(is_read, Scrape(gateway.status).text().decode().splitlines())
                     print(json.dumps("\n".join(lines)), file=scrapes)
             del capture
             for now in np.arange(gateway.now, midnight + _DAY_SECONDS, 600):

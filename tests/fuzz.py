@@ -1,4 +1,9 @@
-"""Coverage-guided fuzzing: `python -m tests.fuzz TARGET SECONDS`. Needs atheris."""
+"""Coverage-guided fuzzing: `python -m tests.fuzz TARGET SECONDS`. Needs atheris.
+
+To see inside the compiled modules, first build a copy of the tree with
+`CC="clang -fsanitize=fuzzer-no-link,array-bounds -fsanitize-trap=array-bounds"`, and run with
+atheris's `ubsan_with_fuzzer.so` in `LD_PRELOAD`.
+"""
 
 import sys
 import tempfile
@@ -16,5 +21,6 @@ with tempfile.TemporaryDirectory() as corpus:
     for number, seed in enumerate(seeds):
         Path(corpus, str(number)).write_bytes(seed)
     options = [f"-max_total_time={sys.argv[2]}", "-timeout=10", f"-artifact_prefix={corpus}-"]
+    options.append("-rss_limit_mb=8192")  # each run drops an engine, whose cycles nothing collects
     atheris.Setup([sys.argv[0], corpus, *options], target)
     atheris.Fuzz()

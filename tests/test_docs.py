@@ -10,7 +10,7 @@ from qoemon.config import Settings
 from qoemon.counters import Counters
 from qoemon.export.board import Board
 from qoemon.export.fleet import Fleet
-from qoemon.export.prometheus import metrics_text
+from qoemon.export.prometheus import Scrape
 from qoemon.export.status import Status
 from qoemon.notices import Notices
 from tests.support.doc_tables import with_current_tables
@@ -29,7 +29,7 @@ def test_every_setting():
 
 
 def test_every_metric_and_no_other():
-    text = metrics_text(Status(Board(1), Fleet(["udp"]), Counters(), Notices())).decode()
+    text = Scrape(Status(Board(1), Fleet(["udp"]), Counters(), Notices())).text().decode()
     served = set(re.findall(r"^# TYPE (qoemon_\w+)", text, re.MULTILINE))
     assert served == set(re.findall(r"`(qoemon_\w+)", (ROOT / "docs/metrics.md").read_text()))
 

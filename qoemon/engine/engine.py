@@ -73,12 +73,6 @@ class Engine:
             if time % 1 == GRACE_SECONDS:
                 yield from self._tick(time)
 
-    def replay(self, item: Input) -> Iterator[Update]:
-        """Takes a recorded input, whose own time is the clock."""
-        self.take(item)
-        times = item.datagrams.time if isinstance(item, Traffic) else item.time
-        return self.advance(np.max(times, initial=-math.inf))
-
     def finish(self) -> Iterator[Update]:
         """Scores what is left and ends every stream. Time may then start anywhere."""
         self._tracker.keeps_idle = False

@@ -66,10 +66,6 @@ class Scrape(Collector):
         return "".join(lines).encode(errors="replace") + generate_latest(self)
 
 
-def metrics_text(status: Status) -> bytes:
-    return Scrape(status).text()
-
-
 def _given(labels: Iterable[str | None]) -> list[str]:
     return [label for label in labels if label is not None]
 

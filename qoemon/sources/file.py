@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from typing import BinaryIO, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -52,13 +52,6 @@ class Captures:
         self._counters.rejects.update(packets)
         self.warnings = [warning for file in self._files for warning in file.warnings]
         self.warnings += [unread_sentence(why, count, sizes[why]) for why, count in packets.items()]
-
-
-class CaptureFile(Captures):
-    """One that is open already."""
-
-    def __init__(self, file: BinaryIO, name: str) -> None:
-        super().__init__([InputFile(file, name)])
 
 
 def _format(file: InputFile) -> Pcap | Pcapng:

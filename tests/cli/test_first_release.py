@@ -13,7 +13,7 @@ from qoemon.config import load_settings
 from qoemon.counters import Counters
 from qoemon.export.board import Board
 from qoemon.export.fleet import Fleet
-from qoemon.export.prometheus import metrics_text
+from qoemon.export.prometheus import Scrape
 from qoemon.export.status import Status
 from qoemon.export.streams_api import worst_streams
 from qoemon.notices import Notices
@@ -152,7 +152,7 @@ def status():
 
 
 def test_metrics_and_their_labels(status):
-    text = metrics_text(status).decode()
+    text = Scrape(status).text().decode()
     for labels, names in METRICS.items():
         for name in names.split():
             # A further label would break a query that divides one series by another.

@@ -13,7 +13,7 @@ from qoemon.counters import Counters
 from qoemon.export.board import Board
 from qoemon.export.fleet import Fleet
 from qoemon.export.ids import CallIds, culprit_id
-from qoemon.export.prometheus import metrics_text
+from qoemon.export.prometheus import Scrape
 from qoemon.export.status import Status
 from qoemon.notices import Notices
 from qoemon.windows import NO_MEDIA, STILL_PICTURE, TOO_FEW_PACKETS
@@ -148,7 +148,7 @@ def scraped(rooms, happenings, interval=15, meanwhile=lambda status, time: None)
         if time % (interval if time >= 0 else 120) == 0:
             scrape = (prelude + time) // interval
             values[series("up")][scrape] = 1
-            lines = filter(is_read, metrics_text(status).decode().splitlines())
+            lines = filter(is_read, Scrape(status).text().decode().splitlines())
             for family in text_string_to_metric_families("\n".join(lines)):
                 for sample in family.samples:
                     values[series(sample.name, **sample.labels)][scrape] = float(sample.value)

@@ -7,10 +7,10 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from qoemon.inputs import GatewayHosts, Missed, Traffic
+from qoemon.inputs import GatewayHosts, Missed
 from qoemon.wire.datagrams import host_number
 from tests.support import packets
-from tests.support.calls import CAPTURE, MIRROR, T0, Replay, batch
+from tests.support.calls import CAPTURE, MIRROR, T0, Replay, batch, played
 from tests.support.fuzz_targets import check
 from tests.support.packets import Datagram
 
@@ -80,7 +80,7 @@ def test_a_jumble_of_colliding_tracks(seed):
         if rng.random() < 0.05:
             hosts = frozenset([host_number(rng.choice(HOSTS))])
             run.engine.take(rng.choice([GatewayHosts(time, hosts), Missed(time, "capture", time)]))
-        check(run.engine.replay(Traffic(MIRROR if seed % 4 == 0 else CAPTURE, rows)))
+        check(played(run.engine, rows, MIRROR if seed % 4 == 0 else CAPTURE))
     check(run.engine.finish())
     registry = run.engine._tracker.registry
     assert (registry.count, any(registry.lanes)) == (0, False)

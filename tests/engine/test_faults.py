@@ -10,7 +10,6 @@ import numpy as np
 import pytest
 
 from qoemon.inputs import Missed, Stalled, Traffic
-from qoemon.sources.file import CaptureFile
 from qoemon.wire.datagrams import Datagrams, Flow
 from tests.support import packets
 from tests.support.calls import (
@@ -18,6 +17,7 @@ from tests.support.calls import (
     T0,
     Replay,
     audio,
+    captured,
     in_order,
     replay,
     traffic,
@@ -33,7 +33,7 @@ def objects():
 
 def read(content):
     run = Replay.start()
-    for datagrams, clock_stepped_back in CaptureFile(io.BufferedReader(io.BytesIO(content)), "x"):
+    for datagrams, clock_stepped_back in captured(io.BufferedReader(io.BytesIO(content))):
         (run.finish() if clock_stepped_back else run).feed(datagrams)
     return run.finish()
 

@@ -5,7 +5,7 @@ import pytest
 from qoemon.counters import Counters
 from qoemon.export.board import Board
 from qoemon.export.fleet import Fleet
-from qoemon.export.prometheus import metrics_text
+from qoemon.export.prometheus import Scrape
 from qoemon.export.status import Status
 from qoemon.notices import Notices
 from qoemon.people import Identity
@@ -22,7 +22,7 @@ class Exporter:
 
     def apply(self, update):
         self.status.apply(update)
-        self.text = metrics_text(self.status).decode()
+        self.text = Scrape(self.status).text().decode()
 
     def show(self, mos_by_row, ended=()):
         shown = windows([STREAMS[row] for row in mos_by_row], T0, list(mos_by_row.values()))

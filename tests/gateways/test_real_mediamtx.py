@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import re
 import time
 from types import SimpleNamespace
 
@@ -108,7 +109,9 @@ def test_loss_lowers_the_score_and_nacks_mend_the_video(run):
 
 def test_it_reconnects_and_leaves_no_ghost(run):
     run.publishers["talk"].stop()
-    wait_for(lambda: "stream 1 is not being watched: the connection ended" in run.daemon.log)
+    # Its goodbye is a single datagram, and does not always come.
+    ended = re.compile("stream 1 is not being watched: (the connection ended|no media comes)")
+    wait_for(lambda: ended.search(run.daemon.log))
     run.keep(publishing(run.server, run.clips["talk"], "talk"))
     wait_for_stream(
         run.daemon, lambda s: watching("talk")(s) and s["stream"] != run.clean["stream"]

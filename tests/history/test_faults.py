@@ -14,7 +14,7 @@ import pytest
 
 from qoemon.config import load_settings
 from qoemon.errors import UserError
-from qoemon.export.prometheus import metrics_text
+from qoemon.export.prometheus import Scrape
 from qoemon.history import schema, scribe
 from qoemon.history.database import Database
 from qoemon.history.query import Query
@@ -47,7 +47,7 @@ def rides_out(gateway, fault, cause):
         gateway.play(streams, 120, streams)
         assert cause in gateway.status.notices.current["history"]
         assert "hunter2" not in gateway.status.notices.current["history"]
-        metrics = metrics_text(gateway.status).decode()
+        metrics = Scrape(gateway.status).text().decode()
         assert "qoemon_history_up 0.0" in metrics
         assert "qoemon_history_errors_total 0.0" not in metrics
         (call,) = gateway.find(participant="ann", live=True)

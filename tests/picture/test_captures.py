@@ -3,12 +3,12 @@
 import numpy as np
 import pytest
 
-from qoemon.sources.file import CaptureFile
 from qoemon.wire.datagrams import Datagrams
 from qoemon.wire.demux import Content, demultiplex
 from qoemon.wire.rtp import Rtp, packets_of, parse_rtp
 from qoemon.wire.video_payload import sniff_codec
 from tests.support import needs
+from tests.support.calls import captured
 
 PLAIN_VIDEO = {
     "public/h264_ipv6.pcap": "h264",
@@ -34,7 +34,7 @@ AUDIO_OR_ENCRYPTED = [
 def sniffed(name, length):
     """For each SSRC, the codec found in each run of its packets."""
     with needs.shared(f"captures/{name}").open("rb") as file:
-        batches = [batch.datagrams for batch in CaptureFile(file, name)]
+        batches = [batch.datagrams for batch in captured(file, name)]
     datagrams, kinds = demultiplex(Datagrams.join(batches, "offset"))
     rows = np.flatnonzero(kinds == Content.RTP)
     headers = parse_rtp(datagrams, kinds)[rows]

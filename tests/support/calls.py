@@ -14,6 +14,8 @@ from qoemon.simulate import T0
 from qoemon.simulate import tracks as simulated
 from qoemon.simulate.links import NEVER
 from qoemon.simulate.media import packetise
+from qoemon.sources.file import Captures
+from qoemon.sources.input_file import InputFile
 from qoemon.windows import KINDS, NO_MEDIA
 from qoemon.wire.datagrams import Datagrams, Flow, host_number
 from tests.support import packets
@@ -169,6 +171,17 @@ def batch(datagrams):
     return Datagrams.of([d.time for d in datagrams], [d.payload for d in datagrams], flows, rows)
 
 
+def played(engine, datagrams, origin=CAPTURE):
+    """The updates, with the datagrams' own time as the clock."""
+    engine.take(Traffic(origin, datagrams))
+    return engine.advance(np.max(datagrams.time, initial=-math.inf))
+
+
+def captured(file, name="x"):
+    """The batches of an open capture."""
+    return Captures([InputFile(file, name)])
+
+
 class Fields:
     """One row of `Windows`, by attribute: `score.mos`, `score.video.packets_lost`."""
 
@@ -216,7 +229,7 @@ class Replay:
     def feed(self, datagrams, origin=CAPTURE):
         """Takes `Datagrams`, or a list of `Datagram`."""
         datagrams = batch(datagrams) if isinstance(datagrams, list) else datagrams
-        return self.take(self.engine.replay(Traffic(origin, datagrams)))
+        return self.take(played(self.engine, datagrams, origin))
 
     def finish(self):
         return self.take(self.engine.finish())

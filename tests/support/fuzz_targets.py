@@ -16,11 +16,9 @@ from qoemon.dialects.rtcp_json import rtcp_of_json
 from qoemon.engine import Engine, Options
 from qoemon.errors import UserError
 from qoemon.export.records import records
-from qoemon.inputs import Traffic
 from qoemon.ledger import CODEC_NUMBERS, shows_keyframe
 from qoemon.pictures.depacketise import depacketise
 from qoemon.scoring.scorer import Scorer
-from qoemon.sources.file import CaptureFile
 from qoemon.sources.input_file import InputFile
 from qoemon.wire.hep import parse_hep, split_frames
 from qoemon.wire.rejected import Rejected
@@ -29,7 +27,7 @@ from qoemon.wire.video_payload import VIDEO_CODECS, sniff_codec
 from tests.gateways.events import medium, meeting
 from tests.picture.senders import Packet, batch
 from tests.support import packets
-from tests.support.calls import CAPTURE, T0, audio, in_order, video
+from tests.support.calls import T0, audio, captured, in_order, played, video
 from tests.support.needs import ROOT
 from tests.wire import wrapping
 from tests.wire.parsed import compound
@@ -126,10 +124,10 @@ def capture(data):
     """File formats, link layers, TURN and RTP, and all that lies behind them."""
     engine = Engine(_SCORER, Options(), Counters())
     with contextlib.suppress(UserError), np.errstate(divide="raise"):
-        file = CaptureFile(io.BufferedReader(io.BytesIO(data)), "fuzz")
+        file = captured(io.BufferedReader(io.BytesIO(data)), "fuzz")
         for datagrams, clock_stepped_back in file:
             check(engine.finish() if clock_stepped_back else ())
-            check(engine.replay(Traffic(CAPTURE, datagrams)))
+            check(played(engine, datagrams))
         check(engine.finish())
 
 

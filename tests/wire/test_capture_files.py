@@ -8,7 +8,7 @@ from qoemon.errors import UserError
 from qoemon.sources import file
 from qoemon.wire.datagrams import Flow, host_number
 from tests.support import packets
-from tests.support.calls import T0
+from tests.support.calls import T0, captured
 from tests.support.packets import Datagram
 
 SENT = [
@@ -26,7 +26,7 @@ EXPECTED = [
 
 
 def read(content):
-    capture = file.CaptureFile(io.BufferedReader(io.BytesIO(content)), "x.pcap")
+    capture = captured(io.BufferedReader(io.BytesIO(content)), "x.pcap")
     rows = [
         (round(time, 5), batch.flow(row), payload)
         for batch, _ in capture
@@ -59,7 +59,7 @@ def test_every_format_in_chunks_of_any_size(content, chunk_bytes, monkeypatch):
 
 def test_a_short_snap_length_keeps_the_sizes():
     content = io.BytesIO(packets.pcap(SENT, snap=80))
-    ((batch, _),) = file.CaptureFile(io.BufferedReader(content), "x")
+    ((batch, _),) = captured(io.BufferedReader(content))
     assert batch.size.tolist() == [len(d.payload) for d in SENT]
     assert batch.captured.max() == 80 - 42
 

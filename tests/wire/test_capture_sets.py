@@ -18,6 +18,7 @@ import zstandard
 from qoemon.sources import file
 from qoemon.sources.input_file import InputFile
 from tests.support import packets
+from tests.support.calls import captured
 from tests.support.packets import Datagram
 from tests.wire.wrapping import CLIENT, FRAMINGS, SERVER, media, segment
 
@@ -113,7 +114,7 @@ def test_a_wild_time_is_mended_and_a_lasting_step_back_is_a_new_timeline(any_chu
 
 def test_direction_comes_from_linuxs_link_headers_and_pcapngs_flags():
     def outgoing(content):
-        ((batch, _),) = file.CaptureFile(io.BytesIO(content), "x")
+        ((batch, _),) = captured(io.BytesIO(content))
         return batch.outgoing.tolist()
 
     assert outgoing(packets.pcap(SENT[:1])) == outgoing(packets.pcapng(SENT[:1])) == [-1]

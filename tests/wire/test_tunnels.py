@@ -6,9 +6,9 @@ import struct
 
 import pytest
 
-from qoemon.sources.file import CaptureFile
 from qoemon.wire.datagrams import Flow, host_number
 from tests.support import packets
+from tests.support.calls import captured
 from tests.wire import wrapping
 from tests.wire.wrapping import TUNNELS, fragments, media, payloads, plain, read
 
@@ -20,7 +20,7 @@ IPV6 = (("2001:db8::1", 5000), ("2001:db8::2", 6000))
 def test_a_tunnel_gives_the_inner_datagram_and_its_addresses(name, ends):
     (sent,) = media(random.Random(name), 1)
     content = packets.pcap_of_ip([(1, TUNNELS[name](plain(sent, *ends)))])
-    ((batch, _),) = CaptureFile(io.BytesIO(content), "x")
+    ((batch, _),) = captured(io.BytesIO(content))
     assert batch.payloads() == [sent]
     (source, source_port), (destination, port) = ends
     assert batch.flow(0) == Flow(host_number(source), source_port, host_number(destination), port)

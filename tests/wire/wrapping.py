@@ -3,9 +3,9 @@
 import io
 import struct
 
-from qoemon.sources.file import CaptureFile
 from qoemon.wire.demux import demultiplex
 from tests.support import packets
+from tests.support.calls import captured
 from tests.support.packets import Datagram, ether_type
 
 CLIENT, SERVER = ("192.0.2.1", 50_000), ("192.0.2.2", 3478)
@@ -109,7 +109,7 @@ def segment(sequence, payload, source=CLIENT, destination=SERVER, acknowledged=0
 
 def read(timed_packets, **options):
     """Each datagram's time, payload and size, with TURN taken off; and the warnings."""
-    capture = CaptureFile(io.BytesIO(packets.pcap_of_ip(timed_packets, **options)), "x")
+    capture = captured(io.BytesIO(packets.pcap_of_ip(timed_packets, **options)))
     rows = []
     for batch, _ in capture:
         datagrams, _ = demultiplex(batch)
