@@ -2,9 +2,10 @@
 
 import base64
 import zlib
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from importlib.metadata import version
-from itertools import takewhile
+from itertools import accumulate, groupby, takewhile
 from typing import Protocol
 
 import msgspec
@@ -15,6 +16,7 @@ from qoemon.scoring.grades import UNSCORED
 
 MOST_BYTES = 8_000_000
 """Of data. What does not fit is the best of it."""
+_SECONDS_READ_AT_ONCE = 20_000
 
 
 class Calls(Protocol):
@@ -22,7 +24,7 @@ class Calls(Protocol):
 
     def calls(self) -> list[Record]: ...
     def call(self, call: str, /) -> Record | None: ...
-    def windows(self, call: str, stream: str, /) -> list[Record]: ...
+    def windows(self, call: str, streams: list[str], /) -> dict[str, list[Record]]: ...
 
 
 class _Blocks:
@@ -49,8 +51,8 @@ def report_html(archive: Calls, notices: Sequence[str]) -> str:
     blocks.add("calls", listed)
     streams.sort(key=lambda pair: (-pair[1]["poor_seconds"], pair[1]["lowest_mos"] or UNSCORED))
     kept = 0
-    for name, stream in takewhile(lambda _: blocks.size < MOST_BYTES, streams):
-        blocks.add(f"call/{name}/{stream['stream']}", archive.windows(name, stream["stream"]))
+    for name, windows in takewhile(lambda _: blocks.size < MOST_BYTES, _windows(archive, streams)):
+        blocks.add(name, windows)
         kept += 1
     notices = [
         *notices,
@@ -60,6 +62,20 @@ def report_html(archive: Calls, notices: Sequence[str]) -> str:
     identities = any("identity" in stream for _, stream in streams)
     data = {"version": version("qoemon"), "notices": notices, "identities": identities}
     return report_page(data | {"blocks": blocks.by_name})
+
+
+def _windows(
+    archive: Calls, streams: list[tuple[str, Record]]
+) -> Iterator[tuple[str, list[Record]]]:
+    """In their order, by the name of the block. A call's streams are far cheaper read together."""
+    seconds = accumulate((each["end"] or 0) - (each["start"] or 0) for _, each in streams)
+    for _, step in groupby(streams, lambda _: next(seconds) // _SECONDS_READ_AT_ONCE):
+        ids, by_call = [(call, each["stream"]) for call, each in step], defaultdict(list)
+        for call, stream in ids:
+            by_call[call].append(stream)
+        read = {call: archive.windows(call, its) for call, its in by_call.items()}
+        for call, stream in ids:
+            yield f"call/{call}/{stream}", read[call].get(stream, [])
 
 
 def _words(call: Record) -> str:

@@ -26,8 +26,8 @@ class Archive:
     def call(self, call: str) -> Record:
         return self._reader.call(call) or {}
 
-    def windows(self, call: str, stream: str) -> list[Record]:
-        return self._reader.windows(call, stream) or []
+    def windows(self, call: str, streams: list[str]) -> dict[str, list[Record]]:
+        return self._reader.windows_by_stream(call, streams)
 
 
 class Replay:

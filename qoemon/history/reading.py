@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from typing import Self
 
 import numpy as np
@@ -68,25 +68,33 @@ class Reader:
         return self._teller.whole(call, story) if story else None
 
     def windows(self, call: str, stream: str, since: float = -math.inf) -> list[Record] | None:
+        return self.windows_by_stream(call, [stream], since).get(stream)
+
+    def windows_by_stream(
+        self, call: str, streams: Iterable[str], since: float = -math.inf
+    ) -> dict[str, list[Record]]:
+        """Of those that the call has."""
         if not ID.fullmatch(call):
-            return None
+            return {}
         with self._database.reading() as connection:
             story = read_stories(connection, [call], lock=False).get(call)
-            if story is None or stream not in story.streams:
-                return None
-            own = (blocks.c.call == call, blocks.c.part == story.streams[stream].group)
-            query = sql.select(blocks.c.windows, legends.c.legend).where(*own)
+            tallies = story.streams if story else {}
+            found: dict[str, list[Record]] = {each: [] for each in streams if each in tallies}
+            groups = {tallies[each].group for each in found}
+            query = sql.select(blocks.c.windows, legends.c.legend)
+            query = query.where(blocks.c.call == call, blocks.c.part.in_(groups))
             query = query.where(blocks.c.legend == legends.c.id, blocks.c.latest > since)
             parts = [
-                _only(blobs.load_block(data, call, blobs.load(legend, Legend)), stream)
+                _only(blobs.load_block(data, call, blobs.load(legend, Legend)), found)
                 for data, legend in connection.execute(query)
             ]
-            parts += [_only(part, stream) for part in _unsettled(connection, [call])]
-        if not parts:
-            return []
-        packed = Packed.join(parts)
-        order = packed.ends.argsort()
-        return records(packed.select(order[packed.ends[order] > since]).windows(), False)
+            parts += [_only(part, found) for part in _unsettled(connection, [call])]
+        if found and parts:
+            packed = Packed.join(parts)
+            order = packed.ends.argsort()
+            for each in records(packed.select(order[packed.ends[order] > since]).windows(), False):
+                found[each["stream"]].append(each)
+        return found
 
     def interrupted(self, gateway: str, since: float) -> dict[str, str]:
         """By place, the calls that a gateway did not see end."""
@@ -109,8 +117,8 @@ def _fits(summary: Record, query: Query) -> bool:
     return in_time and (summary["live"] or not query.live)
 
 
-def _only(packed: Packed, stream: str) -> Packed:
-    return packed.select(packed.streams == stream)
+def _only(packed: Packed, streams: Container[str]) -> Packed:
+    return packed.select(np.fromiter(map(streams.__contains__, packed.streams), np.bool_))
 
 
 def _unsettled(

@@ -4,7 +4,7 @@ import hashlib
 import math
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
-from itertools import islice
+from itertools import chain, islice
 from typing import Any
 
 import numpy as np
@@ -29,6 +29,12 @@ _BYTES_A_PASS = 1_500_000
 _CALL_BYTES, _STREAM_BYTES, _BLOCK_BYTES = 700, 400, 150
 _Row = dict[str, Any]
 _THE_CALL = calls.c.id == bindparam("the_call")
+_TERMS_AT_ONCE = 50
+_TERM_NAMES = [f"{name}{place}" for place in range(_TERMS_AT_ONCE) for name in ("call", "term")]
+_MANY_TERMS = sql.text(
+    f"INSERT INTO {terms.name} (call, term) VALUES "
+    + ", ".join(f"(:call{place}, :term{place})" for place in range(_TERMS_AT_ONCE))
+)
 
 
 def in_steps(ids: Iterable[str], size: int = _CALLS_A_STEP) -> Iterator[list[str]]:
@@ -67,6 +73,18 @@ def _each(
         connection.exec_driver_sql(str(compiled), [fixed | row for row in rows] if fixed else rows)
 
 
+def _add_terms(connection: sql.Connection, pairs: list[tuple[str, bytes]]) -> None:
+    """Many to a statement, since SQLite's driver waits for the event loop after each."""
+    whole = len(pairs) - len(pairs) % _TERMS_AT_ONCE
+    if whole:
+        steps = (pairs[at : at + _TERMS_AT_ONCE] for at in range(0, whole, _TERMS_AT_ONCE))
+        rows = [dict(zip(_TERM_NAMES, chain(*step), strict=True)) for step in steps]
+        connection.execute(_MANY_TERMS, rows)
+    _each(
+        connection, terms.insert(), [{"call": call, "term": term} for call, term in pairs[whole:]]
+    )
+
+
 class Writer:
     def __init__(self, database: Database, gateway: str, keeps_names: bool) -> None:
         self.database, self.gateway = database, gateway
@@ -96,7 +114,7 @@ class Writer:
             refused += story.learn(told, self._namer)
             if story.streams or any(facts.get("failed") for _, facts in story.connections):
                 kept[call], after = story, story.terms()
-                added += [{"call": call, "term": term} for term in after - before]
+                added += [(call, term) for term in after - before]
                 dropped += [{"the_call": call, "the_term": term} for term in before - after]
         forget(connection, known.keys() - kept.keys())
         new = {call: _row(story) for call, story in kept.items() if call not in known}
@@ -104,7 +122,7 @@ class Writer:
         fresh = {"gateway": self.gateway, "poor_seconds": 0, "window_bytes": 0}
         _each(connection, calls.insert(), [{"id": c, **fresh, **r} for c, (_, r) in new.items()])
         _update(connection, {call: story for call, story in kept.items() if call in known}, {})
-        _each(connection, terms.insert(), added)
+        _add_terms(connection, added)
         the_term = (terms.c.call == bindparam("the_call"), terms.c.term == bindparam("the_term"))
         _each(connection, terms.delete().where(*the_term), dropped)
         return refused

@@ -8,12 +8,13 @@ import numpy as np
 from qoemon.inputs import Vantage
 from qoemon.ledger.account import Account
 from qoemon.ledger.book import LONGEST_SPAN_SECONDS, Counted, Seen
+from qoemon.ledger.index import Index
 from qoemon.ledger.intake import WHOLE_AGAIN_SECONDS
 from qoemon.ledger.lane import Lane
 from qoemon.ledger.packets import AUDIO, VIDEO, Packets
 from qoemon.ledger.told import READINGS
 from qoemon.ledger.track import Bundle, Track, upstream_of
-from qoemon.native import FloatTable, IntView
+from qoemon.native import FloatTable, IntView, mixed
 from qoemon.windows import GRACE_SECONDS, WINDOW_SECONDS
 
 BY_PACKETS, BY_REPORTS, BY_GATEWAY, BY_BROWSER = range(4)
@@ -24,15 +25,19 @@ _SUMMED = (Seen.PACKETS, Seen.MISSING, Seen.LATE, Seen.RESENT, Seen.NACKS)
 def due_bundles(bundles: list[Bundle], end: float, now: float) -> list[Bundle]:
     """The streams whose next window ends then, but for calls in which some must wait."""
     due: list[Bundle] = []
-    waiting: set[int] = set()
+    waiting = Index()
     for bundle in bundles:
-        if bundle.next_end > end or bundle.call in waiting:
+        if bundle.next_end > end or waiting.get(_call_key(bundle)):
             continue
         if bundle.next_end < end or _must_wait(bundle, end, now):
-            waiting.add(bundle.call)
+            waiting.put(_call_key(bundle), 1)
         else:
             due.append(bundle)
-    return [bundle for bundle in due if bundle.call not in waiting]
+    return [bundle for bundle in due if not waiting.get(_call_key(bundle))]
+
+
+def _call_key(bundle: Bundle) -> int:
+    return mixed(bundle.call, 0) | 1
 
 
 def stale_bundles(bundles: list[Bundle], end: float) -> list[Bundle]:
