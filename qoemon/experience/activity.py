@@ -77,6 +77,7 @@ def video_problem(
     limited: Flags,
     emptied: Flags,
     coarse: Flags,
+    frozen_before: Floats,
 ) -> NDArray[Any]:
     _, _, frame_rate = rates(video)
     rests = video.idle_frames > 0
@@ -90,6 +91,10 @@ def video_problem(
     starved = _beats_evenly(video, screen) & (was_camera | limited)
     # A picture at rest is refined, so one that stays coarse lacks bits, however uneven its beat.
     starved |= coarse & ~screen
+    # Nor is it a rest if a camera that has just been frozen stumbles again.
+    starved |= (
+        (frozen_before >= _LEAST_FROZEN_SECONDS) & (frame_rate >= _SLOWEST_FRAME_RATE) & ~screen
+    )
     brief = ~(video.seconds >= _FEWEST_SECONDS)
     still = (emptied | (slow & ~congested & ~starved)) & ~brief
     few = brief | (~(video.expected >= _FEWEST_PACKETS) & ~starved)

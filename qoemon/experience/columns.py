@@ -28,7 +28,8 @@ _QP_RANGES = {"h264": 51.0, "h265": 51.0, "vp8": 127.0, "vp9": 255.0, "av1": 255
 _COARSE_QUANTISER = 0.75  # About where libwebrtc would rather shrink the picture.
 _LEAST_LIMITED_SECONDS = 1.0
 _NOTABLE_BUFFER_SECONDS = 0.15
-_REMEMBERED = ("unplaced", "keyframes", "bitrate", "frame_rate", "camera", "calm_bitrate", "qp")
+_REMEMBERED = ["unplaced", "keyframes", "bitrate", "frame_rate", "camera", "calm_bitrate"]
+_REMEMBERED += ["qp", "frozen"]
 _MEMORY = np.dtype([(name, np.float32) for name in _REMEMBERED])
 
 
@@ -86,7 +87,8 @@ class Experience:
         # A browser does not tell of rests, so on a calm link this may be the switch to a screen.
         was_camera = (memory["camera"] > 0) & ~(calm & video.by_browser)
         signs = screen, was_camera, limited, emptied, coarse
-        of_video = video_problem(video.best, video.problem, *signs)
+        of_video = video_problem(video.best, video.problem, *signs, memory["frozen"])
+        memory["frozen"] = video.best.frozen_seconds
         of_audio = audio_problem(audio.best, audio.problem)
         for problem, own in zip((of_video, of_audio), tables, strict=True):
             for way in {BY_GATEWAY, BY_BROWSER} & own.keys():

@@ -117,7 +117,8 @@ class Viewer:
         time, trip = request.asked_at, min(self._quickest, 2.0)
         self._requests.trace(request, trip)
         for each in lane.media:
-            if each.role == VIDEO and time - each.gappy_at < 2 * ASKING_SECONDS:
+            # Only a packet renews `gappy_at`, and a starved video has few.
+            if each.role == VIDEO and (each.has_gaps or time - each.gappy_at < 2 * ASKING_SECONDS):
                 request.shows_here |= request.packets is None or request.packets is each
         if request.shows_here:
             return

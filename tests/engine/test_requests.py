@@ -94,6 +94,14 @@ def test_requests_for_what_the_gateway_never_had_freeze_no_other_video():
     assert frozen == [0, pytest.approx(3.1, abs=0.25)]
 
 
+def test_nor_do_they_when_that_video_then_falls_silent():
+    well, hurt = tiles()
+    hurt = hurt.losing(1, LOSS_AT, LOSS_AT + 0.1).losing(1, LOSS_AT + 0.2, LOSS_AT + 2.5)
+    repaired = answered(well, LOSS_AT - 0.5, LOSS_AT - 0.4)
+    frozen, _ = watched([well, hurt], repaired, insists(hurt, LOSS_AT + 0.6, LOSS_AT + 2.5))
+    assert frozen[0] == 0
+
+
 def test_with_no_frequent_feedback_it_is_not_claimed_that_nothing_froze():
     track = tiles()[0]
     alive = feedback(track, packets.receiver_report(9, packets.block(1, 0)), *range(1, 20))

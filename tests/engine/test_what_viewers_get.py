@@ -25,7 +25,7 @@ from qoemon.simulate import (
     janus_events,
 )
 from qoemon.sources.input_file import InputFile
-from tests.support.calls import Replay, replay, traffic, video
+from tests.support.calls import Replay, audio, replay, traffic, video
 
 SECONDS, START = 35, 11
 SFUS = pytest.mark.parametrize("sfu", [JANUS, MEDIASOUP, LIVEKIT, JITSI], ids=lambda sfu: sfu.name)
@@ -152,3 +152,12 @@ def test_a_camera_that_comes_back_in_slow_motion_is_not_frozen():
         for number, p in enumerate(resting)
     ]
     assert frozen_seconds(replay(traffic("packets", replace(track, sent=sent))).scores) == 0
+
+
+@pytest.mark.parametrize(("loss_ratio", "model"), [(1, "narx"), (0, "emodel")])
+def test_a_stumble_just_after_a_freeze_is_no_rest(loss_ratio, model):
+    track = video(20, 200_000, 15)
+    kept = (p for p in track.sent if not 12 < p.time - T0 < 12.8)
+    track = replace(track, sent=[replace(p, sequence=number) for number, p in enumerate(kept)])
+    run = replay(traffic("packets", track.losing(loss_ratio, 6, 8), audio(20)))
+    assert run.scores[2].model == model

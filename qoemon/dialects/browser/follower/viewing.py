@@ -103,6 +103,8 @@ class Viewing:
     _held_samples: float = 0.0
     _last_concealed_seconds: float = 0.0
     _is_sure: bool = False
+    _was_resting: bool = False
+    """In the last interval that had frames."""
 
     def add(
         self, link: Link, audio: Received | None, video: Received | None, seconds: float
@@ -182,8 +184,11 @@ class Viewing:
             told = min(told, self._still_seconds + 2 * seconds)
             hurt_ago = min(video.hurt_ago, audio.hurt_ago if audio else inf)
             if not (cut or self._was_unwanted(video, told / max(count, 1), hurt_ago, seconds)):
-                self.rests += told > _STOPPED_SECONDS * max(count, 1)
+                self._was_resting = told > _STOPPED_SECONDS * max(count, 1)
+                self.rests += self._was_resting
                 count = told = 0.0
+            else:
+                self._was_resting = False
             owed = max(told - self._freeze_booked, 0.0)
             self.freezes += max(int(min(count, frames)) - bool(self._freeze_booked), 0)
             blank = rise(new.bytes_received, old.bytes_received) < _BLANK_FRAME_BYTES * frames
@@ -219,8 +224,8 @@ class Viewing:
             return True
         if gap <= _STALL_SECONDS:
             frames = rise(video.report.frames_decoded, video.before.frames_decoded)
-            flowed: bool = self._frame_rate >= _FLOWING_RATE  # or else it is the end of a rest
-            steady = flowed and frames / seconds >= max(_FLOWING_RATE, self._frame_rate / 2)
+            steady = frames / seconds >= max(_FLOWING_RATE, self._frame_rate / 2)
+            steady = steady and not self._was_resting  # or else this gap is its last rest
             # After a mute's black frames, an encoder takes a moment over the first real one.
             steady = steady and self._blank_ago > _OUTAGE_SECONDS
             return steady or hurt_ago < self._still_seconds + 2 * seconds
