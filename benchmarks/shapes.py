@@ -52,13 +52,14 @@ _SHAPES = {
 def rows(scale):
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "calls.pcap")
-        start_up = cost(*QOEMON, "analyze", long_call(0.1)[0].write_pcap(path), runs=2).seconds
+        start_up = cost(*QOEMON, "analyze", long_call(0.1)[0].write_pcap(path), runs=3).seconds
         for name, (make, full_size) in _SHAPES.items():
             size = 20 * loads.scaled(full_size / 20, scale)
             line = *QOEMON, "analyze", make(size // 10)[0].write_pcap(path)
-            small, old = cost(*line), cost(*released(), *line)
+            small, old = cost(*line, runs=3), cost(*released(), *line)
             capture, streams = make(size)
-            scored = scored_streams(ours := cost(*QOEMON, "analyze", capture.write_pcap(path)))
+            ours = cost(*QOEMON, "analyze", capture.write_pcap(path), runs=3)
+            scored = scored_streams(ours)
             # A tenth of a second is the noise in the smaller figure.
             growth = (ours.seconds - start_up) / max(small.seconds - start_up, 0.1)
             yield Row(
