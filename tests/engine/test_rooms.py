@@ -225,7 +225,7 @@ def test_one_room_number_on_two_janus_servers_is_two_calls():
         posts += janus_events(meeting, emitter=server)
     for event in sorted(posts, key=lambda event: event["timestamp"]):
         for each in follower.take(json.dumps(event).encode(), event["timestamp"] / 1e6):
-            run.take(run.engine.replay(each))
+            run.engine.take(each)
     calls = [stream[-1].call for stream in run.finish().streams]
     assert sorted((call.server, call.room, calls.count(call)) for call in set(calls)) == [
         ("lima", "1234", 4),

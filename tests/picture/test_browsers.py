@@ -1,6 +1,7 @@
 """A real browser's video, through Janus's forward to the daemon."""
 
 import contextlib
+from statistics import fmean
 
 import pytest
 
@@ -81,11 +82,14 @@ def test_both_scores_fall_when_a_browsers_encoder_is_starved():
         def scored():
             return [row for row in windows() if row["mos"] and row["picture_status"] == "scored"]
 
-        wait_for(lambda: len(scored()) > 1, 90)
-        before, count = scored()[-1], len(scored())
+        # The browser takes a while to reach its size, and each sample looks at other places.
+        wait_for(lambda: [row["video"]["height"] for row in scored()].count(360) > 2, 90)
+        before = scored()
         bob.run(STARVE)
-        wait_for(lambda: len(scored()) > count + 2, 90)
-        after = scored()[count:]
-    assert min(row["mos"] for row in after) < before["mos"] - 0.3
-    assert min(row["frame_mos"] for row in after) < before["frame_mos"] - 0.3
-    assert max(row["picture_loss"] for row in after) > before["picture_loss"] + 0.3
+        wait_for(lambda: len(scored()) > len(before) + 3, 90)
+        after = scored()[len(before) + 1 :]
+    before = [row for row in before if row["video"]["height"] == 360]
+    for name, sign in (("mos", 1), ("frame_mos", 1), ("picture_loss", -1)):
+        was, now = ([sign * row[name] for row in rows] for rows in (before, after))
+        assert min(now) < max(was) - 0.3, name
+        assert fmean(now) < fmean(was), name
