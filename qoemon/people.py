@@ -52,3 +52,13 @@ class Stream:
     upstream: "Stream | None" = None
     """The uplink that a downlink carries on."""
     identity: Identity = Identity()  # noqa: RUF009
+    told_id: str | None = None
+    """Of the gateway's name for it, which its statistics repeat after qoemon restarts."""
+
+
+class Remembered(NamedTuple):
+    """What the last run knew of a told stream."""
+
+    id: str
+    ssrcs: tuple[int | None, ...]
+    """Of video and audio."""

@@ -31,13 +31,14 @@ def make_keeper(settings: Settings, clock: Clock) -> Keeper:
     return Keeper(settings.history, limits, keeps_names, clock.shown)
 
 
-def engine_options(settings: Settings, id_key: bytes) -> Options:
+def engine_options(settings: Settings, history: Keeper) -> Options:
     return Options(
         max_streams=settings.max_streams,
         gateway_hosts=frozenset(host_number(str(host)) for host in settings.gateway_addresses),
         payload_types=declared_formats(settings.payload_types, settings.sdp_files),
         hep_key=settings.hep_key.get_secret_value().encode() if settings.hep_key else None,
-        id_key=id_key,
+        id_key=history.id_key,
+        remembered=history.remembered,
     )
 
 

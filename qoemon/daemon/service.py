@@ -56,7 +56,7 @@ class Daemon:
         self._pictures = LivePictures(budget, settings.picture_model, counters) if budget else None
         scorer = Scorer(settings.narx_model)
         self.history = make_keeper(settings, clock := Clock())
-        options = engine_options(settings, self.history.id_key)
+        options = engine_options(settings, self.history)
         self._engine = Engine(scorer, options, counters, self._pictures)
         self.inlet = Inlet(self._engine.take, clock, counters, Notices(), self._engine.watched)
         sources = make_sources(settings, self.inlet, self._pictures)

@@ -12,8 +12,10 @@ from qoemon.counters import Counters
 from qoemon.dialects.hep import HEP, open_frames
 from qoemon.engine.queue import Piece
 from qoemon.ledger import IDLE_SECONDS, Intake, Registry, Track, expired, read_all
+from qoemon.people import Remembered
 from qoemon.pictures.feed import PictureFeed
 from qoemon.pictures.interface import Pictures
+from qoemon.rooms.calls import Calls
 from qoemon.rooms.descriptions import Descriptions
 from qoemon.rooms.streams import Streams
 from qoemon.windows import GRACE_SECONDS, WINDOW_SECONDS
@@ -35,6 +37,8 @@ class Options:
     hep_key: bytes | None = None
     id_key: bytes = b""
     """Without a secret one, a stream's id would confirm a guess at its addresses."""
+    remembered: Mapping[str, Remembered] = field(default_factory=dict)
+    """By `Stream.told_id`."""
 
 
 class Tracker:
@@ -42,8 +46,9 @@ class Tracker:
         self._options, self._counters = options, counters
         self.registry = Registry(_TRACKS_PER_STREAM * options.max_streams, counters)
         self._descriptions = Descriptions(options.payload_types, counters)
+        calls = Calls(options.id_key, options.remembered)
         self.streams = Streams(
-            self.registry, self._descriptions, options.max_streams, options.id_key, counters
+            self.registry, self._descriptions, options.max_streams, calls, counters
         )
         self.feed = PictureFeed(pictures, self._descriptions.describe)
         self.connections: list[inputs.Connection] = []

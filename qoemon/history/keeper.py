@@ -18,6 +18,7 @@ from qoemon.history.reading import Reader
 from qoemon.history.recorder import Recorder
 from qoemon.history.retention import Limits
 from qoemon.history.scribe import Scribe
+from qoemon.people import Remembered
 from qoemon.windows import Update
 
 RESUME_SECONDS = 600
@@ -38,10 +39,12 @@ class Keeper:
         """For the engine's ids. It is the last run's, if the store answers at the start."""
         gateway = hashlib.blake2b(self.id_key, digest_size=8).hexdigest()
         self.scribe, self.call_ids = Scribe(place, gateway, keeps_names, limits), CallIds()
+        self.remembered: dict[str, Remembered] = {}
         if database:
             self.scribe.adopt(database)
             with contextlib.suppress(*FAULTS):
-                left = Reader(database, now(), False).interrupted(gateway, now() - RESUME_SECONDS)
+                reader = Reader(database, now(), False)
+                left, self.remembered = reader.interrupted(gateway, now() - RESUME_SECONDS)
                 self.call_ids = CallIds(left, now())
         else:
             self.scribe.stand_by()

@@ -34,6 +34,7 @@ class Member(Struct, frozen=True, array_like=True, gc=False):
     codecs: tuple[str | None, ...]
     """Of video and audio, as are `ssrcs`."""
     ssrcs: tuple[int | None, ...]
+    told_id: str | None = None
 
     @property
     def told(self) -> bool:

@@ -22,6 +22,7 @@ from qoemon.history.schema import blocks, calls, journal, legends, terms
 from qoemon.history.story import Story
 from qoemon.history.telling import Teller
 from qoemon.history.writing import in_steps, places_by_call, read_stories
+from qoemon.people import Remembered
 
 _MOST_RESUMED_BY_STREAM = 20_000
 
@@ -96,18 +97,23 @@ class Reader:
                 found[each["stream"]].append(each)
         return found
 
-    def interrupted(self, gateway: str, since: float) -> dict[str, str]:
-        """By place, the calls that a gateway did not see end."""
+    def interrupted(
+        self, gateway: str, since: float
+    ) -> tuple[dict[str, str], dict[str, Remembered]]:
+        """By place, the calls that a gateway did not see end; and their told streams."""
         query = sql.select(calls.c.id).where(calls.c.heard > since - SETTLED_SECONDS)
         query = query.where(calls.c.gateway == gateway, ~calls.c.closed).order_by(calls.c.id)
         places: dict[str, str] = {}
+        told: dict[str, Remembered] = {}
         with self._database.reading() as connection:
             ids = connection.scalars(query).all()
             for step in in_steps(ids[-_MOST_RESUMED_BY_STREAM:]):
                 for call, story in read_stories(connection, step, lock=False).items():
                     # A call whose name is not told, or not told again, is keyed by any stream.
-                    places |= dict.fromkeys(map(place_of, story.latest_streams()), call)
-        return places | {began_and_place(call)[1]: call for call in ids}
+                    places |= dict.fromkeys(map(place_of, latest := story.latest_streams()), call)
+                    for it in (story.streams[stream].member for stream in latest):
+                        told |= {it.told_id: Remembered(it.stream, it.ssrcs)} if it.told_id else {}
+        return places | {began_and_place(call)[1]: call for call in ids}, told
 
 
 def _fits(summary: Record, query: Query) -> bool:

@@ -157,7 +157,8 @@ def _of_tracks(windows: Windows) -> tuple[Iterable[Any], ...]:
     whole = (known(column(windows, f"{kind}.ssrc"), 0) for kind in KINDS)
     ways = (windows["direction"].tolist(), windows["source"].tolist())
     screens = column(windows, "video.screen", "flag").tolist()
-    return *ways, screens, zip(*codecs, strict=True), zip(*whole, strict=True)
+    told_ids = [stream.told_id for stream in windows.streams]
+    return *ways, screens, zip(*codecs, strict=True), zip(*whole, strict=True), told_ids
 
 
 def _marks(windows: Windows) -> tuple[Iterable[Any], ...]:

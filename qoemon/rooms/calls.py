@@ -2,13 +2,13 @@
 
 import hashlib
 import itertools
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field
 
 from qoemon.inputs import Described, Person
 from qoemon.ledger import VIDEO, Bundle, Host, Lane, Track, upstream_of
-from qoemon.people import Call, Identity, Participant, Stream
-from qoemon.windows import WINDOW_SECONDS
+from qoemon.people import Call, Identity, Participant, Remembered, Stream
+from qoemon.windows import KINDS, WINDOW_SECONDS
 from qoemon.wire.datagrams import host_text
 
 
@@ -23,7 +23,9 @@ class _Meeting:
 
 
 class Calls:
-    def __init__(self, id_key: bytes) -> None:
+    def __init__(self, id_key: bytes, remembered: Mapping[str, Remembered]) -> None:
+        self._remembered = remembered
+        self._earlier_ids = {ssrc: it.id for it in remembered.values() for ssrc in it.ssrcs}
         self._hasher = hashlib.blake2b(digest_size=5, key=id_key)
         self._numbers = itertools.count()
         self._ids: set[str] = set()
@@ -35,6 +37,15 @@ class Calls:
         hasher.update(repr(parts).encode())
         return hasher.hexdigest()
 
+    def _told_id(self, fact: Described) -> str:
+        return self._digest(fact.source, fact.server, fact.stream, 0)
+
+    def completed(self, fact: Described) -> Described:
+        """Janus tells an SSRC only once, and without it no capture can be joined."""
+        lacks = self._remembered and fact.ssrc is None
+        known = self._remembered.get(self._told_id(fact)) if lacks else None
+        return fact._replace(ssrc=known.ssrcs[KINDS.index(fact.kind)]) if known else fact
+
     def refresh(self, bundle: Bundle) -> None:
         """Call when its tracks have changed, or what is known of them."""
         tracks = bundle.tracks
@@ -45,6 +56,7 @@ class Calls:
         if bundle.stream is None:
             bundle.stream = Stream(self._new_id(told, wire), bundle.row)
         stream, bundle.stale = bundle.stream, False
+        stream.told_id = self._told_id(told[0]) if told and told[0].source == "janus" else None
         stream.identity = _identity(told, wire, wires)
         bundle.source = told[0].source if told else tracks[0].origin.source
         bundle.direction = told[0].direction if told else _direction(wires[0])
@@ -66,13 +78,17 @@ class Calls:
         parts: tuple[object, ...]
         if told:
             parts = told[0].source, told[0].server, told[0].stream
+            known = self._remembered.get(self._told_id(told[0]))
+            earlier = known.id if known else None
         else:
             assert wire is not None
+            earlier = self._earlier_ids.get(wire.ssrc)
             leg = wire.lane.flow() if wire.lane.addressed else wire.reporter_cname
             parts = wire.origin.source, wire.origin.name or leg, wire.ssrc
         count = 0 if told or wire is None or not wire.bundle else _handovers(wire.bundle)
-        while (name := self._digest(*parts, count)) in self._ids:
-            count += 1
+        name = earlier
+        while name is None or name in self._ids:
+            name, count = self._digest(*parts, count), count + 1
         self._ids.add(name)
         return name
 

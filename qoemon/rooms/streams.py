@@ -29,14 +29,14 @@ class Streams:
         registry: Registry,
         descriptions: Descriptions,
         most_streams: int,
-        id_key: bytes,
+        calls: Calls,
         counters: Counters,
     ) -> None:
         self.live: dict[Bundle, None] = {}
         self.told = ToldTracks(registry)
         self._registry, self._descriptions = registry, descriptions
         self._most_streams, self._counters = most_streams, counters
-        self._calls = Calls(id_key)
+        self._calls = calls
         self._places: dict[Hashable, list[Track]] = {}
         self._unsettled: dict[Hashable, None] = {}
         self._young: dict[Track, float] = {}
@@ -52,7 +52,7 @@ class Streams:
         return ended
 
     def describe(self, fact: Described) -> None:
-        if (moved := self.told.describe(fact, self.live)) is not None:
+        if (moved := self.told.describe(self._calls.completed(fact), self.live)) is not None:
             self.detach(moved)
 
     def add_gateways(self, hosts: Iterable[Host]) -> None:

@@ -279,6 +279,14 @@ def test_a_link_is_cut_when_sound_and_picture_stop_together(late_packets, is_cut
     assert any(each.cause == "outage" for each in scored(events).scores) == is_cut
 
 
+def test_an_uplinks_id_is_the_same_whichever_medium_is_heard_of_first():
+    runs = (
+        scored(medium(12, start=late) + medium(12, media="audio", mid="0", start=1 - late))
+        for late in (0, 1)
+    )
+    assert len({each.stream for run in runs for each in run.scores}) == 1
+
+
 def test_every_table_has_a_cap_and_room_comes_back():
     monitor = Monitor(most_streams=2)
     crowd = [each for n in range(1, 9) for each in medium(3, handle=n)]

@@ -5,6 +5,7 @@ import json
 import numpy as np
 import pytest
 
+from qoemon import simulate
 from qoemon.counters import Counters
 from qoemon.dialects.janus.follower import Follower
 from qoemon.engine import Engine, Options
@@ -14,11 +15,12 @@ from qoemon.history.archive import Replay
 from qoemon.history.packed import Packed
 from qoemon.history.query import Query
 from qoemon.history.retention import Limits
-from qoemon.inputs import Connection, Person
+from qoemon.inputs import Connection, Person, Traffic
 from qoemon.people import Call, Participant
 from qoemon.scoring.scorer import Scorer
 from qoemon.windows import NO_MEDIA, Update
 from tests.gateways import events
+from tests.support.calls import CAPTURE
 from tests.support.made_up import CLEAN, T0, room, stream, windows
 
 PAIR = ["Ann", "Bob"]
@@ -199,6 +201,34 @@ def test_a_room_goes_on_through_a_restart_though_janus_names_nobody_again(start,
         assert call["room"] and len(streams) == 4
         assert sorted(each["name"] for each in call["participants"]) == ["alice", "bob", "carol"]
     assert call["start"] < restart < call["end"] - 5
+
+
+@pytest.mark.parametrize("phase", [0, 2, 4])
+@pytest.mark.parametrize("layers", [1, 3])
+def test_a_capture_and_janus_still_tell_of_one_stream_after_a_restart(
+    start, tmp_path, phase, layers
+):
+    people = [
+        simulate.Person(name, simulate.Camera(layers=layers)) for name in ("Ann", "Ben", "Cy")
+    ]
+    meeting = simulate.Meeting(simulate.Room(people, 45, start=T0 + phase, sfu=simulate.JANUS))
+    capture, told, seen = meeting.capture(), simulate.janus_events(meeting), []
+    for since, until in ((T0 - 5, T0 + 20), (T0 + 21 + phase, T0 + 45)):
+        gateway = start(tmp_path / "history.db", since)
+        engine = Engine(Scorer(), Options(remembered=gateway.keeper.remembered), Counters())
+        engine.take(Traffic(CAPTURE, capture.between(since, until).datagrams()))
+        follower = Follower(Counters(), 100)
+        for gateway.now, post in events.on_time(told):
+            if since <= gateway.now < until:
+                for each in follower.take(json.dumps(post).encode(), gateway.now):
+                    engine.take(each)
+                for update in engine.advance(gateway.now):
+                    gateway.apply(update)
+        calls = [gateway.reader().call(each["call"]) for each in gateway.find()]
+        seen.append({each["stream"] for call in calls for each in call["streams"]})
+        gateway.keeper.close()
+    assert seen[0] == seen[1]
+    assert [len(call["streams"]) for call in calls if call["end"] >= T0 + 40] == [9]
 
 
 def test_two_daemons_share_a_store_and_one_settles_what_the_other_left(start, place):

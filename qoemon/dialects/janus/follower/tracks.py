@@ -230,14 +230,16 @@ class Tracks:
 
 
 def _place(handle: Handle, tracks: dict[tuple[str, str], Track], new: Track) -> None:
-    """A stream is named by its first mid, which is all that a qoemon that restarts is told."""
+    """A downlink is named by its first mid, which is all that a qoemon that restarts is told."""
     kin = [each for each in tracks.values() if each.feed == new.feed and each is not new]
     taken = {each.mid: each.place for each in kin if each.kind == new.kind}
     new.place = taken.get(new.mid, min(set(range(len(taken) + 1)) - set(taken.values())))
     first = handle.first_feeds.get(new.mid)
     reused = new.feed is not None and (first is None or first.feed_id != new.feed)
     names = [each.stream for each in kin if each.place == new.place]
-    new.stream = names[0] if names else repr((new.mid, new.feed if reused else None))
+    # Either of a publisher's mids may be the first that is heard of.
+    name = new.place if new.direction == "uplink" else (new.mid, new.feed if reused else None)
+    new.stream = names[0] if names else repr(name)
 
 
 def _seconds(milliseconds: int) -> float:
