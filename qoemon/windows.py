@@ -52,6 +52,8 @@ from qoemon.inputs import Connection
 from qoemon.people import Stream
 
 WINDOW_SECONDS = 5
+SLOWEST_FRAME_RATE = 7.0
+"""Of a camera that is well. A slower video starves, or is a screen."""
 GRACE_SECONDS = 0.5
 """How long after its end a window still takes late packets and repairs."""
 KINDS = ("video", "audio")

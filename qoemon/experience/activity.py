@@ -7,12 +7,12 @@ from numpy.typing import NDArray
 
 from qoemon.experience.features import rates
 from qoemon.experience.measures import Measures, zeroed
-from qoemon.windows import STILL_PICTURE, TOO_FEW_PACKETS
+from qoemon.windows import SLOWEST_FRAME_RATE, STILL_PICTURE, TOO_FEW_PACKETS
 from qoemon.wire.columns import Flags, Floats
 
 _FEWEST_SECONDS, _FEWEST_PACKETS = 1.5, 25
 _LEAST_OUTAGE_SECONDS, _LEAST_FROZEN_SECONDS = 0.5, 1.0
-_RESTING_FRAME_RATE, _SLOWEST_FRAME_RATE, _CAMERA_FRAME_RATE = 1.8, 7.0, 15.0
+_RESTING_FRAME_RATE, _CAMERA_FRAME_RATE = 1.8, 15.0
 _FULL_FRAME_RATE = 20.0
 _LOWEST_BITRATE, _LOWEST_STARVED_BITRATE = 30_000.0, 15_000.0
 _LOWEST_THUMBNAIL_BITRATE = 70_000.0
@@ -57,7 +57,7 @@ def is_meagre(video: Measures, screen: Flags, still: Flags, fell: Flags) -> Flag
     """Too few frames or bits for a camera: one that starves, or a screen that hardly moves."""
     _, bitrate, _ = rates(video)
     sends = (video.frame_rate >= _RESTLESS_FRAME_RATE) & ~(video.idle_frames > _MOST_RESTS)
-    few_frames = still & ~fell & (video.frame_rate < _SLOWEST_FRAME_RATE)
+    few_frames = still & ~fell & (video.frame_rate < SLOWEST_FRAME_RATE)
     few_bits = (still | fell) & moves(video) & (bitrate < _LOWEST_THUMBNAIL_BITRATE)
     return sends & (bitrate >= _LOWEST_STARVED_BITRATE) & ~screen & (few_frames | few_bits)
 
@@ -81,7 +81,7 @@ def video_problem(
 ) -> NDArray[Any]:
     _, _, frame_rate = rates(video)
     rests = video.idle_frames > 0
-    slow = (frame_rate < _SLOWEST_FRAME_RATE) | (video.bitrate < _LOWEST_BITRATE)
+    slow = (frame_rate < SLOWEST_FRAME_RATE) | (video.bitrate < _LOWEST_BITRATE)
     slow |= (rests | screen) & (frame_rate < _FULL_FRAME_RATE)
     stalled = video.outage_seconds >= _LEAST_OUTAGE_SECONDS
     stalled |= video.frozen_seconds >= _LEAST_FROZEN_SECONDS
@@ -93,7 +93,7 @@ def video_problem(
     starved |= coarse & ~screen
     # Nor is it a rest if a camera that has just been frozen stumbles again.
     starved |= (
-        (frozen_before >= _LEAST_FROZEN_SECONDS) & (frame_rate >= _SLOWEST_FRAME_RATE) & ~screen
+        (frozen_before >= _LEAST_FROZEN_SECONDS) & (frame_rate >= SLOWEST_FRAME_RATE) & ~screen
     )
     brief = ~(video.seconds >= _FEWEST_SECONDS)
     still = (emptied | (slow & ~congested & ~starved)) & ~brief

@@ -1,6 +1,6 @@
 """Windows as a matrix of whole numbers, which packs small and needs no schema of its own."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Container, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
@@ -100,6 +100,9 @@ class Packed:
     def select(self, rows: NDArray[Any] | slice) -> Self:
         lists = (self.calls[rows], self.streams[rows], self.ends[rows])
         return type(self)(self.legend, *lists, self.matrix[rows])
+
+    def of_streams(self, ids: Container[str]) -> Self:
+        return self.select(np.fromiter(map(ids.__contains__, self.streams), np.bool_))
 
     def only(self, names: Collection[str]) -> Self:
         kept = [n for n, (name, _) in enumerate(self.legend.columns) if name in names]

@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Container, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Self
 
 import numpy as np
@@ -86,10 +86,10 @@ class Reader:
             query = query.where(blocks.c.call == call, blocks.c.part.in_(groups))
             query = query.where(blocks.c.legend == legends.c.id, blocks.c.latest > since)
             parts = [
-                _only(blobs.load_block(data, call, blobs.load(legend, Legend)), found)
+                blobs.load_block(data, call, blobs.load(legend, Legend)).of_streams(found)
                 for data, legend in connection.execute(query)
             ]
-            parts += [_only(part, found) for part in _unsettled(connection, [call])]
+            parts += [part.of_streams(found) for part in _unsettled(connection, [call])]
         if found and parts:
             packed = Packed.join(parts)
             order = packed.ends.argsort()
@@ -121,10 +121,6 @@ def _fits(summary: Record, query: Query) -> bool:
         query.until is None or summary["start"] <= query.until
     )
     return in_time and (summary["live"] or not query.live)
-
-
-def _only(packed: Packed, streams: Container[str]) -> Packed:
-    return packed.select(np.fromiter(map(streams.__contains__, packed.streams), np.bool_))
 
 
 def _unsettled(

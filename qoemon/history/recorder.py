@@ -137,9 +137,7 @@ class Recorder:
     def _follow(self, moved: dict[str, str], news: News) -> None:
         """Enters the first windows of streams that moved again, under their new calls."""
         for packed in self._young if moved else ():
-            if again := packed.select(
-                np.fromiter(map(moved.__contains__, packed.streams), np.bool_)
-            ):
+            if again := packed.of_streams(moved):
                 again.calls = np.array([moved[stream] for stream in again.streams], object)
                 _enter(again, np.array([shard_of(call) for call in again.calls]), news)
 

@@ -40,10 +40,12 @@ class Calls:
     def _told_id(self, fact: Described) -> str:
         return self._digest(fact.source, fact.server, fact.stream, 0)
 
+    def _recalled(self, fact: Described) -> Remembered | None:
+        return self._remembered.get(self._told_id(fact)) if self._remembered else None
+
     def completed(self, fact: Described) -> Described:
         """Janus tells an SSRC only once, and without it no capture can be joined."""
-        lacks = self._remembered and fact.ssrc is None
-        known = self._remembered.get(self._told_id(fact)) if lacks else None
+        known = self._recalled(fact) if fact.ssrc is None else None
         return fact._replace(ssrc=known.ssrcs[KINDS.index(fact.kind)]) if known else fact
 
     def refresh(self, bundle: Bundle) -> None:
@@ -78,7 +80,7 @@ class Calls:
         parts: tuple[object, ...]
         if told:
             parts = told[0].source, told[0].server, told[0].stream
-            known = self._remembered.get(self._told_id(told[0]))
+            known = self._recalled(told[0])
             earlier = known.id if known else None
         else:
             assert wire is not None

@@ -20,14 +20,13 @@ from qoemon.scoring.inputs import concealed_ratio, further_inputs, input_table
 from qoemon.scoring.rows import Recalled
 from qoemon.scoring.speech import likely_codecs, speech_mos
 from qoemon.scoring.wanted import Wanted
-from qoemon.windows import WINDOW_SECONDS, Windows
+from qoemon.windows import SLOWEST_FRAME_RATE, WINDOW_SECONDS, Windows
 from qoemon.wire.columns import Flags, Floats
 
 _MODELS = np.array([None, "emodel", "narx"], object)
 _OUTAGE = CAUSES.index(OUTAGE)
 _USUAL_MOS = 4.4
 _LEAST_OUTAGE_WORTH_NAMING_SECONDS = 2.0
-_FEW_FRAMES_RATE = 7.0
 _GAP_KEPT = 0.7
 _LOWEST_BY_GAP = GOOD_FROM + 0.05
 _SPEECH_PACKET_RATE, _SILENT_PACKET_RATE, _SILENT_BITRATE = 50, 15, 6000
@@ -64,7 +63,7 @@ class Scorer:
         mos = self._without_jump(windows, goes_on, mos - of_sync, of_sound)
         doubt = np.maximum(columns["video.meagre"], shortfall.doubt)
         of_doubt = np.maximum(mos - np.interp(doubt, (0, 1), (5, priors.DOUBTFUL_CEILING)), 0)
-        slow = columns["video.frame_rate"] < _FEW_FRAMES_RATE
+        slow = columns["video.frame_rate"] < SLOWEST_FRAME_RATE
         costs[CAUSES.index(LOW_FRAME_RATE)] += of_doubt * slow
         costs[CAUSES.index(LOW_BITRATE)] += of_doubt * ~slow
         mos = self._with_outages(windows, goes_on, mos - of_doubt, costs, ruinous)

@@ -26,6 +26,17 @@ from tests.wire import wrapping
 
 
 @contextlib.contextmanager
+def tap_and_sender():
+    with (
+        netns.network() as net,
+        net.host("alone").entered(),
+        socket.socket(socket.AF_PACKET, socket.SOCK_DGRAM) as tap,
+        socket.socket(type=socket.SOCK_DGRAM) as sock,
+    ):
+        yield tap, sock
+
+
+@contextlib.contextmanager
 def calling(*legs):
     """Plays each leg's RTP from one host to another, until the block ends."""
     done = threading.Event()
@@ -127,12 +138,7 @@ def test_the_kernel_filter_keeps_what_is_read_and_cuts_only_rtp():
         b"\x17\xfe" + filler: HEADERS_ONLY,
         packets.rtp(1, 2, 3, 10 * filler): 4040,
     }
-    with (
-        netns.network() as net,
-        net.host("alone").entered(),
-        socket.socket(socket.AF_PACKET, socket.SOCK_DGRAM) as tap,
-        socket.socket(type=socket.SOCK_DGRAM) as sock,
-    ):
+    with tap_and_sender() as (tap, sock):
         attach_filter(tap, Snap())
         tap.bind(("lo", 3))
         tap.settimeout(5)
@@ -147,13 +153,7 @@ def test_a_busy_reader_loses_nothing_until_the_copies_fill_too(monkeypatch, ring
     monkeypatch.setattr(ring, "BLOCKS", 8)
     monkeypatch.setattr(ring, "MOST_COPIED_BLOCKS", 16)
     sent = [packets.rtp(1, number, 3) for number in range(8 * rings)]
-    with (
-        netns.network() as net,
-        net.host("alone").entered(),
-        socket.socket(socket.AF_PACKET, socket.SOCK_DGRAM) as tap,
-        socket.socket(type=socket.SOCK_DGRAM) as sock,
-        ring.Ring(tap) as shared,
-    ):
+    with tap_and_sender() as (tap, sock), ring.Ring(tap) as shared:
         attach_filter(tap, Snap(WHOLE))
         tap.bind(("lo", 3))
         for payload in sent:
@@ -168,13 +168,7 @@ def test_a_busy_reader_loses_nothing_until_the_copies_fill_too(monkeypatch, ring
 
 def test_offloaded_segments_are_kept_whole_however_busy_the_link():
     sent = wrapping.media(random.Random(2), 9, (1100, 1100))
-    with (
-        netns.network() as net,
-        net.host("alone").entered(),
-        socket.socket(socket.AF_PACKET, socket.SOCK_DGRAM) as tap,
-        socket.socket(type=socket.SOCK_DGRAM) as sock,
-        ring.Ring(tap) as shared,
-    ):
+    with tap_and_sender() as (tap, sock), ring.Ring(tap) as shared:
         attach_filter(tap, Snap(HEADERS_ONLY, packet_filter.TUNNELLED_HEADERS))
         tap.bind(("lo", 3))
         for joined in (sent[:4], sent[5:]):

@@ -183,18 +183,22 @@ def test_a_call_with_no_name_is_resumed_by_any_of_its_streams(start, tmp_path):
     assert (call["start"], call["end"], len(call["participants"])) == (T0, T0 + 90, 2)
 
 
+def follow_janus(gateway, engine, posts):
+    follower = Follower(Counters(), 100)
+    for gateway.now, post in posts:
+        for each in follower.take(json.dumps(post).encode(), gateway.now):
+            engine.take(each)
+        for update in engine.advance(gateway.now):
+            gateway.apply(update)
+
+
 def test_a_room_goes_on_through_a_restart_though_janus_names_nobody_again(start, tmp_path):
     heard = [each for each in events.meeting() if events.stamp_of(each) < events.CAROL_LEAVES - 1]
     restart = events.LOSS_BEGINS + 5
     for is_before in (True, False):
         part = [each for each in heard if (events.stamp_of(each) < restart) == is_before]
         gateway = start(tmp_path / "history.db", events.stamp_of(part[0]))
-        engine, follower = Engine(Scorer(), Options(), Counters()), Follower(Counters(), 100)
-        for gateway.now, post in events.on_time(part):
-            for each in follower.take(json.dumps(post).encode(), gateway.now):
-                engine.take(each)
-            for update in engine.advance(gateway.now):
-                gateway.apply(update)
+        follow_janus(gateway, Engine(Scorer(), Options(), Counters()), events.on_time(part))
         (call,) = gateway.find()
         streams = gateway.reader().call(call["call"])["streams"]
         gateway.keeper.close()
@@ -217,13 +221,7 @@ def test_a_capture_and_janus_still_tell_of_one_stream_after_a_restart(
         gateway = start(tmp_path / "history.db", since)
         engine = Engine(Scorer(), Options(remembered=gateway.keeper.remembered), Counters())
         engine.take(Traffic(CAPTURE, capture.between(since, until).datagrams()))
-        follower = Follower(Counters(), 100)
-        for gateway.now, post in events.on_time(told):
-            if since <= gateway.now < until:
-                for each in follower.take(json.dumps(post).encode(), gateway.now):
-                    engine.take(each)
-                for update in engine.advance(gateway.now):
-                    gateway.apply(update)
+        follow_janus(gateway, engine, [it for it in events.on_time(told) if since <= it[0] < until])
         calls = [gateway.reader().call(each["call"]) for each in gateway.find()]
         seen.append({each["stream"] for call in calls for each in call["streams"]})
         gateway.keeper.close()
