@@ -7,4 +7,4 @@ components:
 images:
   - name: qoemon
     newName: your-registry/qoemon
-    newTag: 0.1.0
+    newTag: 0.2.0
