@@ -27,7 +27,7 @@ NAMES = (
     "history",
     "picture",
     "soak",
-    "ordeals",
+    "fault_injection",
 )
 _TWO_AT_ONCE = ("analyze", "shapes", "soak", "files", "hep")
 """These are long, and have no target that a neighbour would bend. The rest run alone."""

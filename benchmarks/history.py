@@ -13,11 +13,11 @@ import numpy as np
 from benchmarks.meter import cost
 from benchmarks.rows import Row
 from qoemon.history import blobs
+from qoemon.history.call_summary import CallSummary
 from qoemon.history.database import Database
 from qoemon.history.names import PERSON, Namer
 from qoemon.history.query import Query
 from qoemon.history.reading import Reader
-from qoemon.history.story import Story
 from tests.history.gateway import Gateway
 from tests.support.daemon import QOEMON
 from tests.support.made_up import T0, room
@@ -45,7 +45,7 @@ def _one_call(place):
     gateway = Gateway(place)
     gateway.meeting()
     gateway.wait(150)
-    gateway.keeper.close()
+    gateway.history_service.close()
     return place
 
 
@@ -112,7 +112,7 @@ def opening(place, people):
     gateway.wait(150)
     with contextlib.closing(sqlite3.connect(place)) as store, store:
         ((call, data),) = store.execute("SELECT call, story FROM qoemon_stories")
-        story = blobs.load(data, Story)
+        story = blobs.load(data, CallSummary)
         for lane in (
             story.lane,
             *(n for p in story.people.values() for n in (p.sending, p.receiving)),
@@ -124,7 +124,7 @@ def opening(place, people):
     play(140)
     seconds = cpu_seconds(lambda: msgspec.json.encode(gateway.reader().call(call)))
     one = cpu_seconds(lambda: gateway.reader().windows(call, next(iter(streams.values())).id))
-    gateway.keeper.close()
+    gateway.history_service.close()
     return Row(
         f"Opening a live 2-hour call of {people} people, {len(streams):,} streams",
         f"{seconds:.2f} s",

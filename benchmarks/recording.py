@@ -26,14 +26,14 @@ def rows(scale):
             gateway.now += WINDOW_SECONDS
             update = Update([], windows(streams, gateway.now, rng.uniform(3.6, 4.5, len(streams))))
             times = [time.process_time()]
-            gateway.keeper.apply(update)
-            while gateway.keeper.scribe.step(gateway.now):
+            gateway.history_service.apply(update)
+            while gateway.history_service.queue_writer.step(gateway.now):
                 pass
             times.append(time.process_time())
             gateway.status.apply(update)
             seconds += np.diff([*times, time.process_time()]) * (number >= _WARM_UP_WINDOWS)
         assert len(gateway.find()) == len(streams) / loads.STREAMS_A_ROOM
-        gateway.keeper.close()
+        gateway.history_service.close()
     ours, export = seconds / (_WINDOWS * WINDOW_SECONDS)
     work = f"History of {len(streams):,} streams"
     yield Row(work, f"{ours:.1%} of a core", f"their metrics: {export:.1%}", "5%", ours < 0.05)

@@ -5,7 +5,7 @@ from functools import partial
 from benchmarks import live, loads
 from benchmarks.rows import Row
 from benchmarks.senders import send_datagrams
-from qoemon.history.news import YOUNG_SECONDS
+from qoemon.history.batch import YOUNG_SECONDS
 from qoemon.simulate import MEDIASOUP, T0
 
 _STREAMS, _ROOMS = 100_000, 28

@@ -24,8 +24,8 @@ from qoemon.export.board import Board
 from qoemon.export.fleet import Fleet
 from qoemon.export.prometheus import Scrape
 from qoemon.export.status import Status
-from qoemon.history.keeper import Keeper
 from qoemon.history.retention import Limits
+from qoemon.history.service import HistoryService
 from qoemon.inputs import Origin, Traffic
 from qoemon.notices import Notices
 from qoemon.scoring.scorer import Scorer
@@ -74,7 +74,7 @@ class Gateway:
         self.now, counters = T0, Counters()
         counters.start_at_zero(["capture"])
         limits = Limits(_KEPT_DAYS * _DAY_SECONDS, 1e9)
-        self.history = Keeper(str(store), limits, True, lambda: self.now)
+        self.history = HistoryService(str(store), limits, True, lambda: self.now)
         self.engine = Engine(Scorer(), Options(id_key=self.history.id_key), counters)
         self.status = Status(Board(500), Fleet(["capture"]), counters, Notices())
         self.status = replace(self.status, calls=self.history.call_ids)
@@ -89,11 +89,11 @@ class Gateway:
                 self.windows += np.isfinite(update.windows["mos"]).sum()
                 self.blamed += update.windows["blame"].astype(bool).sum()
         self.history.tick(self.status)
-        while self.history.scribe.step(now):
+        while self.history.queue_writer.step(now):
             pass
 
     def stored_bytes(self):
-        database = self.history.scribe.store.database
+        database = self.history.queue_writer.store.database
         with database.reading() as connection:
             return database.used_bytes(connection)
 

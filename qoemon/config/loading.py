@@ -11,7 +11,8 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from qoemon.config.settings import PREFIX, Settings, is_loopback
+from qoemon.config.settings import PREFIX, Settings
+from qoemon.config.values import is_loopback
 from qoemon.errors import UserError
 from qoemon.state import is_relative_file
 from qoemon.text import printable

@@ -1,21 +1,16 @@
 """Makes the daemon's parts from its settings."""
 
-from pydantic import SecretStr
-
 from qoemon.address import Address
-from qoemon.clock import Clock
 from qoemon.config import Settings
-from qoemon.dialects.browser.follower import Follower as BrowserFollower
+from qoemon.config.values import revealed
+from qoemon.daemon.client_sources import client_sources
 from qoemon.dialects.janus.follower import Follower as JanusFollower
 from qoemon.engine import Options
 from qoemon.formats import declared_formats
-from qoemon.history.keeper import Keeper
-from qoemon.history.retention import Limits
+from qoemon.history.service import HistoryService
 from qoemon.pictures.live import LivePictures
 from qoemon.sources.base import Inlet, Source
 from qoemon.sources.capture import Capture
-from qoemon.sources.client.endpoint import ClientEndpoint
-from qoemon.sources.client.gate import Gate
 from qoemon.sources.hep import HepPort
 from qoemon.sources.janus.allowance import Allowance
 from qoemon.sources.janus.api import Credentials
@@ -25,13 +20,7 @@ from qoemon.sources.udp import MirrorPort
 from qoemon.wire.datagrams import host_number
 
 
-def make_keeper(settings: Settings, clock: Clock) -> Keeper:
-    limits = Limits(settings.history_days * 86_400, settings.history_max_megabytes * 1e6)
-    keeps_names = settings.show_identities or settings.operator_token is not None
-    return Keeper(settings.history, limits, keeps_names, clock.shown)
-
-
-def engine_options(settings: Settings, history: Keeper) -> Options:
+def engine_options(settings: Settings, history: HistoryService) -> Options:
     return Options(
         max_streams=settings.max_streams,
         gateway_hosts=frozenset(host_number(str(host)) for host in settings.gateway_addresses),
@@ -47,10 +36,7 @@ def make_sources(settings: Settings, inlet: Inlet, pictures: LivePictures | None
     sources += [Capture(interface, pictures is not None, inlet) for interface in settings.capture]
     if settings.hep is not None:
         sources.append(HepPort(settings.hep, inlet))
-    if settings.client_stats is not None:
-        gate = Gate(_revealed(settings.client_stats_secret), settings.client_stats_origins)
-        browsers = BrowserFollower(inlet.counters, settings.max_streams, trusted=False)
-        sources.append(ClientEndpoint(settings.client_stats, gate, browsers, inlet))
+    sources += client_sources(settings, inlet)
     return sources + _janus(settings, inlet, pictures) + _whep(settings, inlet, pictures)
 
 
@@ -58,14 +44,14 @@ def _janus(settings: Settings, inlet: Inlet, pictures: LivePictures | None) -> l
     if (events := settings.janus_events) is None:
         return []
     calls = JanusFollower(inlet.counters, settings.max_streams)
-    endpoint = EventEndpoint(events, _revealed(settings.janus_events_secret), calls, inlet)
+    endpoint = EventEndpoint(events, revealed(settings.janus_events_secret), calls, inlet)
     if settings.janus_api is None or pictures is None:
         return [endpoint]
     secrets = (settings.janus_api_secret, settings.janus_admin_key, settings.janus_room_secret)
     # A fixed port, so that a new qoemon can tell which forwards the last one left.
     address = settings.janus_forward or Address("127.0.0.1", events.port)
     allowance = Allowance(settings.picture_budget_cores, lambda: pictures.spare_cores)
-    api, credentials = str(settings.janus_api), Credentials(*map(_revealed, secrets))
+    api, credentials = str(settings.janus_api), Credentials(*map(revealed, secrets))
     return [endpoint, Forwards(api, credentials, address, calls, allowance, inlet)]
 
 
@@ -74,12 +60,8 @@ def _whep(settings: Settings, inlet: Inlet, pictures: LivePictures | None) -> li
         return []
     from qoemon.sources.whep.source import Whep  # aiortc costs start-up time and memory
 
-    token = _revealed(settings.whep_token)
+    token = revealed(settings.whep_token)
     return [
         Whep(number, str(url), token, pictures is not None, inlet)
         for number, url in enumerate(settings.whep, start=1)
     ]
-
-
-def _revealed(secret: SecretStr | None) -> str | None:
-    return None if secret is None else secret.get_secret_value()

@@ -15,10 +15,11 @@ from qoemon.allocator import tune_for_batches
 from qoemon.clock import Clock
 from qoemon.config import Settings
 from qoemon.counters import Counters
-from qoemon.daemon.assembly import engine_options, make_keeper, make_sources
+from qoemon.daemon.assembly import engine_options, make_sources
+from qoemon.daemon.diagnostics import Diagnostics
+from qoemon.daemon.history import make_history
 from qoemon.daemon.supervisor import Supervisor
 from qoemon.daemon.wall_clock import follow_step, shifted
-from qoemon.daemon.watchman import Watchman
 from qoemon.engine import Engine
 from qoemon.engine.queue import STEP_SECONDS
 from qoemon.errors import UserError
@@ -55,7 +56,7 @@ class Daemon:
         counters, budget = Counters(), settings.picture_budget_cores
         self._pictures = LivePictures(budget, settings.picture_model, counters) if budget else None
         scorer = Scorer(settings.narx_model)
-        self.history = make_keeper(settings, clock := Clock())
+        self.history = make_history(settings, clock := Clock())
         options = engine_options(settings, self.history)
         self._engine = Engine(scorer, options, counters, self._pictures)
         self.inlet = Inlet(self._engine.take, clock, counters, Notices(), self._engine.watched)
@@ -110,7 +111,7 @@ class Daemon:
                 self._pictures.close()
 
     async def _keep_scoring(self) -> None:
-        clock, pace, watchman = self.inlet.clock, self.inlet.pace, Watchman(self.status)
+        clock, pace, diagnostics = self.inlet.clock, self.inlet.pace, Diagnostics(self.status)
         self._ran_at = pace.engine_time = watch_due = clock.now()
         while True:
             complete = pace.complete_until(self._ran_at) + _LATE_SECONDS
@@ -119,7 +120,7 @@ class Daemon:
             await self._advance(min(until, pace.engine_time + 1))
             if self._ran_at >= watch_due:
                 watch_due = math.floor(self._ran_at) + 1
-                watchman.tick()
+                diagnostics.tick()
                 follow_step(clock, self.status, self.history)
             # Until just after the engine's next step can be taken.
             since_step = (clock.now() - _INPUT_LAG_SECONDS + _EARLY_SECONDS) % STEP_SECONDS

@@ -4,7 +4,7 @@ import logging
 
 from qoemon.clock import Clock
 from qoemon.export.status import Status
-from qoemon.history.keeper import Keeper
+from qoemon.history.service import HistoryService
 from qoemon.windows import WINDOW_SECONDS, Update, Windows
 
 _LARGEST_IGNORED_SECONDS = 3.0
@@ -12,7 +12,7 @@ _LARGEST_IGNORED_SECONDS = 3.0
 log = logging.getLogger("qoemon")
 
 
-def follow_step(clock: Clock, status: Status, history: Keeper) -> None:
+def follow_step(clock: Clock, status: Status, history: HistoryService) -> None:
     """Calls end on the old timeline and go on as new ones, so that none spans the step."""
     step = -clock.ahead_of_wall() - clock.shift
     if abs(step) <= _LARGEST_IGNORED_SECONDS:

@@ -11,8 +11,8 @@ from qoemon.demo.player import play
 from qoemon.demo.script import cues, standup
 from qoemon.export.board import Board
 from qoemon.export.records import records
-from qoemon.history.keeper import Keeper
 from qoemon.history.query import Query
+from qoemon.history.service import HistoryService
 from qoemon.simulate import Meeting, Room
 from qoemon.sources.base import Inlet
 from qoemon.text import figure
@@ -26,7 +26,12 @@ Say = Callable[[str], None]
 
 
 async def show(
-    inlet: Inlet, board: Board, history: Keeper, bad_seconds: float, seconds: float | None, say: Say
+    inlet: Inlet,
+    board: Board,
+    history: HistoryService,
+    bad_seconds: float,
+    seconds: float | None,
+    say: Say,
 ) -> None:
     for line in await asyncio.to_thread(_verdicts, history, _EARLIER_CALLS):
         say(f"An earlier call, from history. {line}\n")
@@ -68,6 +73,6 @@ def _scores(windows: Windows) -> str:
     return (scores + ", ".join(sorted(filter(None, culprits)))).rstrip()
 
 
-def _verdicts(history: Keeper, count: int) -> list[str]:
+def _verdicts(history: HistoryService, count: int) -> list[str]:
     found = history.readers(named=True)[0].find(Query(recent_first=True), count)
     return [f"{call['call']}: {call['verdict']}" for call in islice(found, count)]

@@ -12,7 +12,7 @@ from qoemon.engine.queue import STEP_SECONDS, Piece, Queue
 from qoemon.engine.tracker import Options, Tracker
 from qoemon.experience.columns import Experience
 from qoemon.inputs import Input, Missed, Traffic
-from qoemon.ledger import Bundle, Closed, due_bundles, earliest_end
+from qoemon.ledger import Closed, StreamState, due_streams, earliest_end
 from qoemon.pictures.interface import Pictures
 from qoemon.pictures.sizes import excuse_chosen_size
 from qoemon.scoring.scorer import Scorer
@@ -94,11 +94,11 @@ class Engine:
     def _tick(self, now: float) -> Iterator[Update]:
         tracker, streams = self._tracker, self._tracker.streams
         yield from (_PAUSE for _ in streams.settle(now))
-        bundles = list(streams.live)
-        end = earliest_end(bundles)
+        states = list(streams.live)
+        end = earliest_end(states)
         while end + GRACE_SECONDS <= now:
-            yield from (_PAUSE for _ in streams.introduce(bundles, end))
-            due = due_bundles(bundles, end, now)
+            yield from (_PAUSE for _ in streams.introduce(states, end))
+            due = due_streams(states, end, now)
             yield _PAUSE
             for batch in _batches(due):
                 yield self._update(self._windows(batch, end, now))
@@ -111,18 +111,18 @@ class Engine:
         connections, self._tracker.connections = tuple(self._tracker.connections), []
         return Update(self._tracker.streams.take_ended(), windows, connections)
 
-    def _windows(self, bundles: list[Bundle], end: float, now: float) -> Windows:
-        closed = Closed(bundles, end, now, self._tracker.dropped_in(end))
+    def _windows(self, states: list[StreamState], end: float, now: float) -> Windows:
+        closed = Closed(states, end, now, self._tracker.dropped_in(end))
         *numbers, fresh, screen = closed.numbers
         columns = dict(zip(_NUMBERS, numbers, strict=True))
         columns |= {
-            "end": np.full(len(bundles), end),
+            "end": np.full(len(states), end),
             "fresh": fresh > 0,
             "video.screen": screen > 0,
         }
         for name in ("source", "direction"):
-            columns[name] = np.array(list(map(attrgetter(name), bundles)), object)
-        windows = Windows(list(map(attrgetter("stream"), bundles)), columns)
+            columns[name] = np.array(list(map(attrgetter(name), states)), object)
+        windows = Windows(list(map(attrgetter("stream"), states)), columns)
         pictures = self._tracker.feed.read(windows, closed)
         self._experience.add(windows, closed)
         self._tracker.feed.add(windows, closed, pictures)
@@ -134,13 +134,13 @@ class Engine:
         return windows
 
 
-def _batches(bundles: list[Bundle]) -> Iterator[list[Bundle]]:
+def _batches(states: list[StreamState]) -> Iterator[list[StreamState]]:
     """Cut only between calls."""
-    bundles.sort(key=attrgetter("call"))
+    states.sort(key=attrgetter("call"))
     start = 0
-    while start < len(bundles):
+    while start < len(states):
         stop = start + BATCH_STREAMS
-        while stop < len(bundles) and bundles[stop].call == bundles[stop - 1].call:
+        while stop < len(states) and states[stop].call == states[stop - 1].call:
             stop += 1
-        yield bundles[start:stop]
+        yield states[start:stop]
         start = stop

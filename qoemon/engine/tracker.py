@@ -62,7 +62,7 @@ class Tracker:
         return bool(self.registry.count or self.connections)
 
     def take(self, item: inputs.Input) -> None:
-        told = self.streams.told
+        told = self.streams.described
         match item:
             case inputs.Readings():
                 read_all(self.registry, told.numbers[item.source], item)
@@ -146,7 +146,7 @@ class Tracker:
         self.streams.retry_refused()
         kept_seconds = _FORGOTTEN_SECONDS if self.keeps_idle else 15
         for count, track in enumerate(expired(self.registry.tracks, now), 1):
-            if track.told and not track.ended and now - track.heard_at < kept_seconds:
+            if track.stats and not track.ended and now - track.heard_at < kept_seconds:
                 self.streams.detach(track)
             elif track.ended or not self._may_be_missed(track, now):
                 self.streams.remove(track)
@@ -156,7 +156,7 @@ class Tracker:
 
     def _may_be_missed(self, track: Track, now: float) -> bool:
         """Whether it fell silent as qoemon began to miss input, and has had no time since."""
-        if not (spans := self._missed.get(track.origin.source)) or track.bundle is None:
+        if not (spans := self._missed.get(track.origin.source)) or track.state is None:
             return False
         heard = track.last_heard()
         untold = any(

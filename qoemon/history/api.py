@@ -16,9 +16,9 @@ from qoemon.export.api import limit_of, may_see_names, respond, respond_json
 from qoemon.export.records import Record
 from qoemon.export.status import Status
 from qoemon.history.database import FAULTS, explain
-from qoemon.history.keeper import Keeper
 from qoemon.history.query import Query, parse_time
 from qoemon.history.reading import Reader
+from qoemon.history.service import HistoryService
 from qoemon.history.tables import csv_lines
 
 DEFAULT_CALLS, MOST_CALLS, MOST_CSV_CALLS = 50, 1000, 10_000
@@ -26,7 +26,7 @@ _PATIENCE_SECONDS = 20
 _Result = TypeVar("_Result")
 
 
-def add_routes(app: web.Application, keeper: Keeper, status: Status) -> None:
+def add_routes(app: web.Application, history_service: HistoryService, status: Status) -> None:
     turns = asyncio.Semaphore(2)
 
     async def read(work: Callable[[list[Reader]], _Result], named: bool) -> _Result:
@@ -34,7 +34,7 @@ def add_routes(app: web.Application, keeper: Keeper, status: Status) -> None:
 
         def run() -> None:
             try:
-                outcome.set_result(work(keeper.readers(named)))
+                outcome.set_result(work(history_service.readers(named)))
             except Exception as fault:
                 outcome.set_exception(fault)
             with contextlib.suppress(RuntimeError):  # The daemon has stopped meanwhile.
@@ -53,7 +53,7 @@ def add_routes(app: web.Application, keeper: Keeper, status: Status) -> None:
 
     async def calls(request: web.Request) -> web.Response:
         named, given = may_see_names(request, status), request.query
-        query = _query(given, keeper.now(), named)
+        query = _query(given, history_service.now(), named)
         if _choice(given, "format", "json", "csv") == "csv":
             limit = limit_of(given, MOST_CSV_CALLS, MOST_CSV_CALLS)
             text = await read(lambda r: "".join(csv_lines(_find(r, query, limit))), named)
@@ -74,7 +74,7 @@ def add_routes(app: web.Application, keeper: Keeper, status: Status) -> None:
 
     async def stream(request: web.Request) -> web.Response:
         ids = (request.match_info["call"], request.match_info["stream"])
-        since = _time(request.query, "since", keeper.now()) or -math.inf
+        since = _time(request.query, "since", history_service.now()) or -math.inf
         windows = await read(lambda them: _first(them, lambda r: r.windows(*ids, since)), False)
         if windows is None:
             raise web.HTTPNotFound(text="this call has no stream with this id\n")
@@ -82,7 +82,7 @@ def add_routes(app: web.Application, keeper: Keeper, status: Status) -> None:
 
     def common(named: bool) -> Record:
         return {
-            "time": keeper.now(),
+            "time": history_service.now(),
             "identities": named,
             "token": status.operator_token is not None,
             "sources": status.sources_up(),

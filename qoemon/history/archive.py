@@ -5,8 +5,8 @@ from secrets import token_hex
 
 from qoemon.export.ids import CallIds
 from qoemon.export.records import Record
+from qoemon.history.batch import SHARDS, YOUNG_SECONDS
 from qoemon.history.database import Database
-from qoemon.history.news import SHARDS, YOUNG_SECONDS
 from qoemon.history.query import Query
 from qoemon.history.reading import Reader
 from qoemon.history.recorder import Recorder

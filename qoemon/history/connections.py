@@ -4,7 +4,7 @@ from collections import deque
 from collections.abc import Iterable
 
 from qoemon.export.ids import call_id, digest
-from qoemon.history.news import CallNews, Member, News
+from qoemon.history.batch import Batch, CallNews, Member
 from qoemon.inputs import Connection
 from qoemon.people import Call
 
@@ -34,7 +34,7 @@ class Connections:
         if call in self._keys:
             self._closing.append((now + PATIENCE_SECONDS, call))
 
-    def take(self, connections: Iterable[Connection], now: float, news: News) -> None:
+    def take(self, connections: Iterable[Connection], now: float, news: Batch) -> None:
         for each in connections:
             if len(self._deadlines) < _MOST_WAITING:
                 self._waiting.setdefault(key := each.room or _name(each), []).append(each)
@@ -54,7 +54,7 @@ class Connections:
                 if not self._calls[key]:
                     del self._calls[key]
 
-    def _place(self, key: str, connection: Connection, now: float, news: News) -> bool:
+    def _place(self, key: str, connection: Connection, now: float, news: Batch) -> bool:
         """False if it must wait."""
         given, time = connection.facts, connection.time
         facts = {k: v[:_LONGEST_FACT] if isinstance(v, str) else v for k, v in given.items()}

@@ -7,8 +7,8 @@ from typing import Any
 import sqlalchemy as sql
 
 from qoemon.export.ids import LONGEST_CALL_SECONDS, call_id
+from qoemon.history.batch import YOUNG_SECONDS
 from qoemon.history.names import CALL_ID, PERSON, ROOM, Namer, id_term, words
-from qoemon.history.news import YOUNG_SECONDS
 from qoemon.history.query import Query
 from qoemon.history.schema import calls, terms
 

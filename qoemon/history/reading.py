@@ -11,16 +11,16 @@ import sqlalchemy as sql
 from qoemon.export.ids import began_and_place, place_of
 from qoemon.export.records import Record, records
 from qoemon.history import blobs
+from qoemon.history.batch import mark_of, shard_of
+from qoemon.history.call_summary import CallSummary
+from qoemon.history.call_view import CallView
 from qoemon.history.database import Database
 from qoemon.history.finding import ID, SETTLED_SECONDS, Search
 from qoemon.history.moments import COLUMNS_READ, moments
 from qoemon.history.names import Namer, id_term
-from qoemon.history.news import mark_of, shard_of
 from qoemon.history.packed import Legend, Packed
 from qoemon.history.query import Query
 from qoemon.history.schema import blocks, calls, journal, legends, terms
-from qoemon.history.story import Story
-from qoemon.history.telling import Teller
 from qoemon.history.writing import in_steps, places_by_call, read_stories
 from qoemon.people import Remembered
 
@@ -29,7 +29,7 @@ _MOST_RESUMED_BY_STREAM = 20_000
 
 class Reader:
     def __init__(self, database: Database, now: float, named: bool) -> None:
-        self._database, self._teller = database, Teller(now, named)
+        self._database, self._teller = database, CallView(now, named)
         self._namer = Namer(database.secret, False)
 
     def knowing(self, query: Query) -> Self:
@@ -137,7 +137,7 @@ def _unsettled(
             yield packed.select(np.fromiter(map(wanted.__contains__, packed.calls), np.bool_))
 
 
-def _stories(connection: sql.Connection, ids: Sequence[str]) -> dict[str, Story]:
+def _stories(connection: sql.Connection, ids: Sequence[str]) -> dict[str, CallSummary]:
     told = read_stories(connection, ids, lock=False)
     if parts := list(_unsettled(connection, list(told), COLUMNS_READ)):
         packed = Packed.join(parts)

@@ -18,9 +18,9 @@ from qoemon.export.ids import (
     participant_id,
 )
 from qoemon.export.records import known
+from qoemon.history.batch import YOUNG_SECONDS, Batch, CallNews, Entry, Member, mark_of, shard_of
 from qoemon.history.blobs import dump_entry
 from qoemon.history.connections import Connections
-from qoemon.history.news import YOUNG_SECONDS, CallNews, Entry, Member, News, mark_of, shard_of
 from qoemon.history.packed import Packed
 from qoemon.people import Participant
 from qoemon.windows import KINDS, Update, Windows
@@ -53,8 +53,8 @@ class Recorder:
         """For a store that may have missed who the streams are."""
         self._rows.clear_rows(slice(None), "told", "due")
 
-    def take(self, update: Update, now: float | None = None) -> News | None:
-        news, rows = News(), self._rows
+    def take(self, update: Update, now: float | None = None) -> Batch | None:
+        news, rows = Batch(), self._rows
         if update.windows:
             self._time = max(self._time, float(update.windows["end"].max()))
         if update.ended:
@@ -68,10 +68,10 @@ class Recorder:
         self.connections.take(update.connections, now or self._time, news)
         return news if news.calls or news.entries else None
 
-    def _about(self, call: str, news: News) -> CallNews:
+    def _about(self, call: str, news: Batch) -> CallNews:
         return news.calls.get(call) or news.calls.setdefault(call, CallNews(self._time))
 
-    def _leave(self, call: str, news: News, streams: int = 1) -> bool:
+    def _leave(self, call: str, news: Batch, streams: int = 1) -> bool:
         """Returns whether the call has no streams left."""
         self._streams_by_call[call] -= streams
         if not self._streams_by_call[call]:
@@ -80,7 +80,7 @@ class Recorder:
             self.connections.close(call, self._time)
         return call not in self._streams_by_call
 
-    def _record(self, windows: Windows, news: News) -> None:
+    def _record(self, windows: Windows, news: Batch) -> None:
         rows, at, ends = self._rows, windows["row"], windows["end"]
         rows.reach(at)
         due = (ends >= rows["due"][at]) | (
@@ -101,7 +101,7 @@ class Recorder:
         if young.any() and sum(map(len, self._young)) < _MOST_YOUNG_WINDOWS:
             self._young.append(packed.select(young))
 
-    def _describe(self, windows: Windows, news: News) -> dict[str, str]:
+    def _describe(self, windows: Windows, news: Batch) -> dict[str, str]:
         """Tells what has changed. Returns the new call of each young stream that moved."""
         rows, at, ends, moved = self._rows, windows["row"], windows["end"], {}
         new = rows["stream"][at] != (streams := np.fromiter(windows.streams, object))
@@ -134,7 +134,7 @@ class Recorder:
                     moved[member.stream] = now
         return moved
 
-    def _follow(self, moved: dict[str, str], news: News) -> None:
+    def _follow(self, moved: dict[str, str], news: Batch) -> None:
         """Enters the first windows of streams that moved again, under their new calls."""
         for packed in self._young if moved else ():
             if again := packed.of_streams(moved):
@@ -142,7 +142,7 @@ class Recorder:
                 _enter(again, np.array([shard_of(call) for call in again.calls]), news)
 
 
-def _enter(packed: Packed, shards: NDArray[Any], news: News) -> None:
+def _enter(packed: Packed, shards: NDArray[Any], news: Batch) -> None:
     for shard in np.unique(shards).tolist():
         part = packed.select(shards == shard)
         marks = " ".join(map(mark_of, set(part.calls.tolist())))

@@ -2,8 +2,8 @@
 
 from collections.abc import Collection, Mapping
 
+from qoemon.history.call_summary import CallSummary, Incident
 from qoemon.history.moments import DAMAGED_PICTURE
-from qoemon.history.story import Incident, Story
 from qoemon.scoring import causes
 from qoemon.scoring.grades import GOOD_FROM
 
@@ -67,7 +67,9 @@ def incident_sentence(incident: Incident, start: float, names: Mapping[str, str]
     )
 
 
-def verdict(story: Story, names: Mapping[str, str], failed: list[str], lowest: float | None) -> str:
+def verdict(
+    story: CallSummary, names: Mapping[str, str], failed: list[str], lowest: float | None
+) -> str:
     """The worst incident of each culprit who made the call poor, or else the worst of all."""
     worst: dict[tuple[str, str | None], Incident] = {}
     for incident in sorted(story.incidents, key=lambda each: each.harm, reverse=True):

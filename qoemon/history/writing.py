@@ -13,13 +13,13 @@ from msgspec.structs import asdict
 from sqlalchemy import bindparam
 
 from qoemon.history import blobs
+from qoemon.history.batch import Batch, CallNews
+from qoemon.history.call_summary import CallSummary
 from qoemon.history.database import Database
 from qoemon.history.moments import COLUMNS_READ, moments
 from qoemon.history.names import Namer
-from qoemon.history.news import CallNews, News
 from qoemon.history.packed import Packed
 from qoemon.history.schema import blocks, calls, journal, legends, stories, terms
-from qoemon.history.story import Story
 from qoemon.windows import WINDOW_SECONDS
 
 _CALLS_A_STEP, _BACKLOG_STEP_SECONDS = 200, 150
@@ -43,10 +43,12 @@ def in_steps(ids: Iterable[str], size: int = _CALLS_A_STEP) -> Iterator[list[str
         yield step
 
 
-def read_stories(connection: sql.Connection, ids: Collection[str], lock: bool) -> dict[str, Story]:
+def read_stories(
+    connection: sql.Connection, ids: Collection[str], lock: bool
+) -> dict[str, CallSummary]:
     query = stories.select().where(stories.c.call.in_(ids)).order_by(stories.c.call)
     rows = connection.execute(query.with_for_update() if lock else query)
-    return {call: blobs.load(story, Story) for call, story in rows}
+    return {call: blobs.load(story, CallSummary) for call, story in rows}
 
 
 def forget(connection: sql.Connection, ids: Collection[str]) -> None:
@@ -90,7 +92,7 @@ class Writer:
         self.database, self.gateway = database, gateway
         self._namer = Namer(database.secret, keeps_names)
 
-    def write(self, many: Iterable[News]) -> int:
+    def write(self, many: Iterable[Batch]) -> int:
         """All or nothing. Returns how many streams and connections their calls had no room for."""
         refused, entries, poor = 0, [], []
         with self.database.writing() as connection:
@@ -109,7 +111,7 @@ class Writer:
         known = read_stories(connection, list(news), lock=True)
         kept, added, dropped, refused = {}, [], [], 0
         for call, told in news.items():
-            story = known.get(call) or Story(told.time)
+            story = known.get(call) or CallSummary(told.time)
             before = story.terms()
             refused += story.learn(told, self._namer)
             if story.streams or any(facts.get("failed") for _, facts in story.connections):
@@ -173,7 +175,9 @@ def _share(entry: bytes, turn: int, passes: int) -> Packed:
     return packed.select(np.fromiter(map(hash, packed.calls), np.int64) % passes == turn)
 
 
-def _groups(story: Story, streams: list[str], places: range) -> Iterable[tuple[int, list[int]]]:
+def _groups(
+    story: CallSummary, streams: list[str], places: range
+) -> Iterable[tuple[int, list[int]]]:
     """Each stream's windows side by side, as they then pack best."""
     groups = defaultdict(list)
     for place in sorted(places, key=streams.__getitem__):
@@ -182,13 +186,15 @@ def _groups(story: Story, streams: list[str], places: range) -> Iterable[tuple[i
     return groups.items()
 
 
-def _row(story: Story) -> tuple[bytes, _Row]:
+def _row(story: CallSummary) -> tuple[bytes, _Row]:
     data = blobs.dump(story)
     size = len(data) + _CALL_BYTES + _STREAM_BYTES * len(story.streams)
     return data, {"heard": story.told, "closed": story.closed, "story_bytes": size}
 
 
-def _update(connection: sql.Connection, told: dict[str, Story], added: dict[str, int]) -> None:
+def _update(
+    connection: sql.Connection, told: dict[str, CallSummary], added: dict[str, int]
+) -> None:
     rows = {call: _row(story) for call, story in told.items()}
     of_story = stories.update().where(stories.c.call == bindparam("the_call"))
     _each(connection, of_story, [{"the_call": c, "story": data} for c, (data, _) in rows.items()])

@@ -3,28 +3,28 @@
 It is compiled as one module, so everything in it is imported from here.
 """
 
-from qoemon.ledger.account import Account
-from qoemon.ledger.book import Counted, Seen
 from qoemon.ledger.closing import (
     BY_BROWSER,
     BY_GATEWAY,
     BY_PACKETS,
     BY_REPORTS,
     Closed,
-    due_bundles,
+    due_streams,
     earliest_end,
     expired,
-    stale_bundles,
+    stale_streams,
 )
 from qoemon.ledger.frames import KEYFRAME_ON_REQUEST_SECONDS, LONGEST_DAMAGE_SECONDS
 from qoemon.ledger.intake import Intake
-from qoemon.ledger.lane import Host, Lane
-from qoemon.ledger.packets import AUDIO, SIDE, UNKNOWN, VIDEO, Packets
+from qoemon.ledger.loss_counter import LossCounter
 from qoemon.ledger.payload import CODEC_NUMBERS, shows_keyframe
 from qoemon.ledger.registry import Registry
+from qoemon.ledger.rtp_stream import AUDIO, SIDE, UNKNOWN, VIDEO, RtpStreamState
 from qoemon.ledger.shape import Shape
-from qoemon.ledger.told import Told, read_all
-from qoemon.ledger.track import IDLE_SECONDS, Bundle, Track, upstream_of
+from qoemon.ledger.stats_deltas import StatsDeltas, read_all
+from qoemon.ledger.track import IDLE_SECONDS, StreamState, Track, upstream_of
+from qoemon.ledger.transport import Host, TransportDirection
+from qoemon.ledger.window_counters import Counted, Seen
 from qoemon.native import ByteView  # noqa: F401  The package is compiled.
 
 __all__ = [
@@ -40,24 +40,24 @@ __all__ = [
     "SIDE",
     "UNKNOWN",
     "VIDEO",
-    "Account",
-    "Bundle",
     "Closed",
     "Counted",
     "Host",
     "Intake",
-    "Lane",
-    "Packets",
+    "LossCounter",
     "Registry",
+    "RtpStreamState",
     "Seen",
     "Shape",
-    "Told",
+    "StatsDeltas",
+    "StreamState",
     "Track",
-    "due_bundles",
+    "TransportDirection",
+    "due_streams",
     "earliest_end",
     "expired",
     "read_all",
     "shows_keyframe",
-    "stale_bundles",
+    "stale_streams",
     "upstream_of",
 ]

@@ -7,13 +7,13 @@ reach it (remb_throttler.cc). A pause is a stall if no feedback was lost, nor he
 from math import inf
 from typing import TYPE_CHECKING
 
-from qoemon.ledger.packets import AUDIO, VIDEO, Packets
+from qoemon.ledger.rtp_stream import AUDIO, VIDEO, RtpStreamState
 from qoemon.ledger.viewer import LEAST_OUTAGE_SECONDS
 from qoemon.native import ByteView, be16, be32
 from qoemon.wire.rtcp import PAYLOAD_FEEDBACK, RR, SR
 
 if TYPE_CHECKING:
-    from qoemon.ledger.lane import Lane
+    from qoemon.ledger.transport import TransportDirection
 
 _REMB = 0x8F << 8
 _LEAST_REMB_BYTES = 38
@@ -39,7 +39,13 @@ class Beat:
         return self._beats >= _FEWEST_BEATS
 
     def take(
-        self, lane: "Lane", time: float, data: ByteView, at: int, captured: int, size: int
+        self,
+        transport: "TransportDirection",
+        time: float,
+        data: ByteView,
+        at: int,
+        captured: int,
+        size: int,
     ) -> None:
         head, sender = be16(data, at), be32(data, at + 4)
         beats: bool = head == _REMB | PAYLOAD_FEEDBACK
@@ -53,28 +59,32 @@ class Beat:
             return
         waited = time - self._at
         if self._paused_from < inf and waited > _BUNCHED_SECONDS:
-            self._book_stall(lane)
-        paused: bool = waited > _MISSED_BEAT_SECONDS and self._is_unanswered(lane, time)
+            self._book_stall(transport)
+        paused: bool = waited > _MISSED_BEAT_SECONDS and self._is_unanswered(transport, time)
         self._paused_from = self._at + _BEAT_SECONDS / 2 if paused else inf
         self._beats += 1 if waited < _SLOWEST_BEAT_SECONDS else -1
         self._at, self._is_whole, self._beats = time, True, min(max(self._beats, 0), _MOST_BEATS)
 
-    def _is_unanswered(self, lane: "Lane", time: float) -> bool:
-        flowed: bool = lane.video_since < self._at and time - lane.video_at < _SLOWEST_BEAT_SECONDS
+    def _is_unanswered(self, transport: "TransportDirection", time: float) -> bool:
+        flowed: bool = (
+            transport.video_since < self._at and time - transport.video_at < _SLOWEST_BEAT_SECONDS
+        )
         return flowed and self._is_whole and self.is_steady()
 
-    def _book_stall(self, lane: "Lane") -> None:
+    def _book_stall(self, transport: "TransportDirection") -> None:
         since, until = self._paused_from, self._at
-        for packets in lane.media:
+        for packets in transport.media:
             if until - since >= LEAST_OUTAGE_SECONDS:
-                lane.cut_off(packets, since, until)
+                transport.cut_off(packets, since, until)
             elif packets.role in (AUDIO, VIDEO) and packets.advanced_at >= since:
                 packets.playout.stall(since, until)
 
-    def look_for_outage(self, lane: "Lane", packets: Packets, now: float) -> None:
+    def look_for_outage(
+        self, transport: "TransportDirection", packets: RtpStreamState, now: float
+    ) -> None:
         since = self._at + _BEAT_SECONDS / 2
-        if now - since >= LEAST_OUTAGE_SECONDS and self._is_unanswered(lane, now):
-            lane.cut_off(packets, since, min(now, since + _LONGEST_PAUSE_SECONDS))
+        if now - since >= LEAST_OUTAGE_SECONDS and self._is_unanswered(transport, now):
+            transport.cut_off(packets, since, min(now, since + _LONGEST_PAUSE_SECONDS))
 
 
 def _index(data: ByteView, end: int) -> int:

@@ -2,7 +2,7 @@
 
 from typing import Annotated
 
-from qoemon.ledger.lane import Lane
+from qoemon.ledger.transport import TransportDirection
 from qoemon.native import IntView, mixed
 from qoemon.wire.datagrams import Datagrams
 
@@ -50,8 +50,8 @@ class Ends:
             key = mixed(key, self.address[first + 2] << 16 | self.address[second + 2])
         return key | 1
 
-    def shares_end(self, lane: Lane, first: int) -> bool:
+    def shares_end(self, transport: TransportDirection, first: int) -> bool:
         """`first` is 0 for the source, and 3 for the destination."""
-        same_port = self.address[first + 2] == lane.address[first + 2]
-        same_low = self.address[first + 1] == lane.address[first + 1]
-        return same_port and same_low and self.address[first] == lane.address[first]
+        same_port = self.address[first + 2] == transport.address[first + 2]
+        same_low = self.address[first + 1] == transport.address[first + 1]
+        return same_port and same_low and self.address[first] == transport.address[first]

@@ -3,7 +3,7 @@
 from math import floor, inf
 from typing import Annotated
 
-from qoemon.ledger.book import Book, Seen
+from qoemon.ledger.window_counters import Seen, WindowCounters
 from qoemon.native import Int32, mixed, signed
 from qoemon.windows import WINDOW_SECONDS
 
@@ -53,7 +53,7 @@ class Gap:
 
 
 class Frames:
-    book: Book
+    counters: WindowCounters
     row: int
     count: int
     ticks: int
@@ -105,13 +105,13 @@ class Frames:
         key: bool = self._key if self.readable else awaited or self._bytes > least
         self.mean_bytes += (self._bytes - self.mean_bytes) / min(self.count, 64)
         if abs(self._bytes - self._last_bytes) <= _SAME_BYTES:
-            self.book.table[slot, Seen.SAME_FRAMES] += 1
+            self.counters.table[slot, Seen.SAME_FRAMES] += 1
         self._last_bytes = self._bytes
         if key:
-            self.book.table[slot, Seen.KEYFRAMES] += 1
+            self.counters.table[slot, Seen.KEYFRAMES] += 1
         elif not self._holed:
-            self.book.table[slot, Seen.PLAIN_FRAMES] += 1
-            self.book.table[slot, Seen.PLAIN_FRAME_BYTES] += self._bytes
+            self.counters.table[slot, Seen.PLAIN_FRAMES] += 1
+            self.counters.table[slot, Seen.PLAIN_FRAME_BYTES] += self._bytes
         return key
 
     def begin(self, time: float, ticks: int, size: int, marker: bool, after_gap: bool) -> None:
@@ -131,8 +131,8 @@ class Frames:
 
     def recent(self) -> list[int]:
         """The latest frames' timestamps, the newest first."""
-        back = range(1, min(self.count, REMEMBERED_FRAMES) + 1)
-        return [self._recent_ticks[(self.count - each) % REMEMBERED_FRAMES] for each in back]
+        reverse = range(1, min(self.count, REMEMBERED_FRAMES) + 1)
+        return [self._recent_ticks[(self.count - each) % REMEMBERED_FRAMES] for each in reverse]
 
     def had(self, ticks: int, size: int) -> bool:
         """Whether that was a recent frame, whose packets were of about that size."""
@@ -161,8 +161,8 @@ class Frames:
             if lost > gap.cuts_tail and not whole_head:
                 frames, self._damaged = frames + 1, gap.frame + 1
         since = gap.since if gap.outage else gap.time
-        self.book.share(self.row, since, gap.time, Seen.LOST_FRAMES, frames, True)
-        self.book.add(self.row, gap.time, lost_by_second(gap.time), frames)
+        self.counters.share(self.row, since, gap.time, Seen.LOST_FRAMES, frames, True)
+        self.counters.add(self.row, gap.time, lost_by_second(gap.time), frames)
         since = max(gap.since, gap.time - gap.skipped * 0.04) if not gap.outage else since
         self.book_damage(since)
         longest = KEYFRAME_ON_REQUEST_SECONDS if repairs else LONGEST_DAMAGE_SECONDS
@@ -173,7 +173,7 @@ class Frames:
 
     def book_damage(self, now: float) -> None:
         until = min(now, self._broken_until)
-        self.book.add_time(self.row, self._broken_from, until, Seen.BROKEN_SECONDS)
+        self.counters.add_time(self.row, self._broken_from, until, Seen.BROKEN_SECONDS)
         self._broken_from = max(self._broken_from, now)
 
 

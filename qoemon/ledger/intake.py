@@ -8,13 +8,13 @@ import numpy as np
 from qoemon.inputs import Origin
 from qoemon.ledger.ends import Ends
 from qoemon.ledger.kinship import Kinship
-from qoemon.ledger.lane import Lane
 from qoemon.ledger.lookahead import Lookahead
-from qoemon.ledger.packets import AUDIO, OLD, SIDE, UNKNOWN, VIDEO, Packet, Packets
 from qoemon.ledger.payload import Payloads, shows_keyframe
 from qoemon.ledger.registry import FOR_RTP, Registry
 from qoemon.ledger.reports import Reports
+from qoemon.ledger.rtp_stream import AUDIO, OLD, SIDE, UNKNOWN, VIDEO, Packet, RtpStreamState
 from qoemon.ledger.track import Track
+from qoemon.ledger.transport import TransportDirection
 from qoemon.native import ByteView, FloatView, IntTable, IntView, mixed, u8
 from qoemon.wire.datagrams import Datagrams
 from qoemon.wire.demux import Content
@@ -23,7 +23,7 @@ from qoemon.wire.rtp import Rtp, parse_rtp
 
 WHOLE_AGAIN_SECONDS = 10.0
 _MOST_SAMPLE_BYTES = 16 << 20
-_MOST_MEDIA_ON_A_LANE = 4096
+_MOST_MEDIA_ON_A_TRANSPORT = 4096
 _FIND_AHEAD, _FETCH_AHEAD = 12, 5
 _REFUSALS = {
     Item.ENCRYPTED: "rtcp_encrypted",
@@ -83,20 +83,20 @@ class Intake:
                 self._take_rtp(row, times[row], routes[row, 0], number)
                 continue
             ends.aim(row)
-            lane: Lane | None = registry.lane(routes[row, 0])
+            transport: TransportDirection | None = registry.transport(routes[row, 0])
             first = item
             while item < len(reports.items) and reports.items[item, Rtcp.DATAGRAM] == row:
                 item += 1
             if item > first and reports.items[first, Rtcp.ITEM] < Item.ENCRYPTED:
                 reports.time = times[row]
                 reports.call_id, reports.stamp = (None, times[row]) if notes is None else notes[row]
-                lane = lane or self._new_lane(times[row])
-                lane.heard_at = times[row]
-                reports.take(lane, ends, first, item)
-                self._registry.tidy(lane)
-            elif lane is not None and ends.addressed:
+                transport = transport or self._new_transport(times[row])
+                transport.heard_at = times[row]
+                reports.take(transport, ends, first, item)
+                self._registry.tidy(transport)
+            elif transport is not None and ends.addressed:
                 unread: bool = item > first and reports.items[first, Rtcp.ITEM] != Item.MALFORMED
-                self._take_signal(lane, content[row], unread, times[row], sizes[row])
+                self._take_signal(transport, content[row], unread, times[row], sizes[row])
         counts = np.bincount(np.asarray(reports.items)[:, Rtcp.ITEM], minlength=len(Item))
         for refusal, reason in _REFUSALS.items():
             if counts[refusal]:
@@ -108,7 +108,7 @@ class Intake:
         """Each datagram's key, and its track's number so far, or else its lane's, negated."""
         table = np.zeros((len(content) + _FIND_AHEAD, 2), np.int64)
         routes: IntTable = table
-        tracks, lanes = self._registry.routes, self._registry.lane_keys
+        tracks, transports = self._registry.routes, self._registry.transport_keys
         for row in range(len(content)):
             self._ends.aim(row)
             routes[row, 0] = self._ends.key(False)
@@ -119,7 +119,7 @@ class Intake:
             if content[row] == Content.RTP:
                 routes[row, 1] = tracks.get(routes[row, 0])
             else:
-                routes[row, 1] = -lanes.get(routes[row, 0])
+                routes[row, 1] = -transports.get(routes[row, 0])
         return table
 
     def _look_ahead(self, row: int, time: float) -> None:
@@ -134,26 +134,28 @@ class Intake:
         elif near != self._ahead[row + _FETCH_AHEAD - 1, 1]:
             self._registry.seen.fetch(self._lookahead.fetch(near), time)
 
-    def _take_signal(self, lane: Lane, content: int, unread: bool, time: float, size: int) -> None:
+    def _take_signal(
+        self, transport: TransportDirection, content: int, unread: bool, time: float, size: int
+    ) -> None:
         ends = self._ends
-        lane.heard_at, was_encrypted, users = time, lane.encrypted, lane.ice_users
+        transport.heard_at, was_encrypted, users = time, transport.encrypted, transport.ice_users
         if unread and ends.captured >= 12:
-            lane.back.take_encrypted(time, self._data, ends.offset, ends.captured, size)
+            transport.reverse.take_encrypted(time, self._data, ends.offset, ends.captured, size)
         elif content == Content.STUN and ends.captured >= 20:
-            lane.take_stun(time, self._data, ends.offset, ends.captured)
+            transport.take_stun(time, self._data, ends.offset, ends.captured)
         elif content == Content.DTLS_ALERT:
-            lane.closed = lane.back.closed = True
-        if lane.encrypted != was_encrypted or lane.ice_users is not users:
-            packets: Packets
-            for packets in lane.media + lane.back.media:
+            transport.closed = transport.reverse.closed = True
+        if transport.encrypted != was_encrypted or transport.ice_users is not users:
+            packets: RtpStreamState
+            for packets in transport.media + transport.reverse.media:
                 self._registry.touch(self._registry.tracks[packets.number])
 
-    def _new_lane(self, time: float) -> Lane:
+    def _new_transport(self, time: float) -> TransportDirection:
         ends = self._ends
         ends.content = 0
         for at in range(ends.offset, ends.offset + min(ends.captured, 32)):
             ends.content = mixed(ends.content, u8(self._data, at))
-        return self._registry.new_lane(ends, time)
+        return self._registry.new_transport(ends, time)
 
     def _take_rtp(self, row: int, time: float, key: int, number: int) -> None:
         ssrc, packet, registry = self._headers[row, Rtp.SSRC], self._packet, self._registry
@@ -169,12 +171,14 @@ class Intake:
         packet.offset, packet.size = self._headers[row, Rtp.OFFSET], self._headers[row, Rtp.SIZE]
         packet.captured = self._headers[row, Rtp.CAPTURED]
         packet.blind = self.blind_from <= time <= self.blind_until
-        packets: Packets | None = registry.packets[number if number else registry.routes.get(key)]
+        packets: RtpStreamState | None = registry.rtp[
+            number if number else registry.routes.get(key)
+        ]
         if packets is None:
             self._ends.aim(row)
-            packets = self._admit(key, ssrc).packets
+            packets = self._admit(key, ssrc).rtp
         assert packets is not None
-        lane, frames = packets.lane, packets.frames.count
+        transport, frames = packets.transport, packets.frames.count
         payloads: Payloads | None = packets.payloads if time >= packets.unread_until else None
         if packet.captured < packet.size:
             packets.cut_at = time
@@ -182,8 +186,8 @@ class Intake:
             packet.key = shows_keyframe(payloads.codec, self._data, packet.offset, packet.captured)
         packets.take(packet)
         if not packet.is_copy:
-            lane.note_packet(packets.role, time, packet.blind)
-        if packet.position < packets.position and packets.role == VIDEO and not lane.ends_here:
+            transport.note_packet(packets.role, time, packet.blind)
+        if packet.position < packets.position and packets.role == VIDEO and not transport.ends_here:
             self._kinship.note_late(packets, packet)
         begins: bool = packets.frames.count != frames
         may_repeat: bool = packets.role in (UNKNOWN, SIDE) and not packet.is_copy
@@ -192,12 +196,12 @@ class Intake:
         if begins and packets.role != SIDE:
             if packets.role != AUDIO:
                 self._kinship.note_frame(packets, packet)
-            if lane.addressed:
+            if transport.addressed:
                 self._kinship.link(packets, packet)
         if payloads is not None:
             self._look_inside(packets, payloads, row)
 
-    def _repeats(self, packets: Packets, row: int, begins: bool) -> bool:
+    def _repeats(self, packets: RtpStreamState, row: int, begins: bool) -> bool:
         packet, shape = self._packet, packets.shape
         if shape is not None and shape.is_rtp():
             self._registry.touch(self._registry.tracks[packets.number])
@@ -216,7 +220,7 @@ class Intake:
             self._pass_on(original, payloads, row)
         return True
 
-    def _look_inside(self, packets: Packets, payloads: Payloads, row: int) -> None:
+    def _look_inside(self, packets: RtpStreamState, payloads: Payloads, row: int) -> None:
         packet, registry = self._packet, self._registry
         new: bool = (
             packet.payload_type != payloads.payload_type and packet.time >= payloads.retry_at
@@ -241,7 +245,7 @@ class Intake:
         else:
             packets.unread_until = payloads.retry_at
 
-    def _pass_on(self, packets: Packets, payloads: Payloads, row: int) -> None:
+    def _pass_on(self, packets: RtpStreamState, payloads: Payloads, row: int) -> None:
         packet = self._packet
         if packet.time - packets.cut_at < WHOLE_AGAIN_SECONDS:
             return
@@ -257,38 +261,42 @@ class Intake:
 
     def _admit(self, key: int, ssrc: int) -> Track:
         registry, ends, packet = self._registry, self._ends, self._packet
-        lane: Lane | None = registry.lane(ends.key(False))
+        transport: TransportDirection | None = registry.transport(ends.key(False))
         track: Track | None = None
         # A sender that has moved, or is seen on both sides of NAT, goes on where it left off.
-        moved = ends.addressed and (lane is None or not lane.media)
+        moved = ends.addressed and (transport is None or not transport.media)
         for other in registry.first_legs(ends.scope, ssrc) if moved else []:
-            known = other.packets
-            if known is not None and ends.shares_end(known.lane, 3) and known.continues(packet):
-                lane = known.lane
-                registry.move(lane, ends)
-        lane = lane or self._new_lane(packet.time)
-        for other in registry.legs(lane, ssrc):
-            heard = other.receiver_lane
-            if other.packets is not None and other.lane is lane:
+            known = other.rtp
+            if (
+                known is not None
+                and ends.shares_end(known.transport, 3)
+                and known.continues(packet)
+            ):
+                transport = known.transport
+                registry.move(transport, ends)
+        transport = transport or self._new_transport(packet.time)
+        for other in registry.legs(transport, ssrc):
+            heard = other.receiver_transport
+            if other.rtp is not None and other.transport is transport:
                 track = other
-            elif other.packets is not None and heard is lane:  # its reports were this leg's
-                lane.users += 1
-                registry.take_account(other)
+            elif other.rtp is not None and heard is transport:  # its reports were this leg's
+                transport.users += 1
+                registry.take_loss_counter(other)
                 registry.unroute(other)
-                lane.users -= 1
+                transport.users -= 1
         if track is None:
-            track = registry.nearest(lane, ssrc, None, FOR_RTP)
-            track = track or registry.create(self._origin, lane, ssrc, packet.time)
-            packets = registry.give_packets(track, lane, packet)
+            track = registry.nearest(transport, ssrc, None, FOR_RTP)
+            track = track or registry.create(self._origin, transport, ssrc, packet.time)
+            packets = registry.give_rtp(track, transport, packet)
             packets.payloads, track.origin = Payloads(), self._origin
-            if lane.addressed and len(lane.media) < _MOST_MEDIA_ON_A_LANE:
-                lane.media.append(packets)
+            if transport.addressed and len(transport.media) < _MOST_MEDIA_ON_A_TRANSPORT:
+                transport.media.append(packets)
             self._look_ahead_for(packets)
         registry.route(key, track)
         return track
 
-    def _look_ahead_for(self, packets: Packets) -> None:
+    def _look_ahead_for(self, packets: RtpStreamState) -> None:
         """The sizes cover the fields that come first in each, which most packets need."""
         parts: list[tuple[Any, int]] = [(packets, 184), (packets.frames, 152)]
-        parts += [(packets.playout, 136), (packets.lane, 112), (packets.payloads, 40)]
+        parts += [(packets.playout, 136), (packets.transport, 112), (packets.payloads, 40)]
         self._lookahead.remember(packets.number, packets.row, parts)

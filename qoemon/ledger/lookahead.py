@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from qoemon.ledger.book import doubled
+from qoemon.ledger.window_counters import doubled
 from qoemon.native import IntTable, prefetch
 
 _LINES, _LINE_BYTES = 15, 64

@@ -5,8 +5,8 @@ Freezes follow libwebrtc's definition (video_quality_observer2.cc), so a browser
 
 from math import inf
 
-from qoemon.ledger.book import LONGEST_SPAN_SECONDS, Book, Seen, end_of_window
 from qoemon.ledger.spans import Spans
+from qoemon.ledger.window_counters import LONGEST_SPAN_SECONDS, Seen, WindowCounters, end_of_window
 
 _FLOOR_SECONDS = 5.0
 """The quickest packet of the last two such periods shows the path with empty queues."""
@@ -27,7 +27,7 @@ _STALL_VERDICT_SECONDS = 2.0
 
 
 class Playout:
-    book: Book
+    counters: WindowCounters
     row: int
     video: bool
     buffer_seconds: float = _LEAST_BUFFER_SECONDS
@@ -103,7 +103,7 @@ class Playout:
             self.delay(time, late, waited - step_seconds)
         self._last_at, self.late_seconds = time, late
         if self.video:
-            self.book.add(self.row, max(time, self.due(media_seconds)), Seen.DUE_FRAMES, 1)
+            self.counters.add(self.row, max(time, self.due(media_seconds)), Seen.DUE_FRAMES, 1)
 
     def _judge_stall(self, time: float, late: float) -> None:
         """Held packets come in a burst. With none, the sender's clock had stood still."""
@@ -140,19 +140,19 @@ class Playout:
         if not self._freeze(due, until) and (repairable or not due < until < self._frozen_until):
             return
         # Frames that a closed window has counted as shown stay so.
-        closed = self.book.closed_until[self.row]
+        closed = self.counters.closed_until[self.row]
         closed -= self._owed_seconds if self._owed_at == closed else 0
         since = max(due, self._dropped_until, closed, until - LONGEST_SPAN_SECONDS)
         end = end_of_window(since)
         while end <= until:
             owed = end - since - (self._owed_seconds if end == self._owed_at else 0)
             if owed > 0:
-                self.book.add(self.row, end - 1, Seen.SKIPPED_SECONDS, owed)
-                self.book.add(self.row, end, Seen.SKIPPED_SECONDS, -owed)
+                self.counters.add(self.row, end - 1, Seen.SKIPPED_SECONDS, owed)
+                self.counters.add(self.row, end, Seen.SKIPPED_SECONDS, -owed)
                 self._owed_at, self._owed_seconds = end, end - since
             end = end_of_window(end)
         if until > since and not (repairable and until - due < _LONGEST_CATCH_UP_SECONDS):
-            self.book.add(self.row, self._held_until, Seen.SKIPPED_SECONDS, until - since)
+            self.counters.add(self.row, self._held_until, Seen.SKIPPED_SECONDS, until - since)
             self._dropped_until = until
 
     def is_held(self, time: float) -> bool:
@@ -173,21 +173,21 @@ class Playout:
             return False
         if self._frozen is None:
             self._frozen = Spans()
-        self.book.add(self.row, since, Seen.FREEZES, since >= self._frozen_until)
-        self._frozen.book(self.book, self.row, since, until)
+        self.counters.add(self.row, since, Seen.FREEZES, since >= self._frozen_until)
+        self._frozen.book(self.counters, self.row, since, until)
         self._frozen_until = until
         return True
 
     def conceal(self, since: float, until: float) -> None:
         since = max(since, self._concealed_until)
-        self.book.add_time(self.row, since, until, Seen.CONCEALED_SECONDS)
+        self.counters.add_time(self.row, since, until, Seen.CONCEALED_SECONDS)
         self._concealed_until = max(since, until)
 
     def conceal_share(self, since: float, until: float, share: float) -> None:
         since = max(since, self._concealed_until)
         if until > since:
             seconds = (until - since) * share
-            self.book.share(self.row, since, until, Seen.CONCEALED_SECONDS, seconds, False)
+            self.counters.share(self.row, since, until, Seen.CONCEALED_SECONDS, seconds, False)
 
     def outage(self, since: float, until: float) -> None:
         """Media was sent all that time, and none of it got through."""
@@ -196,5 +196,5 @@ class Playout:
         else:
             self.conceal(since, until)
         since = max(since, self._outage_until)
-        self.book.add_time(self.row, since, until, Seen.OUTAGE_SECONDS)
+        self.counters.add_time(self.row, since, until, Seen.OUTAGE_SECONDS)
         self._outage_until = max(since, until)

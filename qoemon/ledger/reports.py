@@ -4,10 +4,10 @@ from math import inf
 
 from qoemon.inputs import Origin
 from qoemon.ledger.ends import Ends
-from qoemon.ledger.lane import Lane
-from qoemon.ledger.packets import AUDIO
 from qoemon.ledger.registry import FOR_RECEIVER, FOR_SENDER, Registry, nearness
+from qoemon.ledger.rtp_stream import AUDIO
 from qoemon.ledger.track import IDLE_SECONDS, Track
+from qoemon.ledger.transport import TransportDirection
 from qoemon.native import ByteView, IntTable, mixed, u8
 from qoemon.wire.rtcp import Item, Rtcp
 
@@ -32,36 +32,36 @@ class Reports:
     def __init__(self, registry: Registry) -> None:
         self._registry = registry
 
-    def take(self, lane: Lane, ends: Ends, start: int, stop: int) -> None:
+    def take(self, transport: TransportDirection, ends: Ends, start: int, stop: int) -> None:
         """`lane` is the packet's own, so its receiver reports are about `lane.back`."""
         blocks = empty = False
-        self._is_copy = self.by_agent and self.time < lane.reported_at + IDLE_SECONDS
+        self._is_copy = self.by_agent and self.time < transport.reported_at + IDLE_SECONDS
         if not self.by_agent:
-            lane.reported_at = self.time
+            transport.reported_at = self.time
         # A NACK may follow the report that counts its gap, and must be known first.
         for row in range(start, start if self._is_copy else stop):
             item = self.items[row, Rtcp.ITEM]
             if item in (Item.NACK_ENTRY, Item.KEYFRAME_REQUEST):
-                self._take_request(lane.back, row)
-            elif item == Item.ARRIVALS and lane.addressed:
-                lane.back.take_arrivals(self.time, self.items[row, Rtcp.LENGTH], False)
+                self._take_request(transport.reverse, row)
+            elif item == Item.ARRIVALS and transport.addressed:
+                transport.reverse.take_arrivals(self.time, self.items[row, Rtcp.LENGTH], False)
             blocks, empty = blocks or item == Item.BLOCK, empty or item == Item.NO_BLOCKS
         for row in range(start, stop):
             item, ssrc = self.items[row, Rtcp.ITEM], self.items[row, Rtcp.SSRC]
             if item == Item.SENDER_REPORT and ssrc:
-                self._take_sender_report(lane, row)
+                self._take_sender_report(transport, row)
             elif item == Item.BLOCK and ssrc and ssrc != self.items[row, Rtcp.OWNER]:
-                self._take_block(lane.back, row, start, stop)
+                self._take_block(transport.reverse, row, start, stop)
             elif item in (Item.NAME, Item.GOODBYE):
-                self._take_word(lane, row)
-        if lane.addressed and (blocks or empty):
-            self._note_hearing(lane, ends, blocks)
+                self._take_word(transport, row)
+        if transport.addressed and (blocks or empty):
+            self._note_hearing(transport, ends, blocks)
 
-    def _note_hearing(self, lane: Lane, ends: Ends, hears: bool) -> None:
-        heard = lane.back
+    def _note_hearing(self, transport: TransportDirection, ends: Ends, hears: bool) -> None:
+        heard = transport.reverse
         if not heard.users and not hears:  # RTP may be on the ports below
             ends.address[2], ends.address[5] = ends.address[2] - 1, ends.address[5] - 1
-            heard = self._registry.lane(ends.key(True)) or heard
+            heard = self._registry.transport(ends.key(True)) or heard
         heard.unheard_from = inf if hears else min(heard.unheard_from, self.time)
         heard.unheard_until = -inf if hears else self.time
 
@@ -76,19 +76,19 @@ class Reports:
         text = bytes(self.data[name >> 8 : (name >> 8) + (name & 255)])
         return text.decode("utf-8", "replace") if name & 255 else None
 
-    def _take_sender_report(self, lane: Lane, row: int) -> None:
+    def _take_sender_report(self, transport: TransportDirection, row: int) -> None:
         registry, ssrc = self._registry, self.items[row, Rtcp.SSRC]
-        key = mixed(mixed(lane.number << 32, ssrc), self._name_mark(row)) | 1
+        key = mixed(mixed(transport.number << 32, ssrc), self._name_mark(row)) | 1
         track: Track | None = registry.tracks[registry.routes.get(key)]
         if track is None:
-            for other in registry.legs(lane, ssrc):
-                track = other if other.sender_lane is lane and track is None else track
+            for other in registry.legs(transport, ssrc):
+                track = other if other.sender_transport is transport and track is None else track
             if track is None:
-                track = registry.nearest(lane, ssrc, self.call_id, FOR_SENDER)
-                track = track or registry.create(self.origin, lane, ssrc, self.time)
-                registry.give_sender(track, lane)
+                track = registry.nearest(transport, ssrc, self.call_id, FOR_SENDER)
+                track = track or registry.create(self.origin, transport, ssrc, self.time)
+                registry.give_sender(track, transport)
             registry.route(key, track)
-            self._take_word(lane, row)
+            self._take_word(transport, row)
         self._name_call(track)
         if self._is_copy:
             return
@@ -110,78 +110,78 @@ class Reports:
 
     def _stamp_for(self, track: Track) -> float:
         """Where there are packets, the other half of a round trip may be on the capture's clock."""
-        return self.stamp if track.packets is None else self.time
+        return self.stamp if track.rtp is None else self.time
 
-    def _reported(self, lane: Lane, row: int) -> Track:
+    def _reported(self, transport: TransportDirection, row: int) -> Track:
         registry, ssrc = self._registry, self.items[row, Rtcp.SSRC]
         reporter = self.items[row, Rtcp.OWNER]
-        key = mixed(mixed(-lane.number << 32, ssrc), reporter << 32 ^ self._name_mark(row)) | 1
+        key = mixed(mixed(-transport.number << 32, ssrc), reporter << 32 ^ self._name_mark(row)) | 1
         track: Track | None = registry.tracks[registry.routes.get(key)]
         if track is not None:
             return track
         name = self._name(row)
-        for other in registry.legs(lane, ssrc):
-            if track is None and _hears_from(other, lane, reporter, name):
+        for other in registry.legs(transport, ssrc):
+            if track is None and _hears_from(other, transport, reporter, name):
                 track = other
         if track is None:
-            track = registry.nearest(lane, ssrc, self.call_id, FOR_RECEIVER)
-            track = track or registry.create(self.origin, lane, ssrc, self.time)
-            registry.give_account(track, lane)
+            track = registry.nearest(transport, ssrc, self.call_id, FOR_RECEIVER)
+            track = track or registry.create(self.origin, transport, ssrc, self.time)
+            registry.give_loss_counter(track, transport)
         track.reporter, track.reporter_cname = reporter, name or track.reporter_cname
         registry.route(key, track)
         registry.touch(track)
         return track
 
-    def _take_request(self, lane: Lane, row: int) -> None:
+    def _take_request(self, transport: TransportDirection, row: int) -> None:
         if not self.items[row, Rtcp.SSRC]:
             return
-        account = self._reported(lane, row).account
-        assert account is not None
+        loss = self._reported(transport, row).loss
+        assert loss is not None
         if self.items[row, Rtcp.ITEM] == Item.KEYFRAME_REQUEST:
-            account.note_keyframe_request()
-            lane.keyframe_asked_at = self.time
+            loss.note_keyframe_request()
+            transport.keyframe_asked_at = self.time
             return
         wanted, count = self.items[row, Rtcp.FOLLOWING] << 1 | 1, 0
         for distance in range(17):
             if wanted >> distance & 1:
-                account.note_nack((self.items[row, Rtcp.FIRST] + distance) & 0xFFFF)
+                loss.note_nack((self.items[row, Rtcp.FIRST] + distance) & 0xFFFF)
                 count += 1
-        lane.ask(self.time, count, count)
+        transport.ask(self.time, count, count)
 
-    def _take_block(self, lane: Lane, row: int, start: int, stop: int) -> None:
-        track = self._reported(lane, row)
+    def _take_block(self, transport: TransportDirection, row: int, start: int, stop: int) -> None:
+        track = self._reported(transport, row)
         self._name_call(track)
         if self._is_copy:
             return
-        account, sender, packets = track.account, track.sender, track.packets
-        assert account is not None
+        loss, sender, packets = track.loss, track.sender, track.rtp
+        assert loss is not None
         if self.time < self.untimed_until:
-            account.forget_last()
+            loss.forget_last()
         if packets is not None:
-            sending = packets.flowing_since < account.time and self.time - packets.advanced_at < 0.2
+            sending = packets.flowing_since < loss.time and self.time - packets.advanced_at < 0.2
         else:
-            since = account.time - account.silent_seconds
+            since = loss.time - loss.silent_seconds
             sending = sender is not None and sender.sending_since >= since
         highest, lost = self.items[row, Rtcp.HIGHEST], self.items[row, Rtcp.LOST]
-        account.report(self.time, highest, lost, sending, packets)
-        account.jitter = self.items[row, Rtcp.JITTER]
+        loss.report(self.time, highest, lost, sending, packets)
+        loss.jitter = self.items[row, Rtcp.JITTER]
         mark = self.items[row, Rtcp.LAST_SENDER_REPORT]
         if sender is not None:
             delay = self.items[row, Rtcp.DELAY_SINCE]
-            account.rtt_seconds = sender.round_trip(self._stamp_for(track), mark, delay)
+            loss.rtt_seconds = sender.round_trip(self._stamp_for(track), mark, delay)
         self._heard(track)
         track.lacks_sender_reports = False
-        if sender is None and track.bundle is None:
+        if sender is None and track.state is None:
             for other in range(start, min(stop, start + _MOST_COMPARED_BLOCKS)):
-                if other != row and self._outranks(lane, other, mark):
+                if other != row and self._outranks(transport, other, mark):
                     track.lacks_sender_reports = True
 
-    def _outranks(self, lane: Lane, row: int, mark: int) -> bool:
+    def _outranks(self, transport: TransportDirection, row: int, mark: int) -> bool:
         """By the receiver's word. aiortc gives an RTX SSRC no LSR, and libwebrtc its video's."""
         is_block = self.items[row, Rtcp.ITEM] == Item.BLOCK and self.items[row, Rtcp.SSRC] != 0
         if not is_block or not self.items[row, Rtcp.LAST_SENDER_REPORT]:
             return False
-        for other in self._registry.legs(lane, self.items[row, Rtcp.SSRC]):
+        for other in self._registry.legs(transport, self.items[row, Rtcp.SSRC]):
             shared = other.sender is not None and mark == self.items[row, Rtcp.LAST_SENDER_REPORT]
             if other.role != AUDIO and (shared or not mark):
                 return True
@@ -190,23 +190,23 @@ class Reports:
     def _heard(self, track: Track) -> None:
         if not track.ended:
             track.heard_at = max(track.heard_at, self.time)
-        untold = track.packets is None or track.packets.shape is not None
-        if (track.bundle is None and untold) or track.role_is_guess:
+        untold = track.rtp is None or track.rtp.shape is not None
+        if (track.state is None and untold) or track.role_is_guess:
             self._registry.touch(track)
 
-    def _take_word(self, lane: Lane, row: int) -> None:
+    def _take_word(self, transport: TransportDirection, row: int) -> None:
         """A sender's CNAME or BYE, which holds for all the tracks that share its reports."""
-        legs = self._registry.legs(lane, self.items[row, Rtcp.SSRC])
+        legs = self._registry.legs(transport, self.items[row, Rtcp.SSRC])
         nearest: Track | None = None
         most = 0
         for track in legs:
-            if (near := nearness(track, lane, self.call_id)) > most:
+            if (near := nearness(track, transport, self.call_id)) > most:
                 nearest, most = track, near
         name = self._name(row)
         for track in legs if nearest is not None else []:
             assert nearest is not None
             shares = track.sender is not None and track.sender is nearest.sender
-            if track is not nearest and lane.addressed and not shares:
+            if track is not nearest and transport.addressed and not shares:
                 continue
             if self.items[row, Rtcp.ITEM] == Item.GOODBYE:
                 track.ended, track.heard_at = True, self.time
@@ -215,10 +215,12 @@ class Reports:
                 self._registry.touch(track)
 
 
-def _hears_from(track: Track, lane: Lane, reporter: int, name: str | None) -> bool:
+def _hears_from(
+    track: Track, transport: TransportDirection, reporter: int, name: str | None
+) -> bool:
     """Whether the track already has this receiver's reports, perhaps under another of its SSRCs."""
-    if track.receiver_lane is not lane:
+    if track.receiver_transport is not transport:
         return False
     if name is not None and track.reporter_cname is not None:
         return name == track.reporter_cname
-    return lane.addressed or reporter == track.reporter
+    return transport.addressed or reporter == track.reporter

@@ -6,7 +6,7 @@ comes again at a steady beat, so one that gets no answer is known by when it com
 
 from math import fabs, inf
 
-from qoemon.ledger.packets import GIVE_UP_SECONDS, Packets
+from qoemon.ledger.rtp_stream import GIVE_UP_SECONDS, RtpStreamState
 
 PROMPT_SECONDS = 0.015
 """A gateway answers a request within this, or not at all."""
@@ -18,7 +18,7 @@ _FEWEST_IN_VAIN, _MOST_REQUESTS = 2, 64
 
 
 class Request:
-    packets: Packets | None
+    rtp: RtpStreamState | None
     """None while nothing has shown which video it is about."""
     shows_here: bool
     """It may be for a gap that the gateway has too, which tells all that there is to know."""
@@ -49,7 +49,7 @@ class Request:
 
     def likelihood(self) -> int:
         """A packet that was sent again has probably arrived."""
-        named: bool = self.packets is not None
+        named: bool = self.rtp is not None
         return 4 * self.is_in_vain() + 2 * (self.unanswered > 0) + named
 
 
@@ -76,14 +76,14 @@ class Requests:
         return self._new.pop(0) if time - first.asked_at > PROMPT_SECONDS else None
 
     def take_answer(
-        self, packets: Packets, time: float, ticks: int, due: float, trip: float
+        self, packets: RtpStreamState, time: float, ticks: int, due: float, trip: float
     ) -> bool:
         """False if the frame's last copy was still on its way when this one was asked for."""
         request = self._answered
-        if request is None or request.packets is not packets or not request.was_just_asked(time):
+        if request is None or request.rtp is not packets or not request.was_just_asked(time):
             request = self._answered = self._new.pop() if self._new else Request()
             assert request is not None
-            request.packets, request.asked_at, request.resent_at = packets, time, time
+            request.rtp, request.asked_at, request.resent_at = packets, time, time
             request.low_ticks = request.high_ticks = ticks
             self._keep(request)
             self._is_needed = True
@@ -91,7 +91,7 @@ class Requests:
         request.high_ticks = max(request.high_ticks, ticks)
         request.due = min(request.due, due)
         for earlier in self.open:
-            same: bool = earlier.packets is packets and time - earlier.asked_at > _SOONEST_SECONDS
+            same: bool = earlier.rtp is packets and time - earlier.asked_at > _SOONEST_SECONDS
             if same and earlier.low_ticks <= ticks <= earlier.high_ticks:
                 self._is_needed = time - earlier.resent_at >= trip
                 self._merge(request, trip)
@@ -107,20 +107,20 @@ class Requests:
                 best = earlier
         request.due = request.asked_at - ASKING_SECONDS
         if best is not None:
-            request.packets, request.due, request.resent_at = best.packets, best.due, best.resent_at
+            request.rtp, request.due, request.resent_at = best.rtp, best.due, best.resent_at
             request.low_ticks, request.high_ticks = best.low_ticks, best.high_ticks
             request.unanswered, request.shows_here = best.unanswered, best.shows_here
             self.open.remove(best)
         request.unanswered += 1
         self._keep(request)
-        if request.packets is not None:
+        if request.rtp is not None:
             self._merge(request, trip)
 
     def _merge(self, request: Request, trip: float) -> None:
         """One NACK asks for all of a video's packets whose turn has come."""
         kept = []
         for each in self.open:
-            if each.packets is not request.packets or not each.may_come(request.asked_at, trip):
+            if each.rtp is not request.rtp or not each.may_come(request.asked_at, trip):
                 kept.append(each)
             elif each.is_in_vain() and each.due < request.due:
                 request.due, request.unanswered = each.due, each.unanswered
@@ -133,17 +133,17 @@ class Requests:
                 kept.append(each)
         self.open = [*kept, request]
 
-    def take_keyframe(self, packets: Packets, time: float, began_at: float) -> None:
+    def take_keyframe(self, packets: RtpStreamState, time: float, began_at: float) -> None:
         """It needs no earlier packet. A request that still comes must be for another video."""
         for each in self.open:
-            if each.packets is packets and each.due < began_at:
+            if each.rtp is packets and each.due < began_at:
                 if each.goes_on(time) and each.unanswered:
                     packets.playout.hold(each.due, time, False)
-                each.packets, each.unanswered, each.due = None, 0, time
+                each.rtp, each.unanswered, each.due = None, 0, time
 
-    def is_stuck(self, packets: Packets, time: float) -> bool:
+    def is_stuck(self, packets: RtpStreamState, time: float) -> bool:
         for each in self.open:
-            if each.packets is packets and each.is_in_vain() and each.goes_on(time):
+            if each.rtp is packets and each.is_in_vain() and each.goes_on(time):
                 return True
         return False
 

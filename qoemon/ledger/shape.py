@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from qoemon.ledger.packets import Packet
+    from qoemon.ledger.rtp_stream import Packet
 
 _AGREEING_PAIRS, _LONGEST_AGREEING_STEP = 4, 64
 _LONGEST_AUDIO_STEP = 2880

@@ -3,7 +3,7 @@
 from math import inf
 from typing import Annotated
 
-from qoemon.ledger.book import Book, Seen
+from qoemon.ledger.window_counters import Seen, WindowCounters
 
 _KEPT = 8
 
@@ -14,7 +14,7 @@ class Spans:
     _starts: Annotated[list[float], _KEPT]
     _ends: Annotated[list[float], _KEPT]
 
-    def book(self, book: Book, row: int, since: float, until: float) -> None:
+    def book(self, book: WindowCounters, row: int, since: float, until: float) -> None:
         """Books what is new of a stretch that ends after all before it."""
         began = since = max(since, self._forgotten_until)
         end = until = max(until, self._ends[self._count - 1]) if self._count else until

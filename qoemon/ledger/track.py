@@ -5,11 +5,11 @@ from math import inf
 from typing import Annotated, Any
 
 from qoemon.inputs import Described, Origin
-from qoemon.ledger.account import Account, Sender
-from qoemon.ledger.book import LONGEST_SPAN_SECONDS, end_of_window
-from qoemon.ledger.lane import Lane
-from qoemon.ledger.packets import Packets
-from qoemon.ledger.told import Told
+from qoemon.ledger.loss_counter import LossCounter, Sender
+from qoemon.ledger.rtp_stream import RtpStreamState
+from qoemon.ledger.stats_deltas import StatsDeltas
+from qoemon.ledger.transport import TransportDirection
+from qoemon.ledger.window_counters import LONGEST_SPAN_SECONDS, end_of_window
 from qoemon.native import Float32, Int32
 from qoemon.people import Stream
 from qoemon.windows import WINDOW_SECONDS
@@ -21,7 +21,7 @@ _LONGEST_OUTAGE_SECONDS = 35.0
 
 
 class Track:
-    packets: Packets | None
+    rtp: RtpStreamState | None
     number: Int32
     """Its place in the registry, which a later track may have."""
     earlier_leg: Int32
@@ -34,15 +34,15 @@ class Track:
     cname: str | None
     call_id: str | None
     reporter_cname: str | None
-    lane: Lane
+    transport: TransportDirection
     """Of its RTP, else of its reports; always from sender to receiver."""
-    sender_lane: Lane | None
-    receiver_lane: Lane | None
+    sender_transport: TransportDirection | None
+    receiver_transport: TransportDirection | None
     sender: Sender | None
-    account: Account | None
-    told: Told | None
+    loss: LossCounter | None
+    stats: StatsDeltas | None
     described: Described | None
-    bundle: "Bundle | None"
+    state: "StreamState | None"
     feed: Sequence["Track"] | None
     """The uplink tracks that it carries on, if any are known."""
     place: Any
@@ -65,23 +65,23 @@ class Track:
 
     def expect_repairs(self) -> None:
         """Both ends have agreed on NACK."""
-        if self.packets is not None:
-            self.packets.expect_repairs()
-        if self.account is not None:
-            self.account.asks = True
+        if self.rtp is not None:
+            self.rtp.expect_repairs()
+        if self.loss is not None:
+            self.loss.asks = True
 
     def last_heard(self) -> float:
-        if self.packets is not None and not self.ended:
-            return max(self.heard_at, self.packets.advanced_at, self.packets.starved_until)
+        if self.rtp is not None and not self.ended:
+            return max(self.heard_at, self.rtp.advanced_at, self.rtp.starved_until)
         return self.heard_at
 
     def first_open_window(self, now: float) -> float:
         """The end of the first that has something of it, and has not been closed."""
         began, closed = self.heard_at, -inf
-        if self.packets is not None and self.packets.shape is None:
-            began, closed = self.packets.first_at, self.packets.book.closed_until[self.packets.row]
-        elif self.account is not None:
-            began, closed = self.account.began_at, self.account.book.closed_until[self.account.row]
+        if self.rtp is not None and self.rtp.shape is None:
+            began, closed = self.rtp.first_at, self.rtp.counters.closed_until[self.rtp.row]
+        elif self.loss is not None:
+            began, closed = self.loss.began_at, self.loss.counters.closed_until[self.loss.row]
         if closed > -inf:
             began = max(closed, now - WINDOW_SECONDS)
         return end_of_window(max(min(began, now), now - LONGEST_SPAN_SECONDS))
@@ -89,15 +89,15 @@ class Track:
     def expires_at(self, now: float) -> float:
         if self.ended:
             return self.heard_at
-        if self.told is not None and self.account is not None:
-            return self.account.flowed_at + IDLE_SECONDS
-        if self.packets is not None and self.lane.is_dead(now):
+        if self.stats is not None and self.loss is not None:
+            return self.loss.flowed_at + IDLE_SECONDS
+        if self.rtp is not None and self.transport.is_dead(now):
             return self.last_heard() + _LONGEST_OUTAGE_SECONDS
-        slow = self.account.patience_seconds + IDLE_SECONDS / 2 if self.account is not None else 0
+        slow = self.loss.patience_seconds + IDLE_SECONDS / 2 if self.loss is not None else 0
         return self.last_heard() + max(IDLE_SECONDS, slow)
 
 
-class Bundle:
+class StreamState:
     """A stream, as the ledger knows it."""
 
     stream: Stream | None
@@ -127,16 +127,16 @@ class Bundle:
                 return 0
         return first.role
 
-    def upstream(self) -> "Bundle | None":
+    def upstream(self) -> "StreamState | None":
         for track in self.tracks:
-            if (found := upstream_of(track)) is not None and found.bundle is not self:
-                return found.bundle
+            if (found := upstream_of(track)) is not None and found.state is not self:
+                return found.state
         return None
 
 
 def upstream_of(track: Track) -> Track | None:
     each: Track
     for each in track.feed or ():
-        if each.bundle is not None:
+        if each.state is not None:
             return each
     return None

@@ -8,12 +8,18 @@ request that comes again means that it still stands.
 from math import fabs, inf
 from typing import TYPE_CHECKING
 
-from qoemon.ledger.book import Seen
-from qoemon.ledger.packets import AUDIO, GIVE_UP_SECONDS, KEYFRAME_WAIT_SECONDS, VIDEO, Packets
 from qoemon.ledger.resends import ASKING_SECONDS, PROMPT_SECONDS, Request, Requests
+from qoemon.ledger.rtp_stream import (
+    AUDIO,
+    GIVE_UP_SECONDS,
+    KEYFRAME_WAIT_SECONDS,
+    VIDEO,
+    RtpStreamState,
+)
+from qoemon.ledger.window_counters import Seen
 
 if TYPE_CHECKING:
-    from qoemon.ledger.lane import Lane
+    from qoemon.ledger.transport import TransportDirection
 
 NACK_ENTRY_PACKETS = 17
 LEAST_OUTAGE_SECONDS = 1.5
@@ -53,7 +59,9 @@ class Viewer:
     def __init__(self, time: float, sent: int) -> None:
         self._requests, self._period_from, self._sent_before = Requests(), time, sent
 
-    def take_answer(self, packets: Packets, time: float, ticks: int, media_seconds: float) -> None:
+    def take_answer(
+        self, packets: RtpStreamState, time: float, ticks: int, media_seconds: float
+    ) -> None:
         """Takes a packet of video that is sent again on request."""
         if time - self._quickest_since > _ROUND_TRIP_SECONDS:
             self._quickest, self._quickest_now, self._quickest_since = self._quickest_now, inf, time
@@ -67,79 +75,83 @@ class Viewer:
         # It may have asked before the gateway itself had the packet.
         if is_needed and (ticks > packets.gappy_ticks or time - packets.gappy_at > _LATELY_SECONDS):
             self._resent += 1
-            packets.book.add(packets.row, time, Seen.RESENT, 1)
+            packets.counters.add(packets.row, time, Seen.RESENT, 1)
             packets.playout.hold(due, time, True)
 
-    def _take_first_answer(self, packets: Packets, time: float) -> None:
+    def _take_first_answer(self, packets: RtpStreamState, time: float) -> None:
         """With no transport-cc, an outage shows only in how much is asked for once it is over."""
-        lane, quiet, self._quiet_seconds = packets.lane, self._quiet_seconds, 0
+        transport, quiet, self._quiet_seconds = packets.transport, self._quiet_seconds, 0
         seconds = min(_reach(self._entries, packets), quiet)
-        if seconds >= LEAST_OUTAGE_SECONDS and not lane.tells_of_arrivals():
-            for each in lane.media if time - packets.gappy_at > seconds else []:
-                lane.cut_off(each, time - seconds, time)
+        if seconds >= LEAST_OUTAGE_SECONDS and not transport.tells_of_arrivals():
+            for each in transport.media if time - packets.gappy_at > seconds else []:
+                transport.cut_off(each, time - seconds, time)
 
     def forget_requests(self) -> None:
         self._requests = Requests()
 
-    def note_outage(self, packets: Packets, until: float) -> None:
+    def note_outage(self, packets: RtpStreamState, until: float) -> None:
         self._outage_until = packets.outage_until = until
 
-    def take_feedback(self, lane: "Lane", time: float, entries: int, wants_keyframe: bool) -> None:
+    def take_feedback(
+        self, transport: "TransportDirection", time: float, entries: int, wants_keyframe: bool
+    ) -> None:
         """Takes any SRTCP. `entries` are those of its NACK, if it has one."""
         while (request := self._requests.next_unanswered(time)) is not None:
-            self._take_unanswered(lane, request)
+            self._take_unanswered(transport, request)
         if entries:
             self._requests.take_request(time, entries)
             self._quiet_seconds = time - self._asked_at
             self._asked_at, self._entries = time, entries
         if time - self._outage_until < GIVE_UP_SECONDS:
-            self._await_keyframe(lane, time, wants_keyframe)
+            self._await_keyframe(transport, time, wants_keyframe)
         if wants_keyframe:
             self._take_keyframe_request(time)
         if not self._arrived and time - self._period_from >= _LATELY_SECONDS:
-            self._book_loss(lane, time)
+            self._book_loss(transport, time)
 
-    def take_arrivals(self, lane: "Lane", time: float, packets: int) -> None:
+    def take_arrivals(self, transport: "TransportDirection", time: float, packets: int) -> None:
         self._arrived += packets
         if time - self._period_from >= _LOSS_PERIOD_SECONDS:
-            self._book_loss(lane, time)
+            self._book_loss(transport, time)
 
-    def _await_keyframe(self, lane: "Lane", time: float, wants_keyframe: bool) -> None:
+    def _await_keyframe(
+        self, transport: "TransportDirection", time: float, wants_keyframe: bool
+    ) -> None:
         """After a long outage a browser asks for no packets, but in time for a keyframe."""
         unasked = self._resent_at < self._outage_until - ASKING_SECONDS
-        for packets in lane.media if unasked else []:
+        for packets in transport.media if unasked else []:
             if packets.outage_until == self._outage_until:
                 packets.playout.hold(self._outage_until - _LATELY_SECONDS, time, False)
         if wants_keyframe:
             self._outage_until = -inf
 
-    def _take_unanswered(self, lane: "Lane", request: Request) -> None:
+    def _take_unanswered(self, transport: "TransportDirection", request: Request) -> None:
         time, trip = request.asked_at, min(self._quickest, 2.0)
         self._requests.trace(request, trip)
-        for each in lane.media:
+        for each in transport.media:
             # Only a packet renews `gappy_at`, and a starved video has few.
             if each.role == VIDEO and (each.has_gaps or time - each.gappy_at < 2 * ASKING_SECONDS):
-                request.shows_here |= request.packets is None or request.packets is each
+                request.shows_here |= request.rtp is None or request.rtp is each
         if request.shows_here:
             return
         if request.is_in_vain():
             self._in_vain_at = time
-            request.packets = request.packets or self._suspect(lane, time)
-        packets = request.packets
+            request.rtp = request.rtp or self._suspect(transport, time)
+        packets = request.rtp
         if packets is not None and time - request.resent_at > trip + PROMPT_SECONDS:
             reach = min(_reach(request.entries, packets), KEYFRAME_WAIT_SECONDS)
             request.due = min(request.due, time - reach + trip)
             packets.playout.hold(request.due, time, True)
             self._was_stuck = True
 
-    def _suspect(self, lane: "Lane", time: float) -> Packets | None:
+    def _suspect(self, transport: "TransportDirection", time: float) -> RtpStreamState | None:
         """For packets that were too old to be sent again when they were first asked for.
 
         Only more requests on one tick than there are stuck videos show that another one is.
         """
-        found: Packets | None = None
+        found: RtpStreamState | None = None
         unexplained = self._requests.count_at(time)
-        for packets in lane.media:
+        for packets in transport.media:
             if packets.role != VIDEO or time - packets.advanced_at > _LATELY_SECONDS:
                 continue
             if self._requests.is_stuck(packets, time):
@@ -148,7 +160,7 @@ class Viewer:
                 found = packets
         return found if unexplained > 0 and time - self._resent_at < GIVE_UP_SECONDS else None
 
-    def take_keyframe(self, packets: Packets, time: float) -> None:
+    def take_keyframe(self, packets: RtpStreamState, time: float) -> None:
         """The one that answers a request shows whose picture had stood still."""
         if self._gave_up and time - self._gave_up_at < _LATELY_SECONDS:
             self._gave_up -= 1
@@ -163,26 +175,26 @@ class Viewer:
         since = time - KEYFRAME_WAIT_SECONDS
         for request in self._requests.open:
             fits: bool = fabs(request.due - since) < _LATELY_SECONDS / 2
-            if request.packets is not None and request.is_in_vain() and fits:
-                request.packets.playout.hold(since, time, False)
+            if request.rtp is not None and request.is_in_vain() and fits:
+                request.rtp.playout.hold(since, time, False)
 
-    def _book_loss(self, lane: "Lane", time: float) -> None:
+    def _book_loss(self, transport: "TransportDirection", time: float) -> None:
         """Nobody asks for audio again, so it is taken to have lost the same share as video."""
-        since, sent = self._period_from, max(lane.video_packets - self._sent_before, 1)
+        since, sent = self._period_from, max(transport.video_packets - self._sent_before, 1)
         share, untold = min(self._resent / sent, 1.0), 1 - self._arrived / sent
         # The first feedback after a stall tells of only a part of what was held up.
         all_told: bool = self._arrived > 0 and time - since < _STALLED_PERIOD_SECONDS
         if (self._resent or self._was_stuck) and all_told and untold > _COUNTABLE_LOSS:
             share = max(share, _EVEN_FLOW_SHARE * untold)  # much was too old to be sent again
         if share > _CONGESTED_SHARE and sent >= _FEWEST_FOR_A_SHARE:
-            lane.congested_at = time
-        for packets in lane.media if share > 0 and time - since < 2 * _LATELY_SECONDS else []:
+            transport.congested_at = time
+        for packets in transport.media if share > 0 and time - since < 2 * _LATELY_SECONDS else []:
             if packets.role == AUDIO and packets.advanced_at > since:
                 packets.playout.conceal_share(since, time, share ** (1.0 + packets.redundancy))
-        self._period_from, self._sent_before, self._was_stuck = time, lane.video_packets, False
+        self._period_from, self._sent_before, self._was_stuck = time, transport.video_packets, False
         self._resent = self._arrived = 0
 
 
-def _reach(entries: int, packets: Packets) -> float:
+def _reach(entries: int, packets: RtpStreamState) -> float:
     """Each entry of a request covers its own run of packets, so many reach this far back."""
     return NACK_ENTRY_PACKETS * (entries - 1) / packets.packet_rate()

@@ -46,8 +46,8 @@ class PictureFeed:
 
     def sniff(self, track: Track) -> None:
         """Looks at a sample of packets of a payload type that is new to the track."""
-        assert track.packets is not None and track.packets.payloads is not None
-        payloads = track.packets.payloads
+        assert track.rtp is not None and track.rtp.payloads is not None
+        payloads = track.rtp.payloads
         times, pieces, rows = zip(*payloads.sample, strict=True)
         headers, data = np.array(rows), np.frombuffer(b"".join(pieces), np.uint8)
         headers[:, Rtp.OFFSET] = np.cumsum(headers[:, Rtp.CAPTURED]) - headers[:, Rtp.CAPTURED]
@@ -63,10 +63,10 @@ class PictureFeed:
             payloads.fail(times[-1], False)
             return
         payloads.adopt(CODEC_NUMBERS[codec], payload_type)
-        track.codec, track.packets.frames.readable = codec, True
+        track.codec, track.rtp.frames.readable = codec, True
         self._formats[track] = codec, declared.fmtp if declared else ""
         self._decoding.discard(track)
-        if self._pictures is not None and track.packets.cut_at < times[0]:
+        if self._pictures is not None and track.rtp.cut_at < times[0]:
             sample.payload_captured *= sample.payload_type == payload_type
             sample.keyframe[:] = [
                 shows_keyframe(payloads.codec, piece, 0, captured)
@@ -109,11 +109,11 @@ class PictureFeed:
             else:
                 reading = self._pictures.reading(self._start(track), windows["end"][place])
             readings[place], quantisers[place] = reading, reading.quantiser
-            assert track.bundle is not None and track.packets is not None
-            told = (each.described.stream for each in track.bundle.tracks if each.described)
+            assert track.state is not None and track.rtp is not None
+            told = (each.described.stream for each in track.state.tracks if each.described)
             if key := track.origin.viewer or next(told, None):
                 self._keys[track] = key
-                self.watched[key] = Watched(reading, track.packets.damaged_at)
+                self.watched[key] = Watched(reading, track.rtp.damaged_at)
         return readings
 
     def add(self, windows: Windows, closed: Closed, readings: dict[int, PictureReading]) -> None:

@@ -6,7 +6,7 @@ from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field
 
 from qoemon.inputs import Described, Person
-from qoemon.ledger import VIDEO, Bundle, Host, Lane, Track, upstream_of
+from qoemon.ledger import VIDEO, Host, StreamState, Track, TransportDirection, upstream_of
 from qoemon.people import Call, Identity, Participant, Remembered, Stream
 from qoemon.windows import KINDS, WINDOW_SECONDS
 from qoemon.wire.datagrams import host_text
@@ -15,7 +15,7 @@ from qoemon.wire.datagrams import host_text
 @dataclass(slots=True, eq=False)
 class _Meeting:
     call: Call
-    bundles: dict[Bundle, list[Hashable]] = field(default_factory=dict)
+    states: dict[StreamState, list[Hashable]] = field(default_factory=dict)
     """Each with the keys by which others can find the meeting."""
     people: dict[Hashable, Participant] = field(default_factory=dict)
     seats: dict[Hashable, int] = field(default_factory=dict)
@@ -48,33 +48,33 @@ class Calls:
         known = self._recalled(fact) if fact.ssrc is None else None
         return fact._replace(ssrc=known.ssrcs[KINDS.index(fact.kind)]) if known else fact
 
-    def refresh(self, bundle: Bundle) -> None:
+    def refresh(self, state: StreamState) -> None:
         """Call when its tracks have changed, or what is known of them."""
-        tracks = bundle.tracks
+        tracks = state.tracks
         told = [each.described for each in tracks if each.described is not None]
         told.sort(key=lambda fact: not fact.trusted)
-        wires = [each for each in tracks if each.told is None]
+        wires = [each for each in tracks if each.stats is None]
         wire = min(wires, key=_precedence) if wires else None
-        if bundle.stream is None:
-            bundle.stream = Stream(self._new_id(told, wire), bundle.row)
-        stream, bundle.stale = bundle.stream, False
+        if state.stream is None:
+            state.stream = Stream(self._new_id(told, wire), state.row)
+        stream, state.stale = state.stream, False
         stream.told_id = self._told_id(told[0]) if told and told[0].source == "janus" else None
         stream.identity = _identity(told, wire, wires)
-        bundle.source = told[0].source if told else tracks[0].origin.source
-        bundle.direction = told[0].direction if told else _direction(wires[0])
-        meeting = self._attend(bundle, stream, told, wire)
+        state.source = told[0].source if told else tracks[0].origin.source
+        state.direction = told[0].direction if told else _direction(wires[0])
+        meeting = self._attend(state, stream, told, wire)
         stream.call = meeting.call
-        stream.sender = self._person(meeting, bundle, told, wire, "sender")
-        uplink = bundle.direction == "uplink"
-        stream.receiver = None if uplink else self._person(meeting, bundle, told, wire, "receiver")
-        bundle.call = stream.call.number
-        bundle.sender = stream.sender.number if stream.sender else -1
-        bundle.receiver = stream.receiver.number if stream.receiver else -1
+        stream.sender = self._person(meeting, state, told, wire, "sender")
+        uplink = state.direction == "uplink"
+        stream.receiver = None if uplink else self._person(meeting, state, told, wire, "receiver")
+        state.call = stream.call.number
+        state.sender = stream.sender.number if stream.sender else -1
+        state.receiver = stream.receiver.number if stream.receiver else -1
 
-    def forget(self, bundle: Bundle) -> None:
-        self._leave(bundle)
-        if bundle.stream is not None:
-            self._ids.remove(bundle.stream.id)
+    def forget(self, state: StreamState) -> None:
+        self._leave(state)
+        if state.stream is not None:
+            self._ids.remove(state.stream.id)
 
     def _new_id(self, told: list[Described], wire: Track | None) -> str:
         parts: tuple[object, ...]
@@ -85,9 +85,9 @@ class Calls:
         else:
             assert wire is not None
             earlier = self._earlier_ids.get(wire.ssrc)
-            leg = wire.lane.flow() if wire.lane.addressed else wire.reporter_cname
+            leg = wire.transport.flow() if wire.transport.addressed else wire.reporter_cname
             parts = wire.origin.source, wire.origin.name or leg, wire.ssrc
-        count = 0 if told or wire is None or not wire.bundle else _handovers(wire.bundle)
+        count = 0 if told or wire is None or not wire.state else _handovers(wire.state)
         name = earlier
         while name is None or name in self._ids:
             name, count = self._digest(*parts, count), count + 1
@@ -95,22 +95,22 @@ class Calls:
         return name
 
     def _attend(
-        self, bundle: Bundle, stream: Stream, told: list[Described], wire: Track | None
+        self, state: StreamState, stream: Stream, told: list[Described], wire: Track | None
     ) -> _Meeting:
-        who, before = stream.identity, bundle.seats
+        who, before = stream.identity, state.seats
         server = next((fact.server for fact in told if fact.server), None)
         named = who.room or who.call_id
         keys: list[Hashable] = [(server, who.room, who.call_id)] if named else []
-        if wire is not None and wire.lane.addressed:
-            keys += _links(bundle, wire.lane)
+        if wire is not None and wire.transport.addressed:
+            keys += _links(state, wire.transport)
         found = [each for each in (before, *map(self._meetings.get, keys)) if each is not None]
         fitting = [each for each in found if _fits(each.call, server, who)]
-        self._leave(bundle)
+        self._leave(state)
         if fitting:
             meeting = max(fitting, key=lambda each: (_is_named(each.call), -each.call.number))
         else:
             call = None if keys else stream.call
-            call = call or Call(next(self._numbers), stream.id, bundle.next_end - WINDOW_SECONDS)
+            call = call or Call(next(self._numbers), stream.id, state.next_end - WINDOW_SECONDS)
             meeting = _Meeting(call)
         call = meeting.call
         if named and (not _is_named(call) or (server and not call.server)):
@@ -122,7 +122,7 @@ class Calls:
             ):
                 self._absorb(meeting, other)
         if keys:
-            bundle.seats, meeting.bundles[bundle] = meeting, keys
+            state.seats, meeting.states[state] = meeting, keys
         for key in keys:
             self._meetings[key], self._users[key] = meeting, self._users.get(key, 0) + 1
         return meeting
@@ -130,28 +130,33 @@ class Calls:
     def _absorb(self, meeting: _Meeting, other: _Meeting) -> None:
         meeting.call.began = min(meeting.call.began, other.call.began)
         meeting.people = other.people | meeting.people
-        meeting.bundles |= other.bundles
-        for bundle, keys in other.bundles.items():
-            bundle.seats, bundle.stale = meeting, True
+        meeting.states |= other.states
+        for state, keys in other.states.items():
+            state.seats, state.stale = meeting, True
             self._meetings.update(dict.fromkeys(keys, meeting))
 
-    def _leave(self, bundle: Bundle) -> None:
-        meeting, bundle.seats = bundle.seats, None
-        for key in meeting.bundles.pop(bundle) if meeting else ():
+    def _leave(self, state: StreamState) -> None:
+        meeting, state.seats = state.seats, None
+        for key in meeting.states.pop(state) if meeting else ():
             self._users[key] -= 1
             if not self._users[key]:
                 del self._users[key], self._meetings[key]
-        if meeting and len(meeting.people) + len(meeting.seats) > 64 + 8 * len(meeting.bundles):
-            streams = [each.stream for each in meeting.bundles]
+        if meeting and len(meeting.people) + len(meeting.seats) > 64 + 8 * len(meeting.states):
+            streams = [each.stream for each in meeting.states]
             here = {each for stream in streams for each in (stream.sender, stream.receiver)}
             meeting.people = {key: each for key, each in meeting.people.items() if each in here}
             meeting.seats.clear()
 
     def _person(
-        self, meeting: _Meeting, bundle: Bundle, told: list[Described], wire: Track | None, end: str
+        self,
+        meeting: _Meeting,
+        state: StreamState,
+        told: list[Described],
+        wire: Track | None,
+        end: str,
     ) -> Participant | None:
         people: list[Person] = [person for fact in told if (person := getattr(fact, end))]
-        guess = wire and _guessed_name(meeting, bundle, wire, end)
+        guess = wire and _guessed_name(meeting, state, wire, end)
         keys = [("told", person.key) for person in people]
         name = next((person.name for person in people if person.name), None)
         found = next(filter(None, map(meeting.people.get, keys)), None)
@@ -167,11 +172,11 @@ class Calls:
 
 
 def _precedence(track: Track) -> tuple[bool, bool, int]:
-    return not track.lane.addressed, track.role != VIDEO, track.ssrc
+    return not track.transport.addressed, track.role != VIDEO, track.ssrc
 
 
-def _handovers(bundle: Bundle) -> int:
-    return max(track.handovers for track in bundle.tracks)
+def _handovers(state: StreamState) -> int:
+    return max(track.handovers for track in state.tracks)
 
 
 def _is_named(call: Call) -> bool:
@@ -186,20 +191,20 @@ def _fits(call: Call, server: str | None, who: Identity) -> bool:
 def _direction(track: Track) -> str:
     if track.origin.viewer is not None:
         return "downlink"
-    sends, receives = track.lane.source.is_gateway, track.lane.destination.is_gateway
-    known = track.lane.addressed and sends != receives
+    sends, receives = track.transport.source.is_gateway, track.transport.destination.is_gateway
+    known = track.transport.addressed and sends != receives
     return ("downlink" if sends else "uplink") if known else "unknown"
 
 
-def _links(bundle: Bundle, lane: Lane) -> list[Hashable]:
+def _links(state: StreamState, transport: TransportDirection) -> list[Hashable]:
     """Streams that share a transport, a publisher or their two people are of one call."""
-    keys: list[Hashable] = [min(lane.number, lane.back.number)]
-    for track in bundle.tracks:
-        if track.told is None and (upstream := upstream_of(track)) is not None:
-            above = upstream.lane
-            keys.append(min(above.number, above.back.number))
-            if above.source is not lane.destination:
-                keys.append(frozenset((above.source.key, lane.destination.key)))
+    keys: list[Hashable] = [min(transport.number, transport.reverse.number)]
+    for track in state.tracks:
+        if track.stats is None and (upstream := upstream_of(track)) is not None:
+            above = upstream.transport
+            keys.append(min(above.number, above.reverse.number))
+            if above.source is not transport.destination:
+                keys.append(frozenset((above.source.key, transport.destination.key)))
             break
     return keys
 
@@ -213,18 +218,23 @@ def _endpoint(host: Host, port: int) -> str:
     return f"[{text}]:{port}" if ":" in (text := _host(host)) else f"{text}:{port}"
 
 
-def _guessed_name(meeting: _Meeting, bundle: Bundle, wire: Track, end: str) -> str | None:
-    sends, lane = end == "sender", wire.lane
+def _guessed_name(meeting: _Meeting, state: StreamState, wire: Track, end: str) -> str | None:
+    sends, transport = end == "sender", wire.transport
     if cname := wire.cname if sends else wire.reporter_cname:
-        return cname if not (lane.addressed and lane.encrypted) else None
-    if not lane.addressed or (sends and bundle.direction == "downlink"):
+        return cname if not (transport.addressed and transport.encrypted) else None
+    if not transport.addressed or (sends and state.direction == "downlink"):
         return None
-    host = lane.source if sends else lane.destination
-    upstream = bundle.upstream()
+    host = transport.source if sends else transport.destination
+    upstream = state.upstream()
     seat = host.key, "sends" if sends else upstream and upstream.row
-    own = meeting.seats.setdefault(seat, lane.number) == lane.number or not lane.is_browser
-    own = own and not (upstream and any(t.lane and t.lane.source is host for t in upstream.tracks))
-    flow = lane.flow()
+    own = (
+        meeting.seats.setdefault(seat, transport.number) == transport.number
+        or not transport.is_browser
+    )
+    own = own and not (
+        upstream and any(t.transport and t.transport.source is host for t in upstream.tracks)
+    )
+    flow = transport.flow()
     return _host(host) if own else _endpoint(host, flow.source_port if sends else flow[3])
 
 
@@ -232,11 +242,11 @@ def _identity(told: list[Described], wire: Track | None, wires: list[Track]) -> 
     sender = receiver = cname = call_id = None
     for each in wires:
         cname, call_id = cname or each.cname, call_id or each.call_id
-    if wire is not None and wire.lane.addressed:
+    if wire is not None and wire.transport.addressed:
         # By HEP, sender and receiver are each seen talking to the relay between them.
-        sent = wire.lane if wire.packets else wire.sender_lane or wire.lane
+        sent = wire.transport if wire.rtp else wire.sender_transport or wire.transport
         sender = _endpoint(sent.source, sent.flow().source_port)
-        receiver = _endpoint(wire.lane.destination, wire.lane.flow().destination_port)
+        receiver = _endpoint(wire.transport.destination, wire.transport.flow().destination_port)
     if not told:
         return Identity(sender, receiver, cname, call_id, None, wire.origin.name if wire else None)
     source, viewer = (

@@ -4,7 +4,7 @@ import math
 from bisect import bisect
 from itertools import pairwise
 
-from qoemon.ledger import AUDIO, IDLE_SECONDS, SIDE, UNKNOWN, VIDEO, Packets, Shape, Track
+from qoemon.ledger import AUDIO, IDLE_SECONDS, SIDE, UNKNOWN, VIDEO, RtpStreamState, Shape, Track
 from qoemon.rooms.descriptions import Descriptions
 from qoemon.wire.sdp import VIDEO_CLOCK_RATE, Format
 
@@ -20,17 +20,17 @@ _CHROMIUM_RED_TYPE = 63
 
 def is_fit_for_a_stream(track: Track, descriptions: Descriptions) -> bool:
     """Whether enough agrees to call the track real, and audio or video. Sets its role."""
-    account, packets = track.account, track.packets
-    if track.told is not None:
-        return track.told.account.flowed_at > -math.inf
+    loss, packets = track.loss, track.rtp
+    if track.stats is not None:
+        return track.stats.loss.flowed_at > -math.inf
     if packets is not None:
         if packets.shape is not None and packets.shape.is_rtp():
             _classify_by_packets(track, packets, packets.shape, descriptions)
         # While packets come they will tell, and better than reports.
         if packets.shape is None or track.heard_at < packets.advanced_at + IDLE_SECONDS:
-            return packets.role in (AUDIO, VIDEO) or track.bundle is not None
-    if account is not None:
-        reported = account.began_at < math.inf
+            return packets.role in (AUDIO, VIDEO) or track.state is not None
+    if loss is not None:
+        reported = loss.began_at < math.inf
     else:
         reported = track.sender is not None and track.sender.spans > 1
     if reported and (track.role == UNKNOWN or track.role_is_guess):
@@ -39,7 +39,7 @@ def is_fit_for_a_stream(track: Track, descriptions: Descriptions) -> bool:
 
 
 def _classify_by_packets(
-    track: Track, packets: Packets, shape: Shape, descriptions: Descriptions
+    track: Track, packets: RtpStreamState, shape: Shape, descriptions: Descriptions
 ) -> None:
     declared = descriptions.describe(track, shape.payload_type)
     # A probe repeats a frame or two many times, and pads in between.
@@ -64,7 +64,7 @@ def _classify_by_packets(
         packets.redundancy = red and track.role == AUDIO
 
 
-def _classify_by_shape(track: Track, packets: Packets, shape: Shape) -> None:
+def _classify_by_shape(track: Track, packets: RtpStreamState, shape: Shape) -> None:
     """A clear shape goes before the clock, which a queue that fills or drains distorts."""
     tick_rate = shape.ticks / shape.seconds if shape.seconds > 0.5 else 0
     clock_rate = _clock_rate_near(tick_rate)
@@ -85,7 +85,9 @@ def _classify_by_shape(track: Track, packets: Packets, shape: Shape) -> None:
         track.role, track.clock_rate = VIDEO, VIDEO_CLOCK_RATE * 10**power
     elif clock_rate == VIDEO_CLOCK_RATE:
         # FEC has a clock of its own and never a marker, and travels beside its video.
-        beside = any(other.frames.marked or other.role == VIDEO for other in packets.lane.media)
+        beside = any(
+            other.frames.marked or other.role == VIDEO for other in packets.transport.media
+        )
         track.role, track.clock_rate = SIDE if beside and not shape.markers else VIDEO, clock_rate
     elif clock_rate and step >= 80:
         track.role, track.clock_rate = AUDIO, clock_rate
@@ -93,7 +95,7 @@ def _classify_by_shape(track: Track, packets: Packets, shape: Shape) -> None:
 
 def _classify_by_reports(track: Track, descriptions: Descriptions) -> None:
     """Sets or improves the role of a track whose RTP is not seen."""
-    declared, account = descriptions.describe(track, None), track.account
+    declared, loss = descriptions.describe(track, None), track.loss
     if track.lacks_sender_reports and not (declared and declared.kind == "audio"):
         return
     if declared is not None:
@@ -102,9 +104,9 @@ def _classify_by_reports(track: Track, descriptions: Descriptions) -> None:
     elif track.sender and (clock_rate := _clock_rate_near(track.sender.tick_rate)):
         track.role = VIDEO if clock_rate == VIDEO_CLOCK_RATE else AUDIO
         track.clock_rate, track.role_is_guess = clock_rate, False
-    elif account and track.role != VIDEO and account.flowed_at - account.began_at >= 1.5:
+    elif loss and track.role != VIDEO and loss.flowed_at - loss.began_at >= 1.5:
         # Audio sends a steady 50 packets a second, or fewer. Video that does too passes for audio.
-        video = min(account.rate, account.rate_before or math.inf) > _FASTEST_AUDIO_PACKET_RATE
+        video = min(loss.rate, loss.rate_before or math.inf) > _FASTEST_AUDIO_PACKET_RATE
         track.role, track.role_is_guess = VIDEO if video else AUDIO, True
         track.clock_rate = VIDEO_CLOCK_RATE * video
 

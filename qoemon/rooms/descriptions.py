@@ -66,12 +66,16 @@ class Descriptions:
 
     def _entries_of(self, track: Track) -> list[_Entry]:
         """The best first. The later of an offer and its answer names the codec that was chosen."""
-        lanes = [track.lane, track.sender_lane or track.lane] if track.origin.addressed else []
-        legs = [lane.flow() for lane in lanes]
+        transports = (
+            [track.transport, track.sender_transport or track.transport]
+            if track.origin.addressed
+            else []
+        )
+        legs = [transport.flow() for transport in transports]
         ends = [end for leg in legs for end in (leg[2:], leg[:2])]
         keys = [(*end, kind) for end in ends for kind in ("audio", "video")]
         by_address = [self._found[key] for key in keys if key in self._found]
-        if track.packets is None:
+        if track.rtp is None:
             by_address.sort(key=lambda entry: -entry.time)
         named = self._found.get(track.ssrc)
         return [named, *by_address] if named else by_address

@@ -14,12 +14,12 @@ _LAYER_FRAMES, _LAYER_RATIO = 8, 1.3
 
 def place_of(track: Track) -> Hashable:
     """Tracks of one stream have this in common."""
-    lane = track.lane
-    if lane.addressed:
-        return lane.scope, lane.source.key, lane.destination.key
+    transport = track.transport
+    if transport.addressed:
+        return transport.scope, transport.source.key, transport.destination.key
     if track.origin.viewer is not None:
-        return lane.scope
-    return track.cname or _reporter(track) or lane.scope
+        return transport.scope
+    return track.cname or _reporter(track) or transport.scope
 
 
 def _reporter(track: Track) -> Hashable:
@@ -27,17 +27,17 @@ def _reporter(track: Track) -> Hashable:
 
 
 def _transport(track: Track) -> Hashable:
-    return track.lane.addressed and track.lane.number
+    return track.transport.addressed and track.transport.number
 
 
 def _publisher(track: Track) -> Hashable:
     upstream = upstream_of(track)
-    return upstream and (upstream.bundle, _reporter(track), track.lane.destination.key)
+    return upstream and (upstream.state, _reporter(track), track.transport.destination.key)
 
 
 def _publisher_transport(track: Track) -> Hashable:
     upstream = upstream_of(track)
-    return upstream and (upstream.lane.number, track.lane.number)
+    return upstream and (upstream.transport.number, track.transport.number)
 
 
 # What tracks of one stream have in common, the surest first. A false value is no clue. The flag
@@ -46,7 +46,7 @@ _CLUES: list[tuple[Callable[[Track], Hashable], bool]] = [
     (lambda t: t.origin.viewer, True),
     (lambda t: t.feed and (_publisher(t), _transport(t)), False),
     (_publisher_transport, True),
-    (lambda t: t.cname and _transport(t) and (t.cname, t.lane.number), True),
+    (lambda t: t.cname and _transport(t) and (t.cname, t.transport.number), True),
     (lambda t: t.cname and _reporter(t) and (t.cname, _reporter(t)), True),
     (lambda t: t.cname, True),
     (lambda t: t.call_id, True),
@@ -64,12 +64,12 @@ def contradict(one: Track, other: Track) -> bool:
     if one.call_id and other.call_id and one.call_id != other.call_id:
         return True
     first, second = upstream_of(one), upstream_of(other)
-    if not (first and second and first.bundle and second.bundle) or first.bundle is second.bundle:
+    if not (first and second and first.state and second.state) or first.state is second.state:
         return False
     # Their own streams may only have yet to be paired.
-    apart = first.lane.source is not second.lane.source or first.role == second.role
-    lone = [bool(each.lone_role()) for each in (first.bundle, second.bundle)]
-    return apart or not (any(lone) if first.lane is second.lane else all(lone))
+    apart = first.transport.source is not second.transport.source or first.role == second.role
+    lone = [bool(each.lone_role()) for each in (first.state, second.state)]
+    return apart or not (any(lone) if first.transport is second.transport else all(lone))
 
 
 def find_kin(tracks: list[Track], new: Container[Track]) -> Pairs:
@@ -81,26 +81,29 @@ def find_kin(tracks: list[Track], new: Container[Track]) -> Pairs:
     for group in groups.values():
         for track in [each for each in group if each in new] if len(group) > 1 else ():
             for other in group[-_MOST_COMPARED:]:
-                if other is track or other.bundle is track.bundle or contradict(track, other):
+                if other is track or other.state is track.state or contradict(track, other):
                     continue
                 if _succeeds(track, other) or _are_layers(track, other, len(group)):
                     yield other, track
 
 
 def _span(track: Track) -> tuple[float, float]:
-    if track.packets is not None:
-        return track.packets.first_at, track.packets.advanced_at
-    return (track.account.began_at, track.account.flowed_at) if track.account else (0, 0)
+    if track.rtp is not None:
+        return track.rtp.first_at, track.rtp.advanced_at
+    return (track.loss.began_at, track.loss.flowed_at) if track.loss else (0, 0)
 
 
 def moved_from(track: Track, legs: list[Track]) -> Iterator[Track]:
     """Those whose very next packet it went on with, from or to a new address."""
-    (began, until), lane = _span(track), track.lane
+    (began, until), transport = _span(track), track.transport
     earliest, latest = began - 0.1, min(began, until - 0.2)
-    for other in legs if track.packets else ():
-        if not (other.packets and earliest < other.packets.advanced_at < latest):
+    for other in legs if track.rtp else ():
+        if not (other.rtp and earliest < other.rtp.advanced_at < latest):
             continue
-        if lane.source is other.lane.source or lane.destination is other.lane.destination:
+        if (
+            transport.source is other.transport.source
+            or transport.destination is other.transport.destination
+        ):
             yield other
 
 
@@ -108,18 +111,18 @@ def _succeeds(track: Track, other: Track) -> bool:
     """Whether it began as the other stopped, with a new SSRC."""
     (began, until), (_, stopped) = _span(track), _span(other)
     # Reports show a start and an end only to within their interval.
-    slack = _SUCCESSION_SECONDS * (1 if track.packets else 4)
+    slack = _SUCCESSION_SECONDS * (1 if track.rtp else 4)
     named = track.cname is not None and track.cname == other.cname
-    if not (track.packets or (named and until - stopped > 8)):
+    if not (track.rtp or (named and until - stopped > 8)):
         return False
     return -0.1 < began - stopped < slack and until - stopped > 0.2
 
 
 def _are_layers(track: Track, other: Track, videos: int) -> bool:
     """Simulcast layers are frames of the same instants, in different sizes."""
-    if track.role != VIDEO or track.feed or other.feed or track.lane.source.is_gateway:
+    if track.role != VIDEO or track.feed or other.feed or track.transport.source.is_gateway:
         return False
-    one, two = track.packets, other.packets
+    one, two = track.rtp, other.rtp
     if one is None or two is None:
         # Two may as well be a camera and a screen.
         same_ends = track.cname and _reporter(track) == _reporter(other)
@@ -163,9 +166,9 @@ def find_pairs(alone: list[Track]) -> Pairs:
 
 def _size(track: Track) -> float:
     """Roughly: enough to tell the main video from a thumbnail."""
-    if track.packets is not None:
-        return track.packets.frames.mean_bytes / max(track.packets.frames.usual_ticks, 1)
-    return track.account.rate if track.account else 0.0
+    if track.rtp is not None:
+        return track.rtp.frames.mean_bytes / max(track.rtp.frames.usual_ticks, 1)
+    return track.loss.rate if track.loss else 0.0
 
 
 def _pairs_within(tracks: list[Track], names_sender: bool) -> list[tuple[Track, Track]]:
@@ -173,10 +176,10 @@ def _pairs_within(tracks: list[Track], names_sender: bool) -> list[tuple[Track, 
     audios = [track for track in tracks if track.role == AUDIO]
     if len(audios) == 1 and videos and (names_sender or len(videos) == 1):
         return [(videos[0] if len(videos) == 1 else max(videos, key=_size), audios[0])]
-    if len(audios) != len(videos) or not tracks[0].lane.addressed:
+    if len(audios) != len(videos) or not tracks[0].transport.addressed:
         return []
     # Many calls between two hosts: each takes its ports side by side.
-    port = {track: track.lane.flow().destination_port for track in tracks}
+    port = {track: track.transport.flow().destination_port for track in tracks}
     pairs = list(
         zip(*(sorted(each, key=port.__getitem__) for each in (videos, audios)), strict=True)
     )

@@ -6,13 +6,22 @@ from collections.abc import Hashable, Iterable, Iterator
 
 from qoemon.counters import Counters
 from qoemon.inputs import Described
-from qoemon.ledger import SIDE, VIDEO, Bundle, Host, Registry, Track, stale_bundles, upstream_of
+from qoemon.ledger import (
+    SIDE,
+    VIDEO,
+    Host,
+    Registry,
+    StreamState,
+    Track,
+    stale_streams,
+    upstream_of,
+)
 from qoemon.people import Stream
 from qoemon.rooms import guess
 from qoemon.rooms.calls import Calls
 from qoemon.rooms.classify import is_fit_for_a_stream
+from qoemon.rooms.described import DescribedTracks
 from qoemon.rooms.descriptions import Descriptions
-from qoemon.rooms.told import ToldTracks
 
 MOST_FOUND_GATEWAYS = 64
 MOST_TRACKS_OF_A_STREAM = 32
@@ -32,8 +41,8 @@ class Streams:
         calls: Calls,
         counters: Counters,
     ) -> None:
-        self.live: dict[Bundle, None] = {}
-        self.told = ToldTracks(registry)
+        self.live: dict[StreamState, None] = {}
+        self.described = DescribedTracks(registry)
         self._registry, self._descriptions = registry, descriptions
         self._most_streams, self._counters = most_streams, counters
         self._calls = calls
@@ -52,17 +61,17 @@ class Streams:
         return ended
 
     def describe(self, fact: Described) -> None:
-        if (moved := self.told.describe(self._calls.completed(fact), self.live)) is not None:
+        if (moved := self.described.describe(self._calls.completed(fact), self.live)) is not None:
             self.detach(moved)
 
     def add_gateways(self, hosts: Iterable[Host]) -> None:
         if new := [host for host in hosts if not host.is_gateway]:
             for host in new:
                 host.is_gateway = True
-            for lane in filter(None, self._registry.lanes):
-                lane.orient()
-            for bundle in self.live:
-                bundle.stale = True
+            for transport in filter(None, self._registry.transports):
+                transport.orient()
+            for state in self.live:
+                state.stale = True
 
     def retry_refused(self) -> None:
         for track in self._refused:
@@ -86,7 +95,7 @@ class Streams:
         if groups and len(self._places) <= _FEW_PLACES:
             # On a mirror port, one track of a lone call may lack the name that the other has.
             lone = [t for tracks in self._places.values() for t in tracks if _is_mirrored(t)]
-            groups += [lone] if len({track.lane.scope for track in lone}) == 1 else []
+            groups += [lone] if len({track.transport.scope for track in lone}) == 1 else []
         # Uplinks go first, since their downlinks pair as they do.
         for count, tracks in enumerate(sorted(groups, key=lambda tracks: bool(tracks[0].feed)), 1):
             if len(tracks) > 1:
@@ -94,14 +103,14 @@ class Streams:
             if count % _AT_ONCE == 0:
                 yield
         for track in reversed(new):
-            if len(self.live) > self._most_streams and track.bundle is not None:
-                self._refuse(track.bundle, new)
+            if len(self.live) > self._most_streams and track.state is not None:
+                self._refuse(track.state, new)
 
-    def _refuse(self, bundle: Bundle, new: dict[Track, None]) -> None:
-        if bundle.stream is None and all(track in new for track in bundle.tracks):
+    def _refuse(self, state: StreamState, new: dict[Track, None]) -> None:
+        if state.stream is None and all(track in new for track in state.tracks):
             self._counters.drops["too_many_streams"] += 1
-            self._refused += bundle.tracks
-            for track in list(bundle.tracks):
+            self._refused += state.tracks
+            for track in list(state.tracks):
                 self.detach(track)
 
     def _place(self, track: Track, now: float) -> bool:
@@ -109,38 +118,40 @@ class Streams:
         role, fit = track.role, is_fit_for_a_stream(track, self._descriptions)
         if track.role == SIDE:
             self.detach(track)
-        for each in list(track.bundle.tracks) if track.has_new_sender and track.bundle else ():
+        for each in list(track.state.tracks) if track.has_new_sender and track.state else ():
             self.detach(each)
             self._registry.touch(each)
         track.has_new_sender = False
         if not (fit or track.role == SIDE) or not self._registry.prove(track) or track.role == SIDE:
             return False
-        if (bundle := track.bundle) is not None:
-            bundle.stale = True
-            others = [each for each in bundle.tracks if each is not track and not each.told]
-            guessed = others and len(others) == len(bundle.tracks) - 1 and not track.told
+        if (state := track.state) is not None:
+            state.stale = True
+            others = [each for each in state.tracks if each is not track and not each.stats]
+            guessed = others and len(others) == len(state.tracks) - 1 and not track.stats
             if guessed and (role != track.role or any(guess.contradict(track, t) for t in others)):
                 self.detach(track)
-        if new := track.bundle is None:
+        if new := track.state is None:
             self._begin(track, now)
-        self.told.note_placed(track)
-        for other in self.told.same_stream(track):
+        self.described.note_placed(track)
+        for other in self.described.same_stream(track):
             self._join(other, track)
-        if track.told is None:
+        if track.stats is None:
             self._move(track, guess.place_of(track))
             self._follow(track, new)
         return new
 
     def _follow(self, track: Track, new: bool) -> None:
         """Learns what it can from the legs before and beside a track's."""
-        lane, upstream = track.lane, upstream_of(track) or (track.feed and track.feed[0])
+        transport, upstream = track.transport, upstream_of(track) or (track.feed and track.feed[0])
         # A plain relay may as well be a phone, or a probe's own loop.
-        shows_gateway = upstream and (lane.encrypted or upstream.lane.encrypted or lane.is_browser)
-        unknown = not lane.source.is_gateway and lane.source is not lane.destination
+        shows_gateway = upstream and (
+            transport.encrypted or upstream.transport.encrypted or transport.is_browser
+        )
+        unknown = not transport.source.is_gateway and transport.source is not transport.destination
         if shows_gateway and unknown and self._found_gateways < MOST_FOUND_GATEWAYS:
             self._found_gateways += 1
-            self.add_gateways([lane.source])
-        legs = self._registry.first_legs(lane.scope, track.ssrc) if new else []
+            self.add_gateways([transport.source])
+        legs = self._registry.first_legs(transport.scope, track.ssrc) if new else []
         for other in guess.moved_from(track, legs):
             self._join(other, track)
 
@@ -160,21 +171,21 @@ class Streams:
     def _regroup(self, tracks: list[Track]) -> None:
         for one, other in guess.find_kin(tracks, self._young):
             self._join(one, other)
-        alone = {t.bundle: t for t in tracks if t.bundle is not None and t.bundle.lone_role()}
+        alone = {t.state: t for t in tracks if t.state is not None and t.state.lone_role()}
         for one, other in list(guess.find_pairs(list(alone.values()))):
             self._join(one, other)
 
     def _begin(self, track: Track, now: float) -> None:
-        bundle = track.bundle = Bundle()
-        bundle.tracks, self.live[bundle] = [track], None
-        bundle.next_end = track.first_open_window(now)
+        state = track.state = StreamState()
+        state.tracks, self.live[state] = [track], None
+        state.next_end = track.first_open_window(now)
         # Reports of a call's audio and video come seconds apart; packets come together.
-        if track.packets is None and track.told is None:
-            bundle.held_until = now + _PARTNER_WAIT_SECONDS
+        if track.rtp is None and track.stats is None:
+            state.held_until = now + _PARTNER_WAIT_SECONDS
 
     def _join(self, one: Track, other: Track) -> None:
         """Makes one stream of their two. One that has been scored keeps its id."""
-        kept, gone = one.bundle, other.bundle
+        kept, gone = one.state, other.state
         if kept is None or gone is None or kept is gone:
             return
         if len(kept.tracks) + len(gone.tracks) > MOST_TRACKS_OF_A_STREAM:
@@ -184,7 +195,7 @@ class Streams:
         if kept.fresh:
             kept.next_end = min(kept.next_end, gone.next_end)
         for track in gone.tracks:
-            track.bundle = kept
+            track.state = kept
             # Equal names become one object, which counts at a hundred thousand streams.
             for name in ("cname", "reporter_cname", "call_id"):
                 if getattr(track, name) == (ours := getattr(kept.tracks[0], name)):
@@ -195,40 +206,40 @@ class Streams:
 
     def detach(self, track: Track) -> None:
         self._move(track, None)
-        if (bundle := track.bundle) is not None:
-            track.bundle, bundle.stale = None, True
-            bundle.tracks.remove(track)
-            if not bundle.tracks:
-                self._end(bundle)
+        if (state := track.state) is not None:
+            track.state, state.stale = None, True
+            state.tracks.remove(track)
+            if not state.tracks:
+                self._end(state)
 
-    def _end(self, bundle: Bundle) -> None:
-        del self.live[bundle]
-        bundle.tracks, bundle.next_end = [], math.inf
-        self._calls.forget(bundle)
-        if bundle.stream is not None:
-            self._ended.append(bundle.stream)
+    def _end(self, state: StreamState) -> None:
+        del self.live[state]
+        state.tracks, state.next_end = [], math.inf
+        self._calls.forget(state)
+        if state.stream is not None:
+            self._ended.append(state.stream)
 
     def remove(self, track: Track) -> None:
         self.detach(track)
-        self.told.forget(track)
+        self.described.forget(track)
         self._registry.remove(track)
 
-    def introduce(self, bundles: list[Bundle], end: float) -> Iterator[None]:
+    def introduce(self, states: list[StreamState], end: float) -> Iterator[None]:
         """Looks up the calls and the people of streams whose windows are due."""
-        while stale := stale_bundles(bundles, end):
-            stale.sort(key=lambda bundle: bundle.upstream() is not None)
-            for count, bundle in enumerate(stale, 1):
-                if bundle.stream is None:
-                    bundle.row = self._free_rows.pop() if self._free_rows else next(self._rows)
-                self._calls.refresh(bundle)
+        while stale := stale_streams(states, end):
+            stale.sort(key=lambda state: state.upstream() is not None)
+            for count, state in enumerate(stale, 1):
+                if state.stream is None:
+                    state.row = self._free_rows.pop() if self._free_rows else next(self._rows)
+                self._calls.refresh(state)
                 if count % _AT_ONCE == 0:
                     yield
 
 
 def _is_lone_video(track: Track) -> bool:
-    bundle = track.bundle
-    return bundle is not None and not track.feed and bundle.lone_role() == VIDEO
+    state = track.state
+    return state is not None and not track.feed and state.lone_role() == VIDEO
 
 
 def _is_mirrored(track: Track) -> bool:
-    return not track.lane.addressed and track.origin.viewer is None
+    return not track.transport.addressed and track.origin.viewer is None

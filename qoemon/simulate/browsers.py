@@ -9,7 +9,7 @@ import numpy as np
 from qoemon.simulate.links import NEVER
 from qoemon.simulate.media import AUDIO_PACKET_SECONDS
 from qoemon.simulate.meeting import Meeting
-from qoemon.simulate.tracks import Track, happened_by, total_by
+from qoemon.simulate.tracks import SentTrack, happened_by, total_by
 from qoemon.simulate.truth import Leg, Stream
 from qoemon.wire.columns import Floats
 
@@ -82,7 +82,7 @@ def _transport(leg: Leg, times: Floats) -> Iterator[Report]:
     }
 
 
-def _outbound(leg: Leg, track: Track, times: Floats) -> Iterator[Report]:
+def _outbound(leg: Leg, track: SentTrack, times: Floats) -> Iterator[Report]:
     count, size = track.sent_by(times)
     again = happened_by(track.resent.sent, times)
     entry: Report = {"id": f"O{track.ssrc}", "type": "outbound-rtp", "remoteId": f"RI{track.ssrc}"}
@@ -119,7 +119,7 @@ def _outbound(leg: Leg, track: Track, times: Floats) -> Iterator[Report]:
     }
 
 
-def _inbound(stream: Stream, track: Track, times: Floats) -> Iterator[Report]:
+def _inbound(stream: Stream, track: SentTrack, times: Floats) -> Iterator[Report]:
     counts = track.counts(times)
     count, size = happened_by(track.got, times), total_by(track.got, track.packets.size, times)
     entry: Report = {"id": f"I{track.ssrc}", "type": "inbound-rtp", "sender": stream.sender.name}

@@ -10,7 +10,7 @@ from qoemon.simulate.capture import Capture, noise, words
 from qoemon.simulate.links import NEVER, during, mix
 from qoemon.simulate.rtp import TAG_BYTES, has_transport_cc
 from qoemon.simulate.scenario import Span
-from qoemon.simulate.tracks import Track, Trips, happened_by
+from qoemon.simulate.tracks import SentTrack, Trips, happened_by
 from qoemon.simulate.truth import Leg
 from qoemon.wire.columns import Floats, changes
 
@@ -85,7 +85,7 @@ class _Schedule:
         if leg.room.encrypted:
             yield self._congestion_feedback()
 
-    def _reporter(self, track: Track) -> int:
+    def _reporter(self, track: SentTrack) -> int:
         if self._leg.is_uplink:
             return track.ssrc * 2_654_435_761 % 2**32
         return _VIEWER_SSRCS[track.kind]
@@ -96,7 +96,7 @@ class _Schedule:
         interval = self._leg.room.report_seconds or usual
         return rtcp.report_times(span, interval, 0.5 if by_browser else 0.002, self._rng)
 
-    def _report(self, tracks: list[Track], times: Floats) -> rtcp.Part:
+    def _report(self, tracks: list[SentTrack], times: Floats) -> rtcp.Part:
         about = []
         for track in tracks:
             data, heard = rtcp.blocks(track, self._leg.room.start, times, self._reports[track])
@@ -106,7 +106,7 @@ class _Schedule:
             about.append((data, heard))
         return rtcp.receiver_reports(self._reporter(tracks[0]), len(times), about)
 
-    def _requests(self, track: Track) -> Iterator[_Messages]:
+    def _requests(self, track: SentTrack) -> Iterator[_Messages]:
         leg, reporter = self._leg, self._reporter(track)
         requests = []
         if len(track.nacks.sent):  # What is asked for at one time goes in one packet.

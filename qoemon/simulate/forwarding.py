@@ -8,7 +8,7 @@ from qoemon.simulate.habits import Habits
 from qoemon.simulate.links import NEVER, Link, during
 from qoemon.simulate.media import AUDIO_ALLOWANCE, AUDIO_PACKET_SECONDS, SILENCE, Encoder, Packets
 from qoemon.simulate.scenario import Person, Span
-from qoemon.simulate.tracks import Track
+from qoemon.simulate.tracks import SentTrack
 from qoemon.wire.columns import Floats, Ints, changes
 
 _DECISION_SECONDS = 0.5
@@ -44,7 +44,7 @@ def probe_times(span: Span, wanting: Floats, sfu: Habits) -> Floats:
     return time.compress(short | (time < span[0] + _PROBE_RUN_SECONDS))
 
 
-def video_for(layers: list[Track], chosen: Ints) -> tuple[Track, int, Packets] | None:
+def video_for(layers: list[SentTrack], chosen: Ints) -> tuple[SentTrack, int, Packets] | None:
     """The first packet's track and row, and all that is sent on."""
     rows = [np.flatnonzero(chosen[each.packets.frame] == (each.layer or 0)) for each in layers]
     used = [(track, found) for track, found in zip(layers, rows, strict=True) if len(found)]
@@ -58,7 +58,7 @@ def video_for(layers: list[Track], chosen: Ints) -> tuple[Track, int, Packets] |
     return track, int(found[0]), joined.select(np.argsort(joined.frame, kind="stable"))
 
 
-def audio_for(track: Track, span: Span, sfu: Habits) -> tuple[Track, int, Packets] | None:
+def audio_for(track: SentTrack, span: Span, sfu: Habits) -> tuple[SentTrack, int, Packets] | None:
     taken, silent = track.packets.taken, track.packets.detail == SILENCE
     since = taken - np.maximum.accumulate(np.where(changes(silent), taken, 0))
     dropped = silent & (since + AUDIO_PACKET_SECONDS > sfu.silence_seconds)
@@ -66,7 +66,7 @@ def audio_for(track: Track, span: Span, sfu: Habits) -> tuple[Track, int, Packet
     return (track, int(rows[0]), _passed_on(track, rows)) if len(rows) else None
 
 
-def _passed_on(track: Track, rows: Ints) -> Packets:
+def _passed_on(track: SentTrack, rows: Ints) -> Packets:
     time = np.minimum(track.got[rows] + _FORWARDING_SECONDS, NEVER)
     return replace(track.packets.select(rows), time=time)
 
@@ -77,12 +77,12 @@ class Numbering:
 
     sfu: Habits
     rng: np.random.Generator
-    _slots: list[tuple[Track, float]] = field(default_factory=list)
+    _slots: list[tuple[SentTrack, float]] = field(default_factory=list)
 
-    def track(self, source: Track, row: int, packets: Packets, until: float) -> Track:
+    def track(self, source: SentTrack, row: int, packets: Packets, until: float) -> SentTrack:
         ssrc, rtx_ssrc, sequence = self.rng.integers(2**16, 2**32 - 1, 3).tolist()
         sequences = {"from one": 1, "random": sequence, "kept": source.first_sequence + row}
-        track = Track(source.kind, packets, ssrc, source.payload_type, content=source.content)
+        track = SentTrack(source.kind, packets, ssrc, source.payload_type, content=source.content)
         track.first_sequence = sequences[self.sfu.sequences]
         kept = self.sfu.timestamps == "kept"
         track.timestamp_offset = (
@@ -94,7 +94,7 @@ class Numbering:
             self._take_slot(track, until)
         return track
 
-    def _take_slot(self, track: Track, until: float) -> None:
+    def _take_slot(self, track: SentTrack, until: float) -> None:
         for slot in self._slots:
             former, free_from = slot
             if former.kind == track.kind and free_from <= track.span[0]:

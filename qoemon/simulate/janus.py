@@ -8,7 +8,7 @@ import numpy as np
 
 from qoemon.simulate.links import NEVER
 from qoemon.simulate.meeting import Meeting
-from qoemon.simulate.tracks import Track, happened_by, total_by
+from qoemon.simulate.tracks import SentTrack, happened_by, total_by
 from qoemon.simulate.truth import Leg, Stream
 from qoemon.wire.columns import Floats
 from qoemon.wire.datagrams import host_text
@@ -114,7 +114,7 @@ class _Handle:
         data = {"event": what, "room": self._room} | data
         return self._event(seconds, _PLUGIN, {"plugin": _VIDEOROOM, "data": data})
 
-    def _medium(self, stream: Stream, track: Track) -> Event:
+    def _medium(self, stream: Stream, track: SentTrack) -> Event:
         mid = self._leg.mids[stream, track.kind]
         medium = {"type": track.kind, "mindex": mid, "mid": str(mid), "codec": _codec(track)}
         if self._leg.is_uplink:
@@ -137,15 +137,15 @@ class _Handle:
             yield self._event(seconds, _JSEP, {"owner": owner, "jsep": jsep})
 
 
-def _tops(stream: Stream) -> list[Track]:
+def _tops(stream: Stream) -> list[SentTrack]:
     return [*filter(None, [stream.audio]), *stream.videos[-1:]]
 
 
-def _codec(track: Track) -> str:
+def _codec(track: SentTrack) -> str:
     return _CODECS[track.payload_type].partition("/")[0].lower().replace("red", "opus")
 
 
-def _description(track: Track, mid: int, sends: bool) -> Iterator[str]:
+def _description(track: SentTrack, mid: int, sends: bool) -> Iterator[str]:
     number, rtx = track.payload_type, f" {track.payload_type + 1}" if track.rtx_ssrc else ""
     yield f"m={track.kind} 9 UDP/TLS/RTP/SAVPF {number}{rtx}"
     yield from (f"a=mid:{mid}", "a=sendonly" if sends else "a=recvonly")
@@ -160,7 +160,7 @@ def _description(track: Track, mid: int, sends: bool) -> Iterator[str]:
         yield from (f"a=ssrc:{each} cname:janus" for each in (track.ssrc, track.rtx_ssrc) if each)
 
 
-def _received(track: Track, times: Floats) -> dict[str, Any]:
+def _received(track: SentTrack, times: Floats) -> dict[str, Any]:
     now, before = track.counts(times), track.counts(times - _QUALITY_SECONDS)
     count = happened_by(track.got, times)
     size = total_by(track.got, track.packets.size + _HEADER_BYTES, times)
@@ -179,7 +179,7 @@ def _received(track: Track, times: Floats) -> dict[str, Any]:
     }
 
 
-def _sent(leg: Leg, track: Track, times: Floats) -> dict[str, Any]:
+def _sent(leg: Leg, track: SentTrack, times: Floats) -> dict[str, Any]:
     """What the viewer tells is as old as the last of its reports that came."""
     written = times - 0.5 if track.kind == "video" else times[::5] - 0.5
     arrival = leg.back.cross(written)

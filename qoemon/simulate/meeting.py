@@ -12,7 +12,7 @@ from qoemon.simulate.links import Link, during
 from qoemon.simulate.media import Encoder, speech
 from qoemon.simulate.playout import GIVE_UP_SECONDS
 from qoemon.simulate.scenario import Person, Room, Span
-from qoemon.simulate.tracks import Track, Trips
+from qoemon.simulate.tracks import SentTrack, Trips
 from qoemon.simulate.truth import Leg, Stream
 from qoemon.wire.columns import Floats, Ints, changes
 from qoemon.wire.datagrams import Flow, host_number
@@ -121,10 +121,10 @@ class Meeting:
         audio, videos = None, []
         if person.microphone:
             packets = speech(person.microphone, leg.span, red, leg.seed)
-            audio = Track("audio", packets, next(numbers), _RED if red else _OPUS)
+            audio = SentTrack("audio", packets, next(numbers), _RED if red else _OPUS)
         if encoder := self._encoders.get(person.name):
             for layer in range(encoder.best.max() + 1):
-                track = Track("video", encoder.packets(layer), next(numbers), _VP8)
+                track = SentTrack("video", encoder.packets(layer), next(numbers), _VP8)
                 track.rtx_ssrc = next(numbers)
                 track.layer = layer if encoder.camera.layers > 1 else None
                 if encoder.camera.clip:

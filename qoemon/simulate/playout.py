@@ -7,7 +7,7 @@ import numpy as np
 
 from qoemon.simulate.links import NEVER
 from qoemon.simulate.scenario import Span
-from qoemon.simulate.tracks import Track, happened_by
+from qoemon.simulate.tracks import SentTrack, happened_by
 from qoemon.wire.columns import Flags, Floats, Ints, changes
 
 GIVE_UP_SECONDS = 3.0
@@ -40,7 +40,7 @@ class Heard(NamedTuple):
     concealed: Flags
 
 
-def show(track: Track, ends: float, unwatched: Sequence[Span]) -> Shown:
+def show(track: SentTrack, ends: float, unwatched: Sequence[Span]) -> Shown:
     packets = track.packets
     starts = np.flatnonzero(changes(packets.frame))
     taken, key = packets.taken[starts], packets.key[starts]
@@ -70,13 +70,13 @@ def show(track: Track, ends: float, unwatched: Sequence[Span]) -> Shown:
     )
 
 
-def hear(track: Track, red: bool) -> Heard:
+def hear(track: SentTrack, red: bool) -> Heard:
     got = np.minimum(track.got, np.append(track.got[1:], NEVER)) if red else track.got
     due = _due(track, track.packets.taken, track.arrival)
     return Heard(due, np.maximum(due - got, 0), got > due)
 
 
-def _due(track: Track, taken: Floats, arrival: Floats) -> Floats:
+def _due(track: SentTrack, taken: Floats, arrival: Floats) -> Floats:
     """The buffer grows at once by most of any lateness, and shrinks slowly."""
     transit = arrival - taken
     quickest = min(float(transit.min()), _MOST_BUFFER_SECONDS)

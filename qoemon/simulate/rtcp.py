@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from qoemon.simulate import layouts
 from qoemon.simulate.capture import Capture, words
 from qoemon.simulate.scenario import Span
-from qoemon.simulate.tracks import Track, Trips
+from qoemon.simulate.tracks import SentTrack, Trips
 from qoemon.wire.columns import Bytes, Flags, Floats, Ints, changes
 from qoemon.wire.datagrams import Flow
 
@@ -50,12 +50,12 @@ def report_times(
     return times[times < span[1]]
 
 
-def sender_reports(track: Track, start: float, times: Floats) -> Part:
+def sender_reports(track: SentTrack, start: float, times: Floats) -> Part:
     counts = track.ticks(times), *track.sent_by(times)
     return Part.of(words(*layouts.sender_report(track.ssrc, start + times, *counts)))
 
 
-def blocks(track: Track, start: float, times: Floats, reports: Trips) -> tuple[Bytes, Flags]:
+def blocks(track: SentTrack, start: float, times: Floats, reports: Trips) -> tuple[Bytes, Flags]:
     """About a track, whose sender reports took these trips; and whether any of it has come."""
     counts = track.counts(times)
     expected = counts.received + counts.lost

@@ -8,7 +8,7 @@ from qoemon.simulate import layouts
 from qoemon.simulate.capture import HEAD_BYTES, Capture, noise, words
 from qoemon.simulate.links import NEVER
 from qoemon.simulate.media import SILENCE
-from qoemon.simulate.tracks import Track, Trips
+from qoemon.simulate.tracks import SentTrack, Trips
 from qoemon.simulate.truth import Leg
 from qoemon.wire.columns import Bytes, Ints
 
@@ -23,7 +23,7 @@ _AUDIO_LEVEL, _SEND_TIME, _TRANSPORT_CC, _MID = 0x10, 0x22, 0x31, 0x40
 class Sending(NamedTuple):
     """The packets of one SSRC."""
 
-    track: Track
+    track: SentTrack
     trips: Trips
     """The row is -1 where it carries none of the track's packets."""
     ssrc: int
@@ -53,7 +53,7 @@ def sendings(leg: Leg) -> list[Sending]:
     return [sending for sending in found if len(sending.size)]
 
 
-def media(track: Track) -> Sending:
+def media(track: SentTrack) -> Sending:
     packets = track.packets
     rows = np.arange(len(packets))
     numbers = track.first_sequence + rows, track.ticks(packets.taken), packets.size
@@ -61,7 +61,7 @@ def media(track: Track) -> Sending:
     return Sending(track, trips, track.ssrc, track.payload_type, *numbers)
 
 
-def _repairs(track: Track, probes: Trips, first_sequence: int, leg: Leg) -> Sending:
+def _repairs(track: SentTrack, probes: Trips, first_sequence: int, leg: Leg) -> Sending:
     packets = track.packets
     probes = probes.select(probes.sent < track.span[1])
     if not leg.is_uplink and leg.room.sfu.probes == "copies":
@@ -80,7 +80,7 @@ def _repairs(track: Track, probes: Trips, first_sequence: int, leg: Leg) -> Send
     return Sending(track, trips, track.rtx_ssrc or 0, track.payload_type + 1, *numbers)
 
 
-def has_transport_cc(leg: Leg, track: Track) -> bool:
+def has_transport_cc(leg: Leg, track: SentTrack) -> bool:
     sfu = leg.room.sfu
     negotiated = leg.room.encrypted and (leg.is_uplink or sfu.feedback == "transport-cc")
     return negotiated and (track.kind == "video" or sfu.audio_transport_cc)

@@ -52,7 +52,7 @@ class Script(NamedTuple):
 
 
 @dataclass(eq=False)
-class Track:
+class SentTrack:
     kind: Kind
     packets: Packets
     ssrc: int

@@ -9,7 +9,7 @@ import numpy as np
 from qoemon.simulate import playout
 from qoemon.simulate.links import NEVER, Link
 from qoemon.simulate.scenario import Person, Room, Span
-from qoemon.simulate.tracks import Track
+from qoemon.simulate.tracks import SentTrack
 from qoemon.wire.columns import Floats
 from qoemon.wire.datagrams import Flow
 
@@ -22,12 +22,12 @@ class Stream:
     sender: Person
     receiver: Person | None
     span: Span
-    videos: list[Track]
+    videos: list[SentTrack]
     """An uplink's layers, lowest first; or a downlink's one track."""
-    audio: Track | None
+    audio: SentTrack | None
 
     @property
-    def tracks(self) -> list[Track]:
+    def tracks(self) -> list[SentTrack]:
         return [*filter(None, [self.audio]), *self.videos]
 
     @property
@@ -84,7 +84,7 @@ class Leg:
     probes: Floats = field(default_factory=lambda: np.zeros(0))
 
     @property
-    def tracks(self) -> list[Track]:
+    def tracks(self) -> list[SentTrack]:
         return [track for stream in self.streams for track in stream.tracks]
 
     @property

@@ -31,7 +31,7 @@ def start():
 
     yield start
     for gateway in started:
-        gateway.keeper.close()
+        gateway.history_service.close()
 
 
 @pytest.fixture

@@ -6,9 +6,9 @@ from qoemon.export.board import Board
 from qoemon.export.fleet import Fleet
 from qoemon.export.status import Status
 from qoemon.history.api import add_routes
-from qoemon.history.keeper import Keeper
 from qoemon.history.query import Query
 from qoemon.history.retention import Limits
+from qoemon.history.service import HistoryService
 from qoemon.notices import Notices
 from qoemon.windows import Update
 from tests.support.made_up import CLEAN, T0, room, windows
@@ -19,20 +19,20 @@ WEEK = Limits(7 * 86_400, 1e9)
 class Gateway:
     def __init__(self, place="off", now=T0, names=True, limits=WEEK):
         self.now = now
-        self.keeper = Keeper(str(place), limits, names, lambda: self.now)
+        self.history_service = HistoryService(str(place), limits, names, lambda: self.now)
         self.status = Status(Board(500), Fleet(["capture"]), Counters(), Notices())
-        self.status.calls = self.keeper.call_ids
+        self.status.calls = self.history_service.call_ids
 
     def app(self):
-        add_routes(app := make_app(self.status), self.keeper, self.status)
+        add_routes(app := make_app(self.status), self.history_service, self.status)
         return app
 
     def apply(self, update):
         self.status.apply(update)
-        self.keeper.apply(update)
-        while self.keeper.scribe.step(self.now):
+        self.history_service.apply(update)
+        while self.history_service.queue_writer.step(self.now):
             pass
-        self.keeper.tick(self.status)
+        self.history_service.tick(self.status)
 
     def wait(self, seconds):
         for _ in range(seconds // 5):
@@ -63,7 +63,7 @@ class Gateway:
         return streams
 
     def reader(self, named=True):
-        return self.keeper.readers(named)[0]
+        return self.history_service.readers(named)[0]
 
     def find(self, named=True, **query):
         return list(self.reader(named).find(Query(**query)))

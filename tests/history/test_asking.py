@@ -102,7 +102,7 @@ def test_the_command_tells_the_same_story_with_no_daemon(place):
     gateway = Gateway(place)
     gateway.meeting(people=("Ann Lee", "Bob", HOSTILE))
     (call,) = gateway.find()
-    gateway.keeper.close()
+    gateway.history_service.close()
     found = qoemon("calls", "--history", place, "--participant", "ANN LEE", "--json")
     assert json.loads(found.stdout) == call
     listed, told = (qoemon("calls", "--history", place, *n).stdout for n in ([], [call["call"]]))

@@ -15,7 +15,7 @@ import pytest
 from qoemon.config import load_settings
 from qoemon.errors import UserError
 from qoemon.export.prometheus import Scrape
-from qoemon.history import schema, scribe
+from qoemon.history import queue_writer, schema
 from qoemon.history.database import Database
 from qoemon.history.query import Query
 from qoemon.history.reading import Reader
@@ -98,7 +98,7 @@ def test_a_folder_that_is_read_only_at_first(start, small_disk):
     before = gateway.find()
     output("mount", "-o", "remount,rw", small_disk)
     gateway.wait(10)
-    gateway.keeper.close()
+    gateway.history_service.close()
     output("mount", "-o", "remount,ro", small_disk)
     assert list(Reader(Database(str(place), False), gateway.now, True).find(Query())) == before
 
@@ -106,7 +106,7 @@ def test_a_folder_that_is_read_only_at_first(start, small_disk):
 def test_the_queue_is_bounded_and_calls_begun_after_it_filled_are_kept_from_then_on(
     start, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr(scribe, "MOST_QUEUED_BYTES", 5000)
+    monkeypatch.setattr(queue_writer, "MOST_QUEUED_BYTES", 5000)
     (obstacle := tmp_path / "state").touch()
     gateway = start(obstacle / "history.db")
     gateway.play(room("first", PAIR), 120)
@@ -115,7 +115,7 @@ def test_the_queue_is_bounded_and_calls_begun_after_it_filled_are_kept_from_then
     assert gateway.status.counters.drops["history_queue_full"] > 10
     obstacle.unlink()
     gateway.play(later, 20)
-    assert gateway.keeper.scribe.stand_in is None
+    assert gateway.history_service.queue_writer.stand_in is None
     assert [(call["room"], call["live"]) for call in gateway.find()] == [
         ("later", True),
         ("first", False),

@@ -81,8 +81,8 @@ def test_the_story_is_the_same_before_and_after_it_is_settled(gateway):
 
 def test_files_tell_the_story_that_a_daemon_would(start):
     gateway, replay = start(), Replay(named=True)
-    daemons = gateway.keeper.apply
-    gateway.keeper.apply = lambda update: (daemons(update), replay.apply(update))
+    daemons = gateway.history_service.apply
+    gateway.history_service.apply = lambda update: (daemons(update), replay.apply(update))
     gateway.meeting()
     archive = replay.archive()
     (call,) = archive.calls()
@@ -163,9 +163,9 @@ def test_with_no_names_kept_an_exact_name_still_finds_its_call(start, place, tmp
 def test_a_call_stays_one_through_a_restart_and_tomorrows_is_another(start, place):
     first = start(place)
     first.play(room("red", PAIR), 30)
-    first.keeper.close()
+    first.history_service.close()
     second = start(place, now=T0 + 100)
-    assert second.keeper.id_key == first.keeper.id_key
+    assert second.history_service.id_key == first.history_service.id_key
     second.play(streams := room("red", PAIR, T0 + 100), 30)
     second.end(streams)
     second.play(room("red", PAIR, second.now + 1), 10)
@@ -179,7 +179,7 @@ def test_a_call_with_no_name_is_resumed_by_any_of_its_streams(start, tmp_path):
         streams[first].call.key = streams[first].id
         gateway.play(streams, 30)
         (call,) = gateway.find()
-        gateway.keeper.close()
+        gateway.history_service.close()
     assert (call["start"], call["end"], len(call["participants"])) == (T0, T0 + 90, 2)
 
 
@@ -201,7 +201,7 @@ def test_a_room_goes_on_through_a_restart_though_janus_names_nobody_again(start,
         follow_janus(gateway, Engine(Scorer(), Options(), Counters()), events.on_time(part))
         (call,) = gateway.find()
         streams = gateway.reader().call(call["call"])["streams"]
-        gateway.keeper.close()
+        gateway.history_service.close()
         assert call["room"] and len(streams) == 4
         assert sorted(each["name"] for each in call["participants"]) == ["alice", "bob", "carol"]
     assert call["start"] < restart < call["end"] - 5
@@ -219,26 +219,28 @@ def test_a_capture_and_janus_still_tell_of_one_stream_after_a_restart(
     capture, told, seen = meeting.capture(), simulate.janus_events(meeting), []
     for since, until in ((T0 - 5, T0 + 20), (T0 + 21 + phase, T0 + 45)):
         gateway = start(tmp_path / "history.db", since)
-        engine = Engine(Scorer(), Options(remembered=gateway.keeper.remembered), Counters())
+        engine = Engine(
+            Scorer(), Options(remembered=gateway.history_service.remembered), Counters()
+        )
         engine.take(Traffic(CAPTURE, capture.between(since, until).datagrams()))
         follow_janus(gateway, engine, [it for it in events.on_time(told) if since <= it[0] < until])
         calls = [gateway.reader().call(each["call"]) for each in gateway.find()]
         seen.append({each["stream"] for call in calls for each in call["streams"]})
-        gateway.keeper.close()
+        gateway.history_service.close()
     assert seen[0] == seen[1]
     assert [len(call["streams"]) for call in calls if call["end"] >= T0 + 40] == [9]
 
 
 def test_two_daemons_share_a_store_and_one_settles_what_the_other_left(start, place):
     one, other = start(place), start(place)
-    assert one.keeper.id_key != other.keeper.id_key
+    assert one.history_service.id_key != other.history_service.id_key
     one.meeting("red")
     other.meeting("blue")
     before = one.find()
     assert sorted(call["room"] for call in before) == ["blue", "red"]
     other.wait(400)
     assert other.find() == before
-    with other.keeper.scribe.store.database.reading() as connection:
+    with other.history_service.queue_writer.store.database.reading() as connection:
         assert connection.exec_driver_sql("SELECT count(*) FROM qoemon_journal").scalar() == 0
 
 
@@ -321,6 +323,6 @@ def test_over_the_size_cap_old_windows_go_before_any_story(start, place):
     assert len(calls) == 16
     assert len(gateway.reader().windows(newest["call"], stream(0).id)) == 24
     assert gateway.reader().windows(oldest["call"], stream(0).id) == []
-    database = gateway.keeper.scribe.store.database
+    database = gateway.history_service.queue_writer.store.database
     with database.reading() as connection:
         assert 0.7e6 < database.used_bytes(connection) <= 1e6

@@ -12,8 +12,8 @@ from qoemon.export.board import Board
 from qoemon.export.fleet import Fleet
 from qoemon.export.status import Status
 from qoemon.history.api import add_routes
-from qoemon.history.keeper import Keeper
 from qoemon.history.retention import Limits
+from qoemon.history.service import HistoryService
 from qoemon.http import serving
 from qoemon.notices import Notices
 from tests.blame.gateway import Gateway
@@ -41,7 +41,7 @@ class Site:
             headers = {"Content-Type": "text/html", "Location": "/login"}
             return web.Response(status=self.login_status, body="<h1>Sign in</h1>", headers=headers)
 
-        self._keeper = Keeper(place, Limits(1e6, 1e9), True, lambda: self.now)
+        self._keeper = HistoryService(place, Limits(1e6, 1e9), True, lambda: self.now)
         self.status = Status(Board(500), Fleet(["capture"]), Counters(), Notices(), True)
         self.status.calls, self.status.operator_token = self._keeper.call_ids, TOKEN
         app = make_app(self.status)
@@ -70,8 +70,8 @@ class Site:
                 self.status.apply(update)
                 self._keeper.apply(update)
             self._keeper.tick(self.status)
-            while self._keeper.scribe.queued_bytes:
-                self._keeper.scribe.step(self.now)
+            while self._keeper.queue_writer.queued_bytes:
+                self._keeper.queue_writer.step(self.now)
 
         self._run(on_its_thread())
 

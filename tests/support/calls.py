@@ -68,7 +68,9 @@ class Track:
     def _simulated(self):
         rows = ((p.time - T0, p.size, p.marker, p.lost) for p in self.sent)
         script = simulated.Script(*map(np.array, zip(*rows, strict=True)))
-        return simulated.Track.given("video", script, self.ssrc, self.payload_type, self.clock_rate)
+        return simulated.SentTrack.given(
+            "video", script, self.ssrc, self.payload_type, self.clock_rate
+        )
 
     def datagram(self, time, payload, port_step=0, back=False):
         ends = [

@@ -17,10 +17,11 @@ def _metric(name, label=None):
 
 
 def _settings():
-    (settings,) = ast.parse(inspect.getsource(Settings)).body
+    parts = [each for each in reversed(Settings.__mro__) if each.__module__.startswith("qoemon.")]
+    body = [node for each in parts for node in ast.parse(inspect.getsource(each)).body[0].body]
     options = {option.name: f", `{option.opts[0]}`" for option in run.command.params}
     yield "setting and option", "default", "meaning"
-    for field, docstring in pairwise(settings.body):
+    for field, docstring in pairwise(body):
         if isinstance(field, ast.AnnAssign):
             about = Settings.model_fields[name := field.target.id]
             usual = None if about.default_factory else about.default

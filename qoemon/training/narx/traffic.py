@@ -7,7 +7,7 @@ import numpy as np
 
 from qoemon.simulate import Capture, rtcp, rtp
 from qoemon.simulate.media import AUDIO_PACKET_SECONDS, cut
-from qoemon.simulate.tracks import Script, Track, Trips
+from qoemon.simulate.tracks import Script, SentTrack, Trips
 from qoemon.training.narx.columns import Columns
 from qoemon.wire.columns import Floats, Ints
 from qoemon.wire.datagrams import Datagrams, Flow
@@ -83,10 +83,12 @@ def rtcp_reports(calls: Sequence[Call], rng: np.random.Generator) -> Datagrams:
     return Capture.join(parts).datagrams()
 
 
-def _tracks(calls: Sequence[Call]) -> Iterator[tuple[Call, Track]]:
+def _tracks(calls: Sequence[Call]) -> Iterator[tuple[Call, SentTrack]]:
     for number, call in enumerate(calls):
-        video = Track.given("video", call.video, ssrc_of(number, "video"), 96)
-        audio = Track.given("audio", call.audio, ssrc_of(number, "audio"), 97, _AUDIO_CLOCK_RATE)
+        video = SentTrack.given("video", call.video, ssrc_of(number, "video"), 96)
+        audio = SentTrack.given(
+            "audio", call.audio, ssrc_of(number, "audio"), 97, _AUDIO_CLOCK_RATE
+        )
         for track in (video, audio):
             # Tracks that share timestamps look like one another's retransmissions.
             track.timestamp_offset = 1000 * track.clock_rate

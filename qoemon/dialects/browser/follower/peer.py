@@ -32,7 +32,7 @@ def new_rows() -> tuple[Rows, Rows]:
     )
 
 
-class Track:
+class StatsTrack:
     told: Described
     received: Received
     """Of an outbound track, only its reports are kept here."""
@@ -63,7 +63,7 @@ class Group:
     """The tracks of one stream."""
 
     name: str
-    tracks: list[Track]
+    tracks: list[StatsTrack]
     _viewing: Viewing
     _sending: Sending
 
@@ -76,7 +76,7 @@ class Group:
 
     def receive(self, link: Link, time: float, seconds: float, rows: Rows) -> None:
         seen = self._viewing
-        tracks: list[Track] = [each for each in self.tracks if each.seen_at == time]
+        tracks: list[StatsTrack] = [each for each in self.tracks if each.seen_at == time]
         by_kind = {each.told.kind: each.received for each in tracks}
         if seconds:
             seen.add(link, by_kind.get("audio"), by_kind.get("video"), seconds)
@@ -137,7 +137,7 @@ class Group:
             )
 
 
-def group(tracks: list[Track]) -> None:
+def group(tracks: list[StatsTrack]) -> None:
     """Gives a stream to each track of one direction that has none yet."""
     tracks = sorted(tracks, key=lambda each: (len(each.unit), each.unit))
     for sender in dict.fromkeys(each.report.sender for each in tracks if not each.group):
@@ -154,7 +154,7 @@ def group(tracks: list[Track]) -> None:
             _join(track.group or units[track.unit].group or Group(track.unit), track)
 
 
-def _pairs(units: list[Track]) -> Iterator[tuple[Track, Track]]:
+def _pairs(units: list[StatsTrack]) -> Iterator[tuple[StatsTrack, StatsTrack]]:
     """Applications add each person's sound and picture together, so the order of mids tells."""
     free = [each for each in units if not each.group or len(each.group.tracks) < 2]
     audios = [each for each in free if each.told.kind == "audio"]
@@ -168,7 +168,7 @@ def _pairs(units: list[Track]) -> Iterator[tuple[Track, Track]]:
             yield one, free.pop(0)
 
 
-def _join(group: Group, track: Track) -> None:
+def _join(group: Group, track: StatsTrack) -> None:
     track.group = group
     if track not in group.tracks:
         group.tracks.append(track)

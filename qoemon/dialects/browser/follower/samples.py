@@ -10,7 +10,7 @@ from operator import attrgetter
 
 from qoemon.counters import Counters
 from qoemon.dialects.browser.follower.link import NO_REPORT, Link, selected_pair
-from qoemon.dialects.browser.follower.peer import SOURCE, Group, Track, group, new_rows
+from qoemon.dialects.browser.follower.peer import SOURCE, Group, StatsTrack, group, new_rows
 from qoemon.dialects.browser.schema import Report, Sample, add_old_track
 from qoemon.dialects.rows import Rows, short
 from qoemon.dialects.timeline import Timeline
@@ -51,7 +51,7 @@ class _Peer:
     time: float = -inf
     sample: Sample | None = None
     link: Link
-    tracks: dict[tuple[str, int], Track]
+    tracks: dict[tuple[str, int], StatsTrack]
     facts: dict[str, str | float]
     awaits_picture: bool = False
     ice_user: str | None = None
@@ -193,7 +193,7 @@ class Follower:
         looks = it.codec_id, it.screen, it.content_type
         return not track.group or looks != (before.codec_id, before.screen, before.content_type)
 
-    def _begin(self, peer: _Peer, it: Report) -> Track | None:
+    def _begin(self, peer: _Peer, it: Report) -> StatsTrack | None:
         kind, owner, now = it.kind or it.media_type, peer.owner, peer.heard_at
         probes = it.ssrc in _PROBES and not it.frames_decoded > 0 and it.type == "inbound-rtp"
         if kind not in ("audio", "video") or not _packets(it) or (probes and kind == "video"):
@@ -217,7 +217,7 @@ class Follower:
             screen=it.screen or it.content_type == "screenshare",
             trusted=self._trusted,
         )
-        return Track(told, it)
+        return StatsTrack(told, it)
 
     def _describe(self, peer: _Peer, reports: dict[str, Report], ice_user: str | None) -> None:
         peer.ice_user = ice_user

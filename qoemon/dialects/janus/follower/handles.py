@@ -16,7 +16,7 @@ SOURCE = "janus"
 _MOST_ASKED = 8
 
 
-class Track:
+class HandleTrack:
     """One way of one mid, or of one of its simulcast layers."""
 
     number: int
@@ -86,9 +86,9 @@ class Handle:
     ended_at: float = -inf
     connected: bool = False
     pulse: Pulse
-    uplinks: dict[tuple[str, str], Track]
+    uplinks: dict[tuple[str, str], HandleTrack]
     """By mid and by Janus's word for the layer."""
-    downlinks: dict[tuple[str, str], Track]
+    downlinks: dict[tuple[str, str], HandleTrack]
     ssrcs: dict[tuple[str, str], tuple[Any, tuple[int, ...]]]
     """By direction and mid: the SSRC if there is only one, and those of its repairs."""
     has_rtx: dict[str, bool]
@@ -102,7 +102,7 @@ class Handle:
         self.feeds, self.uplinks, self.downlinks, self.ssrcs, self.has_rtx = {}, {}, {}, {}, {}
 
     @property
-    def tracks(self) -> list[Track]:
+    def tracks(self) -> list[HandleTrack]:
         return [*self.uplinks.values(), *self.downlinks.values()]
 
     @property
@@ -164,7 +164,7 @@ class Directory:
     def member(self, server: str, room: Id | None, member: Id | None) -> Handle | None:
         return next(reversed(self._lists.get(((server, room), "is", member), {})), None)
 
-    def unrepaired_above(self, handle: Handle, track: Track) -> Unrepaired | None:
+    def unrepaired_above(self, handle: Handle, track: HandleTrack) -> Unrepaired | None:
         """Of the uplink that this downlink carries on; of simulcast, the worst layer's."""
         publisher = self.member(handle.server, handle.room, track.feed)
         if publisher is None or (feed := handle.feeds.get(track.mid)) is None:
@@ -195,7 +195,7 @@ class Directory:
         watched = any(owner.member and owner.member.id == f.feed_id for f in handle.feeds.values())
         return handle if watched and not key else owner
 
-    def describe(self, handle: Handle, track: Track, now: float) -> Described:
+    def describe(self, handle: Handle, track: HandleTrack, now: float) -> Described:
         sender = receiver = None
         origin: tuple[Id | None, str] | None = None
         if track.direction == "uplink":

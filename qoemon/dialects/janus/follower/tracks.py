@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from math import inf, nan
 
 from qoemon.counters import Counters
-from qoemon.dialects.janus.follower.handles import SOURCE, Directory, Handle, Track
+from qoemon.dialects.janus.follower.handles import SOURCE, Directory, Handle, HandleTrack
 from qoemon.dialects.janus.follower.pulse import Pulse, got_nothing
 from qoemon.dialects.janus.schema import MOST_MIDS, Medium
 from qoemon.dialects.rows import Rows
@@ -116,7 +116,7 @@ class Tracks:
             else:
                 handle.pulse.silent_since = inf
 
-    def _follow_viewer(self, handle: Handle, track: Track, it: Medium, stamp: float) -> None:
+    def _follow_viewer(self, handle: Handle, track: HandleTrack, it: Medium, stamp: float) -> None:
         lost: int = it.lost_by_remote
         quality: int = it.out_media_link_quality
         pulse, latest = handle.pulse, it.rtt_values.ntp if it.rtt_values else 0
@@ -142,7 +142,7 @@ class Tracks:
         if track.unreached:
             pulse.book_outage(stamp - _STEADY_SECONDS / 2, stamp)
 
-    def describe(self, handle: Handle, tracks: Iterable[Track], now: float) -> None:
+    def describe(self, handle: Handle, tracks: Iterable[HandleTrack], now: float) -> None:
         for track in tracks:
             described = self._directory.describe(handle, track, now)
             if track.told is None or described[1:] != track.told[1:]:
@@ -166,7 +166,7 @@ class Tracks:
             while tracks:
                 self._end(tracks.popitem()[1], now)
 
-    def _end(self, track: Track, now: float) -> None:
+    def _end(self, track: HandleTrack, now: float) -> None:
         self._room += 1
         self._ends.append(Left(now, SOURCE, track.number))
 
@@ -179,10 +179,10 @@ class Tracks:
         stamp: float,
         line: Timeline,
         now: float,
-    ) -> Track | None:
+    ) -> HandleTrack | None:
         """The track of which this is the next reading. None if it is no news."""
         tracks = handle.uplinks if direction == "uplink" else handle.downlinks
-        track: Track | None = tracks.get((it.mid, it.media))
+        track: HandleTrack | None = tracks.get((it.mid, it.media))
         if track is None and not (track := self._begin(handle, it, direction, stamp, line.offset)):
             return None
         if stamp < track.stamp and packets > track.packets:  # Janus's clock was set back
@@ -209,7 +209,7 @@ class Tracks:
 
     def _begin(
         self, handle: Handle, it: Medium, direction: Direction, stamp: float, offset: float
-    ) -> Track | None:
+    ) -> HandleTrack | None:
         tracks = handle.uplinks if direction == "uplink" else handle.downlinks
         kind, mid = _KINDS.get(it.media), it.mid or it.media[:5]
         feed = handle.feeds.get(mid) if direction == "downlink" else None
@@ -222,14 +222,14 @@ class Tracks:
             return None
         self._room -= 1
         handle.began_stamp = min(handle.began_stamp, stamp)
-        track = Track(next(self._numbers), mid, kind, direction)
+        track = HandleTrack(next(self._numbers), mid, kind, direction)
         track.codec, track.feed, track.offset = it.codec, feed.feed_id if feed else None, offset
         _place(handle, tracks, track)
         tracks[it.mid, it.media] = track
         return track
 
 
-def _place(handle: Handle, tracks: dict[tuple[str, str], Track], new: Track) -> None:
+def _place(handle: Handle, tracks: dict[tuple[str, str], HandleTrack], new: HandleTrack) -> None:
     """A downlink is named by its first mid, which is all that a qoemon that restarts is told."""
     kin = [each for each in tracks.values() if each.feed == new.feed and each is not new]
     taken = {each.mid: each.place for each in kin if each.kind == new.kind}

@@ -14,7 +14,7 @@ _PATIENCE_TICKS = 15
 _STEADY_INPUT = 3
 
 
-class Watchman:
+class Diagnostics:
     def __init__(self, status: Status) -> None:
         self._status = status
         self._past: deque[tuple[Counter[str], int]] = deque([(Counter(), 0)], _RECENT_TICKS)

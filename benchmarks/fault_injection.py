@@ -40,10 +40,10 @@ _LISTENERS = {"mirror": "rtp", "Janus": "janus_events", "browsers": "client_stat
 
 
 class Victim:
-    """A daemon, through all its lives. Its ordeals are timed from the start of the calls."""
+    """A daemon, through all its lives. Its faults are timed from the start of the calls."""
 
     def __init__(self, store, ways, sign=None):
-        """`sign` is a counter that its ordeal should raise."""
+        """`sign` is a counter that its fault should raise."""
         self.store, self.sign, self.daemon = store, sign, None
         self.began = self.counted = self.signs = 0
         self.ports = {way: free_port() for way in ways if way in _LISTENERS}
@@ -208,7 +208,7 @@ def _is_harmed(window):
 
 
 def _verdict(victims, spared):
-    """Each must also have noticed its ordeal, and be scoring again at the end.
+    """Each must also have noticed its fault, and be scoring again at the end.
 
     The player shares the machine, so what the spared daemon saw too is the calls' own.
     """

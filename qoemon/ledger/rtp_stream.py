@@ -3,17 +3,17 @@
 from math import fabs, inf
 from typing import TYPE_CHECKING
 
-from qoemon.ledger.book import Book, Seen, end_of_window
 from qoemon.ledger.frames import Frames, Gap, lost_by_second
 from qoemon.ledger.playout import FIXED_AUDIO_BUFFER_SECONDS, Playout
 from qoemon.ledger.shape import Shape
+from qoemon.ledger.window_counters import Seen, WindowCounters, end_of_window
 from qoemon.native import Int32, signed
 from qoemon.windows import GRACE_SECONDS
 from qoemon.wire.sdp import VIDEO_CLOCK_RATE
 
 if TYPE_CHECKING:
-    from qoemon.ledger.lane import Lane
     from qoemon.ledger.payload import Payloads
+    from qoemon.ledger.transport import TransportDirection
 
 UNKNOWN, AUDIO, VIDEO, SIDE = range(4)
 """Roles. Repairs, FEC and probes are `SIDE`."""
@@ -63,7 +63,7 @@ class Packet:
     """The network's own, as on a bridge."""
 
 
-class Packets:
+class RtpStreamState:
     number: Int32
     """Its track's."""
     role: Int32
@@ -74,8 +74,8 @@ class Packets:
     """Of the highest packet. It neither wraps nor jumps, and nor do `frames.ticks`."""
     advanced_at: float = -inf
     clock_rate: float
-    book: Book
-    lane: "Lane"
+    counters: WindowCounters
+    transport: "TransportDirection"
     frames: Frames
     playout: Playout
     shape: Shape | None
@@ -131,10 +131,12 @@ class Packets:
     """Retransmissions that came after the highest packet, and are of later ones."""
     _early_after: int
 
-    def __init__(self, number: int, lane: "Lane", book: Book, first: Packet) -> None:
-        self.number, self.lane, self.book, self.row = number, lane, book, book.open()
+    def __init__(
+        self, number: int, transport: "TransportDirection", book: WindowCounters, first: Packet
+    ) -> None:
+        self.number, self.transport, self.counters, self.row = number, transport, book, book.open()
         self.frames, self.playout, self.shape, self.gaps = Frames(), Playout(), Shape(), []
-        self.frames.book = self.playout.book = book
+        self.frames.counters = self.playout.counters = book
         self.frames.row = self.playout.row = self.row
         self._sequence = self.position = self._copies_above = first.sequence - 1
         self._timestamp = self._top_ticks = self.frames.ticks = first.timestamp
@@ -148,14 +150,14 @@ class Packets:
             self.payloads = None
 
     def note_closed(self, end: float) -> None:
-        self.book.note_closed(self.row, end)
+        self.counters.note_closed(self.row, end)
         self._slot_end = -inf
 
     def expect_repairs(self) -> None:
         self._repairs = _FEWEST_REPAIRS
 
     def asks_for_repairs(self) -> bool:
-        return self.lane.is_browser or self._repairs >= _FEWEST_REPAIRS
+        return self.transport.is_browser or self._repairs >= _FEWEST_REPAIRS
 
     def continues(self, packet: Packet) -> bool:
         """No more can be lost, or late, than the sender could have sent meanwhile."""
@@ -196,7 +198,7 @@ class Packets:
             packet.ticks = self.frames.ticks + ticks
             self.playout.restart()
         if time >= self._slot_end:
-            self._slot, self._slot_end = self.book.slot(self.row, time), end_of_window(time)
+            self._slot, self._slot_end = self.counters.slot(self.row, time), end_of_window(time)
         if time >= self._second_end:
             self._rate = max(self._second_count, 0.8 * self._rate)
             self._second_end, self._second_count = time + 1, 0
@@ -207,12 +209,12 @@ class Packets:
         self._sequence, self.advanced_at = packet.sequence, time
         self.position = packet.position = self.position + step
         self._second_count += 1
-        self.book.table[self._slot, Seen.PACKETS] += 1
-        self.book.table[self._slot, Seen.BYTES] += packet.size
+        self.counters.table[self._slot, Seen.PACKETS] += 1
+        self.counters.table[self._slot, Seen.BYTES] += packet.size
         if step > 1:
-            self.book.add_time(self.row, time - waited, time, Seen.SECONDS)
+            self.counters.add_time(self.row, time - waited, time, Seen.SECONDS)
         elif waited <= _PAUSE_SECONDS:
-            self.book.table[self._slot, Seen.SECONDS] += waited
+            self.counters.table[self._slot, Seen.SECONDS] += waited
         else:
             self.flowing_since = time
         if packet.filler:
@@ -226,36 +228,36 @@ class Packets:
         frames, time, slot = self.frames, packet.time, self._slot
         waited, advance = time - frames.began_at, packet.ticks - self._top_ticks
         awaited: bool = frames.is_large() and (
-            self.playout.is_held(time) or time - self.lane.keyframe_asked_at < 1
+            self.playout.is_held(time) or time - self.transport.keyframe_asked_at < 1
         )
         was_key: bool = self.role != AUDIO and frames.count > 0 and frames.finish(slot, awaited)
         if was_key or (self.role == VIDEO and self.has_gaps and self._answers_request()):
             self._take_keyframe(time)
         frames.begin(time, packet.ticks, packet.size, packet.marker, after_gap)
-        self.book.table[slot, Seen.FRAMES] += 1
+        self.counters.table[slot, Seen.FRAMES] += 1
         if advance <= 0:
             return
         self._top_ticks, seconds = packet.ticks, advance / self._clock()
         if after_gap:
-            self.book.share(self.row, time - waited, time, Seen.TICKS, advance, True)
+            self.counters.share(self.row, time - waited, time, Seen.TICKS, advance, True)
         elif seconds < 0.7 * _PAUSE_SECONDS or self.clock_rate == 0:
-            self.book.table[slot, Seen.TICKS] += advance if waited < 2 * _PAUSE_SECONDS else 0
+            self.counters.table[slot, Seen.TICKS] += advance if waited < 2 * _PAUSE_SECONDS else 0
             frames.usual_ticks += (advance - frames.usual_ticks) / min(max(frames.count - 1, 1), 16)
         elif seconds < 2 * _PAUSE_SECONDS:
-            self.book.table[slot, Seen.TICKS] += advance
-            self.book.table[slot, Seen.IDLE_FRAMES] += 1
+            self.counters.table[slot, Seen.TICKS] += advance
+            self.counters.table[slot, Seen.IDLE_FRAMES] += 1
         # DTMF holds its timestamp still.
         if self.clock_rate > 0 and packet.payload_type == self.payload_type:
             if fabs(waited - ticks / self.clock_rate) < _PAUSE_SECONDS:
-                self.book.table[slot, Seen.JITTER_SUM] += fabs(waited - ticks / self.clock_rate)
-                self.book.table[slot, Seen.JITTER_COUNT] += 1
+                self.counters.table[slot, Seen.JITTER_SUM] += fabs(waited - ticks / self.clock_rate)
+                self.counters.table[slot, Seen.JITTER_COUNT] += 1
             if self.role == VIDEO and (was_key or self.playout.is_unsettled()):
-                self.playout.sound_buffer_seconds = self.lane.sound_buffer_seconds()
+                self.playout.sound_buffer_seconds = self.transport.sound_buffer_seconds()
             # After a mute or a new slide, a sender takes a while to pace out the large frame.
             paced: bool = was_key and time - self.gap_at > _CLEAN_SECONDS
             self.playout.arrive(time, packet.ticks / self.clock_rate, seconds, paced)
         elif self.clock_rate == 0:  # with no playout clock yet, a frame is shown as it comes
-            self.book.table[slot, Seen.DUE_FRAMES] += 1
+            self.counters.table[slot, Seen.DUE_FRAMES] += 1
 
     def _answers_request(self) -> bool:
         """Whether the last frame was taken just after the receiver gave up on a gap and asked.
@@ -263,7 +265,7 @@ class Packets:
         At a low rate a keyframe does not stand out by its size.
         """
         gap: Gap = self.gaps[0]
-        asked_at = self.lane.keyframe_asked_at
+        asked_at = self.transport.keyframe_asked_at
         after = self.playout.sent_at(self.frames.ticks / self._clock()) - asked_at
         gave_up = asked_at - gap.since > KEYFRAME_WAIT_SECONDS - 0.5 and gap.mended_at == inf
         return gave_up and 0.03 < after < 1
@@ -272,7 +274,7 @@ class Packets:
         frames = self.frames
         frames.mend(frames.began_at)
         self.outage_until = -inf
-        self.lane.note_keyframe(self, now)
+        self.transport.note_keyframe(self, now)
         for gap in self.gaps:
             if gap.frame < frames.count:
                 gap.mended_at = min(gap.mended_at, frames.began_at)
@@ -287,18 +289,18 @@ class Packets:
         enough = count >= max(_FEWEST_IN_OUTAGE, 0.25 * self._rate * waited)
         gap.outage = enough and waited >= _PAUSE_SECONDS and sent_seconds >= waited / 2
         since = gap.since if gap.outage else time
-        self.book.share(self.row, since, time, Seen.MISSING, count, True)
-        self.book.share(self.row, since, time, Seen.LOST, count, True)
-        self.book.share(self.row, since, time, Seen.FRAMES, gap.skipped, True)
+        self.counters.share(self.row, since, time, Seen.MISSING, count, True)
+        self.counters.share(self.row, since, time, Seen.LOST, count, True)
+        self.counters.share(self.row, since, time, Seen.FRAMES, gap.skipped, True)
         # Windows that closed during an outage have had it, from this track or from its source.
-        open_from = min(max(gap.since, self.book.closed_until[self.row]), time)
+        open_from = min(max(gap.since, self.counters.closed_until[self.row]), time)
         due_frames = gap.skipped * (time - open_from) / waited if gap.outage else gap.skipped
-        self.book.share(self.row, open_from, time, Seen.DUE_FRAMES, due_frames, False)
+        self.counters.share(self.row, open_from, time, Seen.DUE_FRAMES, due_frames, False)
         gap.waits_from = open_from if gap.outage and self.upstream else gap.since
         if gap.outage:
             self.playout.outage(gap.waits_from, time)
-            closed = max(self.book.closed_until[self.row] - since, 0.0)
-            self.book.add(self.row, since, Seen.CARRIED, int(count * closed / waited))
+            closed = max(self.counters.closed_until[self.row] - since, 0.0)
+            self.counters.add(self.row, since, Seen.CARRIED, int(count * closed / waited))
         self.unreported = count + (self.unreported if time - self.gap_at < 10 else 0)
         if time - self.gap_at > _FEC_KEPT_SECONDS:
             self._lossy_since = time
@@ -307,7 +309,7 @@ class Packets:
             self._judge(self.gaps.pop(0))
         self.gaps.append(gap)
         self.has_gaps = True
-        self.lane.note_gap(self.number)
+        self.transport.note_gap(self.number)
         if self._early is not None and self._early_after == self.position:
             early: Packet
             for early in self._early.values():
@@ -335,7 +337,7 @@ class Packets:
         its SSRC is known to be this track's RTX.
         """
         packet.ticks = self.frames.ticks + signed(packet.timestamp - self._timestamp, 32)
-        if (self.upstream or self.lane.back.ends_here) and sequence < 0:
+        if (self.upstream or self.transport.reverse.ends_here) and sequence < 0:
             return False  # a gateway repeats only what it has sent
         if self.has_gaps:
             self.settle(packet.time)
@@ -382,8 +384,8 @@ class Packets:
             self._repairs += position == OLD or packet.time - gap.time > _DISORDER_SECONDS
             if not gap.judged:
                 gap.lost -= 1
-                self.book.add(self.row, gap.time, Seen.LOST, -1)
-                self.book.add(self.row, gap.time, Seen.LATE, 1)
+                self.counters.add(self.row, gap.time, Seen.LOST, -1)
+                self.counters.add(self.row, gap.time, Seen.LATE, 1)
             return True
         return False
 
@@ -405,21 +407,21 @@ class Packets:
     def repeat(self, packet: Packet) -> None:
         """Takes a retransmission that fills no gap here: for a loss further on, or a probe."""
         time = packet.time
-        self.book.add(self.row, time, Seen.REPEATS, 1)
-        if not self.lane.was_asked(time):
+        self.counters.add(self.row, time, Seen.REPEATS, 1)
+        if not self.transport.was_asked(time):
             return
-        if self.role == VIDEO and not self.lane.ends_here:
+        if self.role == VIDEO and not self.transport.ends_here:
             ticks = self.frames.ticks + signed(packet.timestamp - self._timestamp, 32)
-            self.lane.viewer().take_answer(self, time, ticks, ticks / self._clock())
+            self.transport.viewer().take_answer(self, time, ticks, ticks / self._clock())
         elif time - self._filled_at > _DISORDER_SECONDS:
-            self.book.add(self.row, time, Seen.RESENT, 1)
+            self.counters.add(self.row, time, Seen.RESENT, 1)
 
-    def look_for_starving(self, source: "Packets", now: float) -> None:
+    def look_for_starving(self, source: "RtpStreamState", now: float) -> None:
         """A gateway that stops a video just as the viewer's link is overrun has not paused it."""
         stopped_at = self.advanced_at
-        overrun = fabs(self.lane.congested_at - stopped_at) < 2 * _PAUSE_SECONDS
+        overrun = fabs(self.transport.congested_at - stopped_at) < 2 * _PAUSE_SECONDS
         until = min(
-            now, source.advanced_at, self.lane.heard_at, stopped_at + _LONGEST_STARVING_SECONDS
+            now, source.advanced_at, self.transport.heard_at, stopped_at + _LONGEST_STARVING_SECONDS
         )
         if overrun and self.role == VIDEO and until - stopped_at > _PAUSE_SECONDS:
             self.starved_until = until
@@ -466,11 +468,11 @@ class Packets:
             self.frames.judge(gap, self.asks_for_repairs())
         elif gap.lost:
             recovered = min(gap.lost, self.redundancy)
-            self.book.add(self.row, gap.time, Seen.LOST, -recovered)
-            self.book.add(self.row, gap.time, lost_by_second(gap.time), gap.lost - recovered)
-            is_opus = self.lane.is_browser and self.clock_rate == _OPUS_CLOCK_RATE
+            self.counters.add(self.row, gap.time, Seen.LOST, -recovered)
+            self.counters.add(self.row, gap.time, lost_by_second(gap.time), gap.lost - recovered)
+            is_opus = self.transport.is_browser and self.clock_rate == _OPUS_CLOCK_RATE
             has_fec = is_opus and gap.time - self._lossy_since > _FEC_SECONDS
             if not gap.outage:
                 frame_seconds = min(self.frames.usual_ticks / self._clock(), 0.06)
                 seconds = max(gap.lost - recovered - has_fec, 0) * frame_seconds
-                self.book.add(self.row, gap.time, Seen.CONCEALED_SECONDS, seconds)
+                self.counters.add(self.row, gap.time, Seen.CONCEALED_SECONDS, seconds)

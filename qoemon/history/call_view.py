@@ -10,10 +10,10 @@ from numpy.typing import NDArray
 
 from qoemon.export.ids import began_and_place
 from qoemon.export.records import Record
+from qoemon.history.call_summary import CallSummary, Lane, StreamTally, owners
 from qoemon.history.moments import LEVELS_A_POINT, NO_LEVEL
 from qoemon.history.names import Name
 from qoemon.history.sentences import heaviest, incident_sentence, verdict
-from qoemon.history.story import Lane, Story, StreamTally, owners
 from qoemon.windows import KINDS, WINDOW_SECONDS
 
 LIVE_SECONDS = 30
@@ -22,14 +22,14 @@ _MOST_STEPS, _MOST_POINTS = 1440, 200_000
 _SCORES = np.array([*(level / LEVELS_A_POINT for level in range(NO_LEVEL)), None], object)
 
 
-class Teller(NamedTuple):
+class CallView(NamedTuple):
     now: float
     named: bool
     """Whether the listener may see names."""
     typed: Mapping[bytes, str] = {}
     """Names that the listener gave, by tag, for a store that holds only hashes."""
 
-    def summary(self, call: str, story: Story) -> Record:
+    def summary(self, call: str, story: CallSummary) -> Record:
         participants = self._participants(story)
         names = {each["id"]: each["name"] for each in participants}
         failed = [each["name"] for each in participants if each["connection"].get("failed")]
@@ -49,7 +49,7 @@ class Teller(NamedTuple):
             "participants": participants,
         }
 
-    def whole(self, call: str, story: Story) -> Record:
+    def whole(self, call: str, story: CallSummary) -> Record:
         summary = self.summary(call, story)
         names = {each["id"]: each["name"] for each in summary["participants"]}
         incidents = [
@@ -76,7 +76,7 @@ class Teller(NamedTuple):
     def _text(self, name: Name | None) -> str | None:
         return name.text or self.typed.get(name.tag) if name and self.named else None
 
-    def _participants(self, story: Story) -> list[Record]:
+    def _participants(self, story: CallSummary) -> list[Record]:
         own, blamed = defaultdict(list), Counter[str | None]()
         for tally in story.streams.values():
             for owner in set(owners(tally.member)):
@@ -151,7 +151,7 @@ def _lowest(one: Lane, other: Lane) -> Lane:
     return Lane(first, bytearray(levels.tobytes()))
 
 
-def _timeline(story: Story, start: float, people: list[str]) -> Record:
+def _timeline(story: CallSummary, start: float, people: list[str]) -> Record:
     """Where a step is several windows it has their lowest score, so that no dip is lost."""
     windows = len(story.lane.levels)
     most_steps = min(_MOST_STEPS, _MOST_POINTS // max(2 * len(people), 1) + 1)

@@ -8,8 +8,8 @@ from collections.abc import Iterator
 from itertools import islice
 
 from qoemon.history import blobs
+from qoemon.history.batch import SHARDS, YOUNG_SECONDS, Batch
 from qoemon.history.database import BAD_CONTENT, FAULTS, Database, explain
-from qoemon.history.news import SHARDS, YOUNG_SECONDS, News
 from qoemon.history.retention import Limits, trim
 from qoemon.history.writing import Writer
 from qoemon.state import OFF
@@ -45,7 +45,7 @@ class Store:
         return now >= min(self._settle_due, self._trim_due)
 
 
-class Scribe:
+class QueueWriter:
     """`offer` runs on the event loop and the rest does not. No field is written by both."""
 
     def __init__(self, place: str, gateway: str, keeps_names: bool, limits: Limits) -> None:
@@ -71,7 +71,7 @@ class Scribe:
     def dropped(self) -> int:
         return self._turned_away + self._dropped
 
-    def offer(self, news: News) -> None:
+    def offer(self, news: Batch) -> None:
         if self._offered_bytes - self._taken_bytes > MOST_QUEUED_BYTES:
             self._turned_away += 1
         else:
@@ -88,7 +88,7 @@ class Scribe:
         news, busy = self._take_inbox(), False
         if self.stand_in:
             with self._noting_faults(now):
-                self.stand_in.writer.write(blobs.load(data, News) for data in news)
+                self.stand_in.writer.write(blobs.load(data, Batch) for data in news)
                 busy = self.stand_in.tend(now)
         if not 0 < self._retry_due - now <= RETRY_SECONDS:
             with self._noting_faults(now):
@@ -113,7 +113,7 @@ class Scribe:
         self._retry_due = 0.0
         if batch := list(islice(self._backlog, _NEWS_A_TRANSACTION)):
             try:
-                self.refused += self.store.writer.write(blobs.load(data, News) for data in batch)
+                self.refused += self.store.writer.write(blobs.load(data, Batch) for data in batch)
             except Exception as fault:
                 # What the store refuses for its content would hold up all behind it for ever.
                 if isinstance(fault, BAD_CONTENT) or not isinstance(fault, FAULTS):
@@ -147,6 +147,6 @@ class Scribe:
         if self.stand_in is None:
             stand_in = Store(Database(OFF), *self._terms)
             with contextlib.suppress(*FAULTS):
-                stand_in.writer.write(blobs.load(data, News) for data in self._backlog)
+                stand_in.writer.write(blobs.load(data, Batch) for data in self._backlog)
             self.stand_in = stand_in
             self.gaps += 1

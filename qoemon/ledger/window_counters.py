@@ -121,7 +121,7 @@ class Counted(IntEnum):
     """And a column for each `Reading`: its rise, or its last value. NaN if it is not told."""
 
 
-class Book:
+class WindowCounters:
     table: Float32Table
     _address: int
     closed_until: FloatView

@@ -63,7 +63,7 @@ class Entry(Struct, array_like=True, gc=False):
     windows: bytes
 
 
-class News(Struct, array_like=True, gc=False):
+class Batch(Struct, array_like=True, gc=False):
     calls: dict[str, CallNews] = {}
     entries: list[Entry] = []
     poor: list[str] = []

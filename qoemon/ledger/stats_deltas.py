@@ -5,8 +5,8 @@ from math import fabs, isnan, nan
 from typing import TYPE_CHECKING, Annotated
 
 from qoemon.inputs import Reading, Readings, Vantage
-from qoemon.ledger.account import Account
-from qoemon.ledger.book import LONGEST_SPAN_SECONDS, Counted, end_of_window
+from qoemon.ledger.loss_counter import LossCounter
+from qoemon.ledger.window_counters import LONGEST_SPAN_SECONDS, Counted, end_of_window
 from qoemon.native import FloatTable, FloatView, IntView
 
 if TYPE_CHECKING:
@@ -21,21 +21,21 @@ _BROWSER_PATIENCE_SECONDS = 12.0
 """A page posts its readings up to 10 s after it took them."""
 
 
-class Told:
-    account: Account
+class StatsDeltas:
+    loss: LossCounter
     vantage: int
     has_rtx: bool
     _last: Annotated[list[float], READINGS]
     _rise: Annotated[list[float], READINGS]
 
-    def __init__(self, account: Account) -> None:
-        self.account = account
+    def __init__(self, loss: LossCounter) -> None:
+        self.loss = loss
         for reading in range(READINGS):
             self._last[reading] = nan
 
     def read(self, time: float, values: FloatView) -> None:
         """`values` has every `Reading`."""
-        account, since = self.account, self.account.time
+        loss, since = self.loss, self.loss.time
         if time <= since:
             return
         restarted: bool = time - since >= LONGEST_SPAN_SECONDS
@@ -46,14 +46,14 @@ class Told:
             usable: bool = not isnan(rise) and (rise >= 0 or reading == Reading.LOST)
             self._rise[reading] = rise if usable else 0.0
             self._last[reading] = values[reading]
-        account.jitter = values[Reading.JITTER_SECONDS]
-        account.rtt_seconds = values[Reading.RTT_SECONDS]
+        loss.jitter = values[Reading.JITTER_SECONDS]
+        loss.rtt_seconds = values[Reading.RTT_SECONDS]
         if not restarted:
             self._count(time)
             self._book(since, time)
-        account.time = time
+        loss.time = time
         if self.vantage in (Vantage.SENDER, Vantage.RECEIVER):
-            account.patience_seconds = _BROWSER_PATIENCE_SECONDS
+            loss.patience_seconds = _BROWSER_PATIENCE_SECONDS
 
     def _count(self, time: float) -> None:
         packets, gaps = self._rise[Reading.PACKETS], self._rise[Reading.LOST]
@@ -69,10 +69,10 @@ class Told:
         # Without RTX a repair has its own sequence number, so the count is after repair.
         if not self.has_rtx and self.vantage != Vantage.GATEWAY_IN:
             repairs = asked = 0.0
-        self.account.count(time, expected, gaps, repairs, asked, False, None)
+        self.loss.count(time, expected, gaps, repairs, asked, False, None)
 
     def _book(self, since: float, time: float) -> None:
-        book, row = self.account.book, self.account.row
+        book, row = self.loss.counters, self.loss.row
         book.add_time(row, since, time, Counted.READ_SECONDS)
         for reading in range(Reading.JITTER_SECONDS):
             rise = self._rise[reading]
@@ -93,7 +93,7 @@ class Told:
                 book.table[slot, Counted.READINGS + reading] = self._last[reading]
             start = end_of_window(start)
         if self._rise[Reading.OUTAGE_SECONDS] or self._rise[Reading.SILENCE_SECONDS]:
-            self.account.flowed_at = time
+            self.loss.flowed_at = time
 
     def mark_unknown(self, out: FloatTable, place: int) -> None:
         for reading in range(READINGS):
@@ -109,13 +109,13 @@ def read_all(registry: "Registry", numbers: dict[int, int], readings: Readings) 
     vantage: int = readings.vantage
     for row in range(len(table)):
         track: Track | None = registry.tracks[numbers.get(int(table[row, 0]), 0)]
-        if track is None or track.told is None or track.ended:
+        if track is None or track.stats is None or track.ended:
             continue
         for place in range(len(columns)):
             value = table[row, place + 2]
             values[columns[place]] = value if fabs(value) <= _LARGEST_COUNT else nan
-        time, track.told.vantage = table[row, 1], vantage
-        track.told.read(time, values)
+        time, track.stats.vantage = table[row, 1], vantage
+        track.stats.read(time, values)
         track.heard_at = max(track.heard_at, time)
-        if track.bundle is None and track.told.account.flowed_at == time:
+        if track.state is None and track.stats.loss.flowed_at == time:
             registry.touch(track)

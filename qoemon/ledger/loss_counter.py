@@ -3,8 +3,8 @@
 from math import exp, fabs, floor, inf, isnan, nan
 from typing import Annotated
 
-from qoemon.ledger.book import LONGEST_SPAN_SECONDS, Book, Counted
-from qoemon.ledger.packets import Packets
+from qoemon.ledger.rtp_stream import RtpStreamState
+from qoemon.ledger.window_counters import LONGEST_SPAN_SECONDS, Counted, WindowCounters
 from qoemon.native import Float32, Int32, signed
 
 SHORTEST_SPAN_SECONDS = 0.4
@@ -65,10 +65,10 @@ class Sender:
         return nan
 
 
-class Account:
+class LossCounter:
     """What one counter of a track's packets has said so far."""
 
-    book: Book
+    counters: WindowCounters
     row: Int32
     time: float = -inf
     began_at: float = inf
@@ -103,8 +103,8 @@ class Account:
     _highest_nacked: Int32 = -1
     _gave_up: bool
 
-    def __init__(self, book: Book) -> None:
-        self.book, self.row = book, book.open()
+    def __init__(self, book: WindowCounters) -> None:
+        self.counters, self.row = book, book.open()
 
     def forget_last(self) -> None:
         """Makes the next report a starting point, for when the time between them is unknown."""
@@ -120,7 +120,7 @@ class Account:
         self.asks = self._gave_up = True
 
     def report(
-        self, time: float, highest: int, lost: int, sending: bool, packets: Packets | None
+        self, time: float, highest: int, lost: int, sending: bool, packets: RtpStreamState | None
     ) -> None:
         """Takes a receiver report. `sending`: packets are known to have left all the while."""
         seconds = time - self.time
@@ -147,7 +147,7 @@ class Account:
         repairs: float,
         asked: float,
         sending: bool,
-        packets: Packets | None,
+        packets: RtpStreamState | None,
     ) -> bool:
         """Books the span since `self.time`. False if its counts jumped, and so mean nothing."""
         since, seconds = self.time, time - self.time
@@ -160,7 +160,7 @@ class Account:
             self.silent_seconds = min(self.silent_seconds + seconds, LONGEST_SPAN_SECONDS)
             self.missed_at, self.open_lost = time, 0
             if sending and self.began_at < inf:
-                self.book.add_time(self.row, since, time, Counted.OUTAGE_SECONDS)
+                self.counters.add_time(self.row, since, time, Counted.OUTAGE_SECONDS)
                 self.flowed_at = time
             return True
         catches_up = self.silent_seconds > 0 or seconds > PATIENCE_SECONDS
@@ -168,15 +168,15 @@ class Account:
             down = min(gaps / self.rate, seconds + self.silent_seconds)
             start = since - self.silent_seconds
             booked = max(start, self.flowed_at)
-            self.book.add_time(self.row, booked, start + down, Counted.OUTAGE_SECONDS)
+            self.counters.add_time(self.row, booked, start + down, Counted.OUTAGE_SECONDS)
             since = start
         # Janus counts the gaps of an outage up to a second after the packets that end it.
         self.silent_seconds = 0 if gaps > 0 or self._resumed or seconds > 2 else self.silent_seconds
         self._resumed = self.silent_seconds > 0
         self.rate_before, self.rate = self.rate, expected / (time - since)
         self.began_at, self.flowed_at = min(self.began_at, since), time
-        self.book.add_time(self.row, since, time, Counted.SECONDS)
-        self.book.share(self.row, since, time, Counted.EXPECTED, expected, True)
+        self.counters.add_time(self.row, since, time, Counted.SECONDS)
+        self.counters.share(self.row, since, time, Counted.EXPECTED, expected, True)
         if gaps or repairs or asked or self.open_lost:
             self._lose(since, time, expected, gaps, repairs, asked, packets)
         self._gap_ratio *= exp(-seconds / 5)
@@ -200,25 +200,27 @@ class Account:
         gaps: float,
         repairs: float,
         asked: float,
-        packets: Packets | None,
+        packets: RtpStreamState | None,
     ) -> None:
         """Counts are before repair. A repair that was only asked for fails if two tries do."""
-        self.book.share(self.row, since, time, Counted.GAPS, max(gaps, 0.0), True)
+        self.counters.share(self.row, since, time, Counted.GAPS, max(gaps, 0.0), True)
         if gaps > 0:
             weight = 1 - exp((since - time) / 5)
             self._gap_ratio += weight * min(gaps / max(expected, 1.0), 1.0) / (1 - weight / 2)
         if asked > 0:
             self.asks = True
-            self.book.share(self.row, since, time, Counted.ASKED, asked, False)
+            self.counters.share(self.row, since, time, Counted.ASKED, asked, False)
         mended = repairs + asked + max(-gaps, 0.0)
         # What was late or repaired since the last span is taken back from it.
-        back = min(mended if time - since < _REPAIR_SECONDS else -min(gaps, 0.0), self.open_lost)
-        if back > 0:
-            self.book.share(self.row, self._open_since, since, Counted.LOST, -back, True)
-            further = -min(back, self._open_further)
-            self.book.share(self.row, self._open_since, since, Counted.FURTHER_ON, further, True)
+        reverse = min(mended if time - since < _REPAIR_SECONDS else -min(gaps, 0.0), self.open_lost)
+        if reverse > 0:
+            self.counters.share(self.row, self._open_since, since, Counted.LOST, -reverse, True)
+            further = -min(reverse, self._open_further)
+            self.counters.share(
+                self.row, self._open_since, since, Counted.FURTHER_ON, further, True
+            )
         spare = self._spare if time - self._spare_at <= _REPAIR_SECONDS else 0.0
-        gaps, fresh = max(gaps, 0.0), mended - back
+        gaps, fresh = max(gaps, 0.0), mended - reverse
         covered = min(gaps, spare + fresh)
         self._spare = min(fresh, spare + fresh - covered)
         self._spare_at = time if fresh else -inf
@@ -234,5 +236,5 @@ class Account:
         self._open_further = floor(lost * (1 - explained / gaps) + 0.5) if gaps else 0
         if self._open_further:
             self.missed_at = time
-        self.book.share(self.row, since, time, Counted.LOST, lost, True)
-        self.book.share(self.row, since, time, Counted.FURTHER_ON, self._open_further, True)
+        self.counters.share(self.row, since, time, Counted.LOST, lost, True)
+        self.counters.share(self.row, since, time, Counted.FURTHER_ON, self._open_further, True)

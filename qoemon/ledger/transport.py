@@ -8,9 +8,9 @@ from math import inf, nan
 from typing import Annotated, Any
 
 from qoemon.ledger.beat import Beat
-from qoemon.ledger.book import Seen
-from qoemon.ledger.packets import AUDIO, VIDEO, Packets
+from qoemon.ledger.rtp_stream import AUDIO, VIDEO, RtpStreamState
 from qoemon.ledger.viewer import LEAST_OUTAGE_SECONDS, NACK_ENTRY_PACKETS, Viewer
+from qoemon.ledger.window_counters import Seen
 from qoemon.native import ByteView, be16, be32, mixed, u8
 from qoemon.wire.datagrams import Flow
 from qoemon.wire.rtcp import NACK, PAYLOAD_FEEDBACK, PLI, RR, SR, TRANSPORT_CC, TRANSPORT_FEEDBACK
@@ -42,7 +42,7 @@ class Host:
     is_gateway: bool
 
 
-class Lane:
+class TransportDirection:
     number: int
     addressed: bool
     heard_at: float = -inf
@@ -62,10 +62,10 @@ class Lane:
     scope: int
     address: Annotated[list[int], 6]
     """The source's two halves and port, then the destination's."""
-    back: "Lane"
+    reverse: "TransportDirection"
     keys: list[int]
     users: int
-    media: list[Packets]
+    media: list[RtpStreamState]
     gappy: Annotated[list[int], GAPPY_TRACKS]
     """The tracks that last had gaps."""
     encrypted: bool
@@ -128,11 +128,11 @@ class Lane:
             self._viewer = Viewer(self._arrivals_at, self._packets_answered)
         return self._viewer
 
-    def note_keyframe(self, packets: Packets, time: float) -> None:
+    def note_keyframe(self, packets: RtpStreamState, time: float) -> None:
         if self._viewer is not None:
             self._viewer.take_keyframe(packets, time)
 
-    def part_with(self, packets: Packets) -> None:
+    def part_with(self, packets: RtpStreamState) -> None:
         if packets in self.media:
             self.media.remove(packets)
         if self._viewer is not None and packets.role == VIDEO:
@@ -185,7 +185,7 @@ class Lane:
             waited = min(time - self.answered_at, 8.0)
             self._answer_seconds = max(waited, 0.95 * self._answer_seconds) if waited < 8 else 0
         self._last_feedback, self.answered_at = mark, time
-        self.encrypted = self.back.encrypted = True
+        self.encrypted = self.reverse.encrypted = True
         kind, form, entries = head & 255, head >> 8 & 31, 0
         wants_keyframe = False
         if kind == TRANSPORT_FEEDBACK and form == TRANSPORT_CC:
@@ -213,7 +213,7 @@ class Lane:
             self.ask(time, entries, NACK_ENTRY_PACKETS * entries)
             for packets in self.media if kind == TRANSPORT_FEEDBACK else []:
                 if packets.role == VIDEO and time - packets.advanced_at < 1:
-                    packets.book.add(packets.row, time, Seen.NACKS, 1)
+                    packets.counters.add(packets.row, time, Seen.NACKS, 1)
                     break
 
     def _beyond_shortest(self, reporter: int, size: int) -> int:
@@ -258,7 +258,7 @@ class Lane:
                 if lost and each.role == VIDEO and each.advanced_at > since + 0.5:
                     self.viewer().note_outage(each, time)
 
-    def cut_off(self, packets: Packets, since: float, until: float) -> None:
+    def cut_off(self, packets: RtpStreamState, since: float, until: float) -> None:
         flowed = packets.role in (AUDIO, VIDEO) and min(packets.advanced_at, until) > since + 0.5
         if flowed and not self.ends_here:
             until = min(packets.advanced_at + 0.5, until)
@@ -266,12 +266,12 @@ class Lane:
 
     def take_stun(self, time: float, data: ByteView, at: int, captured: int) -> None:
         """Takes a Binding message on this lane (RFC 8489 §5)."""
-        self.is_browser = self.back.is_browser = True
+        self.is_browser = self.reverse.is_browser = True
         transaction = mixed(be32(data, at + 8), be32(data, at + 12) << 32 | be32(data, at + 16))
         if be16(data, at) != 1:
-            if transaction == self.back._transaction and self.back._transaction_at > 0:
-                self.back.rtt_seconds = time - self.back._transaction_at
-                self.back._transaction_at = 0
+            if transaction == self.reverse._transaction and self.reverse._transaction_at > 0:
+                self.reverse.rtt_seconds = time - self.reverse._transaction_at
+                self.reverse._transaction_at = 0
             return
         if transaction != self._transaction:
             self._transaction, self._transaction_at = transaction, time
@@ -283,12 +283,12 @@ class Lane:
             length = be16(data, at + 2)
             if be16(data, at) == _USERNAME and at + 4 + length <= end:
                 name = bytes([u8(data, at + 4 + each) for each in range(length)])
-                self.ice_users = self.back.ice_users = name.decode("ascii", "replace").split(":")
+                self.ice_users = self.reverse.ice_users = name.decode("ascii", "replace").split(":")
             at += 4 + (length + 3) // 4 * 4
 
     def _note_request(self, time: float) -> None:
         # It also hurries when a congested link drops the answers, but then it tells of media.
-        deaf = time - max(self.back._asked_at, self.back._arrivals_at) > _CALM_SECONDS / 2
+        deaf = time - max(self.reverse._asked_at, self.reverse._arrivals_at) > _CALM_SECONDS / 2
         hurried = deaf and time - self._request_at < _HURRIED_SECONDS
         self._hurried = self._hurried + 1 if hurried else 0
         if self._hurried == 1:
@@ -309,24 +309,24 @@ class Lane:
     def is_dead(self, now: float) -> bool:
         """Whether the sender fell wholly silent, with no goodbye, while the far end talks on."""
         speaks_at_rest = self.is_browser and self.ice_users is not None and not self.closed
-        silence = min(now, self.back.heard_at + 2) - self.heard_at
+        silence = min(now, self.reverse.heard_at + 2) - self.heard_at
         return speaks_at_rest and silence > _SILENCE_SECONDS
 
-    def look_for_outage(self, packets: Packets, now: float) -> None:
+    def look_for_outage(self, packets: RtpStreamState, now: float) -> None:
         """Books an outage that is still going on."""
         if self.is_dead(now):
             if self.heard_at - packets.advanced_at < 1:
-                packets.playout.outage(packets.advanced_at, min(now, self.back.heard_at + 2))
-        elif self.back.is_dead(now):
-            self.cut_off(packets, self.back.heard_at, now)
+                packets.playout.outage(packets.advanced_at, min(now, self.reverse.heard_at + 2))
+        elif self.reverse.is_dead(now):
+            self.cut_off(packets, self.reverse.heard_at, now)
         elif self.tells_of_arrivals() and self.unanswered_since < now - 0.5 and not self.closed:
             # Audio may go without transport-cc, so only video that goes on shows a silence.
             unanswered = min(now, self.video_at) - self.unanswered_since
             if unanswered >= LEAST_OUTAGE_SECONDS + self._usual_wait:
                 self.cut_off(packets, self.unanswered_since, now)
         elif not self.closed:
-            if packets.first_at + 2 * _CALM_SECONDS < self.back._hurried_from:
-                since = self.back._hurried_from - _CALM_SECONDS
-                self.cut_off(packets, since, self.back._hurried_until)
+            if packets.first_at + 2 * _CALM_SECONDS < self.reverse._hurried_from:
+                since = self.reverse._hurried_from - _CALM_SECONDS
+                self.cut_off(packets, since, self.reverse._hurried_until)
             if self._beat is not None and not self._arrivals:
                 self._beat.look_for_outage(self, packets, now)

@@ -14,10 +14,10 @@ from collections.abc import AsyncIterator, Callable
 from qoemon.export.ids import CallIds
 from qoemon.export.status import HistoryHealth, Status
 from qoemon.history.database import FAULTS, Database
+from qoemon.history.queue_writer import QueueWriter
 from qoemon.history.reading import Reader
 from qoemon.history.recorder import Recorder
 from qoemon.history.retention import Limits
-from qoemon.history.scribe import Scribe
 from qoemon.people import Remembered
 from qoemon.windows import Update
 
@@ -28,7 +28,7 @@ _OPEN_SECONDS, _CLOSE_SECONDS = 5, 3
 _MOST_SEATS = 64
 
 
-class Keeper:
+class HistoryService:
     def __init__(
         self, place: str, limits: Limits, keeps_names: bool, now: Callable[[], float] = time.time
     ) -> None:
@@ -38,16 +38,19 @@ class Keeper:
         self.id_key = self._own_key(database) if database else secrets.token_bytes(16)
         """For the engine's ids. It is the last run's, if the store answers at the start."""
         gateway = hashlib.blake2b(self.id_key, digest_size=8).hexdigest()
-        self.scribe, self.call_ids = Scribe(place, gateway, keeps_names, limits), CallIds()
+        self.queue_writer, self.call_ids = (
+            QueueWriter(place, gateway, keeps_names, limits),
+            CallIds(),
+        )
         self.remembered: dict[str, Remembered] = {}
         if database:
-            self.scribe.adopt(database)
+            self.queue_writer.adopt(database)
             with contextlib.suppress(*FAULTS):
                 reader = Reader(database, now(), False)
                 left, self.remembered = reader.interrupted(gateway, now() - RESUME_SECONDS)
                 self.call_ids = CallIds(left, now())
         else:
-            self.scribe.stand_by()
+            self.queue_writer.stand_by()
         self._recorder = Recorder(self.call_ids)
         self._gaps, self._busy_since = 0, math.inf
         self._stop = threading.Event()
@@ -82,47 +85,50 @@ class Keeper:
         busy = False
         while not self._stop.wait(0 if busy else _WRITE_EVERY_SECONDS):
             self._busy_since = time.monotonic()
-            busy = self.scribe.step(self.now())
+            busy = self.queue_writer.step(self.now())
             self._busy_since = math.inf
         self.close()
 
     def close(self) -> None:
-        while self.scribe.queued_bytes and (
-            self.scribe.step(self.now()) or not self.scribe.problem
+        while self.queue_writer.queued_bytes and (
+            self.queue_writer.step(self.now()) or not self.queue_writer.problem
         ):
             pass
-        if self.scribe.store:
-            self.scribe.store.database.close()
+        if self.queue_writer.store:
+            self.queue_writer.store.database.close()
         self._seat.close()
 
     def apply(self, update: Update) -> None:
-        if self._gaps != (gaps := self.scribe.gaps):
+        if self._gaps != (gaps := self.queue_writer.gaps):
             self._gaps = gaps
             self._recorder.tell_all_again()
         if news := self._recorder.take(update, self.now()):
-            self.scribe.offer(news)
+            self.queue_writer.offer(news)
 
     def end_timeline(self, last: Update) -> None:
         """For when the clock steps, after which no time that is waited for may come."""
         if news := self._recorder.take(last, math.inf):
-            self.scribe.offer(news)
+            self.queue_writer.offer(news)
         self._recorder = Recorder(self.call_ids)
 
     def tick(self, status: Status) -> None:
         self.apply(Update([]))
-        scribe, stuck = self.scribe, time.monotonic() - self._busy_since > _STUCK_SECONDS
-        problem = "it does not answer" if stuck else scribe.problem
+        queue_writer, stuck = (
+            self.queue_writer,
+            time.monotonic() - self._busy_since > _STUCK_SECONDS,
+        )
+        problem = "it does not answer" if stuck else queue_writer.problem
         text = f"History is not being saved ({problem}). Calls are still scored."
         status.notices.set("history", text if problem else None)
-        status.history = HistoryHealth(not problem, scribe.errors, scribe.queued_bytes)
-        status.counters.drops["history_queue_full"] = scribe.dropped
+        status.history = HistoryHealth(not problem, queue_writer.errors, queue_writer.queued_bytes)
+        status.counters.drops["history_queue_full"] = queue_writer.dropped
         status.counters.drops["history_too_much"] = (
-            scribe.refused + self._recorder.connections.refused
+            queue_writer.refused + self._recorder.connections.refused
         )
 
     def readers(self, named: bool) -> list[Reader]:
         """There is always one. The one with the latest news is first."""
-        stores = filter(None, (self.scribe.stand_in, self.scribe.store))
+        stores = filter(None, (self.queue_writer.stand_in, self.queue_writer.store))
         return [Reader(store.database, self.now(), named) for store in stores]
 
 

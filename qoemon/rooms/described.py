@@ -5,7 +5,7 @@ from collections.abc import Hashable, Iterable, Iterator
 from weakref import WeakValueDictionary
 
 from qoemon.inputs import Described, Forwarded, Origin
-from qoemon.ledger import Account, Bundle, Registry, Told, Track
+from qoemon.ledger import LossCounter, Registry, StatsDeltas, StreamState, Track
 from qoemon.rooms.classify import ROLES
 
 _MOST_COMPARED = 256
@@ -15,7 +15,7 @@ class _Feed(list[Track]):
     """The uplink tracks of one publication. It lasts while any track refers to it."""
 
 
-class ToldTracks:
+class DescribedTracks:
     def __init__(self, registry: Registry) -> None:
         self.numbers: defaultdict[str, dict[int, int]] = defaultdict(dict)
         """By source, from its own numbers to the registry's."""
@@ -32,7 +32,7 @@ class ToldTracks:
     def track(self, source: str, number: int) -> Track | None:
         return self._registry.tracks[self.numbers[source].get(number, 0)]
 
-    def describe(self, fact: Described, placed: Iterable[Bundle]) -> Track | None:
+    def describe(self, fact: Described, placed: Iterable[StreamState]) -> Track | None:
         """Returns the track if it has just been told to be of another stream."""
         registry, track = self._registry, self.track(fact.source, fact.track)
         before = track and track.described
@@ -41,19 +41,19 @@ class ToldTracks:
             if not registry.prove(track):
                 registry.remove(track)
                 return None
-            track.account = Account(registry.told)
-            track.told = Told(track.account)
+            track.loss = LossCounter(registry.stats)
+            track.stats = StatsDeltas(track.loss)
             self.numbers[fact.source][fact.track] = track.number
         else:
             self._unlist(track)
-        assert track.told is not None
+        assert track.stats is not None
         if fact.ssrc is not None and self._by_ssrc is None:
             self._by_ssrc = {}
-            for each in (each for bundle in placed for each in bundle.tracks):
+            for each in (each for state in placed for each in state.tracks):
                 self.note_placed(each)
         track.described, track.role, track.codec = fact, ROLES[fact.kind], fact.codec
         track.ssrc = -1 if fact.ssrc is None else fact.ssrc
-        track.told.has_rtx = fact.kind == "video" if fact.has_rtx is None else fact.has_rtx
+        track.stats.has_rtx = fact.kind == "video" if fact.has_rtx is None else fact.has_rtx
         self._streams.setdefault((fact.source, fact.stream), []).append(track)
         self._link(track, fact)
         registry.touch(track)
@@ -120,7 +120,7 @@ class ToldTracks:
 def _ice_users(track: Track) -> list[str]:
     if track.described is not None:
         return [track.described.ice_user] if track.described.ice_user else []
-    return track.lane.ice_users or []
+    return track.transport.ice_users or []
 
 
 def _is_trusted(track: Track) -> bool:
@@ -130,8 +130,14 @@ def _is_trusted(track: Track) -> bool:
 def _direction(track: Track) -> str:
     if track.described is not None:
         return track.described.direction
-    lane = track.lane
-    return "uplink" if lane.ends_here else "downlink" if lane.source.is_gateway else "unknown"
+    transport = track.transport
+    return (
+        "uplink"
+        if transport.ends_here
+        else "downlink"
+        if transport.source.is_gateway
+        else "unknown"
+    )
 
 
 def _sole_matches(track: Track, same_ssrc: list[Track]) -> list[Track]:
@@ -139,7 +145,7 @@ def _sole_matches(track: Track, same_ssrc: list[Track]) -> list[Track]:
     users, direction = _ice_users(track), _direction(track)
     found: defaultdict[str, list[Track]] = defaultdict(list)
     for other in same_ssrc if users else same_ssrc[:_MOST_COMPARED]:
-        if other.origin.source == track.origin.source or other.bundle is None or other.ended:
+        if other.origin.source == track.origin.source or other.state is None or other.ended:
             continue
         theirs, ways = _ice_users(other), {direction, _direction(other)}
         # Others may know an SSRC, so a browser must show the ICE user where one is known.
@@ -147,7 +153,7 @@ def _sole_matches(track: Track, same_ssrc: list[Track]) -> list[Track]:
             theirs and not _is_trusted(track)
         )
         strangers = asked and not set(users) & set(theirs)
-        if (track.told or other.told) and not strangers and ways != {"uplink", "downlink"}:
+        if (track.stats or other.stats) and not strangers and ways != {"uplink", "downlink"}:
             found[other.origin.source].append(other)
     return [each[0] for each in found.values() if len(each) == 1]
 
@@ -158,8 +164,10 @@ def _may_join(one: Track, other: Track) -> bool:
         return True
     claims = [
         {
-            each.origin.source: each.described.stream if each.described else each.lane.destination
-            for each in (track.bundle.tracks if track.bundle else [track])
+            each.origin.source: each.described.stream
+            if each.described
+            else each.transport.destination
+            for each in (track.state.tracks if track.state else [track])
             if not each.ended
         }
         for track in (one, other)

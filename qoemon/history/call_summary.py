@@ -5,9 +5,9 @@ from collections.abc import Iterable
 
 from msgspec import Struct, field, structs
 
+from qoemon.history.batch import CallNews, Facts, Member
 from qoemon.history.moments import DAMAGED_PICTURE, LEVELS_A_POINT, NO_LEVEL, Moment
 from qoemon.history.names import CALL_ID, PERSON, ROOM, Name, Namer, id_term
-from qoemon.history.news import CallNews, Facts, Member
 from qoemon.people import Identity
 from qoemon.scoring.grades import POOR_BELOW
 from qoemon.windows import NO_MEDIA, WINDOW_SECONDS
@@ -91,7 +91,7 @@ class Incident(Struct, array_like=True, gc=False):
         return self.lane.poor_seconds, -self.lowest
 
 
-class Story(Struct, array_like=True, gc=False):
+class CallSummary(Struct, array_like=True, gc=False):
     told: float
     """When it was last heard of."""
     closed: bool = False
