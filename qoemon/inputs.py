@@ -135,6 +135,8 @@ class Described(NamedTuple):
     """The client's ICE username fragment, which its STUN requests show in a capture."""
     trusted: bool = True
     """False from a browser, which speaks only for its own end of the leg."""
+    tenant: str | None = None
+    """Two tenants' rooms of one name are two calls."""
 
 
 class Left(NamedTuple):
@@ -165,6 +167,8 @@ class Connection(NamedTuple):
     person: Person
     facts: Mapping[str, str | float]
     """Of `failed`, `first_frame_seconds`, `transport`, `relay`, `browser` and `ended`."""
+    tenant: str | None = None
+    call_id: str | None = None
 
 
 class Negotiated(NamedTuple):

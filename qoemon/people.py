@@ -26,6 +26,7 @@ class Call:
     server: str | None = None
     room: str | None = None
     call_id: str | None = None
+    tenant: str | None = None
 
 
 @dataclass(slots=True, eq=False)
