@@ -42,6 +42,8 @@ class Report(Struct, rename="camel", gc=False):
     media_source_id: Word = ""
     content_type: str = ""
     mime_type: Word = ""
+    rid: Word | int | None = None
+    scalability_mode: Word = ""
     active: bool = True
 
     packets_received: float = nan
@@ -49,14 +51,21 @@ class Report(Struct, rename="camel", gc=False):
     packets_sent: float = nan
     bytes_sent: float = nan
     packets_lost: float = nan
+    packets_discarded: float = nan
     nack_count: float = nan
+    pli_count: float = nan
+    fir_count: float = nan
     retransmitted_packets_received: float = nan
     retransmitted_packets_sent: float = nan
     last_packet_received_timestamp: float = nan
     jitter: float = nan
     round_trip_time: float = nan
+    round_trip_time_measurements: float = nan
+    reports_sent: float = nan
 
+    frames_received: float = nan
     frames_decoded: float = nan
+    frames_dropped: float = nan
     frames_encoded: float = nan
     frame_width: float = nan
     frame_height: float = nan
@@ -120,6 +129,7 @@ _OF_OLD_TRACKS = (
     *("frames_decoded", "frame_width", "frame_height", "freeze_count", "total_freezes_duration"),
     *("total_pauses_duration", "total_samples_received", "concealed_samples"),
     *("silent_concealed_samples", "jitter_buffer_delay", "jitter_buffer_emitted_count"),
+    *("frames_received", "frames_dropped"),
 )
 
 

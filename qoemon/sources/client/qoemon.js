@@ -8,17 +8,18 @@
   const LARGEST_POST = 400000;
   // All that leaves the browser. Addresses, certificates and devices are not among it.
   const RTP = `ssrc rtxSsrc fecSsrc kind mediaType mid codecId remoteId trackId contentType
-    nackCount qpSum frameWidth frameHeight`;
-  const PLAYED = `framesDecoded freezeCount totalFreezesDuration totalPausesDuration
-    totalInterFrameDelay totalSquaredInterFrameDelay totalSamplesReceived concealedSamples
-    silentConcealedSamples jitterBufferDelay jitterBufferEmittedCount`;
+    nackCount pliCount firCount qpSum frameWidth frameHeight`;
+  const PLAYED = `framesReceived framesDecoded framesDropped freezeCount totalFreezesDuration
+    totalPausesDuration totalInterFrameDelay totalSquaredInterFrameDelay totalSamplesReceived
+    concealedSamples silentConcealedSamples jitterBufferDelay jitterBufferEmittedCount`;
   const FIELDS = Object.fromEntries(Object.entries({
     "inbound-rtp": `${RTP} ${PLAYED} timestamp packetsReceived bytesReceived packetsLost jitter
-      retransmittedPacketsReceived lastPacketReceivedTimestamp estimatedPlayoutTimestamp`,
+      packetsDiscarded retransmittedPacketsReceived lastPacketReceivedTimestamp
+      estimatedPlayoutTimestamp`,
     "outbound-rtp": `${RTP} mediaSourceId active packetsSent bytesSent retransmittedPacketsSent
-      framesEncoded qualityLimitationDurations`,
-    "remote-inbound-rtp": "packetsLost jitter roundTripTime",
-    "remote-outbound-rtp": "packetsSent",
+      rid scalabilityMode framesEncoded qualityLimitationDurations`,
+    "remote-inbound-rtp": "packetsLost jitter roundTripTime roundTripTimeMeasurements",
+    "remote-outbound-rtp": "packetsSent reportsSent",
     "track": `${PLAYED} frameWidth frameHeight`,
     "codec": "mimeType",
     "transport": "selectedCandidatePairId iceState dtlsState iceLocalUsernameFragment",
