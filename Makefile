@@ -30,7 +30,7 @@ benchmark: build
 SEED ?= 0
 lab: build
 	$(BIN)/python -m lab record build/lab/$(SEED) --seed $(SEED)
-	$(BIN)/python -m lab compare build/lab/$(SEED)
+	$(BIN)/python -m lab judge --all build/lab/$(SEED)
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

@@ -4,12 +4,11 @@ from pathlib import Path
 import click
 
 from lab import report
-from lab.estimates import estimates
+from lab.estimates import Run
 from lab.record import record
 from lab.scenarios import scenarios
-from lab.truth import Recording
-
-_WAYS = ("capture", "events", "client", "joined")
+from lab.truth import WAYS, Recording, places
+from lab.verdicts import MAIN_TARGETS, TARGETS, Result, Target
 
 
 @click.group()
@@ -34,17 +33,35 @@ def record_command(folder: Path, names: tuple[str, ...], seed: int) -> None:
 
 @main.command()
 @click.argument("folders", nargs=-1, required=True, type=click.Path(exists=True, path_type=Path))
-@click.option("--way", "ways", multiple=True, default=_WAYS, type=click.Choice(_WAYS))
-def compare(folders: tuple[Path, ...], ways: tuple[str, ...]) -> None:
-    """Judge qoemon on the recordings in or under FOLDERS."""
-    click.echo(report.HEADING)
-    found = []
-    for schedule in (each for folder in folders for each in sorted(folder.rglob("schedule.json"))):
-        recording = Recording(schedule.parent)
-        for estimate in (each for way in ways for each in estimates(recording, way)):
-            click.echo(report.row(estimate))
-            found.append(estimate)
-    click.echo("\n" + "\n".join(report.verdicts(found)))
+@click.option("--only", "-k", multiple=True, help="Recordings whose FOLDER/NAME holds this text.")
+@click.option("--way", "-w", "ways", multiple=True, type=click.Choice([*WAYS, "joined"]))
+@click.option("--all", "all_targets", is_flag=True, help="Judge the finer targets too.")
+@click.option("--windows", is_flag=True, help="Print each window beside the browser's figures.")
+def judge(
+    folders: tuple[Path, ...],
+    only: tuple[str, ...],
+    ways: tuple[str, ...],
+    all_targets: bool,
+    windows: bool,
+) -> None:
+    """Run qoemon on the recordings in or under FOLDERS, by each way in, and print its misses."""
+    results: dict[Target, list[Result]] = {
+        t: [] for t in (TARGETS if all_targets else MAIN_TARGETS)
+    }
+    for place in (each for folder in folders for each in places(folder)):
+        if only and not any(text in f"{place.parent.name}/{place.name}" for text in only):
+            continue
+        recording = Recording(place)
+        for run in (Run(recording, way) for way in recording.files if not ways or way in ways):
+            for line in report.windows(run) if windows else ():
+                click.echo(line)
+            for target, so_far in results.items():
+                so_far += (found := list(target.results(run)))
+                for line in report.misses(target, found):
+                    click.echo(line)
+    if not any(results.values()):
+        raise click.UsageError("no recording was found")
+    click.echo("\n" + "\n".join(report.table(results)))
 
 
 main()

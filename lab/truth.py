@@ -2,16 +2,36 @@
 
 import gzip
 import json
+import math
 from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import msgspec
 import numpy as np
 
+from lab import phone_captures
 from qoemon.wire.columns import Floats
 
+GATEWAY = "gateway"
+WAYS = {
+    "capture": ("gateway.pcap.gz", "wire.pcap.gz"),
+    "hep": ("hep.pcap.gz",),
+    "events": ("janus-events.jsonl.gz", "mediasoup-posts.jsonl.gz"),
+    "client": ("stats.jsonl.gz",),
+    "script": ("script-posts.jsonl.gz",),
+}
+"""How the names of each way's files end. `joined` is all of them but `script`."""
 _LEAST_OUTAGE_SECONDS = 3
+_LEGS = {
+    "up": ("publisher", "up"),
+    "pub_return": ("publisher", "down"),
+    "down": ("subscriber", "down"),
+    "sub_return": ("subscriber", "up"),
+}
+"""A call of two may name its links by these roles."""
 
 
 @dataclass
@@ -19,14 +39,13 @@ class Got:
     """What one viewer got of one sender. Each method tells of the time between its two ends."""
 
     name: str
+    sender: str
+    receiver: str
     ssrcs: set[int]
     video: list[dict[str, Any]]
     audio: list[dict[str, Any]]
-    """The track's `inbound-rtp`, each second, with its `time`."""
-
-    @property
-    def span(self) -> tuple[float, float]:
-        return self.video[0]["time"], self.video[-1]["time"]
+    """The track's `inbound-rtp`, each second, with its `time`. A phone has none."""
+    span: tuple[float, float]
 
     def frames(self, start: float, end: float) -> float:
         return _rise(self.video, "framesDecoded", start, end)
@@ -36,6 +55,8 @@ class Got:
         return _rise(self.audio, "concealedSamples", start, end) / max(samples, 1)
 
     def frozen_seconds(self, start: float, end: float) -> float:
+        if not self.video:
+            return math.nan
         times = _column(self.video, "time")
         total = sum(_column(self.video, f"total{each}Duration") for each in ("Freezes", "Pauses"))
         frames = _column(self.video, "framesDecoded")
@@ -50,49 +71,92 @@ def _column(reports: list[dict[str, Any]], field: str) -> Floats:
 
 
 def _rise(reports: list[dict[str, Any]], field: str, start: float, end: float) -> float:
+    if not reports:
+        return math.nan
     before, after = np.interp([start, end], _column(reports, "time"), _column(reports, field))
     return float(after - before)
 
 
 class Recording:
-    def __init__(self, folder: Path) -> None:
-        self.name = folder.name
-        self.schedule: dict[str, Any] = json.loads((folder / "schedule.json").read_text())
-        self.files = {
-            "capture": [folder / "gateway.pcap.gz"],
-            "events": [folder / "janus-events.jsonl.gz"],
-            "client": sorted(folder.glob("*stats.jsonl.gz")),
-        }
-        self.files["joined"] = [path for each in self.files.values() for path in each]
-        self.sent_ssrcs: set[int] = set()
-        received: dict[int, list[dict[str, Any]]] = defaultdict(list)
-        for path in self.files["client"]:
-            for line in map(json.loads, gzip.decompress(path.read_bytes()).splitlines()):
+    """A folder with a `schedule.json`, or the stem of a pair of captures of phones."""
+
+    def __init__(self, place: Path) -> None:
+        self.name = f"{place.parent.name}/{place.name}"
+        if place.is_dir():
+            self.schedule: dict[str, Any] = json.loads((place / "schedule.json").read_text())
+            files = sorted(place.iterdir())
+        else:
+            self.schedule = phone_captures.schedule(place)
+            files = sorted(place.parent.glob(f"{place.name}.*"))
+        by_way = {way: [f for f in files if f.name.endswith(ends)] for way, ends in WAYS.items()}
+        self.files = {way: each for way, each in by_way.items() if each}
+        if len(joinable := [each for way, each in self.files.items() if way != "script"]) > 1:
+            self.files["joined"] = [path for each in joinable for path in each]
+        self.senders: dict[int, str] = {}
+        """Whose uplink each SSRC is."""
+        self.paths = list(self._paths(self._read_statistics()))
+
+    def _read_statistics(self) -> dict[int, list[dict[str, Any]]]:
+        received = defaultdict(list)
+        for path in self.files.get("client", ()):
+            for line in msgspec.json.Decoder().decode_lines(gzip.decompress(path.read_bytes())):
                 for report in line["stats"]:
                     if report["type"] == "inbound-rtp":
                         received[report["ssrc"]].append(report | {"time": line["time"]})
                     elif report["type"] == "outbound-rtp":
-                        self.sent_ssrcs.add(report["ssrc"])
-        only_path = {f"{each[0]['kind']}_ssrc": ssrc for ssrc, each in received.items()}
-        self.paths = [
-            Got(
-                f"{self.name} {path['from']}>{path['to']}" if "to" in path else self.name,
-                {path["video_ssrc"], path["audio_ssrc"]},
-                received[path["video_ssrc"]],
-                received[path["audio_ssrc"]],
-            )
-            for path in self.schedule.get("paths", [only_path])
+                        sender = line.get("participant") or self.schedule["publisher_name"]
+                        self.senders[report["ssrc"]] = sender
+        return received
+
+    def _paths(self, received: dict[int, list[dict[str, Any]]]) -> Iterator[Got]:
+        schedule = self.schedule
+        paths = schedule.get("paths") or [
+            {"from": schedule["publisher_name"], "to": schedule["subscriber_name"]}
+            | {f"{each[0]['kind']}_ssrc": ssrc for ssrc, each in received.items()}
         ]
+        # A browser books the pauses that the gateway leaves out as concealed sound.
+        hides_pauses = isinstance(schedule.get("media"), dict) and schedule["media"].get(
+            "ignore_dtx"
+        )
+        for path in paths:
+            video, audio = (received.get(path.get(f"{k}_ssrc"), []) for k in ("video", "audio"))
+            times = [each["time"] for each in video or audio] or [
+                schedule["start"],
+                schedule["end"],
+            ]
+            yield Got(
+                f"{self.name} {path['from']}>{path['to']}" if len(paths) > 1 else self.name,
+                path["from"],
+                path["to"],
+                {ssrc for key, ssrc in path.items() if key.endswith("_ssrc") and ssrc},
+                video,
+                [] if hides_pauses else audio,
+                (times[0], times[-1]),
+            )
 
     @property
-    def troubled_links(self) -> dict[str, dict[str, Any]]:
-        changes = [step["set"] for step in self.schedule["steps"] if step["kind"] == "network"]
-        return changes[0] if changes else {}
+    def troubled_links(self) -> dict[tuple[str, str], dict[str, Any]]:
+        """By the host's name and `up` or `down`."""
+        found = {}
+        for step in self.schedule["steps"]:
+            for link, trouble in step["set"].items() if step["kind"] == "network" else ():
+                role, way = _LEGS.get(link) or link.rsplit("_", 1)
+                found[self.schedule.get(f"{role}_name", role), way] = trouble
+        return found
+
+    @property
+    def culprits(self) -> set[str]:
+        return {name for name, _ in self.troubled_links}
+
+    def troubles_on(self, got: Got) -> list[dict[str, Any]]:
+        """Those of the links that its media crosses."""
+        crossed = (got.sender, "up"), (GATEWAY, "down"), (GATEWAY, "up"), (got.receiver, "down")
+        return [trouble for link, trouble in self.troubled_links.items() if link in crossed]
 
     @property
     def is_deliberate(self) -> bool:
-        """The sender muted, turned the camera off or shared a screen."""
-        return any(step["kind"] == "publisher_javascript" for step in self.schedule["steps"])
+        """On good links, someone muted, paused a track, chose a layer or shared a screen."""
+        return bool(self.schedule["steps"]) and not self.culprits
 
     @property
     def outage(self) -> tuple[float, float] | None:
@@ -100,3 +164,10 @@ class Recording:
             return None
         start, end = self.schedule["impaired_from"], self.schedule["impaired_to"]
         return (start, end) if round(end - start, 1) >= _LEAST_OUTAGE_SECONDS else None
+
+
+def places(folder: Path) -> list[Path]:
+    """Of the recordings in or under a folder."""
+    captures = (each.with_name(each.name.split(".")[0]) for each in folder.rglob("*.wire.pcap.gz"))
+    known = (each for each in captures if each.name in phone_captures.CALLS)
+    return sorted([*(each.parent for each in folder.rglob("schedule.json")), *known])
