@@ -1,4 +1,4 @@
-"""Finds the modules that import `qoemon.native`, and gives each as one source for Cython.
+"""Gives the modules of a unit (see qoemon/loader.py) as one source for Cython.
 
 Cython inlines only within a file, and its own annotations do not pass mypy. So a package's files
 are joined here, and Python's annotations are translated.
@@ -32,33 +32,31 @@ _SHARED = ("u8", "be16", "be32", "le16", "le32", "mixed", "signed", "prefetch")
 _CLOSURES = (ast.Yield, ast.YieldFrom, ast.Lambda, ast.GeneratorExp)
 
 
-def find_units(root):
-    """Each unit's entry file, with all its files."""
-    users = [p for p in sorted((root / "qoemon").rglob("*.py")) if NATIVE in _imports(p)]
-    packages = [path.parent for path in users if path.name == "__init__.py"]
-    return {path: [path] for path in users if path.parent not in packages} | {
-        package / "__init__.py": sorted(package.glob("*.py")) for package in packages
-    }
-
-
-def module_name(root, path):
-    return ".".join(path.relative_to(root).with_suffix("").parts).removesuffix(".__init__")
-
-
-def cython_source(root, paths):
-    files = {module_name(root, path): path for path in [root / "qoemon/native.py", *paths]}
+def cython_source(root, files):
+    """Takes paths by their modules' names. Gives the source, and every file that it rests on."""
+    files = {NATIVE: root / "qoemon/native.py", **files}
     needs = {name: sorted(_imports(path) & files.keys()) for name, path in files.items()}
     body = []
     for name in TopologicalSorter(needs).static_order():
-        for node in ast.parse(files[name].read_text()).body:
-            for_mypy = isinstance(node, ast.If) and ast.unparse(node.test) == "TYPE_CHECKING"
-            if not for_mypy and not (isinstance(node, ast.ImportFrom) and node.module in files):
+        for node in _WhenCompiled().visit(ast.parse(files[name].read_text())).body:
+            if not (isinstance(node, ast.ImportFrom) and node.module in files):
                 body.append(node)
     if twice := [name for name, count in Counter(_defined(body)).items() if count > 1]:
-        raise SystemExit(f"{paths[0].parent} defines {', '.join(twice)} twice")
+        raise SystemExit(f"Two files of a unit define {', '.join(twice)}: rename one of each.")
     classes = [node.name for node in body if _is_plain_class(node)]
-    module = _Translator(_numbers(root, body), classes).visit(ast.Module(body, []))
-    return "import cython\n" + ast.unparse(ast.fix_missing_locations(module))
+    read = set(files.values())
+    module = _Translator(_numbers(root, body, read), classes).visit(ast.Module(body, []))
+    return ast.unparse(ast.fix_missing_locations(module)), read
+
+
+class _WhenCompiled(ast.NodeTransformer):
+    def visit_If(self, node):
+        self.generic_visit(node)
+        branches = {"COMPILED": node.body, "TYPE_CHECKING": node.orelse}
+        return branches.get(ast.unparse(node.test), node)
+
+    def visit_Assign(self, node):
+        return None if ast.unparse(node.targets[0]) == "__all__" else node
 
 
 def _imports(path):
@@ -75,7 +73,7 @@ def _defined(body):
             yield from (name.id for name in names if isinstance(name.ctx, ast.Store))
 
 
-def _numbers(root, body, outer=()):
+def _numbers(root, body, read, outer=()):
     """The constants and `IntEnum` members that follow from literals alone, imported ones too."""
     found = {"__builtins__": {"range": range, **dict(outer)}}
     for node in body:
@@ -83,12 +81,15 @@ def _numbers(root, body, outer=()):
             with contextlib.suppress(NameError):
                 exec(ast.unparse(node), found)
         elif isinstance(node, ast.ClassDef) and "IntEnum" in map(ast.unparse, node.bases):
-            found |= {f"{node.name}.{k}": v for k, v in _numbers(root, node.body, found).items()}
+            members = _numbers(root, node.body, read, found)
+            found |= {f"{node.name}.{k}": v for k, v in members.items()}
         elif isinstance(node, ast.ImportFrom):
             path = root / f"{node.module.replace('.', '/')}.py"
-            theirs = _numbers(root, ast.parse(path.read_text()).body) if path.exists() else {}
-            names = {alias.name for alias in node.names}
-            found |= {k: v for k, v in theirs.items() if k.partition(".")[0] in names}
+            text = path.read_text() if path.exists() else ""
+            theirs, names = _numbers(root, ast.parse(text).body, read), {a.name for a in node.names}
+            if taken := {k: v for k, v in theirs.items() if k.partition(".")[0] in names}:
+                found |= taken
+                read.add(path)
     return {name: value for name, value in found.items() if type(value) in (int, float)}
 
 
@@ -244,6 +245,7 @@ class _Translator(ast.NodeTransformer):
             if field.value:
                 defaults.append(f"    self.{name} = {ast.unparse(self.visit(field.value))}")
         lines += ["def __cinit__(self):", *defaults] if defaults else []
-        node.body = [*ast.parse("\n".join(lines)).body, *methods]
+        docstring = node.body[:1] if ast.get_docstring(node) else []
+        node.body = [*docstring, *ast.parse("\n".join(lines)).body, *methods]
         node.decorator_list = [_expression(f"cython.{k}") for k in ("no_gc", "final", "cclass")]
         return node

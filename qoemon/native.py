@@ -10,16 +10,20 @@ Such a module is plain Python, with these differences (see native_build/units.py
 - A view is 200 bytes, which a call copies. A function that every packet needs has it as a field.
 - Constants and `IntEnum` members are plain numbers within functions.
 - A name that starts with `_`, or is annotated `Final[int]` or `Final[float]`, is not importable.
-- If a package's `__init__` imports from here, the package is one module, entered by `__init__`.
+- If a package's `__init__` imports from here, its files are one unit, and `ledger/` and
+  `inference/` together are one. No two files of a unit may define the same name.
+
+With QOEMON_UNCOMPILED=1 the same files run as Python, for debuggers and coverage (see loader.py).
 """
 
-from typing import TYPE_CHECKING
+COMPILED = False
+"""The translator keeps only the first branch of an `if COMPILED`."""
 
-import cython  # type: ignore[import-untyped]
-from cython.cimports.intrinsics import fetch_line  # type: ignore[import-untyped]
-from cython.cimports.libc.string import memcpy  # type: ignore[import-untyped]
-
-if TYPE_CHECKING:
+if COMPILED:
+    import cython  # type: ignore[import-untyped]
+    from cython.cimports.intrinsics import fetch_line  # type: ignore[import-untyped]
+    from cython.cimports.libc.string import memcpy  # type: ignore[import-untyped]
+else:
     import numpy as np
     from numpy.typing import NDArray
 
@@ -35,8 +39,6 @@ if TYPE_CHECKING:
     IntTable = NDArray[np.int64]
     FloatTable = NDArray[np.float64]
     Float32Table = NDArray[np.float32]
-else:
-    raise ImportError("qoemon is not compiled: install it with pip, or run `make build`")
 
 _GOLDEN_RATIO = 0x9E3779B97F4A7C15 - 2**64
 
@@ -50,7 +52,10 @@ def be16(data: ByteView, at: int) -> int:
 
 
 def be32(data: ByteView, at: int) -> int:
-    first, _ = cython.address(data[at]), data[at + 3]  # two checks, and then one load
+    if COMPILED:
+        first, _ = cython.address(data[at]), data[at + 3]  # two checks, and then one load
+    else:
+        first = data[at:]
     return int(first[0]) << 24 | int(first[1]) << 16 | int(first[2]) << 8 | int(first[3])
 
 
@@ -59,7 +64,10 @@ def le16(data: ByteView, at: int) -> int:
 
 
 def le32(data: ByteView, at: int) -> int:
-    first, _ = cython.address(data[at]), data[at + 3]
+    if COMPILED:
+        first, _ = cython.address(data[at]), data[at + 3]
+    else:
+        first = data[at:]
     return int(first[3]) << 24 | int(first[2]) << 16 | int(first[1]) << 8 | int(first[0])
 
 
@@ -68,13 +76,17 @@ def copy_bytes(target: ByteBuffer, place: int, source: ByteView, at: int, count:
     if count > 0:
         if place + count > len(target) or at + count > len(source):
             raise IndexError("a copy is out of bounds")
-        memcpy(cython.address(target[place]), cython.address(source[at]), count)
+        if COMPILED:
+            memcpy(cython.address(target[place]), cython.address(source[at]), count)
+        else:
+            target[place : place + count] = source[at : at + count]
     return place + count
 
 
 def prefetch(address: int) -> None:
     """Any address will do, even one that is not mapped."""
-    fetch_line(cython.cast(cython.p_void, address))
+    if COMPILED:
+        fetch_line(cython.cast(cython.p_void, address))
 
 
 def mixed(key: int, value: int) -> int:

@@ -85,9 +85,7 @@ def _classify_by_shape(track: Track, packets: RtpStreamState, shape: Shape) -> N
         track.role, track.clock_rate = VIDEO, VIDEO_CLOCK_RATE * 10**power
     elif clock_rate == VIDEO_CLOCK_RATE:
         # FEC has a clock of its own and never a marker, and travels beside its video.
-        beside = any(
-            other.frames.marked or other.role == VIDEO for other in packets.transport.media
-        )
+        beside = any(other.frames.marked or other.role == VIDEO for other in track.transport.media)
         track.role, track.clock_rate = SIDE if beside and not shape.markers else VIDEO, clock_rate
     elif clock_rate and step >= 80:
         track.role, track.clock_rate = AUDIO, clock_rate
