@@ -137,6 +137,34 @@ class Described(NamedTuple):
     """False from a browser, which speaks only for its own end of the leg."""
     tenant: str | None = None
     """Two tenants' rooms of one name are two calls."""
+    transport: Hashable | None = None
+    """Equal for the tracks of one connection, within the source."""
+    call_id: str | None = None
+
+
+class Endpoint(NamedTuple):
+    """A gateway's word on whose captured media is whose, where it has no statistics to give.
+
+    It is given again, whole, when any of it changes, and with no SSRC or address once it has left.
+    """
+
+    time: float
+    source: str
+    person: Person
+    server: str | None = None
+    room: str | None = None
+    tenant: str | None = None
+    call_id: str | None = None
+    connection: str = ""
+    """Tells apart one person's sessions in a room."""
+    ssrcs: tuple[int, ...] = ()
+    """That it sends. One of them shows its address, and so all that goes to and from there."""
+    addresses: tuple[tuple[int, int], ...] = ()
+    """Its own hosts and ports, as the gateway sees them. Hosts are as `host_number` gives them."""
+    gateway_ports: tuple[tuple[int, int], ...] = ()
+    """The gateway's hosts and ports that serve it alone."""
+    peer: Person | None = None
+    """Who sends all that it gets, as in a phone call."""
 
 
 class Left(NamedTuple):
@@ -203,5 +231,5 @@ class Stalled(NamedTuple):
     until: float
 
 
-Fact = Described | Left | Forwarded | Connection | Negotiated | HungUp
+Fact = Described | Endpoint | Left | Forwarded | Connection | Negotiated | HungUp
 Input = Traffic | Readings | Fact | GatewayHosts | Missed | Stalled
