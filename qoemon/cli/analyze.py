@@ -25,6 +25,7 @@ _FILE = click.Path(path_type=Path)
 @click.command("analyze")
 @click.argument("files", nargs=-1, required=True, metavar="FILE...")
 @click.option("--json", "as_json", is_flag=True, help="Print a JSON line a stream and window.")
+@click.option("--calls", is_flag=True, help="Print the calls, as `qoemon calls` does, with names.")
 @click.option("--html", type=_FILE, metavar="OUT", help="Also write a report, as one HTML file.")
 @click.option("--show-identities", is_flag=True, help="Put names and addresses in the report.")
 @click.option("--gateway", multiple=True, metavar="IP", help="An address of the gateway.")
@@ -34,7 +35,12 @@ _FILE = click.Path(path_type=Path)
 @click.option("--narx-model", type=_FILE, envvar="QOEMON_NARX_MODEL", help="Your own model.")
 @click.option("--picture-model", type=_FILE, envvar="QOEMON_PICTURE_MODEL", help="Your own model.")
 def command(
-    files: tuple[str, ...], as_json: bool, html: Path | None, show_identities: bool, **options: Any
+    files: tuple[str, ...],
+    as_json: bool,
+    calls: bool,
+    html: Path | None,
+    show_identities: bool,
+    **options: Any,
 ) -> None:
     """Score the calls in captures, Janus's events, browsers' statistics and their dumps.
 
@@ -44,7 +50,7 @@ def command(
     from qoemon.sources.input_file import InputFile
 
     files = tuple(dict.fromkeys(files))
-    output, counters = Output(files, as_json, html, show_identities), Counters()
+    output, counters = Output(files, as_json, calls, html, show_identities), Counters()
     with _interruption() as stop, _engine(counters, **options) as engine:
         opened = [InputFile(each, stop=stop) for each in files]
         analysis = Analysis([each for each in opened if each.head or not stop.is_set()], counters)

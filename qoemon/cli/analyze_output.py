@@ -1,6 +1,7 @@
 """What `qoemon analyze` prints and writes."""
 
 import contextlib
+import json
 import os
 import sys
 from collections import Counter
@@ -21,17 +22,24 @@ if TYPE_CHECKING:
 
 class Output:
     def __init__(
-        self, files: Sequence[str], as_json: bool, html: Path | None, show_identities: bool
+        self,
+        files: Sequence[str],
+        as_json: bool,
+        calls: bool,
+        html: Path | None,
+        show_identities: bool,
     ) -> None:
         from qoemon.export.ids import CallIds
         from qoemon.export.summary import Summary
 
-        self._replay = None
-        if html:
+        self._replay = self._named = None
+        if html or calls:
             from qoemon.history.archive import Replay
-
+        if html:
             check_report_place(html, files)
             self._replay = Replay(show_identities)
+        if calls:
+            self._named = Replay(True)
         self._files, self._as_json, self._html = files, as_json, html
         self._summary, self._calls = Summary(), CallIds()
         self._scored, self._unscored = 0, Counter[str]()
@@ -41,13 +49,15 @@ class Output:
 
         from qoemon.export.records import json_lines
 
-        if self._replay:
-            self._replay.apply(update)
+        for replay in filter(None, (self._replay, self._named)):
+            replay.apply(update)
         if not (windows := update.windows):
             return
         unscored = np.isnan(windows["mos"])
         self._scored += len(windows) - int(unscored.sum())
         self._unscored.update(windows["reason"][unscored].tolist())
+        if self._named:
+            return
         if self._as_json:
             sys.stdout.buffer.write(json_lines(windows, call=self._calls.of_all(windows)))
             sys.stdout.buffer.flush()
@@ -59,7 +69,14 @@ class Output:
             _say(f"warning: {warning}")
         if self._summary:
             click.echo(self._summary.text())
-        if not self._scored and not self._unscored:
+        calls = self._named.archive().calls() if self._named else []
+        if self._as_json:
+            sys.stdout.writelines(json.dumps(call) + "\n" for call in calls)
+        elif calls:
+            from qoemon.history.tables import calls_table
+
+            click.echo(calls_table(calls))
+        if not (self._scored or self._unscored or calls):
             _say(f"no calls were found in {', '.join(map(name_of, self._files))}")
         faults = counters.rejects + counters.drops
         findings = diagnose(faults, bool(counters.inputs), self._scored, self._unscored).values()

@@ -1,30 +1,17 @@
 """Finds calls, and tells each with the windows that are still in the journal."""
 
 import math
-from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from typing import Self
 
-import numpy as np
-import sqlalchemy as sql
-
-from qoemon.export.ids import began_and_place, place_of
-from qoemon.export.records import Record, records
-from qoemon.history import blobs
-from qoemon.history.batch import mark_of, shard_of
-from qoemon.history.call_summary import CallSummary
+from qoemon.export.records import Record
+from qoemon.history import loading
 from qoemon.history.call_view import CallView
 from qoemon.history.database import Database
-from qoemon.history.finding import ID, SETTLED_SECONDS, Search
-from qoemon.history.moments import COLUMNS_READ, moments
-from qoemon.history.names import Namer, id_term
-from qoemon.history.packed import Legend, Packed
+from qoemon.history.finding import ID, Search
+from qoemon.history.names import Namer
 from qoemon.history.query import Query
-from qoemon.history.schema import blocks, calls, journal, legends, terms
-from qoemon.history.writing import in_steps, places_by_call, read_stories
-from qoemon.people import Remembered
-
-_MOST_RESUMED_BY_STREAM = 20_000
+from qoemon.history.writing import in_steps
 
 
 class Reader:
@@ -43,7 +30,7 @@ class Reader:
         teller = self.knowing(query)._teller
         for step in in_steps(self._candidates(query, limit), min(limit or 200, 200)):
             with self._database.reading() as connection:
-                told = _stories(connection, step)
+                told = loading.summaries(connection, step)
             found = (teller.summary(call, told[call]) for call in step if call in told)
             yield from (summary for summary in found if _fits(summary, query))
 
@@ -63,9 +50,8 @@ class Reader:
         if not ID.fullmatch(call := call.strip().lower()):
             return None
         with self._database.reading() as connection:
-            latest = sql.select(sql.func.max(terms.c.call)).where(terms.c.term == id_term(call))
-            call = connection.scalar(latest) or call
-            story = _stories(connection, [call]).get(call)
+            call = loading.call_of(connection, call)
+            story = loading.summaries(connection, [call]).get(call)
         return self._teller.whole(call, story) if story else None
 
     def windows(self, call: str, stream: str, since: float = -math.inf) -> list[Record] | None:
@@ -78,42 +64,7 @@ class Reader:
         if not ID.fullmatch(call):
             return {}
         with self._database.reading() as connection:
-            story = read_stories(connection, [call], lock=False).get(call)
-            tallies = story.streams if story else {}
-            found: dict[str, list[Record]] = {each: [] for each in streams if each in tallies}
-            groups = {tallies[each].group for each in found}
-            query = sql.select(blocks.c.windows, legends.c.legend)
-            query = query.where(blocks.c.call == call, blocks.c.part.in_(groups))
-            query = query.where(blocks.c.legend == legends.c.id, blocks.c.latest > since)
-            parts = [
-                blobs.load_block(data, call, blobs.load(legend, Legend)).of_streams(found)
-                for data, legend in connection.execute(query)
-            ]
-            parts += [part.of_streams(found) for part in _unsettled(connection, [call])]
-        if found and parts:
-            packed = Packed.join(parts)
-            order = packed.ends.argsort()
-            for each in records(packed.select(order[packed.ends[order] > since]).windows(), False):
-                found[each["stream"]].append(each)
-        return found
-
-    def interrupted(
-        self, gateway: str, since: float
-    ) -> tuple[dict[str, str], dict[str, Remembered]]:
-        """By place, the calls that a gateway did not see end; and their told streams."""
-        query = sql.select(calls.c.id).where(calls.c.heard > since - SETTLED_SECONDS)
-        query = query.where(calls.c.gateway == gateway, ~calls.c.closed).order_by(calls.c.id)
-        places: dict[str, str] = {}
-        told: dict[str, Remembered] = {}
-        with self._database.reading() as connection:
-            ids = connection.scalars(query).all()
-            for step in in_steps(ids[-_MOST_RESUMED_BY_STREAM:]):
-                for call, story in read_stories(connection, step, lock=False).items():
-                    # A call whose name is not told, or not told again, is keyed by any stream.
-                    places |= dict.fromkeys(map(place_of, latest := story.latest_streams()), call)
-                    for it in (story.streams[stream].member for stream in latest):
-                        told |= {it.told_id: Remembered(it.stream, it.ssrcs)} if it.told_id else {}
-        return places | {began_and_place(call)[1]: call for call in ids}, told
+            return loading.windows_by_stream(connection, call, list(streams), since)
 
 
 def _fits(summary: Record, query: Query) -> bool:
@@ -121,27 +72,3 @@ def _fits(summary: Record, query: Query) -> bool:
         query.until is None or summary["start"] <= query.until
     )
     return in_time and (summary["live"] or not query.live)
-
-
-def _unsettled(
-    connection: sql.Connection, ids: Sequence[str], names: Sequence[str] | None = None
-) -> Iterator[Packed]:
-    groups, wanted = defaultdict(list), set(ids)
-    query = sql.select(calls.c.id, calls.c.gateway).where(calls.c.id.in_(ids))
-    for call, gateway in connection.execute(query):
-        groups[shard_of(call), gateway].append(journal.c.calls.contains(mark_of(call)))
-    for (shard, gateway), marked in groups.items():
-        own = (journal.c.shard == shard, journal.c.gateway == gateway, sql.or_(*marked))
-        for entry in connection.scalars(sql.select(journal.c.windows).where(*own)).all():
-            packed = blobs.load_entry(entry, names)
-            yield packed.select(np.fromiter(map(wanted.__contains__, packed.calls), np.bool_))
-
-
-def _stories(connection: sql.Connection, ids: Sequence[str]) -> dict[str, CallSummary]:
-    told = read_stories(connection, ids, lock=False)
-    if parts := list(_unsettled(connection, list(told), COLUMNS_READ)):
-        packed = Packed.join(parts)
-        windows = list(moments(packed.windows()))
-        for call, places in places_by_call(packed).items():
-            told[call].add(map(windows.__getitem__, places))
-    return told

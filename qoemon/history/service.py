@@ -14,6 +14,7 @@ from collections.abc import AsyncIterator, Callable
 from qoemon.export.ids import CallIds
 from qoemon.export.status import HistoryHealth, Status
 from qoemon.history.database import FAULTS, Database
+from qoemon.history.loading import interrupted
 from qoemon.history.queue_writer import QueueWriter
 from qoemon.history.reading import Reader
 from qoemon.history.recorder import Recorder
@@ -32,7 +33,7 @@ class HistoryService:
     def __init__(
         self, place: str, limits: Limits, keeps_names: bool, now: Callable[[], float] = time.time
     ) -> None:
-        self.now = now
+        self.now, self.started = now, now()
         self._seat = socket.socket(socket.AF_UNIX)
         database = _opened_soon(place)
         self.id_key = self._own_key(database) if database else secrets.token_bytes(16)
@@ -45,9 +46,8 @@ class HistoryService:
         self.remembered: dict[str, Remembered] = {}
         if database:
             self.queue_writer.adopt(database)
-            with contextlib.suppress(*FAULTS):
-                reader = Reader(database, now(), False)
-                left, self.remembered = reader.interrupted(gateway, now() - RESUME_SECONDS)
+            with contextlib.suppress(*FAULTS), database.reading() as connection:
+                left, self.remembered = interrupted(connection, gateway, now() - RESUME_SECONDS)
                 self.call_ids = CallIds(left, now())
         else:
             self.queue_writer.stand_by()

@@ -124,3 +124,10 @@ def test_ctrl_c_gives_the_results_so_far(capture, tmp_path, form):
         assert b"results so far" in process.stderr.read()
     assert process.returncode == 0
     assert (tmp_path / "report.html").stat().st_size
+
+
+def test_calls_prints_each_call_with_names(capture):
+    (call,) = analyze(capture, "--calls")
+    assert (call["start"], call["end"], call["live"]) == (T0, T0 + 20, False)
+    assert "sender@example.org" in [each["name"] for each in call["participants"]]
+    assert call["call"] in qoemon("analyze", capture, "--calls").stdout
