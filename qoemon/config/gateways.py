@@ -30,6 +30,10 @@ class GatewaySettings(BaseModel):
     """URLs of streams to watch."""
     whep_token: Token | None = None
     """The bearer token for URLs with no user; for MediaMTX, `user:password`."""
+    mediasoup_secret: Secret | None = None
+    """The `secret` that the mediasoup module is given. Needed off loopback."""
+    mediasoup: Listener | None = None
+    """Where the mediasoup module posts. Its video comes to the same port by UDP."""
     # Each of Janus's settings is checked against those above it.
     janus_events_secret: Secret | None = None
     """Janus's `backend_pwd`, with any `backend_user`. Needed off loopback."""
@@ -46,11 +50,12 @@ class GatewaySettings(BaseModel):
     janus_room_secret: Secret | None = None
     """The rooms' `secret`."""
 
-    @field_validator("janus_events")
+    @field_validator("janus_events", "mediasoup")
     @classmethod
     def _guard_events(cls, address: Address | None, info: ValidationInfo) -> Address | None:
-        if address and not is_loopback(address.host) and not info.data.get("janus_events_secret"):
-            raise ValueError("anyone could post events there: set janus_events_secret too")
+        secret = f"{info.field_name}_secret"
+        if address and not is_loopback(address.host) and not info.data.get(secret):
+            raise ValueError(f"anyone could post events there: set {secret} too")
         return address
 
     @field_validator("janus_forward")

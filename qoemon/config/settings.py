@@ -19,7 +19,7 @@ from qoemon.config.values import Listener, Several
 from qoemon.formats import parse_payload_type
 
 PREFIX = "QOEMON_"
-_OTHER_SOURCES = ("capture", "hep", "whep", "janus_events", "client_stats")
+_OTHER_SOURCES = ("capture", "hep", "whep", "janus_events", "mediasoup", "client_stats")
 _ANY_CASE = BeforeValidator(lambda word: str(word).lower())
 
 

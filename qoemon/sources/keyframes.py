@@ -16,6 +16,10 @@ class KeyframeNeed:
         self._asked_at = -math.inf
         self._wait_seconds = _FIRST_WAIT_SECONDS
 
+    def note_request(self, now: float) -> None:
+        """The gateway has asked for one by itself."""
+        self._asked_at = now
+
     def is_due(self, now: float, pictures: list[PictureReading], damaged_at: float) -> bool:
         """True at first, after loss that was not repaired, and while pictures get no score."""
         waited = now - self._asked_at

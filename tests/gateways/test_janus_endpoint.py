@@ -10,7 +10,7 @@ import pytest
 
 from qoemon.address import Address
 from qoemon.dialects.janus.schema import LARGEST_BODY
-from qoemon.sources import bodies
+from qoemon.sources import bodies, posts
 from qoemon.sources.janus import endpoint
 from tests.gateways.events import Monitor, medium
 from tests.gateways.servers import inlet_of, listening, until
@@ -26,7 +26,7 @@ def basic(password):
 @contextlib.asynccontextmanager
 async def port(secret=None):
     monitor, address = Monitor(), Address("127.0.0.1", free_port())
-    source = endpoint.EventEndpoint(address, secret, monitor.follower, inlet_of(monitor.replay))
+    source = endpoint.event_listener(address, secret, monitor.follower, inlet_of(monitor.replay))
     async with listening(source), aiohttp.ClientSession() as http:
 
         async def post(body=BODY, headers=None, method="POST", path="/any/path"):
@@ -89,11 +89,11 @@ async def test_bad_bodies_are_refused_and_the_next_is_taken():
 async def test_unfinished_bodies_are_few_and_give_way(monkeypatch, hang_up):
     monkeypatch.setattr(bodies, "BODY_SECONDS", 60 if hang_up else 1)
     async with port() as it:
-        slow = [await it.begin(100) for _ in range(endpoint.MOST_BODIES + 1)]
+        slow = [await it.begin(100) for _ in range(posts.MOST_BODIES + 1)]
         await until(lambda: it.counters.drops["too_many_connections"])
         for _, writer in slow if hang_up else ():
             writer.close()
-        await until(lambda: it.counters.rejects["janus_incomplete"] == endpoint.MOST_BODIES)
+        await until(lambda: it.counters.rejects["janus_incomplete"] == posts.MOST_BODIES)
         assert await it.post() == 200
         for _, writer in slow:
             writer.close()

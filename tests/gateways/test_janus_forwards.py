@@ -13,8 +13,8 @@ from aiohttp import web
 from qoemon.address import Address
 from qoemon.inputs import Forwarded, Traffic
 from qoemon.pictures.interface import PictureReading
+from qoemon.sources.allowance import Allowance
 from qoemon.sources.janus import forwards
-from qoemon.sources.janus.allowance import Allowance
 from qoemon.sources.janus.api import Credentials
 from qoemon.sources.keyframes import KeyframeNeed
 from qoemon.wire.datagrams import Datagrams, Flow

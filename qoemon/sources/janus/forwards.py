@@ -18,8 +18,8 @@ from qoemon.dialects.janus.follower import Follower, PublishedVideo
 from qoemon.dialects.janus.schema import Id
 from qoemon.inputs import Forwarded, Origin, Traffic
 from qoemon.pictures.interface import PictureReading
+from qoemon.sources.allowance import Allowance
 from qoemon.sources.base import Inlet
-from qoemon.sources.janus.allowance import Allowance
 from qoemon.sources.janus.api import LARGEST_ANSWER, Credentials, RoomRefusal, Videoroom
 from qoemon.sources.keyframes import KeyframeNeed
 from qoemon.sources.receiver import batches

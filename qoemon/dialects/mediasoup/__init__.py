@@ -1,0 +1,1 @@
+"""What the Node module beside mediasoup posts."""

@@ -1,0 +1,1 @@
+"""mediasoup, by way of the Node module that its application loads."""
