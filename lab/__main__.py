@@ -1,12 +1,15 @@
 import contextlib
+import itertools
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import click
 
 from lab import report
 from lab.estimates import Run
+from lab.meeting import SFUS
 from lab.record import record
-from lab.scenarios import scenarios
+from lab.scenarios import PHONES, Scenario, scenarios
 from lab.truth import WAYS, Recording, places
 from lab.verdicts import MAIN_TARGETS, TARGETS, Result, Target
 
@@ -16,19 +19,57 @@ def main() -> None:
     """Real calls, and what qoemon makes of them."""
 
 
+def _record(scenario: Scenario, folder: Path) -> None:
+    (place := folder / scenario.name).mkdir(parents=True, exist_ok=True)
+    with (place / "programs.log").open("w") as log, contextlib.redirect_stdout(log):
+        try:
+            schedule = record(scenario, place)
+        except (RuntimeError, OSError) as error:
+            click.echo(f"{scenario.name} failed: {error}", err=True)
+            return
+    note = f"CPU {schedule['host_cpu_busy']:.0%}, longest lag {schedule['longest_lag_seconds']} s"
+    if schedule["starved"]:
+        (place / "schedule.json").rename(place / "starved.json")
+        note += ": the host was short of CPU, so it will not be judged"
+    click.echo(f"{scenario.name}: {note}")
+
+
 @main.command("record")
 @click.argument("folder", type=Path)
-@click.argument("names", nargs=-1, type=click.Choice([each.name for each in scenarios(0)]))
-@click.option("--seed", default=0, help="Picks the codecs, browsers and degrees of trouble.")
-def record_command(folder: Path, names: tuple[str, ...], seed: int) -> None:
+@click.argument("names", nargs=-1)
+@click.option("--seed", default=0, help="Picks the calls, codecs, browsers and degrees of trouble.")
+@click.option("--minutes", default=60.0, help="Make only as many calls as fit.")
+@click.option(
+    "--gateway",
+    "gateways",
+    multiple=True,
+    default=("janus", "mediasoup", PHONES),
+    type=click.Choice([*SFUS, PHONES]),
+)
+@click.option("--list", "only_list", is_flag=True, help="Print the calls, and make none.")
+def record_command(
+    folder: Path,
+    names: tuple[str, ...],
+    seed: int,
+    minutes: float,
+    gateways: tuple[str, ...],
+    only_list: bool,
+) -> None:
     """Make the named calls, or all, and keep each in a folder under FOLDER. Needs root."""
-    for scenario in scenarios(seed):
-        if not names or scenario.name in names:
-            click.echo(f"{scenario.name}: {scenario.media}, {scenario.browsers}")
-            place = folder / scenario.name
-            place.mkdir(parents=True, exist_ok=True)
-            with (place / "programs.log").open("w") as log, contextlib.redirect_stdout(log):
-                record(scenario, place)
+    drawn = scenarios(seed, gateways, minutes)
+    if unknown := set(names) - {each.name for each in drawn}:
+        raise click.UsageError(f"there is no call named {', '.join(sorted(unknown))}: see --list")
+    chosen = [each for each in drawn if not names or each.name in names]
+    if only_list:
+        for each in chosen:
+            media = "" if each.gateway == PHONES else each.media
+            click.echo(f"{each.name}: {' '.join(each.people.values())} {media}")
+        return
+    if of_phones := [each for each in chosen if each.gateway == PHONES]:
+        with ProcessPoolExecutor(len(of_phones)) as pool:
+            list(pool.map(_record, of_phones, itertools.repeat(folder)))
+    for scenario in chosen[len(of_phones) :]:
+        _record(scenario, folder)
 
 
 @main.command()

@@ -18,7 +18,7 @@ from lab.web import serving
 _PORT = 8000
 ORIGIN = f"http://127.0.0.1:{_PORT}"
 """Of every browser's page. Loopback counts as secure, which a camera needs."""
-_PAGE = Path(__file__).with_name("page")
+PAGE = Path(__file__).with_name("page")
 _CHROMIUM_FLAGS = """--headless --no-sandbox --disable-gpu --no-first-run --no-proxy-server
     --disable-dev-shm-usage --disable-background-networking --disable-component-update
     --disable-extensions --disable-sync --disable-breakpad --disable-renderer-backgrounding
@@ -36,11 +36,14 @@ _FIREFOX_PREFERENCES = {
     "network.proxy.type": 0,
 }
 
+Files = dict[str, Path]
+"""What the page may load beside its own, by name."""
+
 
 class Browser:
-    def __init__(self, host: Host, sources: Path) -> None:
+    def __init__(self, host: Host, files: Files) -> None:
         self.host = host
-        self._files = {f"/{each.name}": each for each in (*_PAGE.iterdir(), *sources.iterdir())}
+        self._files = {each.name: each for each in PAGE.iterdir()} | files
         self._orders: queue.Queue[str] = queue.Queue()
         self._results: queue.Queue[dict[str, Any]] = queue.Queue()
 
@@ -60,7 +63,7 @@ class Browser:
 
     def answer(self, path: str, body: bytes) -> bytes:
         if path != "/next":
-            return self._files[path].read_bytes() if path in self._files else b""
+            return file.read_bytes() if (file := self._files.get(path[1:])) else b""
         if body:
             self._results.put(json.loads(body))
         try:
@@ -70,29 +73,29 @@ class Browser:
             return b""
 
 
-def _chromium(profile: Path, sources: Path) -> list[str]:
+def _chromium(profile: Path, files: Files) -> list[str]:
     return [
         "chromium",
         *_CHROMIUM_FLAGS.split(),
         f"--user-data-dir={profile}",
         "--use-fake-device-for-media-stream",
-        f"--use-file-for-fake-video-capture={sources / 'camera.y4m'}",
-        f"--use-file-for-fake-audio-capture={sources / 'speech.wav'}",
+        f"--use-file-for-fake-video-capture={files['camera.y4m']}",
+        f"--use-file-for-fake-audio-capture={files['speech.wav']}",
     ]
 
 
-def _firefox(profile: Path, _: Path) -> list[str]:
+def _firefox(profile: Path, _: Files) -> list[str]:
     lines = (f'user_pref("{k}", {json.dumps(v)});\n' for k, v in _FIREFOX_PREFERENCES.items())
     (profile / "user.js").write_text("".join(lines))
     return ["firefox-esr", "--headless", "--no-remote", "--profile", str(profile)]
 
 
 @contextlib.contextmanager
-def opened(host: Host, kind: str, sources: Path) -> Iterator[Browser]:
+def opened(host: Host, kind: str, files: Files) -> Iterator[Browser]:
     """`kind` is `chromium` or `firefox`."""
-    browser = Browser(host, sources)
+    browser = Browser(host, files)
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as home:
-        command = {"chromium": _chromium, "firefox": _firefox}[kind](Path(home), sources)
+        command = {"chromium": _chromium, "firefox": _firefox}[kind](Path(home), files)
         with (
             serving(host, _PORT, browser.answer),
             host.started(*command, f"{ORIGIN}/index.html", env=os.environ | {"HOME": home}),

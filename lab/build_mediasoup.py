@@ -1,4 +1,4 @@
-"""Installs mediasoup for the lab: `python3 -m lab.build_mediasoup`. It does nothing a second time.
+"""Installs mediasoup for the lab: `python3 -m lab.build_mediasoup`. The worker is compiled once.
 
 mediasoup's own build downloads its libraries from GitHub. This one compiles the worker's unchanged
 source, from the npm package, against Debian's and conda-forge's. It needs npm, micromamba, and
@@ -14,6 +14,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 _NPM = ("mediasoup@3.19.3", "mediasoup-client@3.18.7", "esbuild@0.25.10")
+_NPM_FOR_TESTS = ("@jitsi/rtcstats@9.7.1", "livekit-client@2.25.0", "typescript@5.9.3")
 # With Debian's OpenSSL the worker crashes in its first DTLS handshake. mediasoup pins 3.0.8.
 _CONDA = ("flatbuffers=24.3.25", "libuv", "openssl=3.0.8")
 _LINKED = """openssl libsrtp2 usrsctp absl_flat_hash_map absl_btree absl_hash absl_strings
@@ -100,13 +101,16 @@ def _build_worker(scratch: Path) -> None:
 
 def build() -> None:
     FOLDER.mkdir(parents=True, exist_ok=True)
-    options = "--prefix . --ignore-scripts --no-package-lock --no-audit --no-fund --silent"
-    _run("npm", "install", *options.split(), *_NPM)
+    options = (
+        "--prefix . --ignore-scripts --save-exact --no-package-lock --no-audit --no-fund --silent"
+    )
+    _run("npm", "install", *options.split(), *_NPM, *_NPM_FOR_TESTS)
     entry = "window.mediasoupClient = require('mediasoup-client')"
     CLIENT.write_text(_run(MODULES / ".bin/esbuild", "--bundle", stdin=entry))
-    with tempfile.TemporaryDirectory() as scratch:
-        _build_worker(Path(scratch))
+    if not WORKER.exists():
+        with tempfile.TemporaryDirectory() as scratch:
+            _build_worker(Path(scratch))
 
 
-if __name__ == "__main__" and not WORKER.exists():
+if __name__ == "__main__":
     build()

@@ -35,6 +35,8 @@ class Switch:
         self.links: dict[str, Link] = {}
         """`NAME_up` carries what that host sends, and `NAME_down` what it is sent."""
         self.open = True
+        self.longest_lag_seconds = 0.0
+        """By which the host, being short of CPU, has made a packet late."""
         self._cleanup = cleanup
         self._ports: dict[bytes, _Port] = {}
         self._due: list[tuple[float, int, _Port, bool, bytes]] = []
@@ -75,6 +77,7 @@ class Switch:
                 self._take(ports[tap], os.read(tap, 65536))
             while self._due and self._due[0][0] <= time.monotonic():
                 when, _, target, arrived, frame = heapq.heappop(self._due)
+                self.longest_lag_seconds = max(self.longest_lag_seconds, time.monotonic() - when)
                 if arrived:
                     os.write(target.tap, frame)
                 else:

@@ -7,6 +7,8 @@ from pathlib import Path
 
 import pytest
 
+from lab import build_mediasoup
+
 ROOT = Path(__file__).parents[2]
 
 
@@ -25,6 +27,14 @@ def module(name):
     if importlib.util.find_spec(name) is None:
         missing(f"the Python package {name}")
     return importlib.import_module(name)
+
+
+def node_modules():
+    """The npm packages that lab/build_mediasoup.py lists, with mediasoup's worker built."""
+    program("node")
+    if not build_mediasoup.WORKER.exists():
+        missing("mediasoup: run `python -m lab.build_mediasoup`")
+    return build_mediasoup.MODULES
 
 
 def shared(relative):
