@@ -10,6 +10,7 @@ from lab.netns import INTERFACE, Host, Program
 ROOM, API_PORT, EVENTS_PORT = 1234, 8088, 9978
 API_SECRET, ADMIN_KEY, ROOM_SECRET, EVENTS_SECRET = "api-s3", "admin-s3", "room-s3", "events-s3"
 API = f"http://127.0.0.1:{API_PORT}/janus"
+ADMIN_API, ADMIN_SECRET = "http://127.0.0.1:7088/admin", "overlord-s3"
 _MODULES = {"plugins": "videoroom", "transports": "http", "events": "sampleevh"}
 
 
@@ -22,11 +23,12 @@ def _configure(folder: Path, codec: str, bitrate: int, combine: bool) -> None:
     files = {
         "janus": f"""
             general: {{ {folders} loggers_folder = "{folder}"; session_timeout = 0;
-                        api_secret = "{API_SECRET}" }}
+                        api_secret = "{API_SECRET}"; admin_secret = "{ADMIN_SECRET}" }}
             nat: {{ ignore_mdns = true; ice_enforce_list = "{INTERFACE}" }}
             events: {{ broadcast = true; stats_period = 1; combine_media_stats = {combine} }}""",
         "janus.transport.http": f"""
-            general: {{ base_path = "/janus"; http = true; port = {API_PORT} }}""",
+            general: {{ base_path = "/janus"; http = true; port = {API_PORT} }}
+            admin: {{ admin_base_path = "/admin"; admin_http = true; admin_port = 7088 }}""",
         "janus.eventhandler.sampleevh": f"""
             general: {{ enabled = true; json = "compact"; grouping = true;
                         events = "core,sessions,handles,jsep,webrtc,media,plugins";
