@@ -37,7 +37,16 @@ root = LazyGroup(
     "Scores how each video call looks and sounds, every 5 s.",
     {
         name: name.replace("-", "_")
-        for name in ("run", "analyze", "calls", "picture", "demo", "check-config", "whois")
+        for name in (
+            "run",
+            "analyze",
+            "calls",
+            "picture",
+            "demo",
+            "check-config",
+            "whois",
+            "mediasoup-module",
+        )
     },
 )
 root.add_command(_model_group("train", "Rebuild a model from rated data."))

@@ -42,9 +42,9 @@ def command(
     show_identities: bool,
     **options: Any,
 ) -> None:
-    """Score the calls in captures, Janus's events, browsers' statistics and their dumps.
+    """Score the calls in captures, in Janus's and mediasoup's posts, and in browsers' statistics.
 
-    A FILE may be packed; - is standard input. Ctrl-C gives the results so far.
+    A FILE may be a browser's dump, and may be packed; - is standard input. Ctrl-C gives the results so far.
     """
     from qoemon.analysis import Analysis
     from qoemon.sources.input_file import InputFile

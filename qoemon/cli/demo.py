@@ -11,7 +11,7 @@ from qoemon.cli.options import config_option, history_option, listen_option, set
 from qoemon.state import demo_history
 
 _SECONDS = click.FloatRange(0, min_open=True)
-_WAYS_IN = {"capture", "client_stats", "hep", "janus_events", "whep"}
+_WAYS_IN = {"capture", "client_stats", "hep", "janus_events", "mediasoup", "whep"}
 
 
 @click.command("demo")
