@@ -1,4 +1,4 @@
-"""Reads files of JSON, from Janus or from browsers, as the posts that they record."""
+"""Reads files of JSON, from Janus, mediasoup or browsers, as the posts that they record."""
 
 import codecs
 import heapq
@@ -16,6 +16,7 @@ from qoemon.counters import Counters
 from qoemon.dialects.browser import dumps, follower, schema
 from qoemon.dialects.browser.schema import Sample
 from qoemon.dialects.janus.follower import Follower
+from qoemon.dialects.mediasoup.follower import Follower as MediasoupFollower
 from qoemon.dialects.rows import UNREADABLE
 from qoemon.errors import UserError
 from qoemon.inputs import Input
@@ -33,11 +34,15 @@ _OF_JITSI = re.compile(rb'\[\s*"')
 _OF_JSON = re.compile(rb'^(\[\s*){0,2}\{\s*"', re.MULTILINE)
 
 
+class MediasoupPost(bytes):
+    """The body of one, as the module writes it to its `file`."""
+
+
 class Post(NamedTuple):
     time: float
     file: int
     content: bytes | Sample
-    """Janus's events, or a browser's sample."""
+    """Janus's events, a `MediasoupPost`, or a browser's sample."""
 
 
 class _Line(Struct):
@@ -45,6 +50,7 @@ class _Line(Struct):
     timestamp: float | None = None
     body: Raw = Raw()
     stats: Raw = Raw()
+    mediasoup: Raw = Raw()
 
 
 _LINE, _ITEMS = msgspec.json.Decoder(_Line), msgspec.json.Decoder(list[Raw])
@@ -62,6 +68,7 @@ class Logs:
         self._files = files
         self._counters = counters
         self._janus = Follower(counters, most_streams)
+        self._mediasoup = MediasoupFollower(counters, most_streams)
         self._browsers = follower.Follower(counters, most_streams, trusted=True)
 
     def __iter__(self) -> Iterator[Post]:
@@ -73,6 +80,8 @@ class Logs:
         if isinstance(post.content, Sample):
             return self._browsers.take([post.content], now, poster=f"file {post.file}")
         try:
+            if isinstance(post.content, MediasoupPost):
+                return self._mediasoup.take(post.content, now)[1]
             return self._janus.take(post.content, now)
         except Rejected as rejection:
             self._counters.rejects[rejection.reason] += 1
@@ -112,7 +121,7 @@ class Logs:
                 bad, first_bad = bad + 1, first_bad or line
         if bad and not good:
             raise UserError(
-                f"{file.name} is cut short, or is JSON that holds neither Janus's events nor "
+                f"{file.name} is cut short, or is JSON that holds neither a gateway's events nor "
                 "statistics with their `time` and `stats`"
             )
         self.warnings += file.warnings
@@ -150,6 +159,8 @@ def _posts(value: bytes) -> Iterator[tuple[float, bytes | Sample]]:
             if malformed:
                 raise Rejected("client_bad_sample")
             yield samples[0].time, samples[0]
+        elif line.mediasoup and isinstance(line.time, float):
+            yield line.time, MediasoupPost(item)
         elif line.body:
             body = bytes(line.body)
             body = msgspec.json.decode(body, type=str).encode() if body.startswith(b'"') else body

@@ -88,7 +88,7 @@ def test_a_bad_line_costs_only_itself_and_is_named(read):
 
 
 def test_other_json_is_refused(read):
-    with pytest.raises(UserError, match="neither Janus's events nor statistics"):
+    with pytest.raises(UserError, match="neither a gateway's events nor statistics"):
         read('{"name": "qoemon"}\n')
 
 
