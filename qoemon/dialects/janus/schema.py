@@ -146,6 +146,38 @@ class OfCore(Event, tag=256):
     event: State
 
 
+class Sdps(Struct):
+    local: str = ""
+    remote: str = ""
+
+
+class HandleInfo(Struct):
+    """What the admin API answers to `handle_info`."""
+
+    session_id: Count
+    handle_id: Count
+    opaque_id: str | None = None
+    plugin: str = ""
+    plugin_specific: dict[str, Any] = {}
+    ice_role: str = msgspec.field(default="", name="ice-role")
+    sdps: Sdps = msgspec.field(default_factory=Sdps)
+
+    def events(self) -> list[Event]:
+        """The events that would have told the same, older than any that Janus posts."""
+        ids: dict[str, Any] = {"session_id": self.session_id, "handle_id": self.handle_id}
+        ids |= {"timestamp": 0, "opaque_id": self.opaque_id}
+        subscribes = self.plugin_specific.get("type") == "subscriber"
+        data = self.plugin_specific | {"event": "subscribing" if subscribes else "joined"}
+        data.setdefault("feed", data.get("feed_id"))  # Janus 0.x
+        found: list[Event] = [OfPlugin(Plugin(self.plugin, data), **ids)]
+        # Whoever makes the offer controls ICE.
+        offerer = "local" if self.ice_role == "controlling" else "remote"
+        for owner, sdp in (("local", self.sdps.local), ("remote", self.sdps.remote)):
+            jsep = Jsep("offer" if owner == offerer else "answer", sdp)
+            found += [OfJsep(Negotiation(owner, jsep), **ids)] if sdp else []
+        return found
+
+
 _Known = (OfSession | OfHandle | External | OfJsep | OfConnection) | (
     OfMedia | OfPlugin | OfTransport | OfCore
 )
