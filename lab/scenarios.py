@@ -136,10 +136,11 @@ def _media(draw: random.Random, gateway: str, kind: str) -> Media:
     if kind == "low-rate":
         rate, kbps = draw.choice([(8, 80), (10, 100), (15, 120)])
         return replace(media, height=180, frame_rate=rate, kbps=kbps)
+    media = replace(media, video=kind != "audio-only")
     if gateway != "mediamtx" and (kind in _LAYERED or (gateway == "mediasoup" and toss(0.3))):
         layered = replace(media, codec="vp8", height=360, frame_rate=20, kbps=700, simulcast=True)
         return replace(layered, temporal_layers=True)
-    return replace(media, video=kind != "audio-only")
+    return media
 
 
 def _browser_call(draw: random.Random, gateway: str, kind: str, steps: Steps) -> Scenario:
