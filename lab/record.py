@@ -24,7 +24,7 @@ from lab.web import serving
 
 _SNAP_BYTES = 128
 _UDP_PAYLOAD_AT, _RTP_HEADER_BYTES = 42, 12
-_EVENTS = {"janus": "janus-events.jsonl.gz", "mediasoup": "mediasoup-posts.jsonl.gz"}
+_MEDIASOUP_MODULE = Path(__file__).parents[1] / "qoemon/sources/mediasoup/qoemon.cjs"
 _STARVED_SECONDS = 0.2
 """A lag of the switch or of a page's timer that would show as a freeze."""
 
@@ -120,8 +120,11 @@ def _browser_call(scenario: Scenario, folder: Path) -> Schedule:
         events.append({"time": time.time(), "body": json.loads(body)})
         return b""
 
+    posts = folder.absolute() / "mediasoup-posts.jsonl"
+    module, options = map(json.dumps, (str(_MEDIASOUP_MODULE), {"url": None, "file": str(posts)}))
+    setup = f"require({module}).watch(mediasoup, {options})"
     with (
-        meeting(scenario.media, scenario.gateway) as room,
+        meeting(scenario.media, scenario.gateway, setup) as room,
         serving(room.gateway, EVENTS_PORT, keep),
         _captured(room.gateway, folder / "gateway.pcap.gz", f"-i {INTERFACE} udp", _SNAP_BYTES),
     ):
@@ -135,7 +138,10 @@ def _browser_call(scenario: Scenario, folder: Path) -> Schedule:
         lines = [line for browser in people.values() for line in browser.run("statistics")]
     _write_lines(folder / "stats.jsonl.gz", sorted(lines, key=lambda line: line["time"]))
     if events:
-        _write_lines(folder / _EVENTS[scenario.gateway], events)
+        _write_lines(folder / "janus-events.jsonl.gz", events)
+    if posts.exists():
+        Path(f"{posts}.gz").write_bytes(gzip.compress(posts.read_bytes()))
+        posts.unlink()
     # Statistics are due on the second.
     lags = (round((line["time"] + 0.05) % 1 - 0.05, 3) for line in lines)
     schedule["longest_lag_seconds"] = max(schedule["longest_lag_seconds"], *lags)
