@@ -12,18 +12,20 @@ a queue. Use it to test qoemon's logic, and real calls to measure accuracy.
 from qoemon.simulate.browsers import client_statistics
 from qoemon.simulate.capture import Capture
 from qoemon.simulate.crowds import busy_rooms, capture_of
-from qoemon.simulate.habits import JANUS, JITSI, LIVEKIT, MEDIASOUP, SFUS, Habits
+from qoemon.simulate.habits import FIREFOX, JANUS, JITSI, LIVEKIT, MEDIASOUP, SFUS, Browser, Habits
 from qoemon.simulate.janus import janus_events
 from qoemon.simulate.meeting import Meeting
 from qoemon.simulate.scenario import T0, Camera, Microphone, Person, Room, Trouble
 
 __all__ = [
+    "FIREFOX",
     "JANUS",
     "JITSI",
     "LIVEKIT",
     "MEDIASOUP",
     "SFUS",
     "T0",
+    "Browser",
     "Camera",
     "Capture",
     "Habits",

@@ -18,6 +18,8 @@ _MIME_TYPES = {96: "video/VP8", 102: "video/H264", 111: "audio/opus", 63: "audio
 _PAUSE_SECONDS, _USUAL_QP = 5.0, 27
 _FADE_PACKETS = 23
 """Concealment fades to silence in about half a second."""
+_SILENT_SHARE_WITHOUT_DTX = 0.4
+"""Of what Chromium conceals when the gateway drops DTX packets. Measured on mediasoup."""
 
 
 def client_statistics(meeting: Meeting, seconds: float = 1.0) -> list[Report]:
@@ -112,7 +114,7 @@ def _outbound(leg: Leg, track: SentTrack, times: Floats) -> Iterator[Report]:
     told = _latest(arrival, times - 0.5, times, 0)
     counts = track.counts(told)
     yield {"id": f"RI{track.ssrc}", "type": "remote-inbound-rtp", "localId": entry["id"]} | {
-        "packetsLost": counts.lost,
+        "packetsLost": np.max([each.counts(told).lost for each in (track, *track.copies)], 0),
         "jitter": counts.jitter_seconds,
         "roundTripTime": leg.round_trip(told),
         "roundTripTimeMeasurements": happened_by(arrival, times),
@@ -163,13 +165,14 @@ def _heard(stream: Stream, times: Floats) -> Report:
     concealed = total_by(heard.time, samples * heard.concealed, times)
     # With nothing to play, as in DTX or a pause, the browser counts silence as concealed too.
     idle = np.maximum.accumulate(np.maximum(played - emitted - concealed - 25 * samples, 0))
+    silent = idle * (_SILENT_SHARE_WITHOUT_DTX if stream.room.sfu.drops_dtx else 1)
     rows = np.arange(len(heard.time))
     faded = rows - np.maximum.accumulate(rows * ~heard.concealed) > _FADE_PACKETS
     return {
         "totalSamplesReceived": played.astype(np.int64),
         "concealedSamples": concealed + idle.astype(np.int64),
         "silentConcealedSamples": total_by(heard.time, samples * faded, times)
-        + idle.astype(np.int64),
+        + silent.astype(np.int64),
         "jitterBufferDelay": total_by(heard.time, samples * heard.buffered_seconds, times),
         "jitterBufferEmittedCount": emitted,
     }

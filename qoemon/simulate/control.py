@@ -8,7 +8,7 @@ import numpy as np
 from qoemon.simulate import layouts, rtcp
 from qoemon.simulate.capture import Capture, noise, words
 from qoemon.simulate.links import NEVER, during, mix
-from qoemon.simulate.rtp import TAG_BYTES, has_transport_cc
+from qoemon.simulate.rtp import PROBE_SSRC, TAG_BYTES, has_transport_cc, probe_trips
 from qoemon.simulate.scenario import Span
 from qoemon.simulate.tracks import SentTrack, Trips, happened_by
 from qoemon.simulate.truth import Leg
@@ -19,7 +19,10 @@ _GATEWAY_CNAME = "gateway"
 _VIEWER_SSRCS = {"video": 1, "audio": 0xFA17FA17}
 _BROWSER_REPORT_SECONDS = {"video": 1.0, "audio": 5.0}
 _GATEWAY_REPORT_SECONDS, _SILENT_TRACK_SECONDS = 1.0, 5.0
-_BROWSER_FEEDBACK_SECONDS, _GATEWAY_FEEDBACK_SECONDS, _REMB_SECONDS = 0.0625, 0.2, 0.2
+_GATEWAY_FEEDBACK_SECONDS, _REMB_SECONDS = 0.2, 0.2
+_PROBE_NACKS, _NACK_TIMER_SECONDS, _KEYFRAME_WAIT_SECONDS = 100, 0.02, 0.2
+_ALERT = bytes.fromhex("15fefd0001000000000001001a") + bytes(26)
+_ENCRYPTED_ALERT = bytes.fromhex("2f5ac10013") + bytes(19)
 _STUN_SECONDS, _WORRIED_STUN_SECONDS, _STUN_COOKIE = 2.5, 0.0625, 0x2112A442
 
 
@@ -36,7 +39,7 @@ def control_of(leg: Leg) -> Capture:
         messages = list(_encrypted(messages))
         publishes = leg.person.camera or leg.person.microphone
         if leg.is_uplink or not (leg.room.sfu.one_transport and publishes):
-            messages += [*_stun(leg), _hang_up(leg)]
+            messages += [*_stun(leg), *_hang_up(leg)]
     return Capture.join(_captured(leg, each) for each in messages)
 
 
@@ -84,6 +87,8 @@ class _Schedule:
             yield _Messages(False, _trips(leg, times, False), report)
         if leg.room.encrypted:
             yield self._congestion_feedback()
+        if leg.room.sfu.asked_for_probes and not leg.is_uplink and len(leg.probes):
+            yield from self._requests_for_probes()
 
     def _reporter(self, track: SentTrack) -> int:
         if self._leg.is_uplink:
@@ -123,11 +128,32 @@ class _Schedule:
                 part = rtcp.compound(self._report(videos, trips.sent), part)
             yield _Messages(False, trips, part)
 
+    def _requests_for_probes(self) -> Iterator[_Messages]:
+        """The viewer wants a keyframe for as long as probes come, and each lost probe again."""
+        leg, reporter = self._leg, _VIEWER_SSRCS["video"]
+        arrival = probe_trips(leg).arrival
+        times = np.arange(*leg.span, _KEYFRAME_WAIT_SECONDS)
+        lately = happened_by(arrival, times) > happened_by(arrival, times - _SILENT_TRACK_SECONDS)
+        requests = rtcp.Part.repeated(layouts.pli(reporter, PROBE_SSRC), int(lately.sum()))
+        yield _Messages(False, _trips(leg, times[lately], False), requests)
+
+        noticed = np.minimum.accumulate(arrival[::-1])[::-1]
+        lost = np.flatnonzero(noticed < arrival)
+        pause = np.ceil(leg.person.rtt_seconds / _NACK_TIMER_SECONDS)
+        ticks = np.ceil(noticed[lost, None] / _NACK_TIMER_SECONDS) + pause * np.arange(_PROBE_NACKS)
+        sent, numbers = _NACK_TIMER_SECONDS * ticks.ravel(), lost.repeat(_PROBE_NACKS)
+        order = np.lexsort((numbers, sent))
+        if len(order := order[sent[order] < leg.span[1]]):
+            starts = changes(sent[order])
+            asked = int(starts.sum()), starts.cumsum() - 1, numbers[order]
+            trips = _trips(leg, sent[order][starts], False)
+            yield _Messages(False, trips, rtcp.nacks(reporter, PROBE_SSRC, *asked))
+
     def _congestion_feedback(self) -> _Messages:
         """Sent only for intervals in which something came, and as long as that needs."""
         leg = self._leg
         counted = [track for track in leg.tracks if has_transport_cc(leg, track)]
-        period = _GATEWAY_FEEDBACK_SECONDS if leg.is_uplink else _BROWSER_FEEDBACK_SECONDS
+        period = _GATEWAY_FEEDBACK_SECONDS if leg.is_uplink else leg.person.browser.feedback_seconds
         period = period if counted else _REMB_SECONDS
         tracks = counted or [track for track in leg.tracks if track.kind == "video"]
         arrivals = [each for track in tracks for each in (track.arrival, track.resent.arrival)]
@@ -167,8 +193,12 @@ def _stun(leg: Leg) -> Iterator[_Messages]:
     worried = [
         np.arange(max(since, start) + _STUN_SECONDS, min(until, end), _WORRIED_STUN_SECONDS)
         for since, until in leg.link.outages + leg.back.outages
+        if leg.person.browser.checks_faster
     ]
-    browser = np.concatenate([np.arange(start - 0.04, end, _STUN_SECONDS), *worried])
+    shortest, longest = leg.person.browser.consent_seconds
+    pauses = np.random.default_rng(leg.seed).uniform(shortest, longest, int(end / shortest) + 1)
+    steady = start - 0.04 + np.append(0, np.cumsum(pauses))
+    browser = np.concatenate([steady[steady < end], *worried])
     period = leg.room.sfu.stun_seconds
     gateway = np.zeros(0) if period is None else np.arange(start - 0.02, end, min(period, end))
     users = leg.ice_users
@@ -193,11 +223,14 @@ def _stun(leg: Leg) -> Iterator[_Messages]:
         yield _Messages(not forward, answered, rtcp.Part.of(answer))
 
 
-def _hang_up(leg: Leg) -> _Messages:
-    """The browser's DTLS alert."""
-    alert = np.frombuffer(bytes.fromhex("15fefd0001000000000001001a") + bytes(26), np.uint8)
+def _hang_up(leg: Leg) -> Iterator[_Messages]:
+    """The browser's DTLS alert. In DTLS 1.3 the gateway answers with its own."""
+    dtls13 = leg.person.browser.dtls13
+    alert = rtcp.Part.of(np.frombuffer(_ENCRYPTED_ALERT if dtls13 else _ALERT, np.uint8)[None])
     trips = _trips(leg, np.array([leg.span[1] + _LAST_PACKET_SECONDS]), leg.is_uplink)
-    return _Messages(leg.is_uplink, trips, rtcp.Part.of(alert[None]))
+    yield _Messages(leg.is_uplink, trips, alert)
+    if dtls13:
+        yield _Messages(not leg.is_uplink, _trips(leg, trips.arrival, not leg.is_uplink), alert)
 
 
 def _captured(leg: Leg, messages: _Messages) -> Capture:

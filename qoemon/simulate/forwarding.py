@@ -39,14 +39,23 @@ def probe_times(span: Span, wanting: Floats, sfu: Habits) -> Floats:
     time = np.arange(span[0] + 0.1, span[1], _PROBE_SECONDS)
     last_wanted = np.append(-NEVER, np.sort(wanting))[np.searchsorted(np.sort(wanting), time)]
     short = time - last_wanted < _DECISION_SECONDS
+    short |= sfu.keeps_probing
     if sfu.probes != "copies":
         short &= time % _PROBE_PERIOD_SECONDS < _PROBE_RUN_SECONDS
     return time.compress(short | (time < span[0] + _PROBE_RUN_SECONDS))
 
 
-def video_for(layers: list[SentTrack], chosen: Ints) -> tuple[SentTrack, int, Packets] | None:
+def video_for(
+    layers: list[SentTrack], chosen: Ints, frame_step: int
+) -> tuple[SentTrack, int, Packets] | None:
     """The first packet's track and row, and all that is sent on."""
-    rows = [np.flatnonzero(chosen[each.packets.frame] == (each.layer or 0)) for each in layers]
+    rows = [
+        np.flatnonzero(
+            (chosen[each.packets.frame] == (each.layer or 0))
+            & (each.packets.key | (each.packets.frame % frame_step == 0))
+        )
+        for each in layers
+    ]
     used = [(track, found) for track, found in zip(layers, rows, strict=True) if len(found)]
     if not used:
         return None
@@ -62,8 +71,14 @@ def audio_for(track: SentTrack, span: Span, sfu: Habits) -> tuple[SentTrack, int
     taken, silent = track.packets.taken, track.packets.detail == SILENCE
     since = taken - np.maximum.accumulate(np.where(changes(silent), taken, 0))
     dropped = silent & (since + AUDIO_PACKET_SECONDS > sfu.silence_seconds)
+    if sfu.drops_dtx:
+        dropped |= np.diff(track.packets.frame, append=0) > 1
     rows = np.flatnonzero(during([span], taken) & ~dropped)
     return (track, int(rows[0]), _passed_on(track, rows)) if len(rows) else None
+
+
+def without_red(sent_on: Packets, plain: Packets) -> Packets:
+    return replace(sent_on, size=plain.size[np.searchsorted(plain.frame, sent_on.frame)])
 
 
 def _passed_on(track: SentTrack, rows: Ints) -> Packets:

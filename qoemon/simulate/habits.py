@@ -1,4 +1,7 @@
-"""How each SFU treats a viewer. Janus's habits were measured; the rest were read from source."""
+"""How each SFU treats a viewer, and how each browser answers.
+
+Janus, mediasoup and the browsers were measured. LiveKit's and Jitsi's habits were read from source.
+"""
 
 from dataclasses import dataclass
 from math import inf
@@ -17,11 +20,25 @@ class Habits:
     most_resends: int = 10
     red: bool = False
     """Each audio packet also carries the one before."""
+    strips_red: bool = False
+    """Viewers get plain Opus of a publisher's RED."""
+    audio_rtx: bool = False
+    """Lost audio is asked for, and comes again on an SSRC of its own."""
+    drops_dtx: bool = False
+    """A pause in speech reaches the viewer as nothing, as with mediasoup's `ignoreDtx`."""
+    reports_worst_loss: bool = False
+    """Its report on a publisher's audio gives the worst viewer's loss."""
     audio_level: bool = True
     audio_transport_cc: bool = False
     silence_seconds: float = inf
     """How much of a muted microphone's silence it passes on."""
     probes: Literal["own ssrc", "padding", "copies"] | None = None
+    keeps_probing: bool = False
+    """It also probes a viewer who lacks nothing."""
+    asked_for_probes: bool = False
+    """Viewers take its probes for video, and send NACKs and keyframe requests for them in vain."""
+    lost_probe_ratio: float = 0.0
+    """Of the probes on their own SSRC, the share that even a clean link loses."""
     lowers_layers: bool = False
     pauses: bool = False
     """It sends no video to a viewer who lacks the bandwidth for the lowest layer."""
@@ -86,3 +103,19 @@ JITSI = Habits(
     one_transport=True,
 )
 SFUS = (JANUS, MEDIASOUP, LIVEKIT, JITSI)
+
+
+@dataclass(frozen=True)
+class Browser:
+    feedback_seconds: float = 0.0625
+    """Between transport-cc packets. libwebrtc takes 0.05 to 0.25, by the bit rate."""
+    consent_seconds: tuple[float, float] = (2.5, 2.5)
+    """The shortest and longest time between its STUN requests."""
+    checks_faster: bool = True
+    """When those get no answer."""
+    dtls13: bool = False
+    """Its closing alert is then encrypted."""
+
+
+CHROMIUM = Browser()
+FIREFOX = Browser(consent_seconds=(4.0, 6.0), checks_faster=False, dtls13=True)

@@ -13,7 +13,8 @@ AUDIO_PACKET_SECONDS, AUDIO_ALLOWANCE, SILENCE = 0.02, 60_000, 127
 _MOST_PAYLOAD_BYTES, _PACING_SECONDS = 1170, 0.0003
 _KEYFRAME_WEIGHT, _SIZE_SPREAD = 4, 0.15
 _LOWER_LAYER_SHARE, _LEAST_BITRATE = 0.3, 30_000
-_DTX_PACKETS = 20
+_DTX_PACKETS, _DTX_BYTES = 20, 3
+_TALK_SECONDS, _PAUSE_SECONDS, _ROOM_NOISE = (0.5, 4.0), (0.4, 3.0), 75
 
 
 @dataclass
@@ -127,12 +128,21 @@ def speech(microphone: Microphone, span: Span, red: bool, seed: int) -> Packets:
     taken = np.arange(*span, AUDIO_PACKET_SECONDS)
     frame, muted = np.arange(len(taken)), during(microphone.muted, taken)
     usual = microphone.bitrate / 8 * AUDIO_PACKET_SECONDS
-    size = np.where(muted, 3 if microphone.dtx else 32, usual * rng.normal(1, 0.12, len(taken)))
-    size = size.astype(np.int64)
+    quiet = muted | _paused(taken, seed) if microphone.pauses else muted
+    size = (usual * rng.normal(1, 0.12, len(taken))).astype(np.int64)
+    size = np.where(quiet, _DTX_BYTES, size) if microphone.dtx else np.where(muted, 32, size)
     if red:
         size += np.roll(size, 1) + 5
-    level = np.where(muted, SILENCE, rng.integers(15, 60, len(taken)))
+    level = np.select([muted, quiet], [SILENCE, _ROOM_NOISE], rng.integers(15, 60, len(taken)))
     time = taken + rng.uniform(0.001, 0.002, len(taken))
     first = frame == 0
     packets = Packets(time, taken, size, frame, np.zeros_like(frame), first, first, level)
-    return packets.select(~muted | (frame % _DTX_PACKETS == 0)) if microphone.dtx else packets
+    return packets.select(~quiet | (frame % _DTX_PACKETS == 0)) if microphone.dtx else packets
+
+
+def _paused(times: Floats, seed: int) -> Flags:
+    low, high = np.transpose([_TALK_SECONDS, _PAUSE_SECONDS])
+    turns = int(len(times) * AUDIO_PACKET_SECONDS / low.sum()) + 1
+    edges = np.cumsum(np.random.default_rng([seed, 1]).uniform(low, high, (turns, 2)))
+    paused: Flags = np.searchsorted(edges, times - times[:1]) % 2 == 1
+    return paused

@@ -122,6 +122,7 @@ class Meeting:
         if person.microphone:
             packets = speech(person.microphone, leg.span, red, leg.seed)
             audio = SentTrack("audio", packets, next(numbers), _RED if red else _OPUS)
+            audio.rtx_ssrc = audio.ssrc ^ 0xFFFF if self.room.sfu.audio_rtx else None
         if encoder := self._encoders.get(person.name):
             for layer in range(encoder.best.max() + 1):
                 track = SentTrack("video", encoder.packets(layer), next(numbers), _VP8)
@@ -143,7 +144,15 @@ class Meeting:
             source = feed.streams[0]
             sound = source.audio and forwarding.audio_for(source.audio, span, sfu)
             audio = numbering.track(*sound, span[1]) if sound else None
-            picture = source.videos and forwarding.video_for(source.videos, self._layers[feed, leg])
+            if audio and source.audio and sfu.reports_worst_loss:
+                source.audio.copies.append(audio)
+            if audio and feed.person.microphone and sfu.strips_red:
+                plain = speech(feed.person.microphone, feed.span, False, feed.seed)
+                audio.packets = forwarding.without_red(audio.packets, plain)
+                audio.payload_type = _OPUS
+            picture = source.videos and forwarding.video_for(
+                source.videos, self._layers[feed, leg], leg.person.frame_step
+            )
             videos = [numbering.track(*picture, span[1])] if picture else []
             if audio or videos:
                 leg.streams.append(Stream(self.room, feed.person, leg.person, span, videos, audio))

@@ -6,7 +6,7 @@ import numpy as np
 
 from qoemon.simulate import layouts
 from qoemon.simulate.capture import HEAD_BYTES, Capture, noise, words
-from qoemon.simulate.links import NEVER
+from qoemon.simulate.links import NEVER, chance
 from qoemon.simulate.media import SILENCE
 from qoemon.simulate.tracks import SentTrack, Trips
 from qoemon.simulate.truth import Leg
@@ -15,7 +15,7 @@ from qoemon.wire.columns import Bytes, Ints
 TAG_BYTES = 10
 _PADDING_BYTES = 255
 _PADDING = np.array([0] * (_PADDING_BYTES - 1) + [_PADDING_BYTES], np.uint8)
-_PROBE_SSRC, _PROBE_TYPE, _PROBE_BYTES = 1234, 127, 1000
+PROBE_SSRC, _PROBE_TYPE, _PROBE_BYTES = 1234, 127, 1000
 # Each element's first byte: its id, and its length less one.
 _AUDIO_LEVEL, _SEND_TIME, _TRANSPORT_CC, _MID = 0x10, 0x22, 0x31, 0x40
 
@@ -33,23 +33,30 @@ class Sending(NamedTuple):
     size: Ints
 
 
+def probe_trips(leg: Leg) -> Trips:
+    count, arrival = np.arange(len(leg.probes)), leg.link.cross(leg.probes)
+    if not leg.is_uplink:
+        arrival[chance(count, leg.seed) < leg.room.sfu.lost_probe_ratio] = NEVER
+    return Trips(np.full(len(count), -1), leg.probes, arrival)
+
+
 def sendings(leg: Leg) -> list[Sending]:
     found = []
-    videos = [track for track in leg.tracks if track.rtx_ssrc]
+    videos = [track for track in leg.tracks if track.kind == "video"]
     own_ssrc = not leg.is_uplink and leg.room.sfu.probes == "own ssrc"
-    probes = Trips(np.full(len(leg.probes), -1), leg.probes, leg.link.cross(leg.probes))
+    probes = probe_trips(leg)
     rtx_sequences: dict[int, int] = {}
     for track in leg.tracks:
         found.append(media(track))
         if track.rtx_ssrc:
-            extra = probes if track is videos[0] and not own_ssrc else Trips()
+            extra = probes if track in videos[:1] and not own_ssrc else Trips()
             first = rtx_sequences.get(track.ssrc, track.first_sequence * 7 % 2**15 or 1)
             found.append(_repairs(track, extra, first, leg))
             rtx_sequences[track.ssrc] = first + len(found[-1].size)
     if videos and own_ssrc:
         count = np.arange(len(leg.probes))
         sizes = np.full(len(count), _PROBE_BYTES)
-        found.append(Sending(videos[0], probes, _PROBE_SSRC, _PROBE_TYPE, count, 20 * count, sizes))
+        found.append(Sending(videos[0], probes, PROBE_SSRC, _PROBE_TYPE, count, 20 * count, sizes))
     return [sending for sending in found if len(sending.size)]
 
 
@@ -120,7 +127,7 @@ def headers(sending: Sending, elements: list[Ints | int]) -> tuple[Bytes, int]:
     """Each packet's first bytes, and how many of those are its header."""
     rows, extension_words = sending.trips.row, -(-len(elements) // 4)
     marker = sending.track.packets.marker[rows] & (rows >= 0)
-    padded = (rows < 0) & (sending.ssrc != _PROBE_SSRC)
+    padded = (rows < 0) & (sending.ssrc != PROBE_SSRC)
     flags = bool(elements) * layouts.EXTENDED | padded * layouts.PADDED
     numbers = sending.ssrc, sending.sequence, sending.ticks, sending.payload_type
     extension = [0xBEDE_0000 | extension_words, *[0] * extension_words] if elements else []

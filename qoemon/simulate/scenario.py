@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from math import inf
 
-from qoemon.simulate.habits import JANUS, Habits
+from qoemon.simulate.habits import CHROMIUM, JANUS, Browser, Habits
 
 T0 = 1_800_000_000.0
 """The start of a window, as Unix time."""
@@ -42,6 +42,8 @@ class Microphone:
     bitrate: float = 32_000
     muted: Sequence[Span] = ()
     dtx: bool = False
+    pauses: bool = False
+    """Speech stops for up to a few seconds at a time, and leaves the noise of the room."""
 
 
 @dataclass(frozen=True)
@@ -60,6 +62,9 @@ class Person:
     hides: Sequence[Span] = ()
     """While the tiles are out of sight, the SFU sends no video."""
     host: str | None = None
+    frame_step: int = 1
+    """2 or 4 if the SFU drops temporal layers for this person, and sends every such frame."""
+    browser: Browser = CHROMIUM
 
 
 @dataclass(frozen=True)

@@ -72,6 +72,8 @@ class SentTrack:
     nacks: Trips = field(default_factory=Trips)
     resent: Trips = field(default_factory=Trips)
     keyframe_requests: Trips = field(default_factory=Trips)
+    copies: "list[SentTrack]" = field(default_factory=list)
+    """The viewers' tracks whose loss the gateway reports as this one's, if it is worse."""
 
     def __post_init__(self) -> None:
         usual = VIDEO_CLOCK_RATE if self.kind == "video" else AUDIO_CLOCK_RATE

@@ -47,7 +47,7 @@ class Stream:
     @cached_property
     def heard(self) -> playout.Heard:
         assert self.audio
-        return playout.hear(self.audio, self.room.sfu.red)
+        return playout.hear(self.audio, self.room.sfu.red and not self.room.sfu.strips_red)
 
     def frozen_seconds(self, start: float = 0, end: float = inf) -> float:
         return float(np.diff(np.clip(self.shown.frozen, start, end)).sum()) if self.videos else 0.0

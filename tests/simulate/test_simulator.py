@@ -4,10 +4,18 @@ import gzip
 import json
 import subprocess
 from collections import Counter
+from dataclasses import replace
 
 import numpy as np
 import pytest
-from aiortc.rtp import RtcpPacket, RtcpRrPacket, RtcpRtpfbPacket, RtcpSrPacket, RtpPacket
+from aiortc.rtp import (
+    RtcpPacket,
+    RtcpPsfbPacket,
+    RtcpRrPacket,
+    RtcpRtpfbPacket,
+    RtcpSrPacket,
+    RtpPacket,
+)
 
 from qoemon.simulate import (
     JANUS,
@@ -154,3 +162,37 @@ def test_a_real_clip_reaches_the_viewer_and_starts_again_at_each_keyframe():
     meeting = Meeting(Room(people, 2, encrypted=False))
     got = [p.payload for p in rtp_of(meeting) if p.ssrc in meeting.stream("Ann", "Ben").ssrcs]
     assert got[:8] == 2 * [payload for frame in clip for payload in frame]
+
+
+def test_a_viewer_asks_for_probes_in_vain():
+    def requests(**habits):
+        payloads = payloads_of(call(seconds=10, **plain(replace(MEDIASOUP, **habits))))
+        parsed = (p for each in payloads if each[1] in (205, 206) for p in RtcpPacket.parse(each))
+        return Counter(type(each) for each in parsed if each.media_ssrc == 1234)
+
+    assert not requests()
+    found = requests(asked_for_probes=True, keeps_probing=True, lost_probe_ratio=0.1)
+    assert found[RtcpPsfbPacket] == pytest.approx(5 * 10, abs=2)
+    assert found[RtcpRtpfbPacket] >= 100
+
+
+def test_what_the_sfu_leaves_out_for_a_viewer():
+    people = [
+        Person("Ann", microphone=Microphone(dtx=True, pauses=True)),
+        Person("Ben", frame_step=2),
+    ]
+    meeting = Meeting(Room(people, 20, sfu=replace(LIVEKIT, strips_red=True, drops_dtx=True)))
+    up, down = meeting.stream("Ann"), meeting.stream("Ann", "Ben")
+    assert len(down.shown.time) == pytest.approx(20 * 15, abs=10)
+    assert (up.audio.payload_type, down.audio.payload_type) == (63, 111)
+    assert down.audio.packets.size.mean() == pytest.approx(80, abs=3)
+    assert np.diff(up.audio.packets.taken).max() == pytest.approx(0.4)
+    assert np.diff(down.audio.packets.taken).max() > 1
+    assert down.frozen_seconds() == down.lost("audio") == 0
+
+
+def test_audio_is_repaired_only_where_the_sfu_does_so():
+    def lost(sfu):
+        return call(downlink=[Trouble(loss_ratio=0.1)], seconds=9, sfu=sfu).streams[1].lost("audio")
+
+    assert lost(replace(MEDIASOUP, audio_rtx=True)) < 3 < 30 < lost(MEDIASOUP)
