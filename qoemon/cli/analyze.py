@@ -44,7 +44,8 @@ def command(
 ) -> None:
     """Score the calls in captures, in Janus's and mediasoup's posts, and in browsers' statistics.
 
-    A FILE may be a browser's dump, and may be packed; - is standard input. Ctrl-C gives the results so far.
+    A FILE may be a browser's dump, and may be packed; - is standard input.
+    Ctrl-C gives the results so far.
     """
     from qoemon.analysis import Analysis
     from qoemon.sources.input_file import InputFile

@@ -63,7 +63,8 @@ class Daemon:
         sources = make_sources(settings, self.inlet, self._pictures)
         if not sources:
             raise UserError(
-                "nothing to listen to: set rtp, capture, hep, janus_events, mediasoup, client_stats or whep"
+                "nothing to listen to: set rtp, capture, hep, janus_events, mediasoup,"
+                " client_stats or whep"
             )
         self.supervisors = [Supervisor(source, self.inlet) for source in sources]
         names = [source.name for source in sources]
