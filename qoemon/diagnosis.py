@@ -7,6 +7,7 @@ from collections.abc import Mapping
 _ALWAYS = {
     "hep_wrong_key": "HEP frames arrive with a key that is not hep_key, and are refused.",
     "janus_wrong_secret": "Janus events arrive with the wrong secret, and are refused.",
+    "mediasoup_wrong_secret": "mediasoup's posts arrive with the wrong secret, and are refused.",
     "socket_overflow": "qoemon is dropping datagrams: add CPU, or raise net.core.rmem_max.",
     "ring_overflow": "qoemon is dropping captured packets: add CPU.",
     "too_many_streams": "There are more streams than max_streams, and new ones are refused.",
@@ -20,6 +21,7 @@ _WHEN_NOTHING_IS_SCORED = {
     "hep_malformed": "Some input is not whole HEP3.",
     "hep_bad_json": "HEP arrives, but its RTCP reports cannot be read.",
     "janus_bad_event": "Some of Janus's events are not in the form that it writes.",
+    "mediasoup_bad_json": "Some posts are not those of this version's mediasoup module.",
     "client_bad_sample": "Some statistics are not in the form that browsers give.",
 }
 _TOO_LITTLE = "There are too few packets or reports: a score needs 1.5 s of RTP, or two reports."

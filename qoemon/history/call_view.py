@@ -1,19 +1,23 @@
-"""A story as JSON: what the API, the page, the report and `qoemon calls` all show."""
+"""A call as JSON: what the API, the page, the report, the webhook and `qoemon calls` all show."""
 
 import math
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from qoemon.export.ids import began_and_place
 from qoemon.export.records import Record
-from qoemon.history.call_summary import CallSummary, Lane, StreamTally, owners
-from qoemon.history.moments import LEVELS_A_POINT, NO_LEVEL
+from qoemon.history import facts
+from qoemon.history.batch import Facts
+from qoemon.history.call_summary import CallSummary, Person, StreamTally, owners
+from qoemon.history.incident import Incident, heaviest
+from qoemon.history.incidents import incidents_of
+from qoemon.history.moments import LEVELS_A_POINT, NO_LEVEL, Lane
 from qoemon.history.names import Name
-from qoemon.history.sentences import heaviest, incident_sentence, verdict
+from qoemon.history.sentences import headline
+from qoemon.history.verdict import Fault, Verdict
 from qoemon.windows import KINDS, WINDOW_SECONDS
 
 LIVE_SECONDS = 30
@@ -24,81 +28,87 @@ _SCORES = np.array([*(level / LEVELS_A_POINT for level in range(NO_LEVEL)), None
 
 class CallView(NamedTuple):
     now: float
+    """Infinite for the calls in files."""
     named: bool
-    """Whether the listener may see names."""
+    """Whether the reader may see names."""
     typed: Mapping[bytes, str] = {}
-    """Names that the listener gave, by tag, for a store that holds only hashes."""
+    """Names that the reader gave, by tag, for a store that holds only hashes."""
+    started: float = -math.inf
+    """When the daemon did. A call that it has not heard of since may have ended meanwhile."""
 
-    def summary(self, call: str, story: CallSummary) -> Record:
-        participants = self._participants(story)
-        names = {each["id"]: each["name"] for each in participants}
-        failed = [each["name"] for each in participants if each["connection"].get("failed")]
-        lowest = _figures(list(story.streams.values()))["lowest_mos"]
-        began, heard = float(began_and_place(call)[0]), bool(story.lane.levels)
+    def summary(self, call: str, summary: CallSummary) -> Record:
+        incidents, people = incidents_of(summary), _people(summary)
+        names = {k: self._text(p.name) or f"participant {k[:6]}" for k, p in people.items()}
+        by_tag = {name.tag: known for name, known in summary.connections}
+        known = {key: by_tag.get(person.name.tag, {}) for key, person in people.items()}
+        began, heard = float(began_and_place(call)[0]), bool(summary.lane.levels)
+        start = summary.lane.start if heard else began
+        end = summary.lane.end if heard else max(began, summary.told)
+        verdict = Verdict(summary, names, known, start, end, self.now == math.inf)
+        short, lines = verdict.of_call(incidents)
+        lately = max(self.now - LIVE_SECONDS, self.started)
         return {
             "call": call,
-            "room": self._text(story.room),
-            "call_id": self._text(story.call_id),
-            "server": story.server if self.named else None,
-            "start": story.lane.start if heard else began,
-            "end": story.lane.end if heard else max(began, story.told),
-            "live": not story.closed and story.told > self.now - LIVE_SECONDS,
-            "verdict": verdict(story, names, failed, lowest),
-            "poor_seconds": story.lane.poor_seconds,
-            "lowest_mos": lowest,
-            "participants": participants,
+            "room": self._text(summary.room),
+            "call_id": self._text(summary.call_id),
+            "server": summary.server if self.named else None,
+            "gateways": [name for name, _, _ in summary.gateways],
+            "start": start,
+            "end": end,
+            "live": not summary.closed and summary.told > lately,
+            "outcome": facts.outcome(summary),
+            "headline": short,
+            "verdict": " ".join(line.text for line in lines),
+            "verdict_lines": [line._asdict() for line in lines],
+            "poor_seconds": summary.lane.poor_seconds,
+            "lowest_mos": _figures(list(summary.streams.values()))["lowest_mos"],
+            "participants": self._participants(summary, people, names, known, incidents),
+            "incidents": [_incident(each, verdict) for each in incidents],
         }
 
-    def whole(self, call: str, story: CallSummary) -> Record:
-        summary = self.summary(call, story)
-        names = {each["id"]: each["name"] for each in summary["participants"]}
-        incidents = [
-            {
-                "start": each.lane.start,
-                "end": each.lane.end,
-                "blame": each.blame,
-                "detail": heaviest(each.details),
-                "culprit": each.culprit if each.culprit in names else None,
-                "hurt": sorted(each.hurt & names.keys()),
-                "cause": heaviest(each.causes),
-                "lowest_mos": round(each.lowest, 3),
-                "poor_seconds": each.lane.poor_seconds,
-                "streams": sorted(each.streams),
-                "text": incident_sentence(each, story.lane.start, names),
-            }
-            for each in sorted(story.incidents, key=lambda each: each.lane.first)
-        ]
-        streams = [self._stream(tally) for tally in story.streams.values() if tally.last >= 0]
+    def whole(self, call: str, summary: CallSummary) -> Record:
+        record = self.summary(call, summary)
+        streams = [self._stream(tally) for tally in summary.streams.values() if tally.last >= 0]
         streams.sort(key=lambda each: (*_worst_first(each), each["stream"]))
-        timeline = _timeline(story, summary["start"], list(names))
-        return summary | {"incidents": incidents, "timeline": timeline, "streams": streams}
+        ids = {person.name.tag: key for key, person in _people(summary).items()}
+        notes = [
+            {"time": time, "participant": ids.get(name.tag), "text": text}
+            for time, name, text in sorted(summary.notes, key=lambda each: each[0])
+        ]
+        timeline = _timeline(summary, record["start"], [p["id"] for p in record["participants"]])
+        return record | {"notes": notes, "timeline": timeline, "streams": streams}
 
     def _text(self, name: Name | None) -> str | None:
         return name.text or self.typed.get(name.tag) if name and self.named else None
 
-    def _participants(self, story: CallSummary) -> list[Record]:
-        own, blamed = defaultdict(list), Counter[str | None]()
-        for tally in story.streams.values():
+    def _participants(
+        self,
+        summary: CallSummary,
+        people: Mapping[str, Person],
+        names: Mapping[str, str],
+        known: Mapping[str, Facts],
+        incidents: Sequence[Incident],
+    ) -> list[Record]:
+        own, blamed, hurt = defaultdict(list), defaultdict(list), defaultdict(list)
+        for tally in summary.streams.values():
             for owner in set(owners(tally.member)):
                 own[owner].append(tally)
-        for incident in story.incidents:
-            blamed[incident.culprit] += incident.lane.poor_seconds
-        facts = {name.tag: known for name, known in story.connections}
-        people = {k: (p.name, _lowest(p.sending, p.receiving)) for k, p in story.people.items()}
-        present = {name.tag for name, _ in people.values()}
-        # A tag is the same in every call, so it must not show.
-        absent = (name for name, _ in story.connections if name.tag not in present)
-        people |= {f"{n:06x}00": (name, Lane()) for n, name in enumerate(absent, 1)}
+        for incident in incidents:
+            blamed[incident.culprit].append(span := (incident.start, incident.end))
+            for key in incident.hurt:
+                hurt[key].append(span)
         participants = [
             {
                 "id": key,
-                "name": self._text(name) or f"participant {key[:6]}",
-                **_figures(own[key]),
-                "poor_seconds": lane.poor_seconds,
-                "blamed_seconds": blamed[key],
-                "connection": facts.get(name.tag, {}),
+                "name": names[key],
+                **(figures := _figures(own[key])),
+                "poor_seconds": person.sending.lowest_with(person.receiving).poor_seconds,
+                "hurt_seconds": _covered(hurt[key], figures["start"], figures["end"]),
+                "blamed_seconds": _covered(blamed[key]),
+                "rating": known[key].get("rating"),
+                "connection": facts.shown(known[key], self.named),
             }
-            for key, (name, lane) in people.items()
+            for key, person in people.items()
         ]
         return sorted(participants, key=lambda each: (*_worst_first(each), each["name"]))
 
@@ -120,6 +130,46 @@ class CallView(NamedTuple):
         return record | ({"identity": member.identity._asdict()} if self.named else {})
 
 
+def _people(summary: CallSummary) -> dict[str, Person]:
+    """With those who have no stream. They are numbered, as a tag is the same in each call."""
+    present = {person.name.tag for person in summary.people.values()}
+    absent = (name for name, _ in summary.connections if name.tag not in present)
+    return summary.people | {f"{n:06x}00": Person(name) for n, name in enumerate(absent, 1)}
+
+
+def _incident(incident: Incident, verdict: Verdict) -> Record:
+    names, seconds, causes = verdict.names, incident.end - incident.start, incident.main_causes()
+    return {
+        "start": incident.start,
+        "end": incident.end,
+        "blame": incident.blame,
+        "detail": heaviest(incident.details),
+        "culprit": names.get(incident.culprit or ""),
+        "culprit_id": incident.culprit if incident.culprit in names else None,
+        "hurt": sorted(incident.hurt & names.keys()),
+        "cause": causes[0] if causes else None,
+        "causes": causes,
+        "basis": incident.basis,
+        "lowest_mos": round(incident.lowest, 3),
+        "poor_seconds": incident.lane.poor_seconds,
+        "streams": sorted(incident.streams),
+        "headline": headline(incident, seconds, 1, names),
+        "text": " ".join(line.text for line in verdict.of_fault(Fault(incident, 1, seconds))),
+    }
+
+
+def _covered(
+    spans: list[tuple[float, float]], since: float | None = None, until: float | None = None
+) -> int:
+    """Seconds within any of the spans, which are in order of their starts."""
+    total, reached = 0.0, since or -math.inf
+    for start, end in spans:
+        end = min(end, until or math.inf)
+        total += max(end - max(start, reached), 0)
+        reached = max(reached, end)
+    return round(total)
+
+
 def _worst_first(record: Record) -> tuple[float, float]:
     return -record["poor_seconds"], record["lowest_mos"] or math.inf
 
@@ -135,38 +185,22 @@ def _figures(tallies: Sequence[StreamTally]) -> Record:
     }
 
 
-def _spread(lane: Lane, first: int, count: int) -> NDArray[np.uint8]:
-    levels = np.full(count, NO_LEVEL, np.uint8)
-    if lane.levels:
-        levels[lane.first - first :][: len(lane.levels)] = np.frombuffer(lane.levels, np.uint8)
-    return levels
-
-
-def _lowest(one: Lane, other: Lane) -> Lane:
-    if not (one.levels and other.levels):
-        return one if one.levels else other
-    first = min(one.first, other.first)
-    count = max(lane.first + len(lane.levels) for lane in (one, other)) - first
-    levels = np.minimum(_spread(one, first, count), _spread(other, first, count))
-    return Lane(first, bytearray(levels.tobytes()))
-
-
-def _timeline(story: CallSummary, start: float, people: list[str]) -> Record:
+def _timeline(summary: CallSummary, start: float, people: list[str]) -> Record:
     """Where a step is several windows it has their lowest score, so that no dip is lost."""
-    windows = len(story.lane.levels)
+    windows = len(summary.lane.levels)
     most_steps = min(_MOST_STEPS, _MOST_POINTS // max(2 * len(people), 1) + 1)
     step = max(math.ceil(windows / most_steps), 1)
     steps = math.ceil(windows / step)
 
     def scores(lane: Lane) -> list[float | None]:
-        levels = _spread(lane, story.lane.first, steps * step).reshape(steps, step)
+        levels = lane.spread(summary.lane.first, steps * step).reshape(steps, step)
         each: list[float | None] = _SCORES[levels.min(axis=1)].tolist()
         return each
 
     lanes = {}
     for key in people:
-        person = story.people.get(key)
+        person = summary.people.get(key)
         sending, receiving = (person.sending, person.receiving) if person else (Lane(), Lane())
         lanes[key] = {"sending": scores(sending), "receiving": scores(receiving)}
-    whole = scores(story.lane)
+    whole = scores(summary.lane)
     return {"start": start, "step": step * WINDOW_SECONDS, "call": whole, "lanes": lanes}

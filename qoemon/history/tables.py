@@ -3,31 +3,36 @@
 import csv
 import io
 import math
+import textwrap
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import UTC, datetime
 
-from qoemon.blame import DETAILS
 from qoemon.export.records import Record
-from qoemon.history.sentences import duration
+from qoemon.history.sentences import clock, duration
 from qoemon.scoring.grades import GOOD_FROM, POOR_BELOW
 from qoemon.text import figure, printable, table
 
 _CSV_FIELDS = ("call", "room", "call_id", "start", "end", "poor_seconds", "lowest_mos")
+_BOM = "\ufeff"
+"""Without it, Excel reads UTF-8 in a legacy encoding."""
 _FACTS = {
     "failed": "failed: {}",
     "first_frame_seconds": "first frame after {} s",
     "relay": "by TURN",
     "ended": "ended: {}",
+    "status_code": "status {:.0f}",
+    "rating": "rated {:.0f} of 5",
 }
-_TIMELINE_WIDTH, _MOST_NAMES = 60, 4
+_TIMELINE_WIDTH, _MOST_NAMES, _MOST_VERDICTS = 60, 4, 10
 
 
 def csv_lines(calls: Iterable[Record]) -> Iterator[str]:
-    yield _csv_line((*_CSV_FIELDS, "participants", "verdict"))
+    yield _BOM + _csv_line((*_CSV_FIELDS, "participants", "verdict", "outcome"))
     for call in calls:
         times = {n: datetime.fromtimestamp(call[n], UTC).isoformat() for n in ("start", "end")}
         names = "; ".join(each["name"] for each in call["participants"])
-        yield _csv_line([*((call | times)[name] for name in _CSV_FIELDS), names, call["verdict"]])
+        fields = ((call | times)[name] for name in _CSV_FIELDS)
+        yield _csv_line([*fields, names, call["verdict"], call["outcome"]])
 
 
 def _csv_line(cells: Iterable[object]) -> str:
@@ -42,12 +47,12 @@ def _inert(cell: object) -> object:
     return "'" * cell.lstrip().startswith(("=", "+", "-", "@")) + printable(cell)
 
 
-def _local(time: float, form: str = "%Y-%m-%d %H:%M:%S") -> str:
-    return datetime.fromtimestamp(time).strftime(form)
+def _local(time: float) -> str:
+    return datetime.fromtimestamp(time).strftime("%Y-%m-%d %H:%M:%S")
 
 
-def _poor(record: Record) -> str:
-    return duration(record["poor_seconds"]) if record["poor_seconds"] else "-"
+def _seconds(seconds: float) -> str:
+    return duration(seconds) if seconds else "-"
 
 
 def _length(call: Record) -> str:
@@ -59,28 +64,58 @@ def calls_table(calls: Iterable[Record]) -> str:
         names = [each["name"] for each in call["participants"]]
         more = f" +{len(names) - _MOST_NAMES}" if len(names) > _MOST_NAMES else ""
         place, who = call["room"] or call["call_id"] or "-", ", ".join(names[:_MOST_NAMES]) + more
-        figures = (_length(call), _poor(call), figure(call["lowest_mos"]))
-        return (call["call"], _local(call["start"]), *figures, place, who or "-")
+        figures = (_length(call), _seconds(call["poor_seconds"]), figure(call["lowest_mos"]))
+        known = (call["outcome"], place, who or "-")
+        return (call["call"], _local(call["start"]), *figures, *known, call["headline"])
 
-    head = ("call", "start", "length", "poor", "lowest", "room", "participants")
+    head = (
+        "call",
+        "start",
+        "length",
+        "poor",
+        "lowest",
+        "outcome",
+        "room",
+        "participants",
+        "verdict",
+    )
     return table([head, *map(row, calls)])
 
 
-def call_text(call: Record) -> str:
+def verdicts_text(calls: Sequence[Record]) -> str:
+    """Those of the first few calls."""
+    parts = [f"{_title(call)}\n{_verdict(call, '  ')}" for call in calls[:_MOST_VERDICTS]]
+    if more := len(calls[_MOST_VERDICTS:]):
+        parts.append(f"There are {more} more calls, none of which was poor for longer.")
+    return "\n\n".join(parts)
+
+
+def _title(call: Record) -> str:
     place = f" in {name}" if (name := call["room"] or call["call_id"]) else ""
-    title = f"Call {call['call']}{place}, {_local(call['start'])}, {_length(call)}"
-    people = [("participant", "mean", "lowest", "poor", "connection")]
+    return printable(f"Call {call['call']}{place}, {_local(call['start'])}, {_length(call)}")
+
+
+def _verdict(call: Record, indent: str = "") -> str:
+    """Lines are not broken, so that a search finds a phrase and a ticket wraps them itself."""
+    return textwrap.indent("\n".join(printable(n["text"]) for n in call["verdict_lines"]), indent)
+
+
+def call_text(call: Record) -> str:
+    people = [("participant", "mean", "lowest", "hurt", "at fault", "connection")]
     for each in call["participants"]:
         facts = ", ".join(_FACTS.get(n, "{}").format(v) for n, v in each["connection"].items() if v)
         scores = (figure(each["mean_mos"]), figure(each["lowest_mos"]))
-        people.append((each["name"], *scores, _poor(each), facts or "-"))
-    incidents = [
-        printable(f"{_local(each['start'], '%H:%M:%S')}  {each['text']} {detail}".rstrip())
-        for each in call["incidents"]
-        for detail in [DETAILS.get(each["detail"], "")]
+        times = (_seconds(each["hurt_seconds"]), _seconds(each["blamed_seconds"]))
+        people.append((each["name"], *scores, *times, facts or "-"))
+    names = {each["id"]: each["name"] for each in call["participants"]}
+    events = [(each["start"], each["headline"]) for each in call["incidents"]]
+    events += [
+        (n["time"], f"{names.get(n['participant'], 'Somebody')}: {n['text']}")
+        for n in call["notes"]
     ]
-    parts = (printable(title), printable(call["verdict"]), table(people), _timeline(call))
-    return "\n\n".join(filter(None, (*parts, "\n".join(incidents))))
+    listed = "\n".join(printable(f"{clock(time)}  {text}") for time, text in sorted(events))
+    parts = (_title(call), _verdict(call), table(people), _timeline(call), listed)
+    return "\n\n".join(filter(None, parts))
 
 
 def _timeline(call: Record) -> str:

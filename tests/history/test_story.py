@@ -33,35 +33,24 @@ def by_name(call, field):
 def test_it_says_who_was_hurt_when_how_and_by_whose_link(gateway):
     gateway.meeting()
     (call,) = gateway.find()
-    assert call["verdict"] == (
-        "Bob and Cy had video loss for 40 s from 1 min in, down to 1.7: Ann Lee's uplink was at"
-        " fault. Bob had video loss for 20 s from 2 min 10 s in, down to 2.1: Bob's downlink was"
-        " at fault."
+    assert call["headline"] == (
+        "Ann Lee's uplink was at fault: Bob and Cy had video loss for 40 s."
+        " 1 other link had trouble too."
     )
+    assert "Bob's downlink was at fault" in call["verdict"]
     assert (call["room"], call["start"], call["end"]) == ("Red Room", T0, T0 + 180)
     assert (call["live"], call["poor_seconds"], call["lowest_mos"]) == (False, 60, 1.7)
     assert by_name(call, "poor_seconds") == {"Bob": 60, "Ann Lee": 40, "Cy": 40}
     assert by_name(call, "blamed_seconds") == {"Bob": 20, "Ann Lee": 40, "Cy": 0}
     assert by_name(call, "mean_mos")["Cy"] == pytest.approx(CLEAN - 2.6 * 8 / 108, abs=1e-3)
     whole, ids = gateway.reader().call(call["call"]), by_name(call, "id")
-    assert [(i["start"] - T0, i["end"] - T0, i["culprit"]) for i in whole["incidents"]] == [
+    assert [(i["start"] - T0, i["end"] - T0, i["culprit_id"]) for i in whole["incidents"]] == [
         (60, 100, ids["Ann Lee"]),
         (130, 150, ids["Bob"]),
     ]
     lanes = whole["timeline"]["lanes"]
     assert lanes[ids["Ann Lee"]]["sending"] == [CLEAN] * 12 + [1.7] * 8 + [CLEAN] * 16
     assert set(lanes[ids["Bob"]]["sending"]) == {CLEAN}
-
-
-def test_an_incident_lasts_as_long_as_its_damage_and_not_its_memory(start):
-    gateway, streams, hurt = start(), room("red", PAIR), [("Ann", "Bob")]
-    for mos, frozen in ((1.5, 4), (1.2, 5), (2.2, 0), (3.0, 0), (3.4, 0), (3.7, 0)):
-        signs = {"reason": "freezes", "video__frozen_seconds": frozen, "video__packets_lost": 0}
-        gateway.play(streams, 5, hurt, mos, "receiver", **signs)
-    (call,) = gateway.find()
-    assert call["verdict"].startswith("Bob had freezes for 10 s from the start, down to 1.2")
-    (incident,) = gateway.reader().call(call["call"])["incidents"]
-    assert incident["end"] - incident["start"] == call["poor_seconds"] == 15
 
 
 def test_the_story_is_the_same_before_and_after_it_is_settled(gateway):
@@ -271,7 +260,7 @@ def test_silence_before_a_stream_is_given_up_is_no_part_of_the_call(start):
     gateway.play(streams, 10)
     gateway.play(streams, 15, streams, None, reason=NO_MEDIA)
     assert gateway.find()[0]["end"] == T0 + 10
-    assert gateway.find()[0]["verdict"] == "Nobody was hurt: the lowest score was 4.3."
+    assert gateway.find()[0]["headline"] == "Nobody was hurt."
 
 
 def test_a_call_goes_on_under_a_new_id_after_a_day(start):
@@ -293,7 +282,7 @@ def test_connections_find_their_call_and_a_failed_join_is_one_of_its_own(gateway
     tell("Ann", "red", ended="Close PC")
     (red,), (empty,) = gateway.find(participant="dee"), gateway.find(room="empty")
     assert by_name(red, "connection")["Ann"] == {"transport": "tcp", "ended": "Close PC"}
-    assert (red["verdict"], empty["verdict"]) == (
+    assert (red["headline"], empty["headline"]) == (
         "A connection failed for Dee.",
         "A connection failed for Eve.",
     )

@@ -54,7 +54,7 @@ def test_it_tells_a_capture_with_every_window_and_no_identity(page, tmp_path):
 
     page.open(out.as_uri())
     assert "cut short" in page.text("#notices")
-    assert "loss" in page.text("#verdict")
+    assert "break up" in page.text("#verdict")
     page.click("#streams a")
     page.shows("#causes", "loss")
     assert float(page.text("#causes .badge")) < 2.5

@@ -5,7 +5,7 @@ const MOST_ROWS = 50;
 /** The chosen one, those at fault and a talk's few speakers are never among the people left out. */
 function peopleShown(call, chosen, most) {
   const senders = new Set(call.streams.map((each) => each.sender));
-  const culprits = call.incidents.slice(0, most / 2).map((each) => each.culprit);
+  const culprits = call.incidents.slice(0, most / 2).map((each) => each.culprit_id);
   const needed = new Set([chosen, ...culprits, ...(senders.size < most / 2 ? senders : [])]);
   const kept = call.participants.toSorted((a, b) => needed.has(b.id) - needed.has(a.id)).slice(0, most);
   return kept.sort((a, b) => a.name.localeCompare(b.name, "en", { numeric: true }));
@@ -50,7 +50,7 @@ function incidentsView(call) {
     scoreBadge(incident.lowest_mos, "The lowest score"),
     html("div", {},
       html("div", {}, html("b", {}, period(incident.start, incident.end)), " ", blameTag(incident.blame)),
-      html("p", {}, wireText(incident.text))));
+      html("p", {}, wireText(incident.headline))));
   return [
     titled("Incidents"),
     html("div", { class: "rows" }, rows(worst.sort((a, b) => a.start - b.start).map(row))),

@@ -14,7 +14,7 @@ const BAR_HEIGHTS = { unscored: 2, good: 7, fair: 12, poor: 16 };
 
 const nameIn = (call, id) => call.participants.find((person) => person.id === id)?.name;
 
-function faultText(call, { blame, culprit }) {
+function faultText(call, { blame, culprit_id: culprit }) {
   const name = spelled(nameIn(call, culprit) ?? BLAMES[blame] ?? "");
   return { sender: `${name} sending`, receiver: `${name} receiving`, gateway: "Gateway" }[blame] ?? "Unknown";
 }
@@ -123,7 +123,7 @@ class Timeline {
 
   #paintIncident(incident, level) {
     const { ctx, bbox } = this.#chart.plot;
-    const { start, end, blame, culprit } = incident;
+    const { start, end, blame, culprit_id: culprit } = incident;
     const pill = this.#box(start, end, bbox.top + level * uPlot.pxRatio, PILL_HEIGHT);
     const [left, top, width, height] = pill;
     if (!width) return;

@@ -1,0 +1,74 @@
+"""A call's incidents as they are shown: one for each fault, whichever inputs saw it."""
+
+from qoemon.history.call_summary import CallSummary
+from qoemon.history.incident import GAP_WINDOWS, Incident
+from qoemon.scoring.grades import GOOD_FROM
+from qoemon.windows import WINDOW_SECONDS
+
+
+def incidents_of(summary: CallSummary) -> list[Incident]:
+    """In order of time."""
+    found = [each for each in _by_culprit(summary.incidents) if not _is_slight(each, summary)]
+    kept: list[Incident] = []
+    # Whichever can explain another comes before it.
+    for each in sorted(
+        found, key=lambda it: (it.blame == "unknown", -it.windows, it.blame != "sender")
+    ):
+        place = next((n for n, other in enumerate(kept) if _explains(other, each)), None)
+        if place is None:
+            kept.append(each)
+        else:
+            kept[place] = kept[place].joined(each)
+    return sorted(
+        _by_culprit(kept), key=lambda each: (each.start, each.end, each.blame != "sender")
+    )
+
+
+def _by_culprit(incidents: list[Incident]) -> list[Incident]:
+    """Joins those of one link that touch, as two gateways of one call see them."""
+    joined: list[Incident] = []
+    for each in sorted(incidents, key=lambda it: (it.blame, it.culprit or "", it.lane.first)):
+        last = joined[-1] if joined else None
+        same = last and (last.blame, last.culprit) == (each.blame, each.culprit)
+        if last and same and last.is_near(each.lane.first):
+            joined[-1] = last.joined(each)
+        else:
+            joined.append(each)
+    return joined
+
+
+def _explains(one: Incident, other: Incident) -> bool:
+    if other.lane.first > one.last_slot + 1 or one.lane.first > other.last_slot + 1:
+        return other.blame == "unknown" and _is_its_recovery(one, other)
+    if one.culprit and one.culprit == other.culprit:
+        return True  # A link that fails one way often fails the other way too.
+    only_its_paths = {
+        "sender": other.senders <= {one.culprit} and bool(other.senders or other.hurt <= one.hurt),
+        "receiver": other.hurt == {one.culprit},
+        "gateway": True,
+    }.get(one.blame, False)
+    if not only_its_paths or other.blame == "unknown":
+        return only_its_paths
+    # Another gateway of the call sees a bad sender's damage, but not that sender's uplink.
+    if one.blame == "sender" and not one.streams & other.streams:
+        return bool(other.senders) and other.windows <= one.windows + 1
+    # As a fault begins or fades, one window of it can point elsewhere.
+    return other.windows == 1 and one.windows > 1
+
+
+def _is_its_recovery(one: Incident, other: Incident) -> bool:
+    soon_after = 0 < other.lane.first - one.last_slot <= GAP_WINDOWS
+    return soon_after and other.streams <= one.streams
+
+
+def _is_slight(incident: Incident, summary: CallSummary) -> bool:
+    """A moment that is no fault: one long round trip, or the half window in which people leave."""
+    if incident.windows > 1:
+        return False
+    if incident.harmed_slot and not incident.details and incident.lowest >= GOOD_FROM:
+        return True
+    tallies = [summary.streams[each] for each in incident.streams if each in summary.streams]
+    slot = incident.last_slot
+    over = summary.closed or summary.lane.end > (slot + GAP_WINDOWS) * WINDOW_SECONDS
+    left = bool(tallies) and all(tally.first < slot >= tally.last_scored for tally in tallies)
+    return over and left and (incident.tail < WINDOW_SECONDS or not incident.longest("outage"))

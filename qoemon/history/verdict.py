@@ -1,0 +1,166 @@
+"""A call's verdict, which support can paste into a ticket."""
+
+from collections.abc import Iterator, Sequence
+from functools import reduce
+from itertools import pairwise
+from typing import NamedTuple
+
+from qoemon.history import sentences
+from qoemon.history.advice import advice
+from qoemon.history.batch import Facts
+from qoemon.history.call_summary import CallSummary
+from qoemon.history.incident import Incident
+from qoemon.history.moments import LEVELS_A_POINT, NO_LEVEL
+from qoemon.history.outcomes import outcome_lines
+from qoemon.history.sentences import Names, clock, day, duration, listed, period, score
+from qoemon.scoring.grades import GOOD_FROM
+
+_MOST_CULPRITS = 3
+_GOOD_LEVEL = GOOD_FROM * LEVELS_A_POINT
+
+
+class Line(NamedTuple):
+    about: str
+    """`what`, `why`, `try`, `fine` or `note`"""
+    text: str
+
+
+class Fault(NamedTuple):
+    """All the incidents of one link or device."""
+
+    whole: Incident
+    times: int
+    seconds: float
+
+
+def faults_of(incidents: Sequence[Incident]) -> list[Fault]:
+    """The most harmful is first."""
+    groups: dict[tuple[str, str | None], list[Incident]] = {}
+    for each in incidents:
+        groups.setdefault((each.blame, each.culprit), []).append(each)
+    faults = [
+        Fault(reduce(Incident.joined, own), len(own), sum(each.end - each.start for each in own))
+        for own in groups.values()
+    ]
+    return sorted(faults, key=lambda it: (it.whole.lane.poor_seconds, it.seconds), reverse=True)
+
+
+class Verdict(NamedTuple):
+    summary: CallSummary
+    names: Names
+    connections: dict[str, Facts]
+    """By a participant's id."""
+    start: float
+    end: float
+    of_files: bool
+    """Whether `qoemon analyze` is the command in use."""
+
+    def of_call(self, incidents: Sequence[Incident]) -> tuple[str, list[Line]]:
+        """A headline, and the whole."""
+        faults = faults_of(incidents)
+        outcome = outcome_lines(
+            self.summary, self.names, self.connections, self.start, bool(faults)
+        )
+        lines = [Line(*each) for each in outcome.lines]
+        lines += [line for fault in faults[:_MOST_CULPRITS] for line in self.of_fault(fault)]
+        if more := sum(fault.times for fault in faults[_MOST_CULPRITS:]):
+            lines.append(Line("note", f"Other links had {more} lesser incident{'s' * (more > 1)}."))
+        headlines = [outcome.headline] if outcome.headline else []
+        if faults:
+            headlines.append(
+                sentences.headline(faults[0].whole, faults[0].seconds, faults[0].times, self.names)
+            )
+            if others := len(faults) - 1:
+                headlines.append(f"{others} other link{'s' * (others > 1)} had trouble too.")
+            lines += self._fine(faults)
+        elif not lines:
+            headline, text = self._calm()
+            headlines, lines = [headline], [Line("what", text)]
+        return " ".join(headlines), lines + [Line("note", each) for each in self._notes()]
+
+    def of_fault(self, fault: Fault) -> Iterator[Line]:
+        whole, times, seconds = fault
+        when = f"{period(whole.start, whole.end)} ({duration(seconds)})"
+        if times > 1:
+            between = f"between {clock(whole.start, zone=False)} and {clock(whole.end)}"
+            when = f"{day(whole.start)}, {times} times {between} ({duration(seconds)} in all)"
+        what = sentences.experience(whole, seconds, self.names)
+        yield Line("what", f"On {when}, {what}. {sentences.lowest_score(whole)}")
+        yield Line("why", sentences.fault(whole, self.names))
+        streams = self.summary.streams
+        sources = {streams[each].member.source for each in whole.streams if each in streams}
+        of_files, by_sip = self.of_files or "file" in sources, self.summary.call_id is not None
+        yield Line("try", advice(whole, self.names, sources, of_files, by_sip))
+
+    def _fine(self, faults: list[Fault]) -> Iterator[Line]:
+        """Only what the evidence clears."""
+        wholes, people = [fault.whole for fault in faults], self.summary.people
+        hurt = {who for each in wholes for who in each.hurt}
+        said = []
+        well = [
+            self.names[key]
+            for key, person in people.items()
+            if key not in hurt and _GOOD_LEVEL <= _lowest(person.receiving.levels) < NO_LEVEL
+        ]
+        if well:
+            said.append(f"What {listed(well)} received was good throughout.")
+        if all(each.culprit and "all feeds" not in each.details for each in wholes):
+            blamed = {each.culprit for each in wholes}
+            clear = [
+                self.names[key]
+                for key, person in people.items()
+                if key not in blamed
+                and _lowest(person.sending.levels + person.receiving.levels) < NO_LEVEL
+            ]
+            links = (
+                f"{clear[0]}'s connection"
+                if len(clear) == 1
+                else f"the connections of {listed(clear)}"
+            )
+            said.append(f"Nothing points to the gateway{f', or to {links}' * bool(clear)}.")
+        yield from [Line("fine", " ".join(said))] * bool(said)
+
+    def _calm(self) -> tuple[str, str]:
+        summary, when = self.summary, period(self.start, self.end)
+        lowest = min((t.lowest for t in summary.streams.values() if t.scored), default=None)
+        if lowest is None:
+            why = summary.problem or "no media"
+            return f"The call has no score: {why}.", f"The call on {when} has no score: {why}."
+        if summary.refused:
+            headline = "It is not known whether anyone was hurt"
+        else:
+            headline = "Nobody was hurt" if lowest >= GOOD_FROM else "No link was at fault"
+        text = f"{headline} in the call on {when}. The lowest score was {score(lowest)}."
+        if summary.lane.poor_seconds:
+            text += " That was only in a stream's last seconds, as somebody left."
+        return f"{headline}.", text
+
+    def _notes(self) -> Iterator[str]:
+        summary, hidden, scored, viewers = self.summary, set(), set(), set()
+        for tally in summary.streams.values():
+            if (member := tally.member).direction == "downlink" and tally.last >= 0:
+                name = self.names[member.receiver[0]] if member.receiver else "the viewer"
+                viewers.add(name)
+                scored.update([name] * bool(tally.scored))
+                hidden.update([name] * (2 * tally.stalls_hidden > tally.scored))
+        if hidden:
+            yield (
+                f"The picture may have frozen for {listed(hidden)} without qoemon seeing it,"
+                " because that kind of connection hides stalls."
+            )
+        if (unseen := viewers - scored) and _lowest(summary.lane.levels) < NO_LEVEL:
+            yield f"How the call was for {listed(unseen)} is not known: the downlink has no score."
+        if summary.refused:
+            yield (
+                "The call had more streams or people than history keeps, so some are left out. A"
+                " browser that invents names can cause that."
+            )
+        parts = sorted(summary.gateways, key=lambda each: each[1])
+        for (before, _, left), (after, came, _) in pairwise(parts):
+            if before != after and came >= left:
+                gap = f", with a gap of {duration(came - left)}" * (came > left)
+                yield f"The call moved from the gateway {before} to {after} at {clock(left)}{gap}."
+
+
+def _lowest(levels: bytearray) -> int:
+    return min(levels, default=NO_LEVEL)
