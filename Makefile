@@ -26,10 +26,12 @@ lint: $(VENV)/.lint
 benchmark: build
 	$(BIN)/python -m benchmarks
 
-# Records a quarter of an hour of real browser calls, and judges qoemon on them. Needs root.
+# Records real calls through Janus, mediasoup and Kamailio, and judges qoemon on them. Needs root.
 SEED ?= 0
+MINUTES ?= 15
 lab: build
-	$(BIN)/python -m lab record build/lab/$(SEED) --seed $(SEED)
+	$(BIN)/python -m lab.build_mediasoup
+	$(BIN)/python -m lab record build/lab/$(SEED) --seed $(SEED) --minutes $(MINUTES)
 	$(BIN)/python -m lab judge --all build/lab/$(SEED)
 
 $(BIN)/python:

@@ -94,7 +94,7 @@ class Estimate:
             ("concealed %", self.concealed_ratio, 100),
         )
         cells = (f"{name} {p.ours * by:.1f}/{p.browser * by:.1f}" for name, p, by in pairs)
-        return ", ".join((f"lowest {self.lowest_mos:.1f}", *cells)).replace("nan", "-")
+        return ", ".join((f"lowest {self.lowest_mos:.2f}", *cells)).replace("nan", "-")
 
     def _means(self, kind: str, name: str, measure: Any, divisor: float) -> Pair:
         pairs = [

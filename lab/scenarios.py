@@ -83,7 +83,7 @@ def _calm(gateway: str) -> dict[str, Steps]:
     return calls
 
 
-def _hurt(draw: random.Random) -> dict[str, Steps]:
+def _hurt(draw: random.Random, gateway: str) -> dict[str, Steps]:
     def within(low: float, high: float) -> float:
         return round(draw.uniform(low, high), 2)
 
@@ -103,7 +103,8 @@ def _hurt(draw: random.Random) -> dict[str, Steps]:
     far = Trouble(delay=within(0.1, 0.3), loss=within(0.01, 0.04))
     far_links = draw.choice([(_UP, _PUB_RETURN), (_DOWN, _SUB_RETURN)])
     calls["far"] = _network(dict.fromkeys(far_links, far))
-    calls["simulcast-down"] = _network({_DOWN: Trouble(kbps=round(within(200, 350)))})
+    if gateway != "mediamtx":
+        calls["simulcast-down"] = _network({_DOWN: Trouble(kbps=round(within(200, 350)))})
     in_rooms = [
         Trouble(stall=(0.4, 1.0), loss=0.1),
         Trouble(loss=0.3, burst=30),
@@ -137,7 +138,7 @@ def _media(draw: random.Random, gateway: str, kind: str) -> Media:
         rate, kbps = draw.choice([(8, 80), (10, 100), (15, 120)])
         return replace(media, height=180, frame_rate=rate, kbps=kbps)
     media = replace(media, video=kind != "audio-only")
-    if gateway != "mediamtx" and (kind in _LAYERED or (gateway == "mediasoup" and toss(0.3))):
+    if kind in _LAYERED or (gateway == "mediasoup" and toss(0.3)):
         layered = replace(media, codec="vp8", height=360, frame_rate=20, kbps=700, simulcast=True)
         return replace(layered, temporal_layers=True)
     return media
@@ -159,7 +160,9 @@ def _browser_call(draw: random.Random, gateway: str, kind: str, steps: Steps) ->
 
 def _browser_calls(draw: random.Random, gateway: str) -> Iterator[tuple[Scenario, Scenario]]:
     """A calm one for each hurt one. The calm kinds are fewer, so some come again."""
-    calm, hurt = (draw.sample(list(e.items()), len(e)) for e in (_calm(gateway), _hurt(draw)))
+    calm, hurt = (
+        draw.sample(list(e.items()), len(e)) for e in (_calm(gateway), _hurt(draw, gateway))
+    )
     for turn, hurt_kind in enumerate(hurt):
         again, place = divmod(turn, len(calm))
         call = _browser_call(draw, gateway, *calm[place])
@@ -195,7 +198,7 @@ def scenarios(seed: int, gateways: Sequence[str], minutes: float = 60) -> list[S
     drawn = {each: random.Random(f"{seed} {each}") for each in gateways}
     chosen = list(_phone_calls(drawn.pop(PHONES))) if PHONES in drawn else []
     seconds = max((each.seconds + 2 * _SET_UP_SECONDS for each in chosen), default=0)
-    for turn in zip(*(_browser_calls(draw, name) for name, draw in drawn.items()), strict=True):
+    for turn in zip(*(_browser_calls(draw, name) for name, draw in drawn.items()), strict=False):
         for pair in turn:
             seconds += sum(each.seconds + _SET_UP_SECONDS for each in pair)
             chosen += pair if seconds <= 60 * minutes else []

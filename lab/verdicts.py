@@ -37,7 +37,7 @@ def calm_is_good(run: Run) -> Iterator[Result]:
         lowest = lowest_mos(run.windows)
         held = lowest >= GOOD and not any(window["blame"] for window in run.windows)
         reason = next((each["reason"] for each in run.windows if each["mos"] == lowest), "no score")
-        detail = f"lowest {lowest:.1f} ({reason}), {_blames(run, run.windows)}"
+        detail = f"lowest {lowest:.2f} ({reason}), {_blames(run, run.windows)}"
         yield Result(run.recording.name, run.way, held, detail)
 
 
