@@ -1,10 +1,11 @@
 """All that a source can tell the engine. Every time is on the engine's clock."""
 
 from collections.abc import Hashable, Mapping
-from enum import IntEnum
 from typing import Literal, NamedTuple
 
-from qoemon.wire.columns import Floats
+from qoemon.readings import Reading as Reading
+from qoemon.readings import Readings as Readings
+from qoemon.readings import Vantage as Vantage
 from qoemon.wire.datagrams import Datagrams
 from qoemon.wire.sdp import Kind
 
@@ -27,79 +28,6 @@ class Traffic(NamedTuple):
 
     origin: Origin
     datagrams: Datagrams
-
-
-class Vantage(IntEnum):
-    """Who counted."""
-
-    SENDER = 0
-    GATEWAY_IN = 1
-    GATEWAY_OUT = 2
-    RECEIVER = 3
-
-
-class Reading(IntEnum):
-    """What can be counted of a track. Where `getStats()` has the field, its definition holds."""
-
-    # Cumulative. The ledger takes the differences, and knows a reset when it sees one.
-    PACKETS = 0
-    """Sent or received at the vantage, retransmissions included."""
-    PAYLOAD_BYTES = 1
-    LOST = 2
-    """Gaps that the leg's receiver saw. They count before repair, if the track has RTX."""
-    NACKS = 3
-    """Packets or requests asked for again."""
-    REPAIRS = 4
-    """Retransmissions that came or were sent."""
-    RESTS = 5
-    """Times that a picture stood still for about a second by its sender's will."""
-    FRAMES = 6
-    """Decoded by a receiver, or sent by a sender."""
-    FREEZES = 7
-    FROZEN_SECONDS = 8
-    """It rises while the picture stands still against the sender's will, outages included."""
-    QP_SUM = 9
-    SAMPLES = 10
-    CONCEALED_SAMPLES = 11
-    """Not those of a sender's own silence."""
-    OUTAGE_SECONDS = 12
-    """Media was sent on this leg, and none got through."""
-    BUFFER_SECONDS = 13
-    BUFFER_EMITTED = 14
-    CPU_LIMITED_SECONDS = 15
-    BANDWIDTH_LIMITED_SECONDS = 16
-    HEARD = 17
-    """Any count that rises while the far end of the transport is heard, media or none."""
-    SILENCE_SECONDS = 18
-    """Sound and picture stopped at once: an outage, unless the gateway knows better."""
-    # Momentary.
-    JITTER_SECONDS = 19
-    RTT_SECONDS = 20
-    WIDTH = 21
-    HEIGHT = 22
-    SHOWN_WIDTH = 23
-    SHOWN_HEIGHT = 24
-    SYNC_SECONDS = 25
-    """Of a video: how much later it plays than its audio."""
-    LINK_QUALITY = 26
-    """The share of what is sent that the receiver reports getting, 0 to 1."""
-    MUTED = 27
-    """1 while the track is muted, held or paused on purpose."""
-
-
-class Readings(NamedTuple):
-    """A row for each reading of a `Described` track, each track's in order of time."""
-
-    source: str
-    vantage: Vantage
-    columns: tuple[Reading, ...]
-    table: Floats
-    """Each row has its track, its time, and then a value for each column: NaN where unknown."""
-
-    @property
-    def time(self) -> float:
-        """The latest."""
-        return float(max(self.table[:, 1].tolist()))
 
 
 class Person(NamedTuple):

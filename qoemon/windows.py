@@ -25,11 +25,13 @@ From `experience/`, with KIND as `video` and as `audio`:
     video.meagre             flag: too few frames or bits for a camera, but it may be a screen
     video.frame_rate, video.shown_frame_rate, video.frozen_seconds, video.freezes
     video.width, video.height, video.shown_width, video.shown_height
-    video.quantiser          mean QP as a share of its codec's range: as decoded, or else as told
+    video.quantiser          mean QP as a share of its codec's range: as decoded, else as reported
     audio.concealed_ratio, audio.clock_rate
     seen.stalled_seconds, seen.loss_ratio, seen.rtt_seconds
                              as the gateway's side saw them, whatever a browser says
     features.NAME            the nine; NaN unless video.usable
+    findings, rules          objects: tuples, or None
+    KIND.by_browser          flag: the track's figures are a browser's
 From `pictures/`:
     frame_mos, picture_loss  the picture as it looks, and how much of that coding and loss cost
     picture_status           word

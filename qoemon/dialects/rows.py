@@ -5,7 +5,7 @@ import struct
 import msgspec
 import numpy as np
 
-from qoemon.inputs import Reading, Readings, Vantage
+from qoemon.readings import Reading, Readings, Vantage
 
 LONGEST_TEXT = 128
 UNREADABLE = (msgspec.MsgspecError, UnicodeError, RecursionError)

@@ -11,8 +11,10 @@ from qoemon.counters import Counters
 from qoemon.engine.queue import STEP_SECONDS, Piece, Queue
 from qoemon.engine.tracker import Options, Tracker
 from qoemon.experience.columns import Experience
+from qoemon.experience.findings import add_findings
+from qoemon.inference.window_end import add_inferred, look_while_waiting, settle_window
 from qoemon.inputs import Input, Missed, Traffic
-from qoemon.ledger import Closed, StreamState, due_streams, earliest_end
+from qoemon.ledger import Closed, StreamState, due_streams, earliest_end, move_on
 from qoemon.pictures.interface import Pictures
 from qoemon.pictures.sizes import excuse_chosen_size
 from qoemon.scoring.scorer import Scorer
@@ -98,6 +100,7 @@ class Engine:
         end = earliest_end(states)
         while end + GRACE_SECONDS <= now:
             yield from (_PAUSE for _ in streams.introduce(states, end))
+            look_while_waiting(states, end, now)
             due = due_streams(states, end, now)
             yield _PAUSE
             for batch in _batches(due):
@@ -112,7 +115,10 @@ class Engine:
         return Update(self._tracker.streams.take_ended(), windows, connections)
 
     def _windows(self, states: list[StreamState], end: float, now: float) -> Windows:
+        settle_window(states, end, now)
         closed = Closed(states, end, now, self._tracker.dropped_in(end))
+        spans = add_inferred(closed, states, end)
+        move_on(states, end)
         *numbers, fresh, screen = closed.numbers
         columns = dict(zip(_NUMBERS, numbers, strict=True))
         columns |= {
@@ -126,6 +132,7 @@ class Engine:
         pictures = self._tracker.feed.read(windows, closed)
         self._experience.add(windows, closed)
         self._tracker.feed.add(windows, closed, pictures)
+        add_findings(windows, spans)
         if self._scorer is not None:
             self._scorer.score(windows)
             if pictures:

@@ -13,7 +13,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from qoemon.inputs import Described, Input, Origin, Readings, Traffic
+from qoemon.inputs import Described, Input, Origin, Traffic
+from qoemon.readings import Readings
 from qoemon.wire.columns import Ints
 from qoemon.wire.datagrams import Datagrams
 
@@ -41,7 +42,7 @@ class Queue:
         self._traffic: defaultdict[Origin, list[Piece]] = defaultdict(list)
         self._others: list[tuple[float, int, Input]] = []
         self._numbers = itertools.count()
-        self._told_at: dict[str, float] = {}
+        self._described_at: dict[str, float] = {}
 
     def add_traffic(self, piece: Piece) -> None:
         self._traffic[piece.origin].append(piece)
@@ -51,13 +52,13 @@ class Queue:
         # Readings wait for the facts that came with them, which are timed as they arrived.
         time = item.time
         if isinstance(item, Readings):
-            time = max(time, self._told_at.get(item.source, -math.inf))
+            time = max(time, self._described_at.get(item.source, -math.inf))
         elif isinstance(item, Described):
-            self._told_at[item.source] = time
+            self._described_at[item.source] = time
         heapq.heappush(self._others, (time, next(self._numbers), item))
 
     def restart(self) -> None:
-        self._told_at.clear()
+        self._described_at.clear()
 
     def next_time(self) -> float:
         first = [p.datagrams.time.item(0) for pieces in self._traffic.values() for p in pieces]

@@ -11,10 +11,14 @@ from qoemon import inputs
 from qoemon.counters import Counters
 from qoemon.dialects.hep import HEP, open_frames
 from qoemon.engine.queue import Piece
-from qoemon.ledger import IDLE_SECONDS, Intake, Registry, Track, expired, read_all
+from qoemon.inference.packet_loop import PacketLoop
+from qoemon.inference.reading_loop import ReadingLoop
+from qoemon.inference.window_end import expired
+from qoemon.ledger import IDLE_SECONDS, Intake, Registry, Track
 from qoemon.people import Remembered
 from qoemon.pictures.feed import PictureFeed
 from qoemon.pictures.interface import Pictures
+from qoemon.readings import Readings
 from qoemon.rooms.calls import Calls
 from qoemon.rooms.descriptions import Descriptions
 from qoemon.rooms.streams import Streams
@@ -54,6 +58,8 @@ class Tracker:
         self.connections: list[inputs.Connection] = []
         self.keeps_idle = True
         self._intake = Intake(self.registry, self.feed.sniff)
+        self._packets = PacketLoop(self.registry, self._intake)
+        self._readings = ReadingLoop(self.registry)
         self._missed: dict[str, list[tuple[float, float]]] = {}
         self._add_gateways(options.gateway_hosts)
 
@@ -62,17 +68,17 @@ class Tracker:
         return bool(self.registry.count or self.connections)
 
     def take(self, item: inputs.Input) -> None:
-        told = self.streams.described
+        described = self.streams.described
         match item:
-            case inputs.Readings():
-                read_all(self.registry, told.numbers[item.source], item)
+            case Readings():
+                self._readings.take(described.numbers[item.source], item)
             case inputs.Described():
                 self.streams.describe(item)
             case inputs.Left(time, source, number):
-                if (track := told.track(source, number)) is not None:
+                if (track := described.track(source, number)) is not None:
                     track.ended, track.heard_at = True, min(track.heard_at, time)
             case inputs.Forwarded():
-                told.forward(item)
+                described.forward(item)
             case inputs.Connection():
                 self.connections.append(item)
             case inputs.Negotiated(time, sdp):
@@ -125,12 +131,15 @@ class Tracker:
         rtcp, notes, sip = open_frames(frames, self._options.hep_key, self._counters)
         for each in sip:
             self._take_sip(*each)
-        self._intake.take(HEP, self._scope(HEP), rtcp, np.full(len(rtcp), Content.RTCP), notes)
+        self._packets.take(HEP, self._scope(HEP), rtcp, np.full(len(rtcp), Content.RTCP), notes)
 
     def take_media(self, piece: Piece) -> None:
         intake, origin = self._intake, piece.origin
-        intake.blind_from, intake.blind_until = self._missed.get(origin.source, [(math.inf, 0)])[-1]
-        headers = intake.take(origin, self._scope(origin), piece.datagrams, piece.content, None)
+        dropped = self._missed.get(origin.source, [(math.inf, 0)])[-1]
+        intake.dropped_from, intake.dropped_until = dropped
+        headers = self._packets.take(
+            origin, self._scope(origin), piece.datagrams, piece.content, None
+        )
         self.feed.feed(piece.datagrams, headers, intake.decoded, self.registry.tracks)
 
     def _scope(self, origin: inputs.Origin) -> int:

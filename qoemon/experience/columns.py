@@ -19,8 +19,8 @@ from qoemon.experience.evidence import Weighed, weigh
 from qoemon.experience.features import rates, the_nine
 from qoemon.experience.figures import Columns, of_browser, of_stream, of_track
 from qoemon.experience.measures import Measures, zeroed
-from qoemon.inputs import Reading
 from qoemon.ledger import AUDIO, BY_BROWSER, BY_GATEWAY, VIDEO, Closed
+from qoemon.readings import Reading
 from qoemon.windows import NO_MEDIA, STILL_PICTURE, TOO_FEW_PACKETS, WINDOW_SECONDS, Windows
 from qoemon.wire.columns import Flags, Floats, Ints
 

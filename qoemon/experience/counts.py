@@ -3,8 +3,9 @@
 import numpy as np
 
 from qoemon.experience.measures import Measures, ratio, zeroed
-from qoemon.inputs import Reading, Vantage
+from qoemon.inference.across_streams import outage_of_statistics
 from qoemon.ledger import Counted
+from qoemon.readings import Reading, Vantage
 from qoemon.windows import WINDOW_SECONDS
 from qoemon.wire.columns import Flags, Floats
 
@@ -17,7 +18,9 @@ def reading(table: Floats, name: Reading) -> Floats:
 def from_reports(table: Floats) -> Measures:
     counted, present = table.T, table[:, 0] > 0
     expected, seconds = counted[Counted.EXPECTED], counted[Counted.SECONDS]
-    outage = np.maximum(counted[Counted.OUTAGE_SECONDS], WINDOW_SECONDS * counted[Counted.UNHEARD])
+    outage = np.maximum(
+        counted[Counted.OUTAGE_SECONDS], WINDOW_SECONDS * counted[Counted.NO_SOURCE]
+    )
     nothing = np.zeros(len(table))
     return Measures.of(
         len(table),
@@ -41,19 +44,18 @@ def from_reports(table: Floats) -> Measures:
 
 def is_unheard(table: Floats) -> Flags:
     """Whether a gateway only repeats what its viewer last reported."""
-    return reading(table, Reading.HEARD) < table[:, Counted.READ_SECONDS] / 2
+    sends: Flags = table[:, Counted.VANTAGE] == Vantage.GATEWAY_OUT
+    stale: Flags = table[:, Counted.HEARD_SECONDS] < table[:, Counted.READ_SECONDS] / 2
+    return sends & stale & ~np.isnan(reading(table, Reading.LOST))
 
 
-def from_statistics(table: Floats, video: bool, most_silence: Floats) -> Measures:
-    """A gateway's or a browser's. Of their silence, `most_silence` seconds may be an outage."""
-    measures = from_reports(table)
-    silence = np.minimum(zeroed(reading(table, Reading.SILENCE_SECONDS)), most_silence)
-    told = zeroed(reading(table, Reading.OUTAGE_SECONDS)) + silence
-    # A viewer has counted all of an outage, where a gateway's catch-up adds its first second.
-    receives = table[:, Counted.VANTAGE] == Vantage.RECEIVER
-    caught_up = measures.outage_seconds
-    outage = np.where(receives, np.fmax(caught_up, told), caught_up + told)
-    measures.outage_seconds = np.minimum(outage, WINDOW_SECONDS)
+def from_statistics(table: Floats, video: bool, silence_counts: Flags) -> Measures:
+    """A gateway's or a browser's. `silence_counts` where no better witness has the stream."""
+    measures, receives = from_reports(table), table[:, Counted.VANTAGE] == Vantage.RECEIVER
+    by_link, silence = table[:, Counted.LINK_OUTAGE_SECONDS], table[:, Counted.SILENCE_SECONDS]
+    outage = measures.outage_seconds = outage_of_statistics(
+        measures.outage_seconds, by_link, silence, silence_counts, receives
+    )
     measures.known = ((measures.expected > 0) & ~is_unheard(table)) | (outage > 0)
     size = ratio(reading(table, Reading.PAYLOAD_BYTES), reading(table, Reading.PACKETS))
     measures.bitrate = 8 * size * ratio(measures.expected, measures.seconds)
@@ -64,13 +66,15 @@ def from_statistics(table: Floats, video: bool, most_silence: Floats) -> Measure
         reading(table, Reading.BUFFER_SECONDS), reading(table, Reading.BUFFER_EMITTED)
     )
     if not video:
-        concealed = reading(table, Reading.CONCEALED_SAMPLES)
+        concealed = table[:, Counted.CONCEALED_SAMPLES]
         measures.concealed_ratio = np.minimum(ratio(concealed, reading(table, Reading.SAMPLES)), 1)
         return measures
-    frames, frozen = reading(table, Reading.FRAMES), reading(table, Reading.FROZEN_SECONDS)
+    frames = reading(table, Reading.FRAMES)
+    decodes = receives & ~np.isnan(frames)
+    frozen = np.where(decodes, table[:, Counted.FROZEN_SECONDS], np.nan)
     measures.frozen_seconds = np.minimum(frozen, WINDOW_SECONDS)
-    measures.idle_frames = reading(table, Reading.RESTS)
-    measures.freezes = reading(table, Reading.FREEZES)
+    measures.idle_frames = np.where(receives & (read > 0), table[:, Counted.RESTS], np.nan)
+    measures.freezes = np.where(decodes, table[:, Counted.FREEZES], np.nan)
     span = np.minimum(measures.seconds + np.maximum(outage, zeroed(frozen)), read)
     measures.shown_frame_rate = np.where(receives, ratio(frames, span), np.nan)
     # A viewer cannot count the frames that it never got, but only those between its freezes.

@@ -8,14 +8,14 @@ from numpy.typing import NDArray
 
 from qoemon.experience.counts import from_reports, from_statistics, is_unheard
 from qoemon.experience.measures import Measures, ratio, zeroed
-from qoemon.experience.packets import from_packets, loss_behind_feedback
+from qoemon.experience.packets import from_packets
+from qoemon.inference.across_streams import inherited_outage, loss_behind_feedback
 from qoemon.ledger import BY_BROWSER, BY_GATEWAY, BY_PACKETS, BY_REPORTS, Counted, Seen
 from qoemon.windows import (
     INPUT_DROPPED,
     NO_MEDIA,
     NO_RECEIVER_REPORTS,
     UNSEEN_DOWNLINK,
-    WINDOW_SECONDS,
 )
 from qoemon.wire.columns import Flags, Floats, Ints
 
@@ -62,13 +62,13 @@ def weigh(
         problem[packets[:, Seen.DROPPED] > 0] = INPUT_DROPPED
     seen = best = _with_upstream(best, upstream, present, by_packets)
     if (browser := tables.get(BY_BROWSER)) is not None:
-        told = _from_browser(browser, video, seen, upstream)
+        viewed = _from_browser(browser, video, seen, upstream)
         # The gateway knows best what reached it, and a sender's word must not blame its viewers.
-        by_browser = (told.known == 1) & ~(uplink & (seen.known == 1))
-        told.known = by_browser
-        told.idle_frames = np.fmax(told.idle_frames, seen.idle_frames)
-        told.frame_rate = np.where(by_packets, np.nan, told.frame_rate)
-        best = _with_upstream(told.over(seen), upstream, present, by_packets | by_browser)
+        by_browser = (viewed.known == 1) & ~(uplink & (seen.known == 1))
+        viewed.known = by_browser
+        viewed.idle_frames = np.fmax(viewed.idle_frames, seen.idle_frames)
+        viewed.frame_rate = np.where(by_packets, np.nan, viewed.frame_rate)
+        best = _with_upstream(viewed.over(seen), upstream, present, by_packets | by_browser)
     # A forward has an SSRC of qoemon's choice.
     copied = packets is not None and gateway is not None and packets[:, Seen.FORWARDED] > 0
     best.ssrc = np.where(by_packets & ~(copied & ~np.isnan(ssrc)), best.ssrc, ssrc)
@@ -82,10 +82,10 @@ def _beyond_capture(
 ) -> tuple[Measures, Flags]:
     """Adds to the packets' measures what was lost after they passed. Flags where none can tell."""
     table, reports = tables[BY_PACKETS], tables.get(BY_REPORTS)
-    own, told = from_packets(table, video), (counted.known == 1) & (counted.expected > 0)
+    own, has_counts = from_packets(table, video), (counted.known == 1) & (counted.expected > 0)
     # A gateway's forward may start or stop in mid-window, while its statistics go on.
     copied = (table[:, Seen.FORWARDED] > 0) & (BY_GATEWAY in tables)
-    own.known = (own.known == 1) & ~(copied & told & (own.seconds < counted.seconds - 1))
+    own.known = (own.known == 1) & ~(copied & has_counts & (own.seconds < counted.seconds - 1))
     before, after = (
         np.where(uplink, np.nan, share) * own.expected
         for share in loss_behind_feedback(table, video, downlink)
@@ -104,9 +104,9 @@ def _beyond_capture(
         reported = reports[:, Counted.EXPECTED] > 0
         further, guessed = np.where(reported, lost, further), guessed & ~reported
         misses = (reports[:, Counted.MISSES] > 0) & ~uplink
-    further = np.where(guessed, after, further * told)
+    further = np.where(guessed, after, further * has_counts)
     own.unplaced_lost = np.clip(zeroed(further), 0, own.expected - own.placed_lost)
-    own.gaps = np.fmax(own.gaps + zeroed(before) * guessed, np.where(told, counted.gaps, 0))
+    own.gaps = np.fmax(own.gaps + zeroed(before) * guessed, np.where(has_counts, counted.gaps, 0))
     own.outage_seconds = np.fmax(own.outage_seconds, np.where(uplink, 0, counted.outage_seconds))
     if video:
         # A stall that loses nothing shows only in the rhythm of feedback.
@@ -119,8 +119,8 @@ def _beyond_capture(
         heard = 1 - unbooked / np.maximum(own.expected, 100)
         own.concealed_ratio = 1 - (1 - own.concealed_ratio) * heard
     viewed_here = table[:, Seen.FORWARDED] > 0
-    blind = (own.known == 1) & ~told & ~guessed & ((downlink & ~viewed_here) | misses)
-    own.estimated = guessed | blind | (told & (counted.estimated == 1) & (further > 0))
+    blind = (own.known == 1) & ~has_counts & ~guessed & ((downlink & ~viewed_here) | misses)
+    own.estimated = guessed | blind | (has_counts & (counted.estimated == 1) & (further > 0))
     own.repairs = np.fmax(own.repairs, counted.repairs)
     # Where packets leave, only the receiver knows the jitter that it got.
     keeps = uplink | np.isnan(counted.jitter_seconds)
@@ -130,10 +130,10 @@ def _beyond_capture(
 
 
 def _from_gateway(table: Floats, video: bool, packets: Floats | None, upstream: Ints) -> Measures:
-    most_silence = np.full(len(table), np.inf)
+    silence_counts = np.ones(len(table), np.bool_)
     if packets is not None:  # they show whether a silent sender is still there
-        most_silence[(packets[:, 0] > 0) & (packets[:, Seen.FORWARDED] == 0)] = 0
-    own = from_statistics(table, video, most_silence)
+        silence_counts = (packets[:, 0] == 0) | (packets[:, Seen.FORWARDED] > 0)
+    own = from_statistics(table, video, silence_counts)
     # A gateway tells of a viewer's own link alone.
     share = np.where(upstream >= 0, zeroed(ratio(own.unplaced_lost, own.expected))[upstream], 0)
     above = np.rint(own.expected * share / np.maximum(1 - share, 0.2))
@@ -145,8 +145,7 @@ def _from_gateway(table: Floats, video: bool, packets: Floats | None, upstream: 
 def _from_browser(table: Floats, video: bool, seen: Measures, upstream: Ints) -> Measures:
     # A browser cannot tell a sender's outage from a pause, but the gateway's side can.
     gateway_knows = (upstream >= 0) & ~np.isnan(seen.ssrc[upstream] + seen.seconds[upstream])
-    most_silence = np.where(gateway_knows & ~(seen.outage_seconds > 0), 0, np.inf)
-    return from_statistics(table, video, most_silence)
+    return from_statistics(table, video, ~gateway_knows | (seen.outage_seconds > 0))
 
 
 def _with_upstream(own: Measures, upstream: Ints, present: Flags, exact: Flags) -> Measures:
@@ -155,8 +154,8 @@ def _with_upstream(own: Measures, upstream: Ints, present: Flags, exact: Flags) 
     if not linked.any():
         return own
     knows = own.known == 1
-    silent = WINDOW_SECONDS - np.where(knows, own.seconds, 0) * exact
-    outage = np.where(linked, np.minimum(own.outage_seconds[upstream], silent + 0.5), 0)
+    flowing = np.where(knows, own.seconds, 0) * exact
+    outage = np.where(linked, inherited_outage(own.outage_seconds[upstream], flowing), 0)
     own.outage_seconds = np.fmax(np.where(knows, own.outage_seconds, 0), outage)
     own.known = knows | (outage > 0)
     # A gateway's counts of a downlink leave out, or take for repaired, what it never had.

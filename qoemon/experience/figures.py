@@ -9,8 +9,8 @@ from qoemon.experience.counts import reading
 from qoemon.experience.evidence import Weighed
 from qoemon.experience.features import audio_loss_ratio
 from qoemon.experience.measures import Measures, ratio, zeroed
-from qoemon.inputs import Reading
 from qoemon.ledger import BY_BROWSER
+from qoemon.readings import Reading
 from qoemon.windows import WINDOW_SECONDS
 from qoemon.wire.columns import Flags, Floats, Ints
 
@@ -54,7 +54,7 @@ def of_track(weighed: Weighed) -> Columns:
     }
     columns = {name: np.where(knows, each, np.nan) for name, each in figures.items()}
     facts = {"present": weighed.present, "ssrc": best.ssrc, "jitter_seconds": best.jitter_seconds}
-    return columns | facts
+    return columns | facts | {"by_browser": weighed.by_browser}
 
 
 def _known(measures: Measures, name: str) -> Floats:

@@ -5,10 +5,8 @@ import numpy as np
 from qoemon.experience.measures import Measures, ratio, zeroed
 from qoemon.ledger import Seen
 from qoemon.windows import WINDOW_SECONDS
-from qoemon.wire.columns import Flags, Floats
+from qoemon.wire.columns import Floats
 
-_TRIES = 3
-"""A packet stays lost only if it and two retransmissions are."""
 _FEWEST_AUDIO_SECONDS = 2.0
 """Concealment is a share of at least this, since a packet lost in silence is hardly heard."""
 
@@ -17,8 +15,8 @@ def from_packets(table: Floats, video: bool) -> Measures:
     seen = table.T
     received, missing, frames = seen[Seen.PACKETS], seen[Seen.MISSING], seen[Seen.FRAMES]
     expected = received + missing
-    unheard = (seen[Seen.UNHEARD] > 0) * np.minimum(seen[Seen.SECONDS], WINDOW_SECONDS)
-    outage = np.minimum(np.maximum(seen[Seen.OUTAGE_SECONDS], unheard), WINDOW_SECONDS)
+    no_source = (seen[Seen.NO_SOURCE] > 0) * np.minimum(seen[Seen.SECONDS], WINDOW_SECONDS)
+    outage = np.minimum(np.maximum(seen[Seen.OUTAGE_SECONDS], no_source), WINDOW_SECONDS)
     # Rates go by the sender's clock, which no queue distorts, unless that makes no sense.
     arrived, sent = seen[Seen.SECONDS], ratio(seen[Seen.TICKS], seen[Seen.CLOCK_RATE])
     seconds = np.where((sent > arrived / 4) & (sent < 4 * arrived + WINDOW_SECONDS), sent, arrived)
@@ -56,7 +54,7 @@ def from_packets(table: Floats, video: bool) -> Measures:
     measures.frame_rate = frames / timed
     measures.frozen_seconds = np.clip(seen[Seen.FROZEN_SECONDS], outage, WINDOW_SECONDS)
     measures.freezes = seen[Seen.FREEZES]
-    skipped = seen[Seen.SKIPPED_SECONDS] + unheard
+    skipped = seen[Seen.SKIPPED_SECONDS] + no_source
     measures.frame_loss_ratio = np.minimum(seen[Seen.LOST_FRAMES] / np.maximum(frames, 1), 1)
     # A receiver that repairs freezes instead, which is counted already.
     whole = 1 - measures.frame_loss_ratio * (seen[Seen.REPAIRS] == 0)
@@ -69,21 +67,3 @@ def from_packets(table: Floats, video: bool) -> Measures:
     measures.keyframes, measures.idle_frames = seen[Seen.KEYFRAMES], seen[Seen.IDLE_FRAMES]
     measures.same_frame_ratio = ratio(seen[Seen.SAME_FRAMES], frames)
     return measures
-
-
-def loss_behind_feedback(table: Floats, video: bool, downlink: Flags) -> tuple[Floats, Floats]:
-    """The share of packets lost further on, before and after repair; NaN with no sign of it.
-
-    A retransmission that fills no gap here was meant for one further on. Audio is not sent again,
-    so it is taken to lose the same share as the video beside it.
-    """
-    seen = table.T
-    gaps, resent = seen[Seen.ALL_MISSING], seen[Seen.ALL_RESENT]
-    # A receiver also asks, and asks again, for what was late or lost before it reached us.
-    unanswered = seen[Seen.ALL_NACKS] - _TRIES * (gaps + seen[Seen.ALL_LATE])
-    lost = np.where(resent > 0, resent, unanswered * (unanswered >= _TRIES))
-    share = np.minimum(lost / np.maximum(seen[Seen.ALL_PACKETS] + gaps + resent, 1), 1)
-    # With gaps we may be at the receiver, where they are the truth.
-    telling = (seen[Seen.ANSWERED] > 0) & (downlink | ((gaps == 0) & (seen[Seen.ALL_PACKETS] > 0)))
-    share = np.where(telling, share, np.nan)
-    return share, np.where((resent > 0) & video, share**_TRIES, share)

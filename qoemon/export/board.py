@@ -46,6 +46,7 @@ class Board:
         self._own.add("seen", np.uint64, 0)
         # It follows the lower score down at once, and back up slowly.
         self._own.add("standing", np.float32, UNSCORED)
+        self._own.add("findings", object, None)
         self._own.add("exported", np.bool_, False)
         self._vocabulary = Vocabulary()
         self._ended: OrderedDict[str, Identity] = OrderedDict()
@@ -83,6 +84,7 @@ class Board:
         steps = np.clip((windows["end"] - own["end"][rows]) / WINDOW_SECONDS, 0, 63)
         own["seen"][rows] = own["seen"][rows] << steps.astype(np.uint64) | np.uint64(1)
         own["end"][rows] = windows["end"]
+        own["findings"][rows] = column(windows, "findings", "findings")
         recovered = np.minimum(own["standing"][rows] + _RECOVERY_PER_WINDOW, UNSCORED)
         own["standing"][rows] = np.fmin(delivered(windows), recovered)
         self._keep_latest(windows)
@@ -125,6 +127,7 @@ class Board:
         """A copy of the latest windows of those of these rows that are live, by default all."""
         rows = self.rows() if rows is None else rows[self._own["live"][rows]]
         columns = {"row": rows, "end": self._own["end"][rows]}
+        columns["findings"] = self._own["findings"][rows]
         for name, array in self._latest.items():
             if names is None or name in names:
                 columns[name] = self._plain(array[rows])

@@ -10,7 +10,7 @@ from qoemon.scoring.grades import POOR_BELOW
 from qoemon.windows import KINDS, Windows
 from qoemon.wire.columns import Floats
 
-Form = Literal["number", "word", "flag", "words"]
+Form = Literal["number", "word", "flag", "words", "findings"]
 
 
 class Field(NamedTuple):
@@ -72,6 +72,10 @@ FIELDS = (
     Field("video.freezes", "Freezes that began", digits=0, gauge="freezes", total="freezes_total"),
     Field("audio.concealed_ratio", "Share of the sound that was lost or too late, after repair",
           digits=4, gauge="concealed_ratio"),
+    Field("findings",
+          "Each freeze, outage, concealment or pause: its `kind`, `start`, `end`, `seconds`, `rule`"
+          " and `basis`. History does not keep them.", "findings"),
+    Field("rules", "The [rules](rules.md) that made those findings", "words"),
     Field("features.*", "The inputs of the NARX", digits=5),
     Field("outside_training", "Those that lie outside what it was trained on", "words"),
 )
@@ -79,6 +83,7 @@ FIELDS = (
 
 _PRESENCE = tuple(Field(f"{kind}.present", "", "flag") for kind in KINDS)
 _UNKNOWN: dict[Form, Any] = {"number": np.nan, "flag": False, "word": None, "words": None}
+_UNKNOWN["findings"] = None
 _DAMAGED_FROM = 1.0
 
 
@@ -92,7 +97,7 @@ def names_of(field: Field, windows: Windows) -> list[str]:
 
 def kept_columns(windows: Windows) -> dict[str, Field]:
     """Those of its columns that are needed to show these windows again."""
-    fields = (*FIELDS, *_PRESENCE)
+    fields = (*(field for field in FIELDS if field.form != "findings"), *_PRESENCE)
     return {name: f for f in fields for name in names_of(f, windows) if name in windows.columns}
 
 

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from qoemon.export.fields import FIELDS, Field, column, names_of
+from qoemon.findings import Finding
 from qoemon.people import Identity
 from qoemon.windows import KINDS, Windows
 from qoemon.wire.columns import Floats
@@ -60,9 +61,15 @@ def _structs(windows: Windows, with_identity: bool, more: Mapping[str, Sequence[
 
 
 def _values(field: Field, values: NDArray[Any]) -> list[Any]:
+    if field.form == "findings":
+        return [[_rounded(each) for each in own] if own else [] for own in values.tolist()]
     if field.form == "words":
         return [list(each or ()) for each in values.tolist()]
     return known(values, field.digits) if field.form == "number" else list(values.tolist())
+
+
+def _rounded(finding: Finding) -> Record:
+    return {k: round(v, 3) if isinstance(v, float) else v for k, v in finding._asdict().items()}
 
 
 def known(numbers: Floats, digits: int) -> list[Any]:

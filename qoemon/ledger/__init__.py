@@ -1,7 +1,4 @@
-"""The track table, and its two ways in: packets (`intake`) and readings (`reports` and `told`).
-
-It is compiled as one module, so everything in it is imported from here.
-"""
+"""Counts each track's packets, reports and readings. What the counts mean is for `inference/`."""
 
 from qoemon.ledger.closing import (
     BY_BROWSER,
@@ -11,17 +8,18 @@ from qoemon.ledger.closing import (
     Closed,
     due_streams,
     earliest_end,
-    expired,
+    move_on,
     stale_streams,
 )
 from qoemon.ledger.frames import KEYFRAME_ON_REQUEST_SECONDS, LONGEST_DAMAGE_SECONDS
 from qoemon.ledger.intake import Intake
 from qoemon.ledger.loss_counter import LossCounter
+from qoemon.ledger.packet import AUDIO, SIDE, UNKNOWN, VIDEO
 from qoemon.ledger.payload import CODEC_NUMBERS, shows_keyframe
 from qoemon.ledger.registry import Registry
-from qoemon.ledger.rtp_stream import AUDIO, SIDE, UNKNOWN, VIDEO, RtpStreamState
+from qoemon.ledger.rtp_stream import RtpStreamState
 from qoemon.ledger.shape import Shape
-from qoemon.ledger.stats_deltas import StatsDeltas, read_all
+from qoemon.ledger.stats_deltas import StatsDeltas
 from qoemon.ledger.track import IDLE_SECONDS, StreamState, Track, upstream_of
 from qoemon.ledger.transport import Host, TransportDirection
 from qoemon.ledger.window_counters import Counted, Seen
@@ -55,8 +53,7 @@ __all__ = [
     "TransportDirection",
     "due_streams",
     "earliest_end",
-    "expired",
-    "read_all",
+    "move_on",
     "shows_keyframe",
     "stale_streams",
     "upstream_of",

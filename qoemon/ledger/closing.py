@@ -5,20 +5,22 @@ from typing import Any
 
 import numpy as np
 
-from qoemon.inputs import Vantage
 from qoemon.ledger.index import Index
 from qoemon.ledger.intake import WHOLE_AGAIN_SECONDS
 from qoemon.ledger.loss_counter import LossCounter
-from qoemon.ledger.rtp_stream import AUDIO, VIDEO, RtpStreamState
-from qoemon.ledger.stats_deltas import READINGS
-from qoemon.ledger.track import StreamState, Track, upstream_of
+from qoemon.ledger.packet import AUDIO, VIDEO
+from qoemon.ledger.rtp_stream import RtpStreamState
+from qoemon.ledger.track import StreamState, Track
 from qoemon.ledger.transport import TransportDirection
-from qoemon.ledger.window_counters import LONGEST_SPAN_SECONDS, Counted, Seen
+from qoemon.ledger.window_counters import COUNTED_COLUMNS, LONGEST_SPAN_SECONDS, Counted, Seen
 from qoemon.native import FloatTable, IntView, mixed
-from qoemon.windows import GRACE_SECONDS, WINDOW_SECONDS
+from qoemon.readings import Vantage
+from qoemon.windows import WINDOW_SECONDS
 
 BY_PACKETS, BY_REPORTS, BY_GATEWAY, BY_BROWSER = range(4)
-_REPORT_SECONDS = 8.0
+"""The ways in."""
+REPORT_SECONDS = 8.0
+"""The longest usual interval of RTCP: 5 s, and half as much again (RFC 3550 §6.3.1)."""
 _SUMMED = (Seen.PACKETS, Seen.MISSING, Seen.LATE, Seen.RESENT, Seen.NACKS)
 
 
@@ -52,36 +54,63 @@ def earliest_end(states: list[StreamState]) -> float:
 
 
 def _must_wait(state: StreamState, end: float, now: float) -> bool:
-    awaited = False
-    for track in state.tracks:
-        awaited = awaited or _awaits_reading(track, end, now)
+    awaited: bool = awaits_reading(state, end, now)
     for track in state.tracks if awaited else []:
         # Nothing more will come from the far side of an outage.
-        if (packets := track.rtp) is not None:
-            packets.transport.look_for_outage(packets, now)
-            if packets.counters.value(packets.row, end, Seen.OUTAGE_SECONDS) > 1:
-                return False
+        if (rtp := track.rtp) is not None and rtp.counters.value(
+            rtp.row, end, Seen.OUTAGE_SECONDS
+        ) > 1:
+            return False
     return (awaited and now < end + LONGEST_SPAN_SECONDS) or now < state.held_until
 
 
-def _awaits_reading(track: Track, end: float, now: float) -> bool:
-    loss, packets = track.loss, track.rtp
-    if loss is None or track.ended or now >= loss.time + loss.patience_seconds:
-        return False
-    if loss.time >= end:  # but its last gaps may yet be repaired
-        return loss.time < end + 1 and loss.open_lost > 0 and track.stats is not None
-    if packets is None or not packets.counters.value(packets.row, end, Seen.PACKETS):
+def awaits_reading(state: StreamState, end: float, now: float) -> bool:
+    """Whether a report or a reading that covers the window may still come."""
+    for track in state.tracks:
+        loss, rtp = track.loss, track.rtp
+        if loss is None or track.ended or now >= loss.time + loss.patience_seconds:
+            continue
+        if loss.time >= end:  # but its last gaps may yet be repaired
+            if loss.time < end + 1 and loss.open_lost > 0 and track.stats is not None:
+                return True
+        elif rtp is None or not rtp.counters.value(rtp.row, end, Seen.PACKETS):
+            return True
+        elif not track.transport.ends_here:
+            # Where gaps show all that the receiver reports, waiting only delays an alarm.
+            has_gaps: bool = rtp.counters.value(rtp.row, end, Seen.MISSING) > 0
+            if not (has_gaps and loss.missed_at < loss.time):
+                return True
+    return False
+
+
+def way_of(track: Track) -> int:
+    """The way in that its `loss` counts."""
+    if track.stats is None:
+        return BY_REPORTS
+    return BY_BROWSER if track.stats.vantage in (Vantage.SENDER, Vantage.RECEIVER) else BY_GATEWAY
+
+
+def adds_to(track: Track, lead: Track, way: int) -> bool:
+    """Of simulcast layers only the lead counts, but tracks that follow one another add up."""
+    if track is lead:
         return True
-    # Where gaps have been showing all that the receiver reports, waiting only delays an alarm.
-    gaps_tell = packets.counters.value(packets.row, end, Seen.MISSING) > 0
-    return not (packets.transport.ends_here or (gaps_tell and loss.missed_at < loss.time))
+    rtp, loss, lead_rtp, lead_loss = track.rtp, track.loss, lead.rtp, lead.loss
+    if way == BY_PACKETS and rtp is not None and lead_rtp is not None:
+        overlap = min(rtp.advanced_at, lead_rtp.advanced_at)
+        return overlap < max(rtp.first_at, lead_rtp.first_at) + 0.1
+    if way == BY_REPORTS and loss is not None and lead_loss is not None:
+        overlap = min(loss.flowed_at, lead_loss.flowed_at)
+        return overlap < max(loss.began_at, lead_loss.began_at) + 0.1
+    return False
 
 
 class Closed:
-    """One window of some streams."""
+    """One window of some streams. Making it changes nothing in the ledger."""
 
     tables: dict[tuple[int, int], Any]
     """By role and way, where any stream has such evidence. Column 0 is 1 for those that do."""
+    leads: dict[tuple[int, int], list[Track | None]]
+    """For each row of those tables, the track that had the most."""
     codecs: dict[int, Any]
     videos: dict[int, Track]
     """By place, those whose codec can be read."""
@@ -91,27 +120,17 @@ class Closed:
     _now: float
     _count: int
     _dropped: set[str]
+    _summed: dict[TransportDirection, int]
+    """The row of video or audio packets that has each transport's `Seen.ALL_` columns."""
 
     def __init__(
         self, states: list[StreamState], end: float, now: float, dropped: set[str]
     ) -> None:
         """`dropped` has the sources of which qoemon missed some input in the window."""
         self._end, self._now, self._count, self._dropped = end, now, len(states), dropped
-        self.tables, self.videos = {}, {}
+        self.tables, self.leads, self.videos = {}, {}, {}
         self.codecs = {role: np.full(self._count, None) for role in (AUDIO, VIDEO)}
         self.numbers = np.zeros((7, self._count), np.int64)
-        for state in states:
-            for track in state.tracks:
-                if (packets := track.rtp) is not None:
-                    heard_until = min(
-                        now, max(packets.transport.heard_at, packets.transport.reverse.heard_at)
-                    )
-                    packets.transport.look_for_outage(packets, now)
-                    if (source := upstream_of(track)) is not None and source.rtp is not None:
-                        packets.look_for_starving(source.rtp, now)
-                        packets.redundancy = max(packets.redundancy, source.rtp.redundancy)
-                    packets.settle(now if packets.transport.heard_at > end else heard_until)
-                    packets.frames.book_damage(min(end, max(packets.advanced_at, end - 60)))
         for way in range(4):
             self._fill(states, VIDEO, way)
             self._fill(states, AUDIO, way)
@@ -122,66 +141,59 @@ class Closed:
         count = self._count
         for place in range(count):
             state: StreamState = states[place]
-            upstream, stream = state.upstream(), state.stream
-            assert stream is not None
-            sender = state.sender
-            if upstream is not None and (above := upstream.stream) is not None:
-                stream.upstream, sender = above, upstream.sender
-                stream.sender = above.sender
-            else:
-                stream.upstream = upstream = None
+            upstream = state.upstream()
+            if upstream is not None and upstream.stream is None:
+                upstream = None
             rows[place], rows[count + place] = state.row, -1 if upstream is None else upstream.row
-            rows[2 * count + place], rows[3 * count + place] = state.call, sender
-            rows[4 * count + place], rows[5 * count + place] = state.receiver, state.fresh
-            state.fresh, state.next_end = False, self._end + WINDOW_SECONDS
+            rows[2 * count + place], rows[4 * count + place] = state.call, state.receiver
+            rows[3 * count + place] = state.sender if upstream is None else upstream.sender
+            rows[5 * count + place] = state.fresh
             for track in state.tracks:
                 if track.codec is not None:
                     self.codecs[track.role][place] = track.codec
                 if track.described is not None and track.described.screen:
                     rows[6 * count + place] = 1
-                if (packets := track.rtp) is not None:
-                    packets.note_closed(self._end)
-                if (loss := track.loss) is not None:
-                    loss.counters.note_closed(loss.row, self._end)
 
     def _fill(self, states: list[StreamState], role: int, way: int) -> None:
-        """Of simulcast layers the largest counts. Tracks that follow one another add up."""
         out: FloatTable = np.zeros((0, 0))
-        place = -1
+        leads: list[Track | None] = []
+        self._summed, place = {}, -1
         for state in states:
             place += 1
-            best: Track | None = None
+            lead: Track | None = None
             most = -1.0
             for track in state.tracks:
                 if track.role == role and (weight := self._weight(track, way)) > most:
-                    best, most = track, weight
-            if best is None:
+                    lead, most = track, weight
+            if lead is None:
                 continue
-            if not len(out):
-                width = Seen.LIVE_SECONDS + 1 if way == BY_PACKETS else Counted.READINGS + READINGS
+            if not leads:
+                width = Seen.LIVE_SECONDS + 1 if way == BY_PACKETS else COUNTED_COLUMNS
                 out = self.tables[role, way] = np.zeros((width, self._count)).T
-            out[place, 0] = 1
+                leads = self.leads[role, way] = [None] * self._count
+            out[place, 0], leads[place] = 1, lead
             for track in state.tracks:
-                if track.role == role and self._weight(track, way) >= 0:
-                    self._add(out, place, track, best, way)
+                if track.role != role or self._weight(track, way) < 0:
+                    continue
+                if way == BY_PACKETS and track.rtp is not None and adds_to(track, lead, way):
+                    track.rtp.counters.copy(track.rtp.row, self._end, out, place)
+                elif way != BY_PACKETS and track.loss is not None and adds_to(track, lead, way):
+                    track.loss.counters.copy(track.loss.row, self._end, out, place)
             if way == BY_PACKETS:
-                self._describe_packets(out, place, best)
+                self._describe_packets(out, place, lead)
             else:
-                self._describe_loss_counter(out, place, best)
+                self._describe_counts(out, place, lead)
 
     def _weight(self, track: Track, way: int) -> float:
         """Below 0 if the track has no such evidence."""
-        packets, loss, told = track.rtp, track.loss, track.stats
+        rtp, loss = track.rtp, track.loss
         if way == BY_PACKETS:
-            if packets is None or packets.shape is not None:
+            if rtp is None or rtp.shape is not None:
                 return -1
-            stalled = packets.counters.value(packets.row, self._end, Seen.OUTAGE_SECONDS)
-            size = packets.counters.value(packets.row, self._end, Seen.BYTES)
-            return size + stalled + 1 / (2 + max(self._now - packets.advanced_at, 0.0))
-        own = BY_REPORTS
-        if told is not None:
-            own = BY_BROWSER if told.vantage in (Vantage.SENDER, Vantage.RECEIVER) else BY_GATEWAY
-        if own != way or (loss is None and (track.sender is None or packets is not None)):
+            stalled = rtp.counters.value(rtp.row, self._end, Seen.OUTAGE_SECONDS)
+            size = rtp.counters.value(rtp.row, self._end, Seen.BYTES)
+            return size + stalled + 1 / (2 + max(self._now - rtp.advanced_at, 0.0))
+        if way_of(track) != way or (loss is None and (track.sender is None or rtp is not None)):
             return -1
         if loss is None:
             return 0
@@ -189,78 +201,58 @@ class Closed:
         count = loss.counters.value(loss.row, self._end, Counted.EXPECTED)
         return count + stalled / 10 + 0.1 / (2 + max(self._now - loss.flowed_at, 0.0))
 
-    def _add(self, out: FloatTable, place: int, track: Track, best: Track, way: int) -> None:
-        packets, lead = track.rtp, best.rtp
-        if way == BY_PACKETS and packets is not None and lead is not None:
-            overlap = min(packets.advanced_at, lead.advanced_at)
-            if track is best or overlap < max(packets.first_at, lead.first_at) + 0.1:
-                packets.counters.close(packets.row, self._end, out, place)
-        elif way != BY_PACKETS and (loss := track.loss) is not None:
-            other = best.loss
-            assert other is not None
-            overlap = min(loss.flowed_at, other.flowed_at)
-            apart = way == BY_REPORTS and overlap < max(loss.began_at, other.began_at) + 0.1
-            if track is best or apart:
-                loss.counters.close(loss.row, self._end, out, place)
-
     def _describe_packets(self, out: FloatTable, place: int, track: Track) -> None:
-        packets = track.rtp
-        assert packets is not None
-        transport, end, payloads = packets.transport, self._end, packets.payloads
-        # One of the two is no journey at all.
-        rtt = (
-            transport.reverse.rtt_seconds if isnan(transport.rtt_seconds) else transport.rtt_seconds
-        )
-        rtt = transport.reverse.rtt_seconds if transport.reverse.rtt_seconds > rtt else rtt
-        out[place, Seen.SSRC], out[place, Seen.CLOCK_RATE] = track.ssrc, packets.clock_rate
-        out[place, Seen.BUFFER_SECONDS] = packets.playout.buffer_seconds
-        out[place, Seen.RTT_SECONDS] = rtt
-        out[place, Seen.REPAIRS] = packets.playout.adaptive = packets.asks_for_repairs()
+        rtp, transport, end = track.rtp, track.transport, self._end
+        assert rtp is not None
+        # Of the two directions' round trips, one is no journey at all.
+        there, back = transport.rtt_seconds, transport.reverse.rtt_seconds
+        out[place, Seen.RTT_SECONDS] = back if isnan(there) or back > there else there
+        out[place, Seen.SSRC], out[place, Seen.CLOCK_RATE] = track.ssrc, rtp.clock_rate
+        out[place, Seen.REPAIRS] = transport.asks_for_repairs(rtp)
         out[place, Seen.DROPPED] = bool(self._dropped) and track.origin.source in self._dropped
         out[place, Seen.ANSWERED] = transport.is_answered(end)
-        out[place, Seen.STALLS_SHOW] = transport.shows_stalls()
-        out[place, Seen.UNHEARD] = self._is_unheard(track, packets.flowing_since)
         out[place, Seen.FORWARDED] = not transport.addressed
-        start = max(end - WINDOW_SECONDS, packets.first_at)
+        start = max(end - WINDOW_SECONDS, rtp.first_at)
         out[place, Seen.LIVE_SECONDS] = min(end, self._now) - start
-        paused = packets.first_at < end < packets.advanced_at + 2 * WINDOW_SECONDS
+        paused = rtp.first_at < end < rtp.advanced_at + 2 * WINDOW_SECONDS
         out[place, Seen.PAUSED] = paused and not out[place, Seen.PACKETS]
-        if payloads is not None:
-            out[place, Seen.CUT] = end - packets.cut_at < WHOLE_AGAIN_SECONDS
-            if payloads.codec:
+        if rtp.payloads is not None:
+            out[place, Seen.CUT] = end - rtp.cut_at < WHOLE_AGAIN_SECONDS
+            if rtp.payloads.codec:
                 self.videos[place] = track
-        if transport.encrypted and transport.totals_end != end:
-            _sum_transport(transport, end)
-        for column in range(5):
-            out[place, Seen.ALL_PACKETS + column] = transport.totals[column]
+        if transport.encrypted:
+            self._sum_video(out, place, transport)
 
-    def _describe_loss_counter(self, out: FloatTable, place: int, track: Track) -> None:
-        loss, sender, told = track.loss, track.sender, track.stats
+    def _sum_video(self, out: FloatTable, place: int, transport: TransportDirection) -> None:
+        first: int = self._summed.setdefault(transport, place)
+        rtp: RtpStreamState
+        for each in range(5):
+            column: int = _SUMMED[each]
+            total = out[first, Seen.ALL_PACKETS + each]
+            for rtp in transport.media if first == place else []:
+                if rtp.role == VIDEO:
+                    total += rtp.counters.value(rtp.row, self._end, column)
+            out[place, Seen.ALL_PACKETS + each] = total
+
+    def _describe_counts(self, out: FloatTable, place: int, track: Track) -> None:
+        loss, sender, stats = track.loss, track.sender, track.stats
         out[place, Counted.SSRC] = nan if track.ssrc < 0 else track.ssrc
         out[place, Counted.PACKET_BYTES] = nan if sender is None else sender.packet_bytes
         out[place, Counted.JITTER_SECONDS] = out[place, Counted.RTT_SECONDS] = nan
         if loss is None:
             assert sender is not None
-            sends = sender.sending_since > self._end - WINDOW_SECONDS - _REPORT_SECONDS
-            out[place, Counted.UNREPORTED] = sends and sender.time > self._end - WINDOW_SECONDS
-            out[place, Counted.UNHEARD] = sends and self._is_unheard(track, sender.sending_since)
+            start = self._end - WINDOW_SECONDS
+            sends = sender.sending_since > start - REPORT_SECONDS
+            out[place, Counted.UNREPORTED] = sends and sender.time > start
             return
         out[place, Counted.JITTER_SECONDS] = _jitter_seconds(track, loss)
         out[place, Counted.RTT_SECONDS] = loss.rtt_seconds
-        out[place, Counted.REPAIRS] = loss.asks or told is not None or track.transport.is_browser
+        out[place, Counted.REPAIRS] = loss.asks or stats is not None or track.transport.is_browser
         out[place, Counted.CLOCK_RATE] = track.clock_rate
         out[place, Counted.MISSES] = loss.missed_at > loss.time - 2 * WINDOW_SECONDS
-        if told is not None:
-            out[place, Counted.VANTAGE] = told.vantage
-            told.mark_unknown(out, place)
-
-    def _is_unheard(self, track: Track, sending_since: float) -> bool:
-        """Whether the receiver has said twice that it hears no one, and once well after a start."""
-        transport = track.sender_transport
-        if transport is None or transport.unheard_until < track.transport.unheard_until:
-            transport = track.transport
-        since = max(transport.unheard_from + GRACE_SECONDS, sending_since + 2)
-        return transport.unheard_until > max(since, self._end - WINDOW_SECONDS - _REPORT_SECONDS)
+        if stats is not None:
+            out[place, Counted.VANTAGE] = stats.vantage
+            stats.mark_unknown(out, place)
 
 
 def _jitter_seconds(track: Track, loss: LossCounter) -> float:
@@ -269,24 +261,17 @@ def _jitter_seconds(track: Track, loss: LossCounter) -> float:
     return loss.jitter / track.clock_rate if track.clock_rate else nan
 
 
-def _sum_transport(transport: TransportDirection, end: float) -> None:
-    transport.totals_end = end
-    packets: RtpStreamState
-    for place in range(5):
-        column: int = _SUMMED[place]
-        transport.totals[place] = 0
-        for packets in transport.media:
-            if packets.role == VIDEO:
-                transport.totals[place] += packets.counters.value(packets.row, end, column)
-
-
-def expired(tracks: list[Track | None], now: float) -> list[Track]:
-    """Those that have ended or fallen idle, and whose last window has been closed."""
-    found = []
-    for track in tracks:
-        if track is None or track.expires_at(now) > now:
-            continue
-        state = track.state
-        if state is None or state.next_end - WINDOW_SECONDS > track.last_heard():
-            found.append(track)
-    return found
+def move_on(states: list[StreamState], end: float) -> None:
+    """Ends these streams' window: whatever comes late is counted in the next."""
+    for state in states:
+        upstream, stream = state.upstream(), state.stream
+        assert stream is not None
+        stream.upstream = above = None if upstream is None else upstream.stream
+        if above is not None:
+            stream.sender = above.sender
+        state.fresh, state.next_end = False, end + WINDOW_SECONDS
+        for track in state.tracks:
+            if (rtp := track.rtp) is not None:
+                rtp.note_closed(end)
+            if (loss := track.loss) is not None:
+                loss.counters.note_closed(loss.row, end)

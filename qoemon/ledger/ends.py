@@ -11,12 +11,12 @@ class Ends:
     scope: int
     addressed: bool
     address: Annotated[list[int], 6]
-    """As a lane has them."""
+    """As a transport has them."""
     outgoing: int
     offset: int
     captured: int
     content: int
-    """A hash of its first bytes, if its lane is new."""
+    """A hash of its first bytes, if its transport is new."""
     _source_high: IntView
     _source_low: IntView
     _source_port: IntView

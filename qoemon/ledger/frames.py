@@ -1,16 +1,17 @@
 """Frames, and the damage that loss does to them, from RTP headers alone."""
 
-from math import floor, inf
+from math import fabs, floor, inf
 from typing import Annotated
 
+from qoemon.ledger.packet import Packet
 from qoemon.ledger.window_counters import Seen, WindowCounters
 from qoemon.native import Int32, mixed, signed
 from qoemon.windows import WINDOW_SECONDS
 
 LONGEST_DAMAGE_SECONDS = 10.0
-"""A broken picture is taken to be mended by then, even if no keyframe was seen."""
+"""A broken picture is taken to be mended after this long, even if no keyframe was seen."""
 KEYFRAME_ON_REQUEST_SECONDS = 2.0
-"""Or by then, if the receiver asks for repairs: such a one asks for a keyframe if it needs one."""
+"""The same for a receiver that asks for repairs, since it also asks for a keyframe."""
 REMEMBERED_FRAMES = 16
 _KEYFRAME_SIZE_FACTOR, _SMALLEST_KEYFRAME_BYTES = 3.0, 2000.0
 _LARGE_FACTOR = 2.0
@@ -41,15 +42,29 @@ class Gap:
     """The number of the frame that the packet before it is in."""
     inside: bool
     cuts_tail: bool
+    """The gap took the end of the frame before it."""
     lacks_tail: bool
-    """Still."""
+    """That end has not been repaired yet."""
     skipped: int
     """Frames missing whole."""
     before_delimiter: bool
-    outage: bool
+    is_spread: bool
+    """Its packets were sent over the whole time from `since`."""
     judged: bool
     mended_at: float = inf
     """When a keyframe came that has no need of it."""
+
+    def may_hold(self, packet: Packet) -> bool:
+        """Two gaps may border on one frame, whose marker tells which has its end."""
+        if packet.marker and packet.ticks == self.high_ticks:
+            return False
+        return self.missing > self.lacks_tail or (packet.marker and packet.ticks == self.low_ticks)
+
+    def note_filled(self, packet: Packet, usual_ticks: float) -> None:
+        """Repairs come oldest first, so the end of the awaited frame lets it be shown."""
+        self.lacks_tail = self.lacks_tail and not (packet.marker and packet.ticks == self.low_ticks)
+        if packet.marker and fabs(packet.ticks - self.awaited_ticks) <= usual_ticks / 2:
+            self.awaited_ticks = min(packet.ticks + int(usual_ticks), self.high_ticks)
 
 
 class Frames:
@@ -160,10 +175,10 @@ class Frames:
             whole_head = gap.skipped or (delimited and gap.before_delimiter)
             if lost > gap.cuts_tail and not whole_head:
                 frames, self._damaged = frames + 1, gap.frame + 1
-        since = gap.since if gap.outage else gap.time
+        since = gap.since if gap.is_spread else gap.time
         self.counters.share(self.row, since, gap.time, Seen.LOST_FRAMES, frames, True)
         self.counters.add(self.row, gap.time, lost_by_second(gap.time), frames)
-        since = max(gap.since, gap.time - gap.skipped * 0.04) if not gap.outage else since
+        since = max(gap.since, gap.time - gap.skipped * 0.04) if not gap.is_spread else since
         self.book_damage(since)
         longest = KEYFRAME_ON_REQUEST_SECONDS if repairs else LONGEST_DAMAGE_SECONDS
         self._broken_until = max(self._broken_until, min(gap.time + longest, gap.mended_at))

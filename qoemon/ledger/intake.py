@@ -1,4 +1,4 @@
-"""The one loop over datagrams. Each is taken in order of arrival, and updates its track."""
+"""Reads a batch of datagrams row by row, and finds the track or the transport of each."""
 
 from collections.abc import Callable
 from typing import Any
@@ -7,12 +7,13 @@ import numpy as np
 
 from qoemon.inputs import Origin
 from qoemon.ledger.ends import Ends
-from qoemon.ledger.kinship import Kinship
+from qoemon.ledger.feedback import Feedback
 from qoemon.ledger.lookahead import Lookahead
+from qoemon.ledger.packet import OLD, Packet
 from qoemon.ledger.payload import Payloads, shows_keyframe
 from qoemon.ledger.registry import FOR_RTP, Registry
 from qoemon.ledger.reports import Reports
-from qoemon.ledger.rtp_stream import AUDIO, OLD, SIDE, UNKNOWN, VIDEO, Packet, RtpStreamState
+from qoemon.ledger.rtp_stream import RtpStreamState
 from qoemon.ledger.track import Track
 from qoemon.ledger.transport import TransportDirection
 from qoemon.native import ByteView, FloatView, IntTable, IntView, mixed, u8
@@ -22,6 +23,8 @@ from qoemon.wire.rtcp import Item, Rtcp, parse_rtcp
 from qoemon.wire.rtp import Rtp, parse_rtp
 
 WHOLE_AGAIN_SECONDS = 10.0
+NO_SIGNAL, GOT_REPORTS, GOT_SRTCP, GOT_ICE_CHECK = range(4)
+"""What a datagram that is not RTP turned out to be."""
 _MOST_SAMPLE_BYTES = 16 << 20
 _MOST_MEDIA_ON_A_TRANSPORT = 4096
 _FIND_AHEAD, _FETCH_AHEAD = 12, 5
@@ -34,220 +37,199 @@ _REFUSALS = {
 
 class Intake:
     reports: Reports
-    blind_from: float
-    blind_until: float
-    """While qoemon was missing some of this source's input."""
+    packet: Packet
+    feedback: Feedback
+    transport: TransportDirection
+    """The last datagram that was not RTP came on this."""
+    data: ByteView
+    lookahead: Lookahead
+    dropped_from: float
+    dropped_until: float
+    """In this time, qoemon was missing some of this source's input."""
     decoded: list[int]
     """Pairs of a row and its track's number, for the packets of video that can be decoded."""
     _registry: Registry
-    _kinship: Kinship
-    _lookahead: Lookahead
     _sniff: Callable[[Track], None]
     _ends: Ends
-    _packet: Packet
     _origin: Origin
-    _data: ByteView
+    _notes: Any
+    _times: FloatView
+    _sizes: IntView
     _headers: IntTable
-    _ahead: IntTable
+    _routes: IntTable
+    """Each datagram's key, and its track's number so far, or else its transport's, negated."""
+    _route_changes: int
+    _item: int
 
     def __init__(self, registry: Registry, sniff: Callable[[Track], None]) -> None:
         """`sniff` is called when a track's `payloads` have a sample that may tell its codec."""
-        self._registry, self._sniff, self._kinship = registry, sniff, Kinship(registry)
-        self.reports, self._ends, self._packet = Reports(registry), Ends(), Packet()
-        self._lookahead = Lookahead()
+        self._registry, self._sniff, self.reports = registry, sniff, Reports(registry)
+        self._ends, self.packet, self.feedback = Ends(), Packet(), Feedback()
+        self.lookahead = Lookahead()
 
-    def take(
+    def begin(
         self, origin: Origin, scope: int, datagrams: Datagrams, content: IntView, notes: Any
     ) -> Any:
-        """Returns the table of RTP headers, in which the `decoded` rows are numbered and repaired.
+        """Returns the table of RTP headers, in which the `decoded` rows will be numbered.
 
         `notes` is None, or has each datagram's Call-ID and its time on an agent's clock.
         """
         ends, reports, headers = self._ends, self.reports, parse_rtp(datagrams, content)
         self._origin = reports.origin = origin
-        reports.by_agent = notes is not None
-        self._data = reports.data = datagrams.data
+        self.data = reports.data = datagrams.data
+        self._notes, reports.by_agent = notes, notes is not None
         self._headers, reports.items = headers, parse_rtcp(datagrams, content)
         self.decoded, ends.scope, ends.addressed = [], scope, origin.addressed
-        times: FloatView = datagrams.time
-        sizes: IntView = datagrams.size
+        self._times, self._sizes, self._item = datagrams.time, datagrams.size, 0
         ends.attach(datagrams)
-        item, registry = 0, self._registry
-        routes: IntTable = self._routes(content)
-        self._ahead = routes
-        changes = registry.routes.changes
-        for row in range(len(content)):
-            self._look_ahead(row, times[row])
-            if content[row] == Content.RTP:
-                number = routes[row, 1] if changes == registry.routes.changes else 0
-                self._take_rtp(row, times[row], routes[row, 0], number)
-                continue
-            ends.aim(row)
-            transport: TransportDirection | None = registry.transport(routes[row, 0])
-            first = item
-            while item < len(reports.items) and reports.items[item, Rtcp.DATAGRAM] == row:
-                item += 1
-            if item > first and reports.items[first, Rtcp.ITEM] < Item.ENCRYPTED:
-                reports.time = times[row]
-                reports.call_id, reports.stamp = (None, times[row]) if notes is None else notes[row]
-                transport = transport or self._new_transport(times[row])
-                transport.heard_at = times[row]
-                reports.take(transport, ends, first, item)
-                self._registry.tidy(transport)
-            elif transport is not None and ends.addressed:
-                unread: bool = item > first and reports.items[first, Rtcp.ITEM] != Item.MALFORMED
-                self._take_signal(transport, content[row], unread, times[row], sizes[row])
-        counts = np.bincount(np.asarray(reports.items)[:, Rtcp.ITEM], minlength=len(Item))
+        self._find_routes(content)
+        return headers
+
+    def finish(self) -> None:
+        counts = np.bincount(np.asarray(self.reports.items)[:, Rtcp.ITEM], minlength=len(Item))
         for refusal, reason in _REFUSALS.items():
             if counts[refusal]:
                 self._registry.counters.rejects[reason] += counts.item(refusal)
-        self._data = reports.data = b""
-        return headers
+        self.data = self.reports.data = b""
 
-    def _routes(self, content: IntView) -> Any:
-        """Each datagram's key, and its track's number so far, or else its lane's, negated."""
-        table = np.zeros((len(content) + _FIND_AHEAD, 2), np.int64)
-        routes: IntTable = table
+    def _find_routes(self, content: IntView) -> None:
+        self._routes = np.zeros((len(content) + _FIND_AHEAD, 2), np.int64)
         tracks, transports = self._registry.routes, self._registry.transport_keys
+        self._route_changes = tracks.changes
         for row in range(len(content)):
             self._ends.aim(row)
-            routes[row, 0] = self._ends.key(False)
-            if content[row] == Content.RTP:
-                routes[row, 0] = mixed(routes[row, 0], self._headers[row, Rtp.SSRC]) | 1
+            key = self._ends.key(False)
+            is_rtp: bool = content[row] == Content.RTP
+            self._routes[row, 0] = mixed(key, self._headers[row, Rtp.SSRC]) | 1 if is_rtp else key
         for row in range(len(content)):
-            tracks.fetch(routes[row + _FIND_AHEAD, 0])
+            tracks.fetch(self._routes[row + _FIND_AHEAD, 0])
             if content[row] == Content.RTP:
-                routes[row, 1] = tracks.get(routes[row, 0])
+                self._routes[row, 1] = tracks.get(self._routes[row, 0])
             else:
-                routes[row, 1] = -transports.get(routes[row, 0])
-        return table
+                self._routes[row, 1] = -transports.get(self._routes[row, 0])
 
-    def _look_ahead(self, row: int, time: float) -> None:
-        far: int = self._ahead[row + _FIND_AHEAD, 1]
-        near: int = self._ahead[row + _FETCH_AHEAD, 1]
+    def look_ahead(self, row: int) -> None:
+        far: int = self._routes[row + _FIND_AHEAD, 1]
+        near: int = self._routes[row + _FETCH_AHEAD, 1]
         if far >= 0:
-            self._lookahead.find(far)
+            self.lookahead.find(far)
         else:
             self._registry.lookahead.find(-far)
         if near < 0:
             self._registry.lookahead.fetch(-near)
-        elif near != self._ahead[row + _FETCH_AHEAD - 1, 1]:
-            self._registry.seen.fetch(self._lookahead.fetch(near), time)
+        elif near != self._routes[row + _FETCH_AHEAD - 1, 1]:
+            self._registry.seen.fetch(self.lookahead.fetch(near), self._times[row])
 
-    def _take_signal(
-        self, transport: TransportDirection, content: int, unread: bool, time: float, size: int
-    ) -> None:
-        ends = self._ends
-        transport.heard_at, was_encrypted, users = time, transport.encrypted, transport.ice_users
-        if unread and ends.captured >= 12:
-            transport.reverse.take_encrypted(time, self._data, ends.offset, ends.captured, size)
+    def take_signal(self, row: int, content: int) -> int:
+        """Takes RTCP, STUN or DTLS. After `GOT_REPORTS`, call the registry's `tidy`."""
+        ends, reports, time, first = self._ends, self.reports, self._times[row], self._item
+        ends.aim(row)
+        transport: TransportDirection | None = self._registry.transport(self._routes[row, 0])
+        while self._item < len(reports.items) and reports.items[self._item, Rtcp.DATAGRAM] == row:
+            self._item += 1
+        item = reports.items[first, Rtcp.ITEM] if self._item > first else Item.MALFORMED
+        if item < Item.ENCRYPTED:
+            reports.time = time
+            reports.call_id, reports.stamp = self._notes[row] if reports.by_agent else (None, time)
+            self.transport = transport or self._new_transport(time)
+            self.transport.heard_at = time
+            reports.take(self.transport, ends, first, self._item)
+            return GOT_REPORTS
+        if transport is None or not ends.addressed:
+            return NO_SIGNAL
+        self.transport, transport.heard_at = transport, time
+        was_encrypted, users, signal = transport.encrypted, transport.ice_users, NO_SIGNAL
+        if item != Item.MALFORMED and ends.captured >= 12:
+            at, size = ends.offset, self._sizes[row]
+            if transport.reverse.take_srtcp(
+                self.feedback, time, self.data, at, ends.captured, size
+            ):
+                signal = GOT_SRTCP
         elif content == Content.STUN and ends.captured >= 20:
-            transport.take_stun(time, self._data, ends.offset, ends.captured)
+            if transport.take_stun(time, self.data, ends.offset, ends.captured):
+                signal = GOT_ICE_CHECK
         elif content == Content.DTLS_ALERT:
             transport.closed = transport.reverse.closed = True
         if transport.encrypted != was_encrypted or transport.ice_users is not users:
-            packets: RtpStreamState
-            for packets in transport.media + transport.reverse.media:
-                self._registry.touch(self._registry.tracks[packets.number])
+            rtp: RtpStreamState
+            for rtp in transport.media + transport.reverse.media:
+                self._registry.touch(self._registry.tracks[rtp.number])
+        return signal
 
     def _new_transport(self, time: float) -> TransportDirection:
         ends = self._ends
         ends.content = 0
         for at in range(ends.offset, ends.offset + min(ends.captured, 32)):
-            ends.content = mixed(ends.content, u8(self._data, at))
+            ends.content = mixed(ends.content, u8(self.data, at))
         return self._registry.new_transport(ends, time)
 
-    def _take_rtp(self, row: int, time: float, key: int, number: int) -> None:
-        ssrc, packet, registry = self._headers[row, Rtp.SSRC], self._packet, self._registry
+    def read_rtp(self, row: int) -> RtpStreamState | None:
+        """Fills `packet`, and returns the stream that it is of."""
+        ssrc, packet, registry = self._headers[row, Rtp.SSRC], self.packet, self._registry
         if ssrc <= 0:  # SSRC 0 is a bandwidth probe's
             if ssrc < 0:
                 registry.counters.rejects["rtp_malformed"] += 1
-            return
-        second = self._headers[row, Rtp.MARKER_AND_TYPE]
+            return None
+        second, time = self._headers[row, Rtp.MARKER_AND_TYPE], self._times[row]
         packet.time, packet.marker, packet.payload_type = time, second > 127, second & 127
         packet.sequence = self._headers[row, Rtp.SEQUENCE]
         packet.timestamp = self._headers[row, Rtp.TIMESTAMP]
         packet.filler, packet.key = self._headers[row, Rtp.FILLER] == 1, False
         packet.offset, packet.size = self._headers[row, Rtp.OFFSET], self._headers[row, Rtp.SIZE]
         packet.captured = self._headers[row, Rtp.CAPTURED]
-        packet.blind = self.blind_from <= time <= self.blind_until
-        packets: RtpStreamState | None = registry.rtp[
-            number if number else registry.routes.get(key)
-        ]
-        if packets is None:
+        packet.capture_dropped = self.dropped_from <= time <= self.dropped_until
+        key = self._routes[row, 0]
+        number = self._routes[row, 1] if self._route_changes == registry.routes.changes else 0
+        rtp: RtpStreamState | None = registry.rtp[number if number else registry.routes.get(key)]
+        if rtp is None:
             self._ends.aim(row)
-            packets = self._admit(key, ssrc).rtp
-        assert packets is not None
-        transport, frames = packets.transport, packets.frames.count
-        payloads: Payloads | None = packets.payloads if time >= packets.unread_until else None
+            rtp = self._admit(key, ssrc).rtp
+        assert rtp is not None
         if packet.captured < packet.size:
-            packets.cut_at = time
+            rtp.cut_at = time
+        payloads: Payloads | None = rtp.payloads if time >= rtp.unread_until else None
         if payloads is not None and payloads.payload_type == packet.payload_type:
-            packet.key = shows_keyframe(payloads.codec, self._data, packet.offset, packet.captured)
-        packets.take(packet)
-        if not packet.is_copy:
-            transport.note_packet(packets.role, time, packet.blind)
-        if packet.position < packets.position and packets.role == VIDEO and not transport.ends_here:
-            self._kinship.note_late(packets, packet)
-        begins: bool = packets.frames.count != frames
-        may_repeat: bool = packets.role in (UNKNOWN, SIDE) and not packet.is_copy
-        if (may_repeat and self._repeats(packets, row, begins)) or packet.position == OLD:
+            packet.key = shows_keyframe(payloads.codec, self.data, packet.offset, packet.captured)
+        return rtp
+
+    def look_inside(self, rtp: RtpStreamState, row: int) -> None:
+        """Samples a new packet's payload to find its codec, or passes it on to be decoded."""
+        packet, registry = self.packet, self._registry
+        payloads: Payloads | None = rtp.payloads if packet.time >= rtp.unread_until else None
+        if payloads is None:
             return
-        if begins and packets.role != SIDE:
-            if packets.role != AUDIO:
-                self._kinship.note_frame(packets, packet)
-            if transport.addressed:
-                self._kinship.link(packets, packet)
-        if payloads is not None:
-            self._look_inside(packets, payloads, row)
-
-    def _repeats(self, packets: RtpStreamState, row: int, begins: bool) -> bool:
-        packet, shape = self._packet, packets.shape
-        if shape is not None and shape.is_rtp():
-            self._registry.touch(self._registry.tracks[packets.number])
-        position, ticks, packet.position = packet.position, packet.ticks, OLD
-        original = None if packet.filler else self._kinship.repair(packets, packet, self._data)
-        if shape is not None and begins:
-            shape.frames, shape.repeats = shape.frames + 1, shape.repeats + (original is not None)
-        if original is None:
-            packet.position, packet.ticks = position, ticks
-            return False
-        payloads = original.payloads
-        if packet.position != OLD and payloads is not None and payloads.codec:
-            packet.offset, packet.size = packet.offset + 2, packet.size - 2
-            packet.captured, packet.payload_type = packet.captured - 2, payloads.payload_type
-            packet.key = shows_keyframe(payloads.codec, self._data, packet.offset, packet.captured)
-            self._pass_on(original, payloads, row)
-        return True
-
-    def _look_inside(self, packets: RtpStreamState, payloads: Payloads, row: int) -> None:
-        packet, registry = self._packet, self._registry
-        new: bool = (
-            packet.payload_type != payloads.payload_type and packet.time >= payloads.retry_at
-        )
-        if new and packet.captured and not packet.filler:
+        is_new: bool = packet.payload_type != payloads.payload_type
+        if is_new and packet.time >= payloads.retry_at and packet.captured and not packet.filler:
             registry.sample_bytes -= payloads.sample_bytes
-            if not payloads.is_plausible(u8(self._data, packet.offset)):
+            if not payloads.is_plausible(u8(self.data, packet.offset)):
                 payloads.fail(packet.time, True)
             elif registry.sample_bytes < _MOST_SAMPLE_BYTES:
-                payload = bytes(self._data[packet.offset : packet.offset + packet.captured])
+                payload = bytes(self.data[packet.offset : packet.offset + packet.captured])
                 second = packet.marker << 7 | packet.payload_type
                 header = 0, packet.position, packet.ticks, second, 0, 0, packet.size, len(payload)
                 payloads.sample.append((packet.time, payload, header))
                 payloads.sample_bytes += len(payload)
-                if payloads.is_full() and (track := registry.tracks[packets.number]):
+                if payloads.is_full() and (track := registry.tracks[rtp.number]):
                     self._sniff(track)
             registry.sample_bytes += payloads.sample_bytes
             if packet.payload_type == payloads.payload_type:
-                return  # it went on with the sample
+                return  # it was passed on with the sample
         if payloads.codec:
-            self._pass_on(packets, payloads, row)
+            self._pass_on(rtp, payloads, row)
         else:
-            packets.unread_until = payloads.retry_at
+            rtp.unread_until = payloads.retry_at
 
-    def _pass_on(self, packets: RtpStreamState, payloads: Payloads, row: int) -> None:
-        packet = self._packet
-        if packet.time - packets.cut_at < WHOLE_AGAIN_SECONDS:
+    def pass_on_repair(self, original: RtpStreamState, row: int) -> None:
+        packet, payloads = self.packet, original.payloads
+        if packet.position != OLD and payloads is not None and payloads.codec:
+            packet.offset, packet.size = packet.offset + 2, packet.size - 2
+            packet.captured, packet.payload_type = packet.captured - 2, payloads.payload_type
+            packet.key = shows_keyframe(payloads.codec, self.data, packet.offset, packet.captured)
+            self._pass_on(original, payloads, row)
+
+    def _pass_on(self, rtp: RtpStreamState, payloads: Payloads, row: int) -> None:
+        packet = self.packet
+        if packet.time - rtp.cut_at < WHOLE_AGAIN_SECONDS:
             return
         self._headers[row, Rtp.SEQUENCE] = packet.position
         self._headers[row, Rtp.TIMESTAMP] = packet.ticks
@@ -257,10 +239,10 @@ class Intake:
         plain = packet.payload_type == payloads.payload_type
         self._headers[row, Rtp.CAPTURED] = packet.captured if plain else 0
         self.decoded.append(row)
-        self.decoded.append(packets.number)
+        self.decoded.append(rtp.number)
 
     def _admit(self, key: int, ssrc: int) -> Track:
-        registry, ends, packet = self._registry, self._ends, self._packet
+        registry, ends, packet = self._registry, self._ends, self.packet
         transport: TransportDirection | None = registry.transport(ends.key(False))
         track: Track | None = None
         # A sender that has moved, or is seen on both sides of NAT, goes on where it left off.
@@ -269,17 +251,17 @@ class Intake:
             known = other.rtp
             if (
                 known is not None
-                and ends.shares_end(known.transport, 3)
+                and ends.shares_end(other.transport, 3)
                 and known.continues(packet)
             ):
-                transport = known.transport
+                transport = other.transport
                 registry.move(transport, ends)
         transport = transport or self._new_transport(packet.time)
         for other in registry.legs(transport, ssrc):
-            heard = other.receiver_transport
             if other.rtp is not None and other.transport is transport:
                 track = other
-            elif other.rtp is not None and heard is transport:  # its reports were this leg's
+            elif other.rtp is not None and other.receiver_transport is transport:
+                # The reports that it was given are this leg's.
                 transport.users += 1
                 registry.take_loss_counter(other)
                 registry.unroute(other)
@@ -287,16 +269,8 @@ class Intake:
         if track is None:
             track = registry.nearest(transport, ssrc, None, FOR_RTP)
             track = track or registry.create(self._origin, transport, ssrc, packet.time)
-            packets = registry.give_rtp(track, transport, packet)
-            packets.payloads, track.origin = Payloads(), self._origin
+            rtp, track.origin = registry.give_rtp(track, transport, packet), self._origin
             if transport.addressed and len(transport.media) < _MOST_MEDIA_ON_A_TRANSPORT:
-                transport.media.append(packets)
-            self._look_ahead_for(packets)
+                transport.media.append(rtp)
         registry.route(key, track)
         return track
-
-    def _look_ahead_for(self, packets: RtpStreamState) -> None:
-        """The sizes cover the fields that come first in each, which most packets need."""
-        parts: list[tuple[Any, int]] = [(packets, 184), (packets.frames, 152)]
-        parts += [(packets.playout, 136), (packets.transport, 112), (packets.payloads, 40)]
-        self._lookahead.remember(packets.number, packets.row, parts)

@@ -16,7 +16,7 @@ _LINES, _LINE_BYTES = 15, 64
 
 class Lookahead:
     _lines: IntTable
-    """By number: the addresses that its packets touch, and then its row in the book."""
+    """By number: the addresses that its packets touch, and then its row in the window counters."""
     _address: int
 
     def __init__(self) -> None:

@@ -1,7 +1,7 @@
 """Cumulative counts from RTCP, a gateway or a browser: one rule for resets, and one for repair."""
 
 from math import exp, fabs, floor, inf, isnan, nan
-from typing import Annotated
+from typing import Annotated, Any
 
 from qoemon.ledger.rtp_stream import RtpStreamState
 from qoemon.ledger.window_counters import LONGEST_SPAN_SECONDS, Counted, WindowCounters
@@ -95,20 +95,31 @@ class LossCounter:
     silent_seconds: Float32
     _resumed: bool
     _owed: Float32
+    unreceived_from: float
+    unreceived_until: float
+    """The last time of which the counts show that packets were sent, and that none came."""
+    unreceived_is_lost: bool
+    """They show so by a run of lost packets, and not by standing still."""
+    inferred: Any
+    """What `inference/` keeps of it."""
     # Of receiver reports:
     _highest: Int32 = -1
     _lost: Int32
     _went_back: bool
     _nacked: Int32
     _highest_nacked: Int32 = -1
-    _gave_up: bool
+    _keyframe_requests: Int32
 
-    def __init__(self, book: WindowCounters) -> None:
-        self.counters, self.row = book, book.open()
+    def __init__(self, counters: WindowCounters) -> None:
+        self.counters, self.row = counters, counters.open()
 
     def forget_last(self) -> None:
         """Makes the next report a starting point, for when the time between them is unknown."""
         self._highest = -1
+
+    def keep_alive(self, time: float) -> None:
+        """The track counts as flowing until then, though nothing of it arrives."""
+        self.flowed_at = time
 
     def note_nack(self, sequence: int) -> None:
         """Each packet is first asked for in order, so a lower number has been counted."""
@@ -117,10 +128,10 @@ class LossCounter:
             self._highest_nacked, self._nacked = sequence, self._nacked + 1
 
     def note_keyframe_request(self) -> None:
-        self.asks = self._gave_up = True
+        self.asks, self._keyframe_requests = True, self._keyframe_requests + 1
 
     def report(
-        self, time: float, highest: int, lost: int, sending: bool, packets: RtpStreamState | None
+        self, time: float, highest: int, lost: int, sending: bool, rtp: RtpStreamState | None
     ) -> None:
         """Takes a receiver report. `sending`: packets are known to have left all the while."""
         seconds = time - self.time
@@ -134,10 +145,14 @@ class LossCounter:
             if self._went_back:
                 return
             # A receiver that asks for a keyframe has given up on repairs.
-            asked = 0 if self._gave_up else self._nacked
-            self.count(time, expected, signed(lost - self._lost, 24), 0, asked, sending, packets)
+            requests = self._keyframe_requests
+            asked = 0 if requests else self._nacked
+            self.counters.share(
+                self.row, self.time, time, Counted.KEYFRAME_REQUESTS, requests, False
+            )
+            self.count(time, expected, signed(lost - self._lost, 24), 0, asked, sending, rtp)
         self.time, self._highest, self._lost = time, highest & 0xFFFF, lost
-        self._nacked, self._gave_up = 0, False
+        self._nacked = self._keyframe_requests = 0
 
     def count(
         self,
@@ -147,7 +162,7 @@ class LossCounter:
         repairs: float,
         asked: float,
         sending: bool,
-        packets: RtpStreamState | None,
+        rtp: RtpStreamState | None,
     ) -> bool:
         """Books the span since `self.time`. False if its counts jumped, and so mean nothing."""
         since, seconds = self.time, time - self.time
@@ -160,16 +175,15 @@ class LossCounter:
             self.silent_seconds = min(self.silent_seconds + seconds, LONGEST_SPAN_SECONDS)
             self.missed_at, self.open_lost = time, 0
             if sending and self.began_at < inf:
-                self.counters.add_time(self.row, since, time, Counted.OUTAGE_SECONDS)
-                self.flowed_at = time
+                self.unreceived_from, self.unreceived_until = since, time
+                self.unreceived_is_lost, self.flowed_at = False, time
             return True
         catches_up = self.silent_seconds > 0 or seconds > PATIENCE_SECONDS
         if catches_up and self.rate > 0 and gaps >= max(self.rate, 10.0):
             down = min(gaps / self.rate, seconds + self.silent_seconds)
             start = since - self.silent_seconds
-            booked = max(start, self.flowed_at)
-            self.counters.add_time(self.row, booked, start + down, Counted.OUTAGE_SECONDS)
-            since = start
+            self.unreceived_from, self.unreceived_until = max(start, self.flowed_at), start + down
+            self.unreceived_is_lost, since = True, start
         # Janus counts the gaps of an outage up to a second after the packets that end it.
         self.silent_seconds = 0 if gaps > 0 or self._resumed or seconds > 2 else self.silent_seconds
         self._resumed = self.silent_seconds > 0
@@ -178,7 +192,7 @@ class LossCounter:
         self.counters.add_time(self.row, since, time, Counted.SECONDS)
         self.counters.share(self.row, since, time, Counted.EXPECTED, expected, True)
         if gaps or repairs or asked or self.open_lost:
-            self._lose(since, time, expected, gaps, repairs, asked, packets)
+            self._lose(since, time, expected, gaps, repairs, asked, rtp)
         self._gap_ratio *= exp(-seconds / 5)
         return True
 
@@ -200,7 +214,7 @@ class LossCounter:
         gaps: float,
         repairs: float,
         asked: float,
-        packets: RtpStreamState | None,
+        rtp: RtpStreamState | None,
     ) -> None:
         """Counts are before repair. A repair that was only asked for fails if two tries do."""
         self.counters.share(self.row, since, time, Counted.GAPS, max(gaps, 0.0), True)
@@ -230,9 +244,9 @@ class LossCounter:
         lost = floor(self._owed)
         self._owed -= lost
         explained = 0.0
-        if packets is not None and time - packets.gap_at < 10:
-            explained = min(packets.unreported, gaps)
-            packets.unreported -= int(explained)
+        if rtp is not None and time - rtp.gap_at < 10:
+            explained = min(rtp.unreported, gaps)
+            rtp.unreported -= int(explained)
         self._open_further = floor(lost * (1 - explained / gaps) + 0.5) if gaps else 0
         if self._open_further:
             self.missed_at = time

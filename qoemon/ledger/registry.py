@@ -1,4 +1,4 @@
-"""Finds the lane and the track that a packet or a report belongs to, and keeps tables bounded.
+"""Finds the transport and the track that a packet or a report belongs to, and keeps tables bounded.
 
 RTP, sender reports and receiver reports of one track may each have ports of their own, and a
 relay repeats an SSRC on several legs. So the first of each is matched to the nearest leg that
@@ -11,11 +11,11 @@ from qoemon.ledger.ends import Ends
 from qoemon.ledger.index import Index
 from qoemon.ledger.lookahead import Lookahead
 from qoemon.ledger.loss_counter import LossCounter, Sender
-from qoemon.ledger.rtp_stream import Packet, RtpStreamState
-from qoemon.ledger.stats_deltas import READINGS
+from qoemon.ledger.packet import Packet
+from qoemon.ledger.rtp_stream import RtpStreamState
 from qoemon.ledger.track import ROUTES, Track
 from qoemon.ledger.transport import Host, TransportDirection
-from qoemon.ledger.window_counters import Counted, Seen, WindowCounters
+from qoemon.ledger.window_counters import COUNTED_COLUMNS, Counted, Seen, WindowCounters
 from qoemon.native import mixed
 from qoemon.wire.datagrams import host_of_halves
 
@@ -34,7 +34,7 @@ class Registry:
     transports: list[TransportDirection | None]
     transport_keys: Index
     lookahead: Lookahead
-    """Of lanes."""
+    """Of transports."""
     hosts: dict[int, Host]
     seen: WindowCounters
     reported: WindowCounters
@@ -62,7 +62,7 @@ class Registry:
         self.rtp = [None]
         self.transport_keys, self.lookahead, self._free_transports = Index(), Lookahead(), []
         self.seen, self.reported = WindowCounters(Seen.SSRC), WindowCounters(Counted.SSRC)
-        self.stats = WindowCounters(Counted.READINGS + READINGS)
+        self.stats = WindowCounters(COUNTED_COLUMNS)
         self.changed, self._free, self._legs = [], [], Index()
         self.counters, self._most_tracks, self._firsts = counters, most_tracks, {}
 
@@ -114,7 +114,7 @@ class Registry:
         return transport
 
     def move(self, transport: TransportDirection, ends: Ends) -> None:
-        """Gives a lane these addresses. It still answers to its earlier ones."""
+        """Gives a transport these addresses. It still answers to its earlier ones."""
         if transport.source is not None:
             self._leave_hosts(transport)
         for part in range(6 if ends.addressed else 0):
@@ -177,7 +177,7 @@ class Registry:
         return self._chain(mixed(scope, ssrc) | 1)
 
     def legs(self, transport: TransportDirection, ssrc: int) -> list[Track]:
-        """The tracks of an SSRC that are worth comparing with this lane."""
+        """The tracks of an SSRC that are worth comparing with this transport."""
         legs = self.first_legs(transport.scope, ssrc)
         return legs + self._chain(_hosts_key(transport, ssrc)) if self._crowded else legs
 
@@ -310,25 +310,23 @@ class Registry:
     ) -> RtpStreamState:
         self.reseat(track, transport)
         self._unproven_rtp += not track.proven
-        track.rtp = self.rtp[track.number] = RtpStreamState(
-            track.number, transport, self.seen, first
-        )
+        track.rtp = self.rtp[track.number] = RtpStreamState(track.number, self.seen, first)
         return track.rtp
 
     def remove(self, track: Track | None) -> None:
         assert track is not None and track.state is None
         self.unroute(track)
         self.take_loss_counter(track)
-        if (packets := track.rtp) is not None:
-            if packets.shape is not None and not track.proven:
-                self.counters.rejects["rtp_unconfirmed"] += packets.shape.count
-            if packets.payloads is not None:
-                self.sample_bytes -= packets.payloads.sample_bytes
-            self.seen.release(packets.row)
-            packets.transport.part_with(packets)
+        if (rtp := track.rtp) is not None:
+            if rtp.shape is not None and not track.proven:
+                self.counters.rejects["rtp_unconfirmed"] += rtp.shape.count
+            if rtp.payloads is not None:
+                self.sample_bytes -= rtp.payloads.sample_bytes
+            self.seen.release(rtp.row)
+            track.transport.remove_media(rtp)
         if track.transport is not None:
             self._unchain(track)
-        track.feed = None
+        track.feed = track.inferred = None
         self._release(track.transport)
         self._release(track.sender_transport)
         self._count_as_proven(track)

@@ -4,8 +4,8 @@ from math import inf
 
 from qoemon.inputs import Origin
 from qoemon.ledger.ends import Ends
+from qoemon.ledger.packet import AUDIO
 from qoemon.ledger.registry import FOR_RECEIVER, FOR_SENDER, Registry, nearness
-from qoemon.ledger.rtp_stream import AUDIO
 from qoemon.ledger.track import IDLE_SECONDS, Track
 from qoemon.ledger.transport import TransportDirection
 from qoemon.native import ByteView, IntTable, mixed, u8
@@ -25,16 +25,21 @@ class Reports:
     by_agent: bool
     untimed_until: float = -inf
     """Reports that arrive before this were held up, so that their spacing means nothing."""
+    transport_cc_lengths: list[int]
+    unreceived: list[Track]
+    """Of the last compound packet: its transport-cc feedback, and the tracks that got nothing."""
     _registry: Registry
     _is_copy: bool
     """An agent's, of a report that is captured too. It adds only its Call-ID."""
 
     def __init__(self, registry: Registry) -> None:
-        self._registry = registry
+        self._registry, self.transport_cc_lengths, self.unreceived = registry, [], []
 
     def take(self, transport: TransportDirection, ends: Ends, start: int, stop: int) -> None:
-        """`lane` is the packet's own, so its receiver reports are about `lane.back`."""
+        """`transport` is the packet's own, so its receiver reports are about the reverse."""
         blocks = empty = False
+        self.transport_cc_lengths.clear()
+        self.unreceived.clear()
         self._is_copy = self.by_agent and self.time < transport.reported_at + IDLE_SECONDS
         if not self.by_agent:
             transport.reported_at = self.time
@@ -44,7 +49,7 @@ class Reports:
             if item in (Item.NACK_ENTRY, Item.KEYFRAME_REQUEST):
                 self._take_request(transport.reverse, row)
             elif item == Item.ARRIVALS and transport.addressed:
-                transport.reverse.take_arrivals(self.time, self.items[row, Rtcp.LENGTH], False)
+                self.transport_cc_lengths.append(self.items[row, Rtcp.LENGTH])
             blocks, empty = blocks or item == Item.BLOCK, empty or item == Item.NO_BLOCKS
         for row in range(start, stop):
             item, ssrc = self.items[row, Rtcp.ITEM], self.items[row, Rtcp.SSRC]
@@ -62,8 +67,8 @@ class Reports:
         if not heard.users and not hears:  # RTP may be on the ports below
             ends.address[2], ends.address[5] = ends.address[2] - 1, ends.address[5] - 1
             heard = self._registry.transport(ends.key(True)) or heard
-        heard.unheard_from = inf if hears else min(heard.unheard_from, self.time)
-        heard.unheard_until = -inf if hears else self.time
+        heard.no_source_from = inf if hears else min(heard.no_source_from, self.time)
+        heard.no_source_until = -inf if hears else self.time
 
     def _name_mark(self, row: int) -> int:
         name, mark = self.items[row, Rtcp.NAME], 0
@@ -139,31 +144,34 @@ class Reports:
         assert loss is not None
         if self.items[row, Rtcp.ITEM] == Item.KEYFRAME_REQUEST:
             loss.note_keyframe_request()
-            transport.keyframe_asked_at = self.time
+            transport.keyframe_request_at = self.time
             return
         wanted, count = self.items[row, Rtcp.FOLLOWING] << 1 | 1, 0
         for distance in range(17):
             if wanted >> distance & 1:
                 loss.note_nack((self.items[row, Rtcp.FIRST] + distance) & 0xFFFF)
                 count += 1
-        transport.ask(self.time, count, count)
+        transport.note_nack(self.time, count, count)
 
     def _take_block(self, transport: TransportDirection, row: int, start: int, stop: int) -> None:
         track = self._reported(transport, row)
         self._name_call(track)
         if self._is_copy:
             return
-        loss, sender, packets = track.loss, track.sender, track.rtp
+        loss, sender, rtp = track.loss, track.sender, track.rtp
         assert loss is not None
         if self.time < self.untimed_until:
             loss.forget_last()
-        if packets is not None:
-            sending = packets.flowing_since < loss.time and self.time - packets.advanced_at < 0.2
+        if rtp is not None:
+            sending = rtp.flowing_since < loss.time and self.time - rtp.advanced_at < 0.2
         else:
             since = loss.time - loss.silent_seconds
             sending = sender is not None and sender.sending_since >= since
         highest, lost = self.items[row, Rtcp.HIGHEST], self.items[row, Rtcp.LOST]
-        loss.report(self.time, highest, lost, sending, packets)
+        known_until = loss.unreceived_until
+        loss.report(self.time, highest, lost, sending, rtp)
+        if loss.unreceived_until != known_until:
+            self.unreceived.append(track)
         loss.jitter = self.items[row, Rtcp.JITTER]
         mark = self.items[row, Rtcp.LAST_SENDER_REPORT]
         if sender is not None:
@@ -190,8 +198,8 @@ class Reports:
     def _heard(self, track: Track) -> None:
         if not track.ended:
             track.heard_at = max(track.heard_at, self.time)
-        untold = track.rtp is None or track.rtp.shape is not None
-        if (track.state is None and untold) or track.role_is_guess:
+        unknown = track.rtp is None or track.rtp.shape is not None
+        if (track.state is None and unknown) or track.role_is_guess:
             self._registry.touch(track)
 
     def _take_word(self, transport: TransportDirection, row: int) -> None:

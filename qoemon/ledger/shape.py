@@ -1,9 +1,6 @@
 """What a new SSRC's first packets look like. `rooms/classify.py` draws the conclusions."""
 
-from typing import TYPE_CHECKING
-
-if TYPE_CHECKING:
-    from qoemon.ledger.rtp_stream import Packet
+from qoemon.ledger.packet import Packet
 
 _AGREEING_PAIRS, _LONGEST_AGREEING_STEP = 4, 64
 _LONGEST_AUDIO_STEP = 2880
@@ -37,7 +34,8 @@ class Shape:
         """Much other UDP begins like RTP, and among enough of it some pairs agree by chance."""
         return self.agreeing >= _AGREEING_PAIRS and 8 * self.agreeing >= self.count
 
-    def add(self, packet: "Packet", step: int, ticks: int, waited: float) -> None:
+    def add(self, packet: Packet, step: int, ticks: int) -> None:
+        waited = packet.waited
         if step == 0 and waited < 0.005:
             return
         same_type: bool = packet.payload_type == self._last_type

@@ -16,8 +16,6 @@ from qoemon.windows import WINDOW_SECONDS
 
 ROUTES = 4
 IDLE_SECONDS = 15.0
-_LONGEST_OUTAGE_SECONDS = 35.0
-"""By then a gateway has given up on a connection."""
 
 
 class Track:
@@ -47,7 +45,11 @@ class Track:
     """The uplink tracks that it carries on, if any are known."""
     place: Any
     """Where `rooms/` looks for its partners."""
+    inferred: Any
+    """What `inference/` keeps of its readings."""
     heard_at: float
+    awaited_until: float = -inf
+    """It is kept as if it had been heard until then, since its receiver still waits for it."""
     legs_key: int
     routes: Annotated[list[int], ROUTES]
     route_count: Int32
@@ -72,7 +74,7 @@ class Track:
 
     def last_heard(self) -> float:
         if self.rtp is not None and not self.ended:
-            return max(self.heard_at, self.rtp.advanced_at, self.rtp.starved_until)
+            return max(self.heard_at, self.rtp.advanced_at, self.awaited_until)
         return self.heard_at
 
     def first_open_window(self, now: float) -> float:
@@ -85,16 +87,6 @@ class Track:
         if closed > -inf:
             began = max(closed, now - WINDOW_SECONDS)
         return end_of_window(max(min(began, now), now - LONGEST_SPAN_SECONDS))
-
-    def expires_at(self, now: float) -> float:
-        if self.ended:
-            return self.heard_at
-        if self.stats is not None and self.loss is not None:
-            return self.loss.flowed_at + IDLE_SECONDS
-        if self.rtp is not None and self.transport.is_dead(now):
-            return self.last_heard() + _LONGEST_OUTAGE_SECONDS
-        slow = self.loss.patience_seconds + IDLE_SECONDS / 2 if self.loss is not None else 0
-        return self.last_heard() + max(IDLE_SECONDS, slow)
 
 
 class StreamState:

@@ -6,6 +6,7 @@ from math import floor, inf
 import numpy as np
 
 from qoemon.native import Float32Table, FloatTable, FloatView, prefetch
+from qoemon.readings import KEPT_READINGS
 from qoemon.windows import WINDOW_SECONDS
 
 SLOTS = 8
@@ -14,7 +15,11 @@ LONGEST_SPAN_SECONDS = 30.0
 
 
 class Seen(IntEnum):
-    """What packets showed in a window. Column 0 of every book says which window a slot holds."""
+    """What packets showed in a window. Column 0 of every table says which window a slot holds.
+
+    `inference/` writes `RESENT`, the columns from `FROZEN_SECONDS` to `OUTAGE_SECONDS`, and those
+    that are marked as inferred.
+    """
 
     PACKETS = 1
     BYTES = 2
@@ -62,14 +67,15 @@ class Seen(IntEnum):
     SSRC = 33
     CLOCK_RATE = 34
     BUFFER_SECONDS = 35
+    """Inferred: the length of the receiver's jitter buffer."""
     RTT_SECONDS = 36
     REPAIRS = 37
     """1 if the receiver asks for repairs."""
     DROPPED = 38
     ANSWERED = 39
     """1 if encrypted feedback shows that the receiver is there."""
-    UNHEARD = 40
-    """1 if the receiver's reports tell of no source at all."""
+    NO_SOURCE = 40
+    """Inferred: 1 if the receiver's reports tell of no source at all."""
     FORWARDED = 41
     """1 if these are a gateway's copies."""
     PAUSED = 42
@@ -83,13 +89,13 @@ class Seen(IntEnum):
     CUT = 48
     """1 if payloads are captured only in part."""
     STALLS_SHOW = 49
-    """1 if the receiver's feedback is frequent enough to pause in a stall."""
+    """Inferred: 1 if the receiver's feedback is frequent enough to pause in a stall."""
     LIVE_SECONDS = 50
     """The part of the window after the track began, and before all input ended."""
 
 
 class Counted(IntEnum):
-    """What readings told of a window."""
+    """What reports or readings say of a window."""
 
     SECONDS = 1
     """In which packets were counted."""
@@ -100,25 +106,43 @@ class Counted(IntEnum):
     FURTHER_ON = 5
     """Of `LOST`, those that no gap seen here accounts for."""
     OUTAGE_SECONDS = 6
+    """Inferred from these counts alone."""
     ASKED = 7
     """Repairs that are guessed from NACKs."""
+    KEYFRAME_REQUESTS = 8
+    """PLIs and FIRs in readable RTCP."""
     # Looked up as the window closes:
-    SSRC = 8
-    PACKET_BYTES = 9
-    JITTER_SECONDS = 10
-    RTT_SECONDS = 11
-    REPAIRS = 12
-    MISSES = 13
+    SSRC = 9
+    PACKET_BYTES = 10
+    JITTER_SECONDS = 11
+    RTT_SECONDS = 12
+    REPAIRS = 13
+    MISSES = 14
     """1 if the receiver has lately been missing packets that passed here, or getting none."""
-    UNREPORTED = 14
+    UNREPORTED = 15
     """1 if the sender reports, and no receiver does."""
-    UNHEARD = 15
-    VANTAGE = 16
-    CLOCK_RATE = 17
+    NO_SOURCE = 16
+    """Inferred, as in `Seen`."""
+    VANTAGE = 17
+    CLOCK_RATE = 18
     # Booked, but only by a gateway or a browser:
-    READ_SECONDS = 18
-    READINGS = 19
-    """And a column for each `Reading`: its rise, or its last value. NaN if it is not told."""
+    READ_SECONDS = 19
+    # Inferred from their readings:
+    LINK_OUTAGE_SECONDS = 20
+    SILENCE_SECONDS = 21
+    """Sound and picture stopped at once: an outage, unless another way in knows better."""
+    FROZEN_SECONDS = 22
+    FREEZES = 23
+    CONCEALED_SAMPLES = 24
+    RESTS = 25
+    """Times that the picture stood still for about a second by its sender's will."""
+    HEARD_SECONDS = 26
+    """In which a gateway's figures from its viewer can be trusted."""
+    READINGS = 27
+    """And a column for each kept `Reading`: its rise, or its last value. NaN if it is unknown."""
+
+
+COUNTED_COLUMNS = Counted.READINGS + KEPT_READINGS
 
 
 class WindowCounters:
@@ -195,7 +219,7 @@ class WindowCounters:
         if until > since:
             self.share(row, since, until, column, until - since, False)
 
-    def close(self, row: int, end: float, out: FloatTable, place: int) -> None:
+    def copy(self, row: int, end: float, out: FloatTable, place: int) -> None:
         """Adds the counters of the window that ends then to a row of `out`."""
         slot = self.slot(row, end - 1)
         for column in range(1, self.table.shape[1]):

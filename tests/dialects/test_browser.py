@@ -11,7 +11,9 @@ import pytest
 from qoemon.counters import Counters
 from qoemon.dialects.browser.follower import MOST_CONNECTIONS, MOST_TRACKS, Follower
 from qoemon.dialects.browser.schema import parse_samples
-from qoemon.inputs import Reading
+from qoemon.inference.spans import CONCEALMENT, FREEZE, OUTAGE, SILENCE
+from qoemon.ledger import Counted
+from qoemon.readings import Reading
 from qoemon.simulate import T0, Camera, Meeting, Microphone, Person, Room, Trouble
 from qoemon.simulate import client_statistics as statistics
 from qoemon.wire.rejected import Rejected
@@ -42,8 +44,7 @@ def told_of(posts, counters=None):
 
 
 def harm(told, **track):
-    names = ("OUTAGE_SECONDS", "SILENCE_SECONDS", "FROZEN_SECONDS")
-    return [told.column(Reading[name], **track or PICTURE)[-1] for name in names]
+    return [told.seconds(kind, **track or PICTURE) for kind in (OUTAGE, SILENCE, FREEZE)]
 
 
 def test_chromium_and_firefox_both_show_an_outage_and_whose_link_it_was():
@@ -54,10 +55,8 @@ def test_chromium_and_firefox_both_show_an_outage_and_whose_link_it_was():
     outage, silence, frozen = harm(told, receiver="Bob", kind="video")
     assert outage == 0 and silence == pytest.approx(6, abs=1) and 6 < frozen < 10
     sent = {"direction": "uplink", "kind": "audio"}
-    assert told.column(Reading.OUTAGE_SECONDS, sender="Alice", **sent)[-1] == pytest.approx(
-        6, abs=1
-    )
-    assert told.column(Reading.OUTAGE_SECONDS, sender="Bob", **sent)[-1] == 0
+    assert told.seconds(OUTAGE, sender="Alice", **sent) == pytest.approx(6, abs=1)
+    assert told.seconds(OUTAGE, sender="Bob", **sent) == 0
     assert told.facts["Bob"].items() > {"transport": "udp", "relay": 0, "ended": "closed"}.items()
     assert told.facts["Bob"]["first_frame_seconds"] == 1
 
@@ -76,10 +75,10 @@ def test_an_outage_counts_whole_however_seldom_it_is_sampled(seconds, lasting):
 
 
 def test_a_freeze_counts_while_it_lasts():
-    told = told_of(call({"downlink": [Trouble(10, 22, loss_ratio=1)]}))
-    frozen = told.column(Reading.FROZEN_SECONDS, **PICTURE)
-    assert np.diff(frozen).max() < 2.1
-    assert told.column(Reading.FREEZES, **PICTURE)[-1] == 1
+    told = told_of(samples := call({"downlink": [Trouble(10, 22, loss_ratio=1)]}))
+    assert told.by_window(Counted.FREEZES, **PICTURE).sum() == 1
+    so_far = told_of([each for each in samples if each["time"] < T0 + 18])
+    assert 6 < so_far.seconds(FREEZE, **PICTURE) < 8.1
 
 
 DELIBERATE = {
@@ -101,7 +100,7 @@ DELIBERATE = {
 def test_what_was_meant_is_no_harm(case, seconds):
     told = told_of(call(seconds=seconds, **case))
     assert harm(told) == [0, 0, 0]
-    assert told.column(Reading.CONCEALED_SAMPLES, **SOUND)[-1] == 0
+    assert told.seconds(CONCEALMENT, **SOUND) == 0
 
 
 def test_the_last_gap_of_a_rest_is_no_freeze():
@@ -118,8 +117,8 @@ def test_the_last_gap_of_a_rest_is_no_freeze():
 
 def test_slides_rest_and_a_slow_camera_does_not():
     slides, slow = (told_of(call(camera=Camera(frame_rate=rate))) for rate in (0.5, 5))
-    assert slides.column(Reading.RESTS, **PICTURE)[-1] > 10
-    assert slow.column(Reading.RESTS, **PICTURE)[-1] == 0
+    assert slides.by_window(Counted.RESTS, **PICTURE).sum() > 10
+    assert slow.by_window(Counted.RESTS, **PICTURE).sum() == 0
 
 
 def test_the_page_can_tell_that_a_stop_of_both_is_meant():
@@ -223,7 +222,5 @@ def test_lies_break_nothing_and_no_harm_outruns_the_clock(seed):
         readable.append((now, post))
     told = told_of(readable)
     assert told.rows
-    for rows in told.rows.values():
-        for reading in (Reading.OUTAGE_SECONDS, Reading.FROZEN_SECONDS):
-            values = [row[reading] for row in rows if row.get(reading, -1) >= 0]
-            assert values == sorted(values) and all(value < 60 for value in values)
+    for track in told.tracks:
+        assert all(told.seconds(kind, track=track) < 60 for kind in (OUTAGE, FREEZE))

@@ -8,7 +8,10 @@ import pytest
 
 from qoemon.counters import Counters
 from qoemon.dialects.janus.follower import Follower
-from qoemon.inputs import Connection, Described, Left, Reading, Readings, Vantage
+from qoemon.inputs import Connection, Described, Left
+from qoemon.ledger import Counted
+from qoemon.readings import Reading, Readings, Vantage
+from tests.dialects.told import Told
 from tests.gateways.events import event, medium, meeting, of_the_room, on_time
 
 
@@ -75,7 +78,7 @@ def test_a_viewer_is_unknown_until_it_reports_and_heard_when_its_figures_move():
         on_time(medium(14, changes, sent=True, **{"out-link-quality": 0, "jitter-remote": 0}))
     )
     np.testing.assert_equal(column(inputs, Reading.LOST), [np.nan] * 2 + [0] * 12)
-    assert np.diff(column(inputs, Reading.HEARD)[2:]) == pytest.approx([1] * 8 + [0] * 3)
+    assert Told(inputs).by_window(Counted.HEARD_SECONDS, kind="video").sum() == pytest.approx(8)
 
 
 def test_a_connection_that_never_came_up_has_failed():

@@ -8,7 +8,7 @@ import pytest
 
 from qoemon.counters import Counters
 from qoemon.errors import UserError
-from qoemon.inputs import Reading
+from qoemon.readings import Reading
 from qoemon.simulate import Meeting, Person, Room, Trouble, client_statistics, janus_events
 from qoemon.sources.input_file import InputFile
 from qoemon.sources.logs import Logs, is_log

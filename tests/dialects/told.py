@@ -5,7 +5,10 @@ from collections import defaultdict
 
 import numpy as np
 
-from qoemon.inputs import Connection, Described, Left, Readings
+from qoemon.counters import Counters
+from qoemon.engine.tracker import Options, Tracker
+from qoemon.inputs import Connection, Described, Left
+from qoemon.readings import Readings
 
 ODD_VALUES = [None, True, -1, 0, 2**31, 2**62, 2**80, 1e300, 1.5, "", "NaN", "\ud800", "x" * 999]
 ODD_VALUES += [[], {}, [[]], [{}], {"mid": []}, "video", "joined", "inbound-rtp", "closed"]
@@ -17,7 +20,9 @@ class Told:
     def __init__(self, inputs):
         self.tracks, self.left, self.facts = {}, set(), defaultdict(dict)
         self.rows = defaultdict(list)
+        self._tracker = Tracker(Options(max_streams=2000), Counters(), None)
         for each in inputs:
+            self._tracker.take(each)
             if isinstance(each, Described):
                 assert each.track not in self.left
                 self.tracks[each.track] = each
@@ -44,6 +49,21 @@ class Told:
             for each in self.tracks.values()
             if all(getattr(it := getattr(each, k), "name", it) == v for k, v in fields.items())
         ]
+
+    def _counts(self, **fields):
+        (track,) = self.find(**fields)
+        return self._tracker.streams.described.track(track.source, track.track).loss
+
+    def seconds(self, kind, /, **fields):
+        """Of all the spans of that kind that the detectors booked."""
+        spans = self._counts(**fields).inferred
+        return sum(each.seconds for each in spans.open if each.kind == kind) if spans else 0
+
+    def by_window(self, column, **fields):
+        """A counter of the last 40 s."""
+        counts = self._counts(**fields)
+        last = (counts.time // 5 + 1) * 5
+        return np.array([counts.counters.value(counts.row, last - 5 * n, column) for n in range(8)])
 
     def column(self, reading, **fields):
         (track,) = self.find(**fields)

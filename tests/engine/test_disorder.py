@@ -83,5 +83,5 @@ def test_a_jumble_of_colliding_tracks(seed):
         check(played(run.engine, rows, MIRROR if seed % 4 == 0 else CAPTURE))
     check(run.engine.finish())
     registry = run.engine._tracker.registry
-    assert (registry.count, any(registry.lanes)) == (0, False)
+    assert (registry.count, any(registry.transports)) == (0, False)
     assert all(host.is_gateway for host in registry.hosts.values())

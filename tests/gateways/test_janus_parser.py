@@ -9,7 +9,7 @@ import pytest
 from qoemon.counters import Counters
 from qoemon.dialects.janus.follower import Follower
 from qoemon.dialects.janus.schema import LARGEST_BODY, MOST_EVENTS, parse_events
-from qoemon.inputs import Reading
+from qoemon.readings import Reading
 from qoemon.wire.rejected import Rejected
 from tests.dialects.told import Told, spoil
 from tests.gateways.events import Monitor, medium, meeting, of_the_room, stamp_of

@@ -1,25 +1,29 @@
 """One peer connection: its tracks, which of them make a stream, and their readings."""
 
 from collections.abc import Iterator
-from math import nan
+from math import isnan, nan
+from operator import attrgetter
 
-from qoemon.dialects.browser.follower.link import NO_REPORT, Link, Sending, rise
-from qoemon.dialects.browser.follower.viewing import Received, Viewing
 from qoemon.dialects.browser.schema import Limits, Report
 from qoemon.dialects.rows import Rows
-from qoemon.inputs import Described, Reading, Vantage
+from qoemon.inputs import Described
+from qoemon.readings import Reading, Vantage
 
 SOURCE = "client"
+NO_REPORT = Report()
 _COMMON = (
+    *(Reading.PAIR_ID, Reading.PAIR_BYTES_RECEIVED, Reading.STUN_REQUESTS_SENT),
+    *(Reading.STUN_RESPONSES_RECEIVED, Reading.DISCONNECTED),
     *(Reading.PACKETS, Reading.PAYLOAD_BYTES, Reading.LOST, Reading.NACKS, Reading.REPAIRS),
-    *(Reading.FRAMES, Reading.QP_SUM, Reading.OUTAGE_SECONDS),
-    *(Reading.JITTER_SECONDS, Reading.RTT_SECONDS, Reading.WIDTH, Reading.HEIGHT),
-    Reading.MUTED,
+    *(Reading.FRAMES, Reading.QP_SUM, Reading.JITTER_SECONDS, Reading.RTT_SECONDS),
+    *(Reading.WIDTH, Reading.HEIGHT, Reading.MUTED, Reading.KEYFRAME_REQUESTS),
 )
 _OF_RECEIVERS = (
-    *(Reading.SILENCE_SECONDS, Reading.FREEZES, Reading.FROZEN_SECONDS, Reading.SAMPLES),
-    *(Reading.CONCEALED_SAMPLES, Reading.BUFFER_SECONDS, Reading.BUFFER_EMITTED),
-    *(Reading.SHOWN_WIDTH, Reading.SHOWN_HEIGHT, Reading.SYNC_SECONDS, Reading.RESTS),
+    *(Reading.FRAMES_RECEIVED, Reading.FREEZE_COUNT, Reading.FREEZE_SECONDS, Reading.PAUSE_SECONDS),
+    *(Reading.INTER_FRAME_SECONDS, Reading.SQUARED_INTER_FRAME_SECONDS, Reading.SAMPLES),
+    *(Reading.CONCEALED_SAMPLES, Reading.SILENT_CONCEALED_SAMPLES, Reading.REMOTE_PACKETS_SENT),
+    *(Reading.LAST_PACKET_AGE_SECONDS, Reading.BUFFER_SECONDS, Reading.BUFFER_EMITTED),
+    *(Reading.SHOWN_WIDTH, Reading.SHOWN_HEIGHT, Reading.SYNC_SECONDS),
 )
 _OF_SENDERS = (Reading.CPU_LIMITED_SECONDS, Reading.BANDWIDTH_LIMITED_SECONDS)
 _NO_LIMITS = Limits()
@@ -32,20 +36,34 @@ def new_rows() -> tuple[Rows, Rows]:
     )
 
 
+class SelectedPair:
+    """Of one sample."""
+
+    report: Report
+    cells: tuple[float, ...]
+    """As each row begins."""
+
+    def __init__(self, transport: Report, stats: list[Report], disconnected: bool) -> None:
+        """Firefox marks the pair itself, and older Safari only as nominated."""
+        pairs = [each for each in stats if each.type == "candidate-pair"]
+        chosen = [each for each in pairs if each.id == transport.selected_candidate_pair_id]
+        chosen = chosen or [each for each in pairs if each.selected]
+        chosen = chosen or [each for each in pairs if each.nominated]
+        it = self.report = max(chosen, key=attrgetter("bytes_received")) if chosen else NO_REPORT
+        counts = it.bytes_received, it.requests_sent, it.responses_received
+        self.cells = (hash(it.id) & 0xFFFFFF, *counts, disconnected)
+
+
 class StatsTrack:
-    told: Described
-    received: Received
-    """Of an outbound track, only its reports are kept here."""
+    described: Described
+    report: Report
+    before: Report
     seen_at: float
-    remote_lost: float = nan
     group: "Group | None"
 
-    def __init__(self, told: Described, report: Report) -> None:
-        self.told, self.received, self.seen_at = told, Received(report), told.time
-
-    @property
-    def report(self) -> Report:
-        return self.received.report
+    def __init__(self, described: Described, report: Report) -> None:
+        self.described, self.seen_at = described, described.time
+        self.report = self.before = report
 
     def leave_group(self) -> None:
         if self.group is not None:
@@ -64,76 +82,56 @@ class Group:
 
     name: str
     tracks: list[StatsTrack]
-    _viewing: Viewing
-    _sending: Sending
 
     def __init__(self, name: str) -> None:
         self.name, self.tracks = name, []
-        self._viewing, self._sending = Viewing(), Sending()
 
     def lacks(self, kind: str) -> bool:
-        return all(each.told.kind != kind for each in self.tracks)
+        return all(each.described.kind != kind for each in self.tracks)
 
-    def receive(self, link: Link, time: float, seconds: float, rows: Rows) -> None:
-        seen = self._viewing
+    def receive(
+        self, pair: SelectedPair, time: float, reports: dict[str, Report], rows: Rows
+    ) -> None:
         tracks: list[StatsTrack] = [each for each in self.tracks if each.seen_at == time]
-        by_kind = {each.told.kind: each.received for each in tracks}
-        if seconds:
-            seen.add(link, by_kind.get("audio"), by_kind.get("video"), seconds)
-        sound = by_kind["audio"].report if "audio" in by_kind else NO_REPORT
-        rtt = _seconds(link.pair.current_round_trip_time)
+        sounds = [each.report for each in tracks if each.described.kind == "audio"]
+        sound = sounds[0] if sounds else NO_REPORT
         for track in tracks:
-            it, decodes = track.received.report, track.received.report.frames_decoded >= 0
+            it, decodes = track.report, track.report.frames_decoded >= 0
             late_ms: float = sound.estimated_playout_timestamp - it.estimated_playout_timestamp
-            moving = it.frames_decoded > track.received.before.frames_decoded
+            moving = it.frames_decoded > track.before.frames_decoded
+            age_ms: float = 0 if isnan(it.timestamp) else it.timestamp
+            age_ms -= it.last_packet_received_timestamp
             rows.add(
-                track.told.track,
-                time,
-                it.packets_received,
-                it.bytes_received,
-                it.packets_lost,
-                it.nack_count,
-                it.retransmitted_packets_received,
-                it.frames_decoded,
-                it.qp_sum,
-                seen.outage_seconds,
-                _seconds(it.jitter),
-                rtt,
+                *(track.described.track, time, *pair.cells, it.packets_received),
+                *(it.bytes_received, it.packets_lost, it.nack_count),
+                *(it.retransmitted_packets_received, it.frames_decoded, it.qp_sum),
+                *(_seconds(it.jitter), _seconds(pair.report.current_round_trip_time)),
                 _pixels(it.frame_width) if decodes else nan,
                 _pixels(it.frame_height) if decodes else nan,
-                nan if it.muted is None else it.muted,
-                seen.silence_seconds,
-                seen.freezes if decodes else nan,
-                seen.frozen_seconds if decodes else nan,
-                it.total_samples_received,
-                seen.concealed_samples if it.concealed_samples >= 0 else nan,
-                it.jitter_buffer_delay,
-                it.jitter_buffer_emitted_count,
+                *(nan if it.muted is None else it.muted, it.pli_count, it.frames_received),
+                *(it.freeze_count, it.total_freezes_duration, it.total_pauses_duration),
+                *(it.total_inter_frame_delay, it.total_squared_inter_frame_delay),
+                *(it.total_samples_received, it.concealed_samples, it.silent_concealed_samples),
+                reports.get(it.remote_id, NO_REPORT).packets_sent,
+                age_ms / 1000 if it.last_packet_received_timestamp > 0 else nan,
+                *(it.jitter_buffer_delay, it.jitter_buffer_emitted_count),
                 _pixels(it.shown_width) if decodes else nan,
                 _pixels(it.shown_height) if decodes else nan,
                 late_ms / 1000 if moving and -10_000 < late_ms < 10_000 else nan,
-                seen.rests,
             )
 
-    def send(self, link: Link, time: float, reports: dict[str, Report], rows: Rows) -> None:
-        tracks = [each for each in self.tracks if each.seen_at == time]
-        remotes = [reports.get(each.report.remote_id, NO_REPORT) for each in tracks]
-        sent = lost = 0.0
-        for track, remote in zip(tracks, remotes, strict=True):
-            sent += rise(track.report.packets_sent, track.received.before.packets_sent)
-            lost += rise(remote.packets_lost, track.remote_lost)
-            track.remote_lost = remote.packets_lost
-        self._sending.add(link, sent, lost)
-        for track, remote in zip(tracks, remotes, strict=True):
-            it, rtt = track.report, link.pair.current_round_trip_time
+    def send(self, pair: SelectedPair, time: float, reports: dict[str, Report], rows: Rows) -> None:
+        for track in [each for each in self.tracks if each.seen_at == time]:
+            it, rtt = track.report, pair.report.current_round_trip_time
+            remote = reports.get(it.remote_id, NO_REPORT)
             limits = it.quality_limitation_durations or _NO_LIMITS
             rows.add(
-                *(track.told.track, time, it.packets_sent, it.bytes_sent, remote.packets_lost),
-                *(it.nack_count, it.retransmitted_packets_sent, it.frames_encoded),
-                *(it.qp_sum, self._sending.outage_seconds, _seconds(remote.jitter)),
+                *(track.described.track, time, *pair.cells, it.packets_sent, it.bytes_sent),
+                *(remote.packets_lost, it.nack_count, it.retransmitted_packets_sent),
+                *(it.frames_encoded, it.qp_sum, _seconds(remote.jitter)),
                 _seconds(remote.round_trip_time if remote.round_trip_time > 0 else rtt),
                 *(_pixels(it.frame_width), _pixels(it.frame_height)),
-                *(bool(it.muted) or not it.active, limits.cpu, limits.bandwidth),
+                *(bool(it.muted) or not it.active, it.pli_count, limits.cpu, limits.bandwidth),
             )
 
 
@@ -144,11 +142,11 @@ def group(tracks: list[StatsTrack]) -> None:
         theirs = [each for each in tracks if each.report.sender == sender]
         units = {each.unit: each for each in reversed(theirs)}
         firsts = [each for each in theirs if units[each.unit] is each]
-        for one, other in _pairs([each for each in firsts if not each.told.screen]):
+        for one, other in _pairs([each for each in firsts if not each.described.screen]):
             first, second = (other, one) if other.group else (one, other)
             first.group = first.group or Group(one.unit)
             _join(first.group, first)
-            if not second.group and first.group.lacks(second.told.kind):
+            if not second.group and first.group.lacks(second.described.kind):
                 _join(first.group, second)
         for track in theirs:
             _join(track.group or units[track.unit].group or Group(track.unit), track)
@@ -157,14 +155,14 @@ def group(tracks: list[StatsTrack]) -> None:
 def _pairs(units: list[StatsTrack]) -> Iterator[tuple[StatsTrack, StatsTrack]]:
     """Applications add each person's sound and picture together, so the order of mids tells."""
     free = [each for each in units if not each.group or len(each.group.tracks) < 2]
-    audios = [each for each in free if each.told.kind == "audio"]
-    videos = [each for each in free if each.told.kind == "video"]
+    audios = [each for each in free if each.described.kind == "audio"]
+    videos = [each for each in free if each.described.kind == "video"]
     if len(audios) == len(videos):
         yield from zip(audios, videos, strict=True)
         return
     while len(free) > 1:
         one = free.pop(0)
-        if one.told.kind == "audio" and free[0].told.kind == "video":
+        if one.described.kind == "audio" and free[0].described.kind == "video":
             yield one, free.pop(0)
 
 

@@ -9,8 +9,15 @@ from math import inf, isnan, nan
 from operator import attrgetter
 
 from qoemon.counters import Counters
-from qoemon.dialects.browser.follower.link import NO_REPORT, Link, selected_pair
-from qoemon.dialects.browser.follower.peer import SOURCE, Group, StatsTrack, group, new_rows
+from qoemon.dialects.browser.follower.peer import (
+    NO_REPORT,
+    SOURCE,
+    Group,
+    SelectedPair,
+    StatsTrack,
+    group,
+    new_rows,
+)
 from qoemon.dialects.browser.schema import Report, Sample, add_old_track
 from qoemon.dialects.rows import Rows, short
 from qoemon.dialects.timeline import Timeline
@@ -50,14 +57,15 @@ class _Peer:
     stamp: float = -inf
     time: float = -inf
     sample: Sample | None = None
-    link: Link
+    pair: Report = NO_REPORT
+    number: int
     tracks: dict[tuple[str, int], StatsTrack]
     facts: dict[str, str | float]
     awaits_picture: bool = False
     ice_user: str | None = None
 
-    def __init__(self, owner: _Participant, name: str | None) -> None:
-        self.owner, self.name, self.line, self.link = owner, name, Timeline(), Link()
+    def __init__(self, owner: _Participant, name: str | None, number: int) -> None:
+        self.owner, self.name, self.line, self.number = owner, name, Timeline(), number
         self.tracks, self.facts = {}, {}
 
 
@@ -116,7 +124,7 @@ class Follower:
                 return None
             self._participants[room, who] = owner
             owner.peers += 1
-            peer = self._peers[key] = _Peer(owner, connection)
+            peer = self._peers[key] = _Peer(owner, connection, next(self._numbers))
         peer.heard_at = now
         return peer
 
@@ -147,18 +155,17 @@ class Follower:
                 self._read(peer, sample, time, browser)
 
     def _read(self, peer: _Peer, sample: Sample, time: float, browser: str | None) -> None:
-        seconds = time - peer.time if time - peer.time < _GONE_SECONDS else 0.0
         peer.time = time
         reports = {each.id: each for each in sample.stats}
         reports.pop("", None)
         transport = _transport(sample.stats)
-        pairs = [each for each in sample.stats if each.type == "candidate-pair"]
         given_up = not {sample.state, transport.ice_state}.isdisjoint(("disconnected", "failed"))
-        peer.link.add(selected_pair(transport, pairs), given_up, seconds)
+        pair = SelectedPair(transport, sample.stats, given_up)
+        peer.pair = pair.report
         changed = False
         for it in sample.stats:
             if it.type in _WAYS and it.ssrc is not None:
-                changed |= self._read_track(peer, it, reports, seconds)
+                changed |= self._read_track(peer, it, reports)
         # A sample that does not name its connection may be of another.
         since = time if peer.name else time - _ABSENT_SECONDS
         self._end(peer, [key for key, it in peer.tracks.items() if it.seen_at < since], time)
@@ -167,14 +174,12 @@ class Follower:
         groups: dict[Group, str] = {t.group: key[0] for key, t in peer.tracks.items() if t.group}
         for each, way in groups.items():
             if way == "inbound-rtp":
-                each.receive(peer.link, time, seconds, self._received)
+                each.receive(pair, time, reports, self._received)
             else:
-                each.send(peer.link, time, reports, self._sent)
+                each.send(pair, time, reports, self._sent)
         self._tell(peer, _facts(peer, sample, transport, reports, browser), time)
 
-    def _read_track(
-        self, peer: _Peer, it: Report, reports: dict[str, Report], seconds: float
-    ) -> bool:
+    def _read_track(self, peer: _Peer, it: Report, reports: dict[str, Report]) -> bool:
         """True if it must be described anew."""
         assert it.ssrc is not None
         if it.track_id in reports:
@@ -183,11 +188,10 @@ class Follower:
             if track := self._begin(peer, it):
                 peer.tracks[key] = track
             return track is not None
-        before = track.received.report
+        before = track.report
         if track.seen_at == peer.time:
             return False
-        track.seen_at = peer.time
-        track.received.add(it, reports.get(it.remote_id), seconds)
+        track.seen_at, track.before, track.report = peer.time, before, it
         if it.sender != before.sender:
             track.leave_group()
         looks = it.codec_id, it.screen, it.content_type
@@ -205,7 +209,7 @@ class Follower:
             return None
         owner.credit, owner.tracks = owner.credit - 1, owner.tracks + 1
         self._room_for_tracks -= 1
-        told = Described(
+        described = Described(
             peer.time,
             SOURCE,
             next(self._numbers),
@@ -216,8 +220,9 @@ class Follower:
             ssrc=(it.ssrc or 0) % 2**32,
             screen=it.screen or it.content_type == "screenshare",
             trusted=self._trusted,
+            transport=peer.number + 1,
         )
-        return StatsTrack(told, it)
+        return StatsTrack(described, it)
 
     def _describe(self, peer: _Peer, reports: dict[str, Report], ice_user: str | None) -> None:
         peer.ice_user = ice_user
@@ -225,13 +230,13 @@ class Follower:
         for way in _WAYS:
             group([each for (its_way, _), each in peer.tracks.items() if its_way == way])
         for track in peer.tracks.values():
-            it, old = track.report, track.told
+            it, old = track.report, track.described
             assert track.group is not None
             named = _text(it.sender)
             sender = me if old.direction == "uplink" else Person(named, named) if named else None
             codec = reports[it.codec_id].mime_type if it.codec_id in reports else ""
             screen = it.screen or it.content_type == "screenshare"
-            told = old._replace(
+            described = old._replace(
                 stream=repr((room, me.key, peer.name, old.direction, named, track.group.name)),
                 sender=sender,
                 receiver=me if old.direction == "downlink" else None,
@@ -242,9 +247,9 @@ class Follower:
                 screen=screen,
                 ice_user=ice_user,
             )
-            if told != old:
-                track.told = told._replace(time=peer.time)
-                self._facts.append(track.told)
+            if described != old:
+                track.described = described._replace(time=peer.time)
+                self._facts.append(track.described)
 
     def _end(self, peer: _Peer, keys: list[tuple[str, int]], time: float) -> None:
         for key in keys:
@@ -252,7 +257,7 @@ class Follower:
             track.leave_group()
             peer.owner.tracks -= 1
             self._room_for_tracks += 1
-            self._ends.append(Left(max(time, peer.heard_at), SOURCE, track.told.track))
+            self._ends.append(Left(max(time, peer.heard_at), SOURCE, track.described.track))
 
     def _tell(self, peer: _Peer, facts: dict[str, str | float], time: float) -> None:
         if news := {name: it for name, it in facts.items() if peer.facts.get(name) != it}:
@@ -265,7 +270,7 @@ def _facts(
     peer: _Peer, sample: Sample, transport: Report, reports: dict[str, Report], browser: str | None
 ) -> dict[str, str | float]:
     facts: dict[str, str | float] = {"browser": browser} if browser else {}
-    if (local := reports.get(peer.link.pair.local_candidate_id)) is not None:
+    if (local := reports.get(peer.pair.local_candidate_id)) is not None:
         if (protocol := local.relay_protocol or local.protocol) in ("udp", "tcp", "tls"):
             facts["transport"] = protocol
         facts["relay"] = float(local.candidate_type == "relay")

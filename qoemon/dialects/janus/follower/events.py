@@ -14,7 +14,6 @@ import msgspec
 from qoemon.counters import Counters
 from qoemon.dialects.janus import schema
 from qoemon.dialects.janus.follower.handles import SOURCE, Directory, Handle, Member
-from qoemon.dialects.janus.follower.pulse import Pulse
 from qoemon.dialects.janus.follower.tracks import Tracks
 from qoemon.dialects.janus.schema import Event, Feed, Id, RoomNews
 from qoemon.dialects.rows import short
@@ -101,8 +100,10 @@ class Follower:
             flowing = {each.mid: each for each in layers if now - each.flowed_at < _FLOWING_SECONDS}
             for mid, top in flowing.items():
                 simulcast = sum(each.mid == mid for each in layers) > 1
-                if top.told is not None:
-                    yield PublishedVideo(handle.room, handle.member.id, mid, top.told, simulcast)
+                if top.described is not None:
+                    yield PublishedVideo(
+                        handle.room, handle.member.id, mid, top.described, simulcast
+                    )
 
     def _server(self, name: str, stamp: float, now: float) -> _Server:
         # Last in the table is the latest heard.
@@ -144,10 +145,10 @@ class Follower:
                     self._counters.rejects["janus_bad_event"] += 1
                 else:
                     self._of_a_room(event, news, plugin == "janus.plugin.videoroom", name, now)
-            case schema.OfJsep(told) if handle := self._handle(event, name, stamp, now):
-                sdp, by_janus = told.jsep.sdp[:_LONGEST_SDP], told.owner == "local"
+            case schema.OfJsep(it) if handle := self._handle(event, name, stamp, now):
+                sdp, by_janus = it.jsep.sdp[:_LONGEST_SDP], it.owner == "local"
                 direction: Direction = "downlink" if by_janus else "uplink"
-                handle.negotiate(direction, parse_sdp(sdp), told.jsep.type == "answer")
+                handle.negotiate(direction, parse_sdp(sdp), it.jsep.type == "answer")
                 if not by_janus and (user := _ICE_USER.search(sdp)):
                     handle.ice_user = user[1]
                 self._tracks.describe(handle, handle.tracks, now)
@@ -227,7 +228,8 @@ class Follower:
         if handle.tracks and stamp < handle.began_stamp:
             return False  # the end of an earlier connection
         self._tracks.end_all(handle, now)
-        handle.began_stamp, handle.connected, handle.pulse = inf, False, Pulse()
+        handle.began_stamp, handle.connected = inf, False
+        handle.connections += 1
         handle.remapped_stamp = max(handle.remapped_stamp, stamp + _FAREWELL_SECONDS)
         handle.ended_stamp, handle.ended_at = max(stamp, handle.ended_stamp), now
         return True

@@ -1,19 +1,16 @@
 """What is known of each Janus handle, and who is who in the rooms."""
 
 from collections.abc import Hashable
-from itertools import islice
 from math import inf, nan
 from typing import Any, NamedTuple
 
 from qoemon.dialects.janus.follower.losses import Reported, Unrepaired
-from qoemon.dialects.janus.follower.pulse import Pulse
 from qoemon.dialects.janus.schema import Event, Feed, Id
 from qoemon.dialects.rows import short
 from qoemon.inputs import Described, Direction, Person
 from qoemon.wire.sdp import Kind, Media
 
 SOURCE = "janus"
-_MOST_ASKED = 8
 
 
 class HandleTrack:
@@ -33,23 +30,11 @@ class HandleTrack:
     stamp: float = -inf
     packets: int = 0
     readings: int = 0
-    far_figures: int
-    """A hash of what the viewer has reported."""
-    lost: int = 0
     unrepaired: Unrepaired
     reported: Reported
-    quality: int = 0
-    unreached: bool = False
-    """The viewer's reports show that none of it arrives."""
-    flowed: float = -inf
-    paused: float = -inf
-    """The last stamps at which packets had moved, and had not."""
-    rise: int = 0
-    poured: float = -inf
-    """The last stamp with more than a trickle, beside the `rise` before it."""
     flowed_at: float = -inf
     muted: float = nan
-    told: Described | None
+    described: Described | None
 
     def __init__(self, number: int, mid: str, kind: Kind, direction: Direction) -> None:
         self.number, self.mid, self.kind, self.direction = number, mid, kind, direction
@@ -85,7 +70,8 @@ class Handle:
     """Of the last connection's end. What is older is that connection's."""
     ended_at: float = -inf
     connected: bool = False
-    pulse: Pulse
+    connections: int = 0
+    """How many of its connections have ended."""
     uplinks: dict[tuple[str, str], HandleTrack]
     """By mid and by Janus's word for the layer."""
     downlinks: dict[tuple[str, str], HandleTrack]
@@ -97,7 +83,7 @@ class Handle:
 
     def __init__(self, event: Event, server: str) -> None:
         self.id, self.server, self.session = event.handle_id, server, event.session_id
-        self.opaque_id, self.pulse, self.vacant_mids = short(event.opaque_id), Pulse(), frozenset()
+        self.opaque_id, self.vacant_mids = short(event.opaque_id), frozenset()
         self.first_feeds = {}
         self.feeds, self.uplinks, self.downlinks, self.ssrcs, self.has_rtx = {}, {}, {}, {}, {}
 
@@ -141,9 +127,6 @@ class Directory:
         if (member := handle.member) is not None and member.in_videoroom:
             keys |= {(room, "is", member.id), (room, handle.session, handle.opaque_id)}
             keys |= {(room, "private", member.private_id)} if member.private_id else set()
-        elif handle.feeds:
-            by = (handle.private_id,) if handle.private_id else (handle.session, handle.opaque_id)
-            keys.add((room, "by", *by))
         handle.listed_under = tuple(keys)
         for key in keys:
             self._lists.setdefault(key, {})[handle] = True
@@ -175,14 +158,6 @@ class Directory:
                 worst = layer.unrepaired
         return worst
 
-    def subscriptions(self, handle: Handle) -> list[Handle]:
-        """Those by which this member watches others."""
-        private_id = handle.member.private_id if handle.member else 0
-        keys = ("by", private_id), ("by", handle.session, handle.opaque_id)
-        room = handle.server, handle.room
-        found = (each for key in keys for each in self._lists.get((room, *key), ()))
-        return [each for each in islice(found, _MOST_ASKED) if self.owner(each) is handle]
-
     def owner(self, handle: Handle) -> Handle:
         """A subscriber's handle belongs to a member who joined by another."""
         room = handle.server, handle.room
@@ -208,9 +183,14 @@ class Directory:
                 sender = publisher.person if publisher else named
                 origin = feed.feed_id, feed.feed_mid
         ssrc, repair_ssrcs = handle.ssrcs.get((track.direction, track.mid), (None, ()))
-        if (told := track.told) is not None:  # what is known stays so while a call is taken down
-            ssrc = ssrc or told.ssrc
-            sender, receiver = _better(sender, told.sender), _better(receiver, told.receiver)
+        if (
+            described := track.described
+        ) is not None:  # what is known stays so while a call is taken down
+            ssrc = ssrc or described.ssrc
+            sender, receiver = (
+                _better(sender, described.sender),
+                _better(receiver, described.receiver),
+            )
         return Described(
             now,
             SOURCE,
@@ -228,6 +208,7 @@ class Directory:
             codec=track.codec and track.codec.lower(),
             has_rtx=handle.has_rtx.get(track.mid, None if track.kind == "video" else False),
             ice_user=handle.ice_user,
+            transport=(handle.id, handle.connections),
         )
 
 

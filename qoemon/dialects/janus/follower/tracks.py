@@ -3,22 +3,19 @@
 import itertools
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from math import inf, nan
+from math import nan
 
 from qoemon.counters import Counters
 from qoemon.dialects.janus.follower.handles import SOURCE, Directory, Handle, HandleTrack
-from qoemon.dialects.janus.follower.pulse import Pulse, got_nothing
 from qoemon.dialects.janus.schema import MOST_MIDS, Medium
 from qoemon.dialects.rows import Rows
 from qoemon.dialects.timeline import Timeline
-from qoemon.inputs import Direction, Input, Left, Reading, Vantage
-from qoemon.native import mixed
+from qoemon.inputs import Direction, Input, Left
+from qoemon.readings import Reading, Vantage
 from qoemon.wire.sdp import Kind
 
 STALE_SECONDS = 30.0
 _JUMP_SECONDS = 0.5
-_STEADY_SECONDS = 6.0
-"""Janus works out a link's quality from reports up to half of this apart."""
 _SETTLED_READINGS = 4
 """By then the events that name other handles have come, however late."""
 _RTP_HEADER_BYTES = 12
@@ -28,8 +25,7 @@ _KINDS: dict[str, Kind] = dict.fromkeys(("video", "video-sim1", "video-sim2"), "
 _KINDS["audio"] = "audio"
 _BOTH = (Reading.PACKETS, Reading.PAYLOAD_BYTES, Reading.LOST, Reading.NACKS)
 _BOTH_WAYS = (*_BOTH, Reading.JITTER_SECONDS, Reading.RTT_SECONDS)
-_IN = (Reading.REPAIRS, Reading.SILENCE_SECONDS)
-_OUT = (Reading.HEARD, Reading.LINK_QUALITY, Reading.MUTED, Reading.OUTAGE_SECONDS)
+_OUT = (Reading.MUTED, Reading.RECEIVER_LOST, Reading.LINK_QUALITY, Reading.LAST_REPORT)
 
 
 class Tracks:
@@ -45,7 +41,7 @@ class Tracks:
     def __init__(self, directory: Directory, counters: Counters, most: int) -> None:
         self._directory, self._drops, self._room = directory, counters.drops, most
         self._numbers, self.facts, self._ends = itertools.count(), [], []
-        self._in = Rows(SOURCE, Vantage.GATEWAY_IN, *_BOTH_WAYS, *_IN)
+        self._in = Rows(SOURCE, Vantage.GATEWAY_IN, *_BOTH_WAYS, Reading.REPAIRS)
         self._out = Rows(SOURCE, Vantage.GATEWAY_OUT, *_BOTH_WAYS, *_OUT)
 
     def take(self) -> list[Input]:
@@ -54,17 +50,11 @@ class Tracks:
         return inputs
 
     def read(self, handle: Handle, it: Medium, stamp: float, line: Timeline, now: float) -> None:
-        rtt, pulse = _seconds(it.rtt or _LONGEST_MS), handle.pulse
+        rtt = _seconds(it.rtt or _LONGEST_MS)
         packets: int = it.packets_received or 0
         if packets and (track := self._next(handle, it, "uplink", packets, stamp, line, now)):
             if packets != track.packets:
-                if packets - track.packets >= track.rise // 4:
-                    track.poured = stamp
-                track.rise = packets - track.packets
-                track.packets, track.flowed, track.flowed_at = packets, stamp, now
-                pulse.hear_sender(stamp)
-            else:
-                self._miss_packets(handle, stamp)
+                track.packets, track.flowed_at = packets, now
             lost = _signed(it.lost)
             if (unrepaired := lost - it.retransmissions_received) != track.unrepaired.count:
                 track.unrepaired.note(unrepaired, stamp)
@@ -78,14 +68,13 @@ class Tracks:
                 _seconds(it.jitter_local),
                 rtt,
                 it.retransmissions_received,
-                pulse.silence_seconds,
             )
         packets = it.packets_sent or 0
         if packets and (track := self._next(handle, it, "downlink", packets, stamp, line, now)):
-            quality: int = it.out_media_link_quality
             # Until the viewer's first report, its figures are 0 whatever happens.
-            if reported := it.out_link_quality or it.lost_by_remote or it.rtt:
-                self._follow_viewer(handle, track, it, stamp)
+            reported = it.out_link_quality or it.lost_by_remote or it.rtt
+            if reported and (lost := max(_signed(it.lost_by_remote), 0)) != track.reported.count:
+                track.reported.note(lost, self._directory.unrepaired_above(handle, track), stamp)
             track.packets = packets
             self._out.add(
                 track.number,
@@ -96,57 +85,17 @@ class Tracks:
                 it.nacks_received,
                 _seconds(it.jitter_remote) if reported else nan,
                 rtt,
-                pulse.alive_until(stamp) - handle.began_stamp if reported else nan,
-                quality / 100 if 0 < quality <= 100 else nan,
                 track.muted,
-                pulse.outage_seconds,
+                it.lost_by_remote if reported else nan,
+                it.out_media_link_quality,
+                it.rtt_values.ntp if it.rtt_values else 0,
             )
-
-    def _miss_packets(self, handle: Handle, stamp: float) -> None:
-        """Nobody turns off camera and microphone in the same second, but a link does."""
-        tracks = handle.uplinks.values()
-        last, poured = max(each.flowed for each in tracks), max(each.poured for each in tracks)
-        # A cut that falls on a reading leaves a few packets of one kind for the next.
-        kinds = {each.kind for each in tracks if each.flowed > poured - 0.5}
-        if len(kinds) == 2 and all(each.stamp > each.flowed for each in tracks):
-            # Whoever is heard as a viewer has a link that works.
-            viewers = self._directory.subscriptions(handle)
-            if not any(last + 1.5 < each.pulse.heard < inf for each in viewers):
-                handle.pulse.book_silence(last, stamp)
-            else:
-                handle.pulse.silent_since = inf
-
-    def _follow_viewer(self, handle: Handle, track: HandleTrack, it: Medium, stamp: float) -> None:
-        lost: int = it.lost_by_remote
-        quality: int = it.out_media_link_quality
-        pulse, latest = handle.pulse, it.rtt_values.ntp if it.rtt_values else 0
-        figures = mixed(mixed(mixed(1, it.rtt), it.jitter_remote), it.nacks_received)
-        figures = mixed(mixed(mixed(figures, lost), quality), latest)
-        if it.packets_sent == track.packets:
-            track.paused, track.unreached = stamp, False
-        if figures != track.far_figures:
-            pulse.hear_viewer(stamp)
-            if quality != track.quality or lost != track.lost:
-                # With nothing sent, there is nothing to get either.
-                steady = lost == track.lost and stamp - track.paused > _STEADY_SECONDS
-                track.unreached = steady and got_nothing(quality, track.quality)
-            track.far_figures, track.quality, track.lost = figures, quality, lost
-        elif stamp - pulse.heard > 2.5 and stamp > track.paused:
-            owner = self._directory.owner(handle)
-            pulse.miss_viewer(stamp, bool(latest), owner.pulse if owner is not handle else None)
-        if (
-            lost != track.reported.count
-            and (count := max(_signed(lost), 0)) != track.reported.count
-        ):
-            track.reported.note(count, self._directory.unrepaired_above(handle, track), stamp)
-        if track.unreached:
-            pulse.book_outage(stamp - _STEADY_SECONDS / 2, stamp)
 
     def describe(self, handle: Handle, tracks: Iterable[HandleTrack], now: float) -> None:
         for track in tracks:
             described = self._directory.describe(handle, track, now)
-            if track.told is None or described[1:] != track.told[1:]:
-                track.told = described
+            if track.described is None or described[1:] != track.described[1:]:
+                track.described = described
                 self.facts.append(described)
 
     def follow_feeds(self, handle: Handle, stamp: float, now: float) -> None:
@@ -195,7 +144,6 @@ class Tracks:
             # After a step of the clock, or while a backlog drains, no rate spans the jump.
             self._ends.append(Left(now, SOURCE, track.number))
             track.number, track.readings = next(self._numbers), 0
-            track.flowed, track.poured, track.paused, handle.pulse = stamp, stamp, stamp, Pulse()
             if stamp < track.stamp:
                 handle.began_stamp = handle.subscription_stamp = handle.remapped_stamp = stamp
         elif stamp <= track.stamp or stamp + offset <= track.stamp + track.offset:

@@ -1,0 +1,211 @@
+"""The rules that find freezes, outages, concealment and pauses. docs/rules.md is made from them.
+
+Each is applied in `inference/`, beside its thresholds: search there for its name in capitals.
+"""
+
+from typing import Literal, NamedTuple
+
+FindingKind = Literal["freeze", "outage", "concealment", "pause"]
+Basis = Literal["counted", "reported", "inferred"]
+
+
+class Rule(NamedTuple):
+    name: str
+    basis: Basis
+    evidence: str
+    """For the operator. `{}` stands for how long it lasted."""
+    test: str
+    """When it fires."""
+
+    def sentence(self, seconds: float) -> str:
+        return self.evidence.format(f"{seconds:.0f} s" if seconds >= 3 else f"{seconds:.1f} s")
+
+
+class Finding(NamedTuple):
+    kind: FindingKind
+    start: float
+    end: float
+    seconds: float
+    """How much of the time from `start` to `end` it took."""
+    rule: str
+    basis: Basis
+
+
+RULES: dict[str, Rule] = {}
+
+
+def _rule(name: str, basis: Basis, evidence: str, test: str) -> Rule:
+    return RULES.setdefault(name, Rule(name, basis, evidence, test))
+
+
+# From RTP headers.
+SEQUENCE_JUMP = _rule(
+    "sequence_jump",
+    "counted",
+    "no packet came for {}, and the sequence numbers show that they were sent",
+    "After a silence, the sequence numbers and timestamps jump as if sending never stopped.",
+)
+LOST_PACKETS = _rule(
+    "lost_packets",
+    "counted",
+    "lost packets held up the picture or left holes in the sound for {}",
+    "A gap in the sequence is not repaired before its frame is due.",
+)
+LATE_PACKETS = _rule(
+    "late_packets",
+    "counted",
+    "packets came too late to be played, for {}",
+    "A frame arrives later than the receiver's jitter buffer can hide.",
+)
+PACKETS_PAUSED = _rule(
+    "packets_paused",
+    "counted",
+    "nothing was sent for {}, while the connection stayed up",
+    "Packets stop with none missing, and the far end is still heard.",
+)
+
+# From a viewer's feedback and ICE checks, which can be told apart under SRTP.
+FEEDBACK_PAUSED = _rule(
+    "feedback_paused",
+    "inferred",
+    "pauses in the viewer's feedback show that packets were held up for {}",
+    "transport-cc feedback or REMB pauses, and then tells of all that was sent meanwhile.",
+)
+FEEDBACK_STOPPED = _rule(
+    "feedback_stopped",
+    "inferred",
+    "the viewer's feedback stopped for {} while video was being sent",
+    "Steady transport-cc feedback or REMB stops, while video goes on.",
+)
+PEER_SILENT = _rule(
+    "peer_silent",
+    "inferred",
+    "nothing at all came from the far end for {}, and it had not hung up",
+    "An ICE peer sends no media, RTCP or STUN, while the other end talks on.",
+)
+FAST_ICE_CHECKS = _rule(
+    "fast_ice_checks",
+    "inferred",
+    "for {}, the viewer sent ICE checks as fast as a browser does that receives nothing",
+    "A viewer that sends no feedback on media sends a run of rapid STUN requests.",
+)
+LARGE_NACK = _rule(
+    "large_nack",
+    "inferred",
+    "the viewer asked for {} of packets at once",
+    "With no transport-cc, one NACK after a quiet time covers a long run of packets.",
+)
+RETRANSMITTED = _rule(
+    "retransmitted",
+    "inferred",
+    "the picture waited {} for packets that the viewer had asked for again",
+    "The gateway answers a NACK with packets whose frame was already due.",
+)
+REPEATED_NACK = _rule(
+    "repeated_nack",
+    "inferred",
+    "the viewer kept asking for the same packets for {}",
+    "A NACK comes again at libwebrtc's interval, and gets no answer.",
+)
+KEYFRAME_AWAITED = _rule(
+    "keyframe_awaited",
+    "inferred",
+    "the picture waited {} for a keyframe",
+    "After NACKs in vain or an outage, the picture stands until a keyframe is asked for and sent.",
+)
+AUDIO_BESIDE_LOSS = _rule(
+    "audio_beside_loss",
+    "inferred",
+    "the video on the same link lost packets, so about {} of sound was lost too",
+    "A viewer asks for video again. Audio is taken to lose the same share.",
+)
+VIDEO_WITHHELD = _rule(
+    "video_withheld",
+    "inferred",
+    "the gateway sent no video for {}, from when the viewer's link was overrun",
+    "A downlink's video stops just as its link loses much, while its uplink goes on.",
+)
+
+# From receiver reports, and from counters like theirs.
+REPORTS_STALLED = _rule(
+    "reports_stalled",
+    "reported",
+    "the receiver reported no new packet for {}, while packets were being sent",
+    "The highest sequence number in the reports stands still, or they name no source at all.",
+)
+REPORTED_JUMP = _rule(
+    "reported_jump",
+    "reported",
+    "after a silence, the receiver counted {} of packets as lost",
+    "Counts that stood still resume with a second's worth of lost packets, or more.",
+)
+REPORTED_LOSS = _rule(
+    "reported_loss",
+    "reported",
+    "the receiver reported {} of sound as lost",
+    "The receiver's count of lost audio packets rises.",
+)
+
+# From a gateway's or a browser's statistics.
+VIEWER_UNHEARD = _rule(
+    "viewer_unheard",
+    "inferred",
+    "the gateway heard nothing new from the viewer for {}, while it was sending",
+    "Every figure from a viewer stands still for far longer than it ever has.",
+)
+LINK_QUALITY_FELL = _rule(
+    "link_quality_fell",
+    "reported",
+    "the viewer's reports show that nothing reached it for {}",
+    "Janus's link quality falls as it does when a report shows no packet received.",
+)
+TRACKS_STOPPED = _rule(
+    "tracks_stopped",
+    "inferred",
+    "sound and picture stopped at the same moment, for {}",
+    "Both tracks stop together, as no mute does, and no other way in shows that it was meant.",
+)
+ICE_UNANSWERED = _rule(
+    "ice_unanswered",
+    "reported",
+    "the browser heard nothing from the gateway for {}",
+    "A browser's ICE checks go unanswered, or nothing at all comes on its candidate pair.",
+)
+SENT_NOT_RECEIVED = _rule(
+    "sent_not_received",
+    "reported",
+    "sender reports counted packets for {}, and the browser got none of them",
+    "Sender reports count more packets while the browser's own count stands still.",
+)
+BROWSER_FREEZE = _rule(
+    "browser_freeze",
+    "reported",
+    "the browser showed no new frame for {}",
+    "A browser counts a freeze or decodes nothing, with a sign that the sender did not mean it.",
+)
+BROWSER_CONCEALMENT = _rule(
+    "browser_concealment",
+    "reported",
+    "the browser had to conceal {} of sound",
+    "A browser counts concealed samples that are not the sender's own silence.",
+)
+MUTED = _rule(
+    "muted",
+    "reported",
+    "the track was muted or paused on purpose for {}",
+    "A browser or a gateway says so.",
+)
+
+# From another stream, or from the decoded picture.
+UPLINK_OUTAGE = _rule(
+    "uplink_outage",
+    "inferred",
+    "nothing reached the gateway from the sender for {}",
+    "The uplink that a downlink carries on has an outage.",
+)
+DECODER_STALLED = _rule(
+    "decoder_stalled",
+    "counted",
+    "qoemon's own decoder had no new picture for {}",
+    "The decoded picture stands still, for longer than the packets show.",
+)

@@ -1,0 +1,140 @@
+"""As a window closes: books what is still going on, and collects each stream's spans."""
+
+from typing import Any
+
+from qoemon.findings import PACKETS_PAUSED, REPORTS_STALLED
+from qoemon.inference.ice_checks import is_silent
+from qoemon.inference.jitter_buffer import buffer_of
+from qoemon.inference.receiver_reports import reports_no_source
+from qoemon.inference.sequence_gaps import settle_gaps
+from qoemon.inference.spans import OUTAGE, PAUSE, Span, Spans
+from qoemon.inference.transport_detectors import detectors_of
+from qoemon.ledger.closing import (
+    BY_PACKETS,
+    BY_REPORTS,
+    REPORT_SECONDS,
+    Closed,
+    adds_to,
+    awaits_reading,
+    way_of,
+)
+from qoemon.ledger.rtp_stream import RtpStreamState
+from qoemon.ledger.track import IDLE_SECONDS, StreamState, Track, upstream_of
+from qoemon.ledger.window_counters import LONGEST_SPAN_SECONDS, Counted, Seen
+from qoemon.native import FloatTable
+from qoemon.windows import WINDOW_SECONDS
+
+_LONGEST_OUTAGE_SECONDS = 35.0
+"""A gateway has given up on a silent peer by then: consent expires after 30 s (RFC 7675 §5.1)."""
+_LEAST_PAUSE_SECONDS = 2.5
+"""A still screen sends a frame each second (libwebrtc, frame_cadence_adapter.h)."""
+
+
+def look_while_waiting(states: list[StreamState], end: float, now: float) -> None:
+    """A stream need not wait for a report that an outage keeps away, so that is booked early."""
+    for state in states:
+        waits: bool = state.next_end == end and awaits_reading(state, end, now)
+        for track in state.tracks if waits else []:
+            if track.rtp is not None:
+                detectors_of(track.transport).look_for_outage(track.rtp, now)
+
+
+def settle_window(states: list[StreamState], end: float, now: float) -> None:
+    for state in states:
+        for track in state.tracks:
+            if (rtp := track.rtp) is None:
+                continue
+            transport, source = track.transport, upstream_of(track)
+            detectors = detectors_of(transport)
+            detectors.look_for_outage(rtp, now)
+            if source is not None and source.rtp is not None:
+                track.awaited_until = (
+                    detectors.look_for_withheld(rtp, source.rtp, now) or track.awaited_until
+                )
+                rtp.redundancy = max(rtp.redundancy, source.rtp.redundancy)
+            heard_until = min(now, max(transport.heard_at, transport.reverse.heard_at))
+            settle_gaps(rtp, now if transport.heard_at > end else heard_until)
+            rtp.frames.book_damage(min(end, max(rtp.advanced_at, end - 2 * LONGEST_SPAN_SECONDS)))
+            _look_for_pause(rtp, min(end, transport.heard_at), end)
+
+
+def _look_for_pause(rtp: RtpStreamState, until: float, end: float) -> None:
+    since = rtp.advanced_at
+    if rtp.flowing_since > end - WINDOW_SECONDS and until - since < _LEAST_PAUSE_SECONDS:
+        since, until = rtp.paused_at, rtp.flowing_since
+    if until - since >= _LEAST_PAUSE_SECONDS:
+        spans = buffer_of(rtp).own_spans()
+        spans.book_new(PACKETS_PAUSED, PAUSE, since, until)
+
+
+def add_inferred(closed: Closed, states: list[StreamState], end: float) -> dict[Any, list[Span]]:
+    """Fills the columns that are marked as inferred. Returns spans by role, way and place."""
+    found: dict[Any, list[Span]] = {}
+    for (role, way), leads in closed.leads.items():
+        out: FloatTable = closed.tables[role, way]
+        for place in range(len(states)):
+            lead: Track | None = leads[place]
+            if lead is None:
+                continue
+            spans = _spans_of_stream(states[place], lead, way, end)
+            if _describe(out, place, lead, way, end):
+                span = Span()
+                span.rule, span.kind, span.seconds = REPORTS_STALLED, OUTAGE, WINDOW_SECONDS
+                span.start, span.end, spans = end - WINDOW_SECONDS, end, [*(spans or ()), span]
+            if spans:
+                found[role, way, place] = spans
+    return found
+
+
+def _spans_of_stream(state: StreamState, lead: Track, way: int, end: float) -> list[Span] | None:
+    found: list[Span] | None = None
+    for track in state.tracks:
+        spans: Spans | None = None
+        if track.role == lead.role and way == BY_PACKETS and track.rtp is not None:
+            spans = buffer_of(track.rtp).spans
+        elif track.role == lead.role and track.loss is not None and way_of(track) == way:
+            spans = track.loss.inferred
+        if spans is not None and spans.open:
+            taken = spans.take_until(end)
+            found = [*(found or ()), *taken] if adds_to(track, lead, way) else found
+    return found
+
+
+def _describe(out: FloatTable, place: int, lead: Track, way: int, end: float) -> bool:
+    """Says whether packets were sent to a receiver that reports no source."""
+    rtp, sender = lead.rtp, lead.sender
+    if way == BY_PACKETS and rtp is not None:
+        buffer = buffer_of(rtp)
+        buffer.is_adaptive = lead.transport.asks_for_repairs(rtp)
+        out[place, Seen.BUFFER_SECONDS] = buffer.seconds
+        out[place, Seen.STALLS_SHOW] = detectors_of(lead.transport).shows_stalls()
+        out[place, Seen.NO_SOURCE] = reports_no_source(lead, rtp.flowing_since, end)
+        return bool(out[place, Seen.NO_SOURCE])
+    if way == BY_REPORTS and lead.loss is None and sender is not None:
+        sends: bool = sender.sending_since > end - WINDOW_SECONDS - REPORT_SECONDS
+        out[place, Counted.NO_SOURCE] = sends and reports_no_source(lead, sender.sending_since, end)
+        return bool(out[place, Counted.NO_SOURCE])
+    return False
+
+
+def expired(tracks: list[Track | None], now: float) -> list[Track]:
+    """Those that have ended or fallen idle, and whose last window has been closed."""
+    found = []
+    for track in tracks:
+        if track is None or _expires_at(track, now) > now:
+            continue
+        state = track.state
+        if state is None or state.next_end - WINDOW_SECONDS > track.last_heard():
+            found.append(track)
+    return found
+
+
+def _expires_at(track: Track, now: float) -> float:
+    if track.ended:
+        return track.heard_at
+    if track.stats is not None and track.loss is not None:
+        return track.loss.flowed_at + IDLE_SECONDS
+    if track.rtp is not None and is_silent(track.transport, now):
+        return track.last_heard() + _LONGEST_OUTAGE_SECONDS
+    slow = track.loss.patience_seconds + IDLE_SECONDS / 2 if track.loss is not None else 0
+    return track.last_heard() + max(IDLE_SECONDS, slow)
