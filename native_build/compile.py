@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import re
 import runpy
 import shlex
 import shutil
@@ -25,66 +26,73 @@ _FLAGS = ["-shared", "-fPIC", "-O2", "-g0", "-fwrapv", "-fno-strict-aliasing", "
 _FLAGS += ["-fno-math-errno", "-fno-plt", "-DCYTHON_CLINE_IN_TRACEBACK=0"]
 # Cython's checks make a small function look too large to inline.
 _FLAGS += ["--param=max-inline-insns-single=200"]
-_INTRINSICS = 'cdef extern from *:\n    void fetch_line "__builtin_prefetch"(void *)\n'
+_INTRINSICS = (ROOT / "native_build/intrinsics.pxd").read_text()
 # hatch loads this file by its path, so these cannot be imported by name.
 units = SimpleNamespace(**runpy.run_path(str(ROOT / "native_build/units.py")))
 loader = SimpleNamespace(**runpy.run_path(str(ROOT / "qoemon/loader.py")))
 
 
-def _library(unit, source):
+def _library(unit, joined):
     """The compiled unit, built unless the same source has been before."""
     name = f"{loader.LIBRARIES.replace('/', '.')}.{unit}"
     compiler = [*shlex.split(os.environ.get("CC", "cc")), *_FLAGS]
-    recipe = repr((source, compiler, _DIRECTIVES, _SUFFIX, version("cython")))
+    recipe = repr((joined.source, _INTRINSICS, compiler, _DIRECTIVES, _SUFFIX, version("cython")))
     library = ROOT / "build" / f"{name}-{hashlib.sha256(recipe.encode()).hexdigest()[:16]}.so"
     if library.exists():
         return library
     if shutil.which(compiler[0]) is None:
         raise SystemExit("Building qoemon needs a C compiler and Python's headers (python3-dev).")
     library.parent.mkdir(exist_ok=True)
-    # Kept, since tracebacks and Cython's messages give its line numbers.
-    (joined := library.with_name(f"{unit}.py")).write_text(source)
     with tempfile.TemporaryDirectory(dir=library.parent) as folder:
         in_c, built = Path(folder, "unit.c"), Path(folder, "unit.so")
         Path(folder, "intrinsics.pxd").write_text(_INTRINSICS)
-        Path(folder, joined.name).write_text(source)  # another build may be writing the kept one
+        Path(folder, f"{unit}.py").write_text(joined.source)
         cython = [sys.executable, "-m", "cython", "-3", "-X", _DIRECTIVES, "--module-name", name]
-        subprocess.run([*cython, "-I", ".", joined.name, "-o", in_c], check=True, cwd=folder)
+        cython += ["-I", ".", f"{unit}.py", "-o", in_c]
+        done = subprocess.run(cython, cwd=folder, stderr=subprocess.PIPE, text=True)
+        messages = re.sub(
+            rf"{unit}\.py:(\d+):\d+", lambda m: joined.places[int(m[1]) - 1], done.stderr
+        )
+        if done.returncode:
+            raise SystemExit(messages)
+        sys.stderr.write(messages)
         include = sysconfig.get_path("include")
         subprocess.run([*compiler, "-I", include, in_c, "-o", built, "-lm"], check=True)
         built.replace(library)
     return library
 
 
-def _libraries():
-    """Each library by its place in the package, and a checksum of each file that went in."""
-    members, sources = loader.find_units(ROOT), {}
+def _outputs(checked):
+    """The bytes of each file to be made, by its place in the package."""
+    members, joined = loader.find_units(ROOT), {}
     # Taken first, so that a file which is edited during the build counts as changed.
     checksums = {path: loader.checksum(path) for path in (ROOT / "qoemon").rglob("*.py")}
-    used = {path: loader.checksum(path) for path in (ROOT / "native_build").glob("*.py")}
+    used = {path: loader.checksum(path) for path in (ROOT / "native_build").glob("*.p*")}
     for unit in sorted(set(members.values())):
         files = {loader.module_name(ROOT, path): path for path in members if members[path] == unit}
-        sources[unit], read = units.cython_source(ROOT, files)
-        used |= {path: checksums[path] for path in read}
+        joined[unit] = units.join(ROOT, files)
+        used |= {path: checksums[path] for path in joined[unit].files}
     with ThreadPoolExecutor(os.cpu_count()) as pool:
-        built = pool.map(_library, sources, sources.values())
-        places = {f"{loader.LIBRARIES}/{unit}{_SUFFIX}": next(built) for unit in sources}
-    return places, {str(path.relative_to(ROOT)): each for path, each in sorted(used.items())}
+        built = pool.map(_library, joined, joined.values())
+        outputs = {f"{unit}{_SUFFIX}": next(built).read_bytes() for unit in joined}
+    # Not in the libraries, so that an edit which only moves lines needs no compiler.
+    outputs |= {f"{unit}.lines": "\n".join(each.places).encode() for unit, each in joined.items()}
+    sums = {str(path.relative_to(ROOT)): used[path] for path in sorted(used) if checked}
+    manifest = {"members": loader.find_members(ROOT), "checksums": sums}
+    outputs = {f"{loader.LIBRARIES}/{name}": content for name, content in outputs.items()}
+    return outputs | {loader.MANIFEST: json.dumps(manifest, indent=1).encode()}
 
 
-def _manifest(checksums):
-    return json.dumps({"members": loader.find_members(ROOT), "checksums": checksums}, indent=1)
+def _write(outputs, root):
+    # Not overwritten, since a running process may have a library mapped.
+    shutil.rmtree(root / loader.LIBRARIES, ignore_errors=True)
+    (root / loader.LIBRARIES).mkdir(parents=True)
+    for place, content in outputs.items():
+        (root / place).write_bytes(content)
 
 
 def compile_in_place():
-    libraries, checksums = _libraries()
-    (ROOT / loader.LIBRARIES).mkdir(exist_ok=True)
-    (ROOT / loader.LIBRARIES / ".gitignore").write_text("*\n")
-    for old in (ROOT / "qoemon").rglob("*.so"):
-        old.unlink()  # not overwritten, since a running process may have it mapped
-    for place, library in libraries.items():
-        shutil.copy(library, ROOT / place)
-    (ROOT / loader.MANIFEST).write_text(_manifest(checksums))
+    _write(_outputs(checked=True) | {f"{loader.LIBRARIES}/.gitignore": b"*\n"}, ROOT)
 
 
 class CompileHook(BuildHookInterface):
@@ -93,10 +101,9 @@ class CompileHook(BuildHookInterface):
             compile_in_place()
             return
         build_data.update(pure_python=False, infer_tag=True)
-        files, _ = _libraries()
-        files[loader.MANIFEST] = ROOT / "build/wheel-manifest.json"
-        files[loader.MANIFEST].write_text(_manifest({}))
-        build_data["force_include"] |= {str(file): place for place, file in files.items()}
+        _write(_outputs(checked=False), ROOT / "build/wheel-files")
+        folder = ROOT / "build/wheel-files" / loader.LIBRARIES
+        build_data["force_include"][str(folder)] = loader.LIBRARIES
 
 
 if __name__ == "__main__":

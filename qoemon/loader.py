@@ -1,6 +1,6 @@
 """Imports the modules that are written for compiling: from their library, or else from source.
 
-A unit is the modules that make one library. They run from source, some hundred times more slowly,
+A unit is the modules that make one library. They run from source, much more slowly,
 if QOEMON_UNCOMPILED is 1, or if a checkout has changed since it was compiled.
 """
 
@@ -18,6 +18,7 @@ LIBRARIES = "qoemon/_compiled"
 MANIFEST = f"{LIBRARIES}/manifest.json"
 """Has each member's unit and, in a checkout only, a checksum of each file that went into them."""
 NATIVE = "qoemon.native"
+_ROOT = Path(__file__).parent.parent
 # Folders whose files call each other for every packet, and so make one unit.
 _JOINED = {"qoemon/ledger": "ledger", "qoemon/inference": "ledger"}
 
@@ -46,6 +47,15 @@ def find_members(root: Path) -> dict[str, str]:
 
 def checksum(path: Path) -> int | None:
     return zlib.crc32(path.read_bytes()) if path.exists() else None
+
+
+def origin(file: str, function: str, line: int) -> tuple[str, str, int]:
+    """Compiled code asks, for a traceback, where a line of a unit's joined source came from."""
+    lines = _ROOT / LIBRARIES / f"{Path(file).stem}.lines"
+    if not (file.endswith(".py") and lines.exists()):  # such as Cython's own code for views
+        return file, function, line
+    path, number = lines.read_text().splitlines()[line - 1].rsplit(":", 1)
+    return str(_ROOT / path), function.rpartition(".")[2], int(number)
 
 
 class _FromLibrary(SourceFileLoader):
@@ -96,6 +106,5 @@ def _compiled_members(root: Path) -> dict[str, str] | None:
 
 
 def install() -> None:
-    root = Path(__file__).parent.parent
-    members = None if os.environ.get("QOEMON_UNCOMPILED") == "1" else _compiled_members(root)
-    sys.meta_path.insert(0, _Finder(members or find_members(root), members is not None))
+    members = None if os.environ.get("QOEMON_UNCOMPILED") == "1" else _compiled_members(_ROOT)
+    sys.meta_path.insert(0, _Finder(members or find_members(_ROOT), members is not None))

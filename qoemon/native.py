@@ -1,11 +1,15 @@
 """What compiled modules share. A module that imports from here is compiled when qoemon is built.
 
-Such a module is plain Python, with these differences (see native_build/units.py):
+Such a module is plain Python, with these differences (see native_build/translator.py):
 
-- A value annotated `int` has 64 bits and wraps. A view is indexed from 0, with bounds checked.
+- A value annotated `int` has 64 bits and wraps. `int(x)` takes only a number.
+- Two `Int32`s are added or multiplied in 32 bits, and a `Float32` in single precision, unless the
+  other operand is a `float`.
+- An index that is negative, but not written with a minus in front, may raise IndexError.
 - A class with no base and no decorator has only its annotated fields, which start at 0 or None.
-  `Annotated[list[float], 8]` is a field of eight numbers. The garbage collector does not see its
-  instances, so whoever makes a cycle of them breaks it.
+  `Annotated[list[float], 8]` is a field of eight numbers, whose bounds only uncompiled mode
+  checks. The garbage collector does not see instances, so whoever makes a cycle breaks it.
+- A function annotated `-> None` returns 0.
 - A variable that only ever holds a comparison is a Python object unless annotated `bool`.
 - A view is 200 bytes, which a call copies. A function that every packet needs has it as a field.
 - Constants and `IntEnum` members are plain numbers within functions.

@@ -42,7 +42,9 @@ TYPES = NUMBERS | dict.fromkeys(_VIEWS + _TABLES, _view)
 
 def cast_to_int(value: float) -> int:
     """C raises nothing. For a float out of range, this is what x86 gives."""
-    return -(2**63) if isinstance(value, float) and not abs(value) < 2**63 else _int64(int(value))
+    if isinstance(value, float) and not abs(value) < 2**63:
+        return -(2**63)
+    return _int64(value.__int__())  # which text lacks
 
 
 def from_math(name: str) -> Any:
@@ -127,9 +129,9 @@ class _AsInC(ast.NodeTransformer):
         return [_placed(line, node) for line in lines]
 
     def visit_ClassDef(self, node: ast.ClassDef) -> ast.AST:
-        self.generic_visit(node)
         if node.bases or node.decorator_list:
             return node
+        self.generic_visit(node)
         kinds, counts = {}, []
         for field in node.body:
             if isinstance(field, ast.AnnAssign):
