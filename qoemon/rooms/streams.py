@@ -50,6 +50,8 @@ class Streams:
         self._unsettled: dict[Hashable, None] = {}
         self._young: dict[Track, float] = {}
         self._refused: list[Track] = []
+        self._unjoinable: dict[Track, bool] = {}
+        """Each with whether it is left to the capture."""
         self._ended: list[Stream] = []
         self._free_rows: list[int] = []
         self._rows = itertools.count()
@@ -102,9 +104,18 @@ class Streams:
                 self._regroup(tracks)
             if count % _AT_ONCE == 0:
                 yield
+        if new and not all(self._unjoinable.values()):
+            self._leave_to_capture()
         for track in reversed(new):
             if len(self.live) > self._most_streams and track.state is not None:
                 self._refuse(track.state, new)
+
+    def _leave_to_capture(self) -> None:
+        """A capture sees more of a call than statistics that name neither people nor packets."""
+        if any(_is_only_captured(state) for state in self.live):
+            for track in self._unjoinable:
+                self._unjoinable[track] = True
+                self.detach(track)
 
     def _refuse(self, state: StreamState, new: dict[Track, None]) -> None:
         if state.stream is None and all(track in new for track in state.tracks):
@@ -115,6 +126,14 @@ class Streams:
 
     def _place(self, track: Track, now: float) -> bool:
         """Says whether the track has just got a stream."""
+        if (fact := track.described) is not None:
+            # Janus tells of SSRCs and of the room only as a call begins.
+            if fact.ssrc is not None or fact.ice_user is not None or not fact.trusted:
+                self._unjoinable.pop(track, None)
+            elif self._unjoinable.get(track):
+                return False
+            elif fact.room is None:
+                self._unjoinable[track] = False
         role, fit = track.role, is_fit_for_a_stream(track, self._descriptions)
         if track.role == SIDE:
             self.detach(track)
@@ -221,6 +240,7 @@ class Streams:
 
     def remove(self, track: Track) -> None:
         self.detach(track)
+        self._unjoinable.pop(track, None)
         self.described.forget(track)
         self._registry.remove(track)
 
@@ -239,6 +259,12 @@ class Streams:
 def _is_lone_video(track: Track) -> bool:
     state = track.state
     return state is not None and not track.feed and state.lone_role() == VIDEO
+
+
+def _is_only_captured(state: StreamState) -> bool:
+    return all(
+        t.stats is None and t.transport.addressed and t.transport.encrypted for t in state.tracks
+    )
 
 
 def _is_mirrored(track: Track) -> bool:
