@@ -58,6 +58,10 @@ def _is_negative(index):
     return isinstance(index, ast.UnaryOp) and isinstance(index.op, ast.USub)
 
 
+def _names(tree):
+    return [node for node in ast.walk(tree) if isinstance(node, ast.Name)]
+
+
 def _local_names(function):
     for node in ast.walk(function):
         if isinstance(node, ast.Global):
@@ -93,6 +97,7 @@ class _Translator(ast.NodeTransformer):
         self._arrays = {f.target.id for f in fields if "Annotated[" in ast.unparse(f.annotation)}
         # Of the function that is being translated:
         self._locals, self._in_c, self._counts_back = None, False, False
+        self._annotated = set()
 
     def _is_global(self, name):
         return name.partition(".")[0] not in (self._locals or ())
@@ -113,7 +118,10 @@ class _Translator(ast.NodeTransformer):
             return self.visit(ast.Constant(self._numbers[text]))
         return self.generic_visit(node)
 
-    visit_Attribute = visit_Name
+    def visit_Attribute(self, node):
+        if isinstance(node.value, ast.NamedExpr):
+            raise Refused(node, "Cython cannot take a field of `(name := value)`: use two lines")
+        return self.visit_Name(node)
 
     def visit_Constant(self, node):
         # Cython takes a larger literal for a Python object.
@@ -122,7 +130,7 @@ class _Translator(ast.NodeTransformer):
         return _expression(repr(node.value))
 
     def visit_BinOp(self, node):
-        names = [each.id for each in ast.walk(node) if isinstance(each, ast.Name)]
+        names = [each.id for each in _names(node)]
         if all(name in self._numbers and self._is_global(name) for name in names):
             value = eval(ast.unparse(node), {"__builtins__": {}, **self._numbers})
             # Numbers only: `[None] * 65536`, written out, takes minutes to compile.
@@ -179,12 +187,18 @@ class _Translator(ast.NodeTransformer):
         return _expression(best)
 
     def visit_ListComp(self, node):
+        # Cython would give its variable the type of an annotated local of the same name.
+        own = {n.id for each in node.generators for n in _names(each.target)} & self._annotated
+        outside = _names(node.generators[0].iter)
+        for name in _names(node):
+            if name.id in own and name not in outside:
+                name.id += "_in_comprehension"
         in_c, self._in_c = self._in_c, False
         self.generic_visit(node)
         self._in_c = in_c
         return node
 
-    visit_DictComp = visit_SetComp = visit_ListComp
+    visit_DictComp = visit_SetComp = visit_GeneratorExp = visit_ListComp
 
     def visit_ImportFrom(self, node):
         if node.module != "math":
@@ -217,6 +231,7 @@ class _Translator(ast.NodeTransformer):
         inner = [each for statement in node.body for each in ast.walk(statement)]
         closure = any(isinstance(each, (*_CLOSURES, ast.FunctionDef)) for each in inner)
         special = node.name.startswith("__") or node.args.vararg or node.args.kwonlyargs
+        self._annotated = {ast.unparse(n.target) for n in inner if isinstance(n, ast.AnnAssign)}
         outer = self._locals, self._in_c
         self._locals, self._in_c = {*_local_names(node), *(self._locals or ())}, not closure
         self.generic_visit(node)

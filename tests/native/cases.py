@@ -57,6 +57,11 @@ def case_a_local_named_like_a_builtin() -> object:
     return max(1, 2)
 
 
+def case_a_comprehension_has_a_variable_of_its_own() -> object:
+    each: int = 2
+    return [each for each in "abc"[:each] if each], {each: 0 for each in [[1.5]][0] if each}, each
+
+
 def case_the_last_of_what_is_popped() -> object:
     rows = [[1, 2, 3], [4]]
     return rows.pop()[-1], rows

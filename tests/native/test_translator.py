@@ -140,6 +140,7 @@ def test_an_edit_takes_effect_at_once_and_is_mentioned(built, tmp_path, name, te
         ("from qoemon.ledger import cases", "not the module"),
         ("from .cases import LIMIT", "absolute"),
         ("STEP = 1\ndef step() -> None:\n    global STEP", "constants"),
+        ("def count() -> int:\n    return (new := Fields()).count", "two lines"),
         ("class Plain:\n    size = 3", "only annotated fields"),
         ("def last(fields: Fields) -> int:\n    return fields.marks[-1]", "from its end"),
     ],
