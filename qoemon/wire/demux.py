@@ -21,8 +21,8 @@ _SEND, _DATA, _MS_SEND, _MS_DATA = 0x0016, 0x0017, 0x0004, 0x0115
 _DATA_ATTRIBUTE = 0x0013
 _HEP3, _ZRTP = 0x48455033, 0x1000
 _INVI, _SIP_2, _ACK, _UPDA, _PRAC = 0x494E5649, 0x5349502F, 0x41434B20, 0x55504441, 0x50524143
-_BYE = 0x42594520
-SIP_STARTS = (_INVI, _SIP_2, _ACK, _UPDA, _PRAC, _BYE)
+_BYE, _REFE = 0x42594520, 0x52454645
+SIP_STARTS = (_INVI, _SIP_2, _ACK, _UPDA, _PRAC, _BYE, _REFE)
 """The first four bytes of the messages that set up, change and end a call."""
 
 
@@ -77,7 +77,7 @@ def _content(data: ByteView, at: int, captured: int) -> int:
     word = be32(data, at)
     if word == _HEP3:
         return _HEP
-    if word in (_INVI, _SIP_2, _ACK, _UPDA, _PRAC, _BYE):
+    if word in (_INVI, _SIP_2, _ACK, _UPDA, _PRAC, _BYE, _REFE):
         return _SIP
     if first <= 3 and captured >= 8 and be32(data, at + 4) == _STUN_COOKIE:
         return _STUN if word >> 16 & ~_CLASS_BITS == _BINDING else _HANDSHAKE
