@@ -22,6 +22,7 @@ from qoemon.cli.options import config_option, history_option, listen_option, set
 @click.option("--hep", metavar="HOST:PORT", help="Where HEP3 comes, by UDP and TCP.")
 @click.option("--janus-events", metavar="HOST:PORT", help="Where Janus posts its events.")
 @click.option("--janus-api", metavar="URL", help="Janus's HTTP API, for picture scores.")
+@click.option("--janus-admin-api", metavar="URL", help="Its admin API, for calls under way.")
 @click.option("--mediasoup", metavar="HOST:PORT", help="Where the mediasoup module posts.")
 @click.option("--client-stats", metavar="HOST:PORT", help="Where browsers post statistics.")
 @click.option("--whep", multiple=True, metavar="URL", help="A WHEP stream to watch.")

@@ -49,6 +49,10 @@ class GatewaySettings(BaseModel):
     """The videoroom's `admin_key`, with `lock_rtp_forward`."""
     janus_room_secret: Secret | None = None
     """The rooms' `secret`."""
+    janus_admin_api: HttpUrl | None = None
+    """The URL of Janus's admin API, which names the calls that began before qoemon."""
+    janus_admin_secret: Secret | None = None
+    """Janus's `admin_secret`."""
 
     @field_validator("janus_events", "mediasoup")
     @classmethod
@@ -66,6 +70,13 @@ class GatewaySettings(BaseModel):
         if (host := ip_address(address.host)) is None or host.is_unspecified or host.is_multicast:
             raise ValueError("Janus sends to it, so it must be one IP address of this host")
         return Address(str(host), address.port)
+
+    @field_validator("janus_admin_api")
+    @classmethod
+    def _check_admin_api(cls, url: HttpUrl | None, info: ValidationInfo) -> HttpUrl | None:
+        if url and not info.data.get("janus_events"):
+            raise ValueError("set janus_events too, since only events have the statistics")
+        return url
 
     @field_validator("janus_api")
     @classmethod

@@ -16,6 +16,7 @@ from qoemon.sources.allowance import Allowance
 from qoemon.sources.base import Inlet, Source
 from qoemon.sources.capture import Capture
 from qoemon.sources.hep import HepPort
+from qoemon.sources.janus.admin import AdminApi
 from qoemon.sources.janus.api import Credentials
 from qoemon.sources.janus.endpoint import event_listener
 from qoemon.sources.janus.forwards import Forwards
@@ -66,6 +67,9 @@ def _janus(settings: Settings, inlet: Inlet, allowance: Allowance | None) -> lis
     sources: list[Source] = [
         event_listener(events, revealed(settings.janus_events_secret), calls, inlet)
     ]
+    if settings.janus_admin_api:
+        secret = revealed(settings.janus_admin_secret)
+        sources.append(AdminApi(str(settings.janus_admin_api), secret, calls, inlet))
     if (address := _janus_forward(settings)) and allowance:
         secrets = (settings.janus_api_secret, settings.janus_admin_key, settings.janus_room_secret)
         api, credentials = str(settings.janus_api), Credentials(*map(revealed, secrets))

@@ -51,7 +51,7 @@ class Videoroom:
 
     async def occupied_rooms(self) -> list[Id]:
         listed = await self._ask({"request": "list"})
-        with _expected_shape():
+        with expected_shape():
             rooms = [each["room"] for each in listed["list"] if each["num_participants"]]
             return [room for room in rooms if isinstance(room, int | str)]
 
@@ -63,7 +63,7 @@ class Videoroom:
             {"request": "rtp_forward", "room": video.room, "publisher_id": video.publisher}
             | {"host": host, "streams": [stream | {"simulcast": video.simulcast}]}
         )
-        with _expected_shape():
+        with expected_shape():
             for made in answer.get("forwarders", ()):
                 return int(made["stream_id"]), int(made.get("local_rtcp_port", 0)) & 0xFFFF
         return None
@@ -75,7 +75,7 @@ class Videoroom:
     async def forwards_to_us(self, room: Id) -> list[tuple[Id, int]]:
         """The publisher and the id of each, whether this process or an earlier one asked."""
         listed = await self._ask({"request": "listforwarders", "room": room})
-        with _expected_shape():
+        with expected_shape():
             return [
                 (publisher["publisher_id"], int(each["stream_id"]))
                 for publisher in listed.get("publishers", ())
@@ -94,7 +94,7 @@ class Videoroom:
         """The plugin's answer; empty if the room or the publisher has gone."""
         keys = {"admin_key": self._credentials.admin_key, "secret": self._credentials.room_secret}
         body |= {key: value for key, value in keys.items() if value is not None}
-        with _expected_shape():
+        with expected_shape():
             if self._session is None:
                 self._session = int((await self._post({"janus": "create"}))["data"]["id"])
             if self._handle is None:
@@ -108,22 +108,27 @@ class Videoroom:
             return {} if code else data
 
     async def _post(self, message: Json, *path: int) -> Json:
-        message |= {"transaction": secrets.token_hex(6)}
-        if self._credentials.api_secret is not None:
-            message["apisecret"] = self._credentials.api_secret
-        url = self._url.joinpath(*map(str, path)).with_query(self._url.query) if path else self._url
-        headers = {"Content-Type": "application/json"}
-        status, _, body = await self._remote.request("POST", url, headers, json.dumps(message))
-        if status != 200:
-            raise RemoteFault(f"it answers with HTTP status {status}")
-        with _expected_shape():
-            if (answer := dict(json.loads(body)))["janus"] == "error":
-                raise Refusal(int(answer["error"]["code"]))
-            return answer
+        secret = {"apisecret": self._credentials.api_secret}
+        return await post(self._remote, self._url, message | secret, *path)
+
+
+async def post(remote: Remote, base: URL, message: Json, *path: int) -> Json:
+    """One request to either of Janus's APIs. Fields that are None are left out."""
+    message = {key: value for key, value in message.items() if value is not None}
+    message |= {"transaction": secrets.token_hex(6)}
+    url = base.joinpath(*map(str, path)).with_query(base.query) if path else base
+    headers = {"Content-Type": "application/json"}
+    status, _, body = await remote.request("POST", url, headers, json.dumps(message))
+    if status != 200:
+        raise RemoteFault(f"it answers with HTTP status {status}")
+    with expected_shape():
+        if (answer := dict(json.loads(body)))["janus"] == "error":
+            raise Refusal(int(answer["error"]["code"]))
+        return answer
 
 
 @contextlib.contextmanager
-def _expected_shape() -> Iterator[None]:
+def expected_shape() -> Iterator[None]:
     try:
         yield
     except (ValueError, LookupError, TypeError, AttributeError, OverflowError, RecursionError):

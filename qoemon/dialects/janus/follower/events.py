@@ -92,6 +92,29 @@ class Follower:
                     self._tracks.read(handle, medium, stamp, server.line, now)
         return self._tracks.take()
 
+    def unnegotiated(self) -> list[tuple[int, int, str]]:
+        """The session, id and server of each handle whose media began before its events came."""
+        return [
+            (handle.session, handle.id, handle.server)
+            for handle in self._handles.values()
+            if (handle.uplinks or handle.downlinks) and not handle.ssrcs
+        ]
+
+    def recall(self, info: schema.HandleInfo, server: str, now: float) -> list[Input]:
+        """Takes what the admin API says of a handle, where events have not said it."""
+        known = self._handles.get(info.handle_id)
+        in_a_room = known is not None and known.room is not None
+        negotiated = known is not None and bool(known.ssrcs)
+        for event in info.events():
+            if not (negotiated if isinstance(event, schema.OfJsep) else in_a_room):
+                self._apply(event, server, _Server(), 0.0, now)
+        # Its viewers and its own subscriptions may have been recalled first.
+        if (handle := self._handles.get(info.handle_id)) and handle.member and not in_a_room:
+            watchers = self._directory.watchers(server, handle.room or 0, handle.member.id)
+            for each in watchers + self._directory.subscriptions(handle):
+                self._tracks.describe(each, each.tracks, now)
+        return self._tracks.take()
+
     def published_videos(self, now: float) -> Iterator[PublishedVideo]:
         for handle in self._handles.values():
             if handle.room is None or handle.member is None or not handle.member.in_videoroom:
