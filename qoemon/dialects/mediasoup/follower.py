@@ -24,6 +24,7 @@ from qoemon.inputs import Connection, Described, Input, Left, Person, Reading, V
 SOURCE = "mediasoup"
 MOST_PROCESSES = 1024
 FORGOTTEN_SECONDS = 60.0
+_READ_A_SECOND, _LONGEST_ROUND_SECONDS = 8000, 5.0
 _CONNECT_SECONDS = 15.0
 """By then libwebrtc has given up on ICE."""
 _HEADER_BYTES_IN, _HEADER_BYTES_OUT = 24, 36
@@ -81,7 +82,7 @@ class Follower:
     def __init__(self, counters: Counters, most_streams: int) -> None:
         self.processes: dict[str, Process] = {}
         self._counters = counters
-        self._room = 8 * most_streams
+        self._room = self._most = 8 * most_streams
         """For transports, producers, consumers and their RTP streams, all together."""
         self._numbers, self._swept_at = itertools.count(), -inf
         self._facts: list[Input] = []
@@ -110,6 +111,11 @@ class Follower:
         inputs = [*self._facts, *self._in.take(), *self._out.take(), *self._ends]
         self._facts, self._ends = [], []
         return post, inputs
+
+    @property
+    def round_seconds(self) -> float:
+        """How often it is worth reading each transport. Once in each window is enough."""
+        return min((self._most - self._room) / _READ_A_SECOND, _LONGEST_ROUND_SECONDS)
 
     def _admits(self) -> bool:
         if self._room <= 0:
@@ -184,7 +190,8 @@ class Follower:
                     _payload_bytes(stats, _HEADER_BYTES_OUT),
                     _signed(stats.packets_lost) if stream.reported else nan,
                     0,
-                    stats.packets_repaired,
+                    # A switch of layers skips a sequence number, which the viewer does not miss.
+                    stats.packets_repaired + (track.layers.switches if track.layers else 0),
                     rtt,
                     transport.bytes_received,
                     track.paused or track.producer_paused,
@@ -289,6 +296,7 @@ def _described(
         has_rtx=bool(stats.rtx_ssrc),
         screen=source.screen,
         tenant=place.tenant,
+        transport=transport.id,
     )
 
 

@@ -4,7 +4,7 @@ from math import inf
 
 from qoemon.dialects.mediasoup.schema import Consumer, Producer
 
-SETTLED_SECONDS = 3.0
+SETTLED_SECONDS = 4.5
 """Layers change for a moment whenever a consumer starts or resumes."""
 MOST_NOTES = 50
 _MEDIA = {"audio": "sound", "video": "video"}

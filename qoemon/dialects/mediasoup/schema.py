@@ -51,7 +51,6 @@ class Stream(Struct, rename="camel", gc=False):
     """A producer's is counted by mediasoup. A consumer's is what its viewer last reported."""
     packets_repaired: Count = 0
     nack_packet_count: Count = 0
-    pli_count: Count = 0
     rtx_ssrc: Ssrc | None = None
     jitter: Amount = 0
     """In ticks of the RTP clock. Only a producer has it."""
@@ -66,6 +65,7 @@ class Layers(Struct, gc=False):
     preferred: Layer | None = None
     offered: Layer | None = None
     """The highest up to `preferred` that reaches mediasoup."""
+    switches: Count = 0
 
 
 class Track(Struct, rename="camel", kw_only=True, gc=False):

@@ -37,6 +37,7 @@ def module_listener(
         inlet.notices.set("mediasoup_workers", _NO_WORKER if idle else None)
         named = {process.named for process in follower.processes.values()}
         inlet.notices.set("mediasoup_names", _UNNAMED if False in named else None)
-        return msgspec.json.encode(forwards.answer(post, now) if forwards else {})
+        answer = forwards.answer(post, now) if forwards else {}
+        return msgspec.json.encode(answer | {"roundSeconds": follower.round_seconds})
 
     return PostListener(SOURCE, address, secret, LARGEST_BODY, take, inlet)

@@ -77,9 +77,9 @@ function offeredLayer(consumer, inbound) {
 
 function counters(stats) {
   const { ssrc, rtxSsrc, packetCount, byteCount, packetsLost, packetsRepaired } = stats;
-  const { nackPacketCount, pliCount, jitter, roundTripTime } = stats;
+  const { nackPacketCount, jitter, roundTripTime } = stats;
   return { ssrc, rtxSsrc, packetCount, byteCount, packetsLost, packetsRepaired, nackPacketCount,
-    pliCount, jitter, roundTripTime };
+    jitter, roundTripTime };
 }
 
 /** The routers, transports, producers and consumers that are open, and whose each one is. */
@@ -132,7 +132,13 @@ class Server {
     });
     this.on(transport, "newconsumer", (consumer) => {
       const source = this.producers.get(consumer.producerId);
-      if (source) keep(entry.consumers, { consumer, source }, consumer);
+      if (!source) return;
+      const item = { consumer, source, layerSwitches: 0 };
+      keep(entry.consumers, item, consumer);
+      this.on(consumer, "layerschange", (layers) => {
+        item.layerSwitches += layers?.spatialLayer !== item.layer;
+        item.layer = layers?.spatialLayer;
+      });
     });
   }
 
@@ -197,7 +203,7 @@ class Server {
       paused: consumer.paused, producerPaused: consumer.producerPaused,
       layers: layered ? {
         current: consumer.currentLayers?.spatialLayer, offered: offeredLayer(consumer, inbound),
-        preferred: consumer.preferredLayers?.spatialLayer,
+        preferred: consumer.preferredLayers?.spatialLayer, switches: item.layerSwitches,
       } : undefined,
       streams: stats.filter((each) => each.type === "outbound-rtp").map(counters),
     };
@@ -334,7 +340,7 @@ function poster(url, secret) {
     });
     // A post that waits must not keep the application from exiting.
     request.on("socket", (socket) => socket.unref()).on("error", reject).end(body);
-  });
+  }).then(({ answer, socket }) => ({ answer: JSON.parse(answer), socket }));
 }
 
 /** qoemon.d.cts describes the options. */
@@ -365,31 +371,26 @@ async function report(server, options, signal, warn) {
   const { url = "http://127.0.0.1:9980", secret, file, requestsPerSecond = 1000 } = options;
   const send = url && poster(new URL(url), secret), forwards = new Forwards();
   const head = { mediasoup: FORMAT, server: text(options.server ?? hostname()), process: randomUUID() };
-  let reachable = false, pictures = false, credit = 0, began = clock(), pause = 0;
+  let answer, pictures = false, credit = 0, began = clock(), pause = 0;
   while (await sleep(pause, true, { ref: false, signal }).catch(ignore)) {
     const seconds = Math.min(clock() - began, 2), closed = server.closed.splice(0);
     began = clock();
+    // A qoemon that has many gateways to follow asks for a longer round.
+    const wanted = answer?.roundSeconds > 1 ? server.requests / answer.roundSeconds : Infinity;
+    const rate = Math.max(Math.min(requestsPerSecond, wanted), server.requests / LONGEST_ROUND_SECONDS);
     // While qoemon is down, nothing is read: an empty post finds out when it is back.
-    const rate = Math.max(requestsPerSecond, server.requests / LONGEST_ROUND_SECONDS);
-    credit = reachable || file ? Math.min(credit, 0) + rate * seconds : 0;
+    credit = answer || file ? Math.min(credit, 0) + rate * seconds : 0;
     const { transports, made } = await server.readNext(credit, warn);
     credit -= made;
     const pipePorts = [...server.pipes].map((pipe) => pipe.tuple.localPort);
     const body = JSON.stringify({ ...head, time: Date.now() / 1000, clock: clock(),
       workers: server.workers, transports, closed, pipePorts, pictures, forwards: forwards.ssrcs });
     if (file) await appendFile(file, `${body}\n`, { mode: 0o600 }).catch(warn);
-    let reply = { answer: {} };
-    try {
-      const { answer, socket } = send ? await send(body) : { answer: "{}" };
-      pictures = Boolean(socket && (options.pictures ?? /^(127\.|::1$)/.test(socket.remoteAddress)));
-      reply = { answer: pictures ? JSON.parse(answer) : {}, socket };
-      reachable = true;
-    } catch (error) {
-      reachable = false;
-      warn(error);
-    }
-    await forwards.follow(reply.answer ?? {}, reply.socket, server.producers).catch(warn);
-    pause = Math.max((reachable || file ? POST_MS : RETRY_MS) - 1000 * (clock() - began), POST_MS / 10);
+    const reply = send ? await send(body).catch(warn) : undefined;
+    answer = reply?.answer;
+    pictures = Boolean(answer && (options.pictures ?? /^(127\.|::1$)/.test(reply.socket.remoteAddress)));
+    await forwards.follow(pictures ? answer : {}, reply?.socket, server.producers).catch(warn);
+    pause = Math.max((answer || file ? POST_MS : RETRY_MS) - 1000 * (clock() - began), POST_MS / 10);
   }
   await forwards.follow({});
 }
