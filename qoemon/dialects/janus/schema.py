@@ -162,12 +162,15 @@ class HandleInfo(Struct):
     ice_role: str = msgspec.field(default="", name="ice-role")
     sdps: Sdps = msgspec.field(default_factory=Sdps)
 
+    @property
+    def subscribes(self) -> bool:
+        return self.plugin_specific.get("type") == "subscriber"
+
     def events(self) -> list[Event]:
         """The events that would have told the same, older than any that Janus posts."""
         ids: dict[str, Any] = {"session_id": self.session_id, "handle_id": self.handle_id}
         ids |= {"timestamp": 0, "opaque_id": self.opaque_id}
-        subscribes = self.plugin_specific.get("type") == "subscriber"
-        data = self.plugin_specific | {"event": "subscribing" if subscribes else "joined"}
+        data = self.plugin_specific | {"event": "subscribing" if self.subscribes else "joined"}
         data.setdefault("feed", data.get("feed_id"))  # Janus 0.x
         found: list[Event] = [OfPlugin(Plugin(self.plugin, data), **ids)]
         # Whoever makes the offer controls ICE.

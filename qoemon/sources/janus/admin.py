@@ -4,10 +4,11 @@ import asyncio
 from collections.abc import Callable
 
 import msgspec
+from msgspec.structs import replace
 from yarl import URL
 
 from qoemon.dialects.janus.follower import Follower
-from qoemon.dialects.janus.schema import HandleInfo
+from qoemon.dialects.janus.schema import HandleInfo, Sdps
 from qoemon.sources.base import Inlet
 from qoemon.sources.janus.api import LARGEST_ANSWER, Json, Refusal, expected_shape, post
 from qoemon.sources.remote import Remote, RemoteFault, remote
@@ -29,6 +30,8 @@ class AdminApi:
         self._asked: set[int] = set()
         """Handles that stay unknown though they were asked for, as another Janus's do."""
         self._surveyed = False
+        self._subscriptions: list[tuple[HandleInfo, str]] = []
+        """They wait until the members whom they name are known."""
 
     async def run(self, listening: Callable[[], None]) -> None:
         async with remote(LARGEST_ANSWER) as janus:
@@ -50,27 +53,35 @@ class AdminApi:
     async def _catch_up(self, janus: Remote) -> None:
         unknown = self._follower.unnegotiated()
         sessions = {session: name for session, handle, name in unknown if handle not in self._asked}
-        ours = [
-            name for session, name in sessions.items() if await self._recall(janus, session, name)
-        ]
-        if ours and not self._surveyed:
-            # Whoever only watches may have joined in a session that has no media.
-            for session in await self._ids(janus, "sessions"):
-                if session not in sessions:
-                    await self._recall(janus, session, ours[0])
-            self._surveyed = True
+        try:
+            ours = [name for it, name in sessions.items() if await self._ask_of(janus, it, name)]
+            if ours and not self._surveyed:
+                # Whoever only watches may have joined in a session that has no media.
+                for session in await self._ids(janus, "sessions"):
+                    if session not in sessions:
+                        await self._ask_of(janus, session, ours[0])
+                self._surveyed = True
+        finally:
+            while self._subscriptions:
+                self._recall(*self._subscriptions.pop())
         self._asked = {handle for _, handle, _ in unknown}
 
-    async def _recall(self, janus: Remote, session: int, server: str) -> bool:
+    async def _ask_of(self, janus: Remote, session: int, server: str) -> bool:
         """False if this Janus has no such session."""
         handles = await self._ids(janus, "handles", session)
         for handle in handles:
             if answer := await self._ask(janus, "handle_info", session, handle):
                 with expected_shape():
                     info = msgspec.convert(answer["info"], HandleInfo)
-                for each in self._follower.recall(info, server, self._inlet.clock.now()):
-                    self._inlet.take(each)
+                if info.subscribes:
+                    self._subscriptions.append((replace(info, sdps=Sdps()), server))
+                    info = replace(info, plugin_specific={})
+                self._recall(info, server)
         return bool(handles)
+
+    def _recall(self, info: HandleInfo, server: str) -> None:
+        for each in self._follower.recall(info, server, self._inlet.clock.now()):
+            self._inlet.take(each)
 
     async def _ids(self, janus: Remote, what: str, *path: int) -> list[int]:
         answer = await self._ask(janus, f"list_{what}", *path)

@@ -108,11 +108,6 @@ class Follower:
         for event in info.events():
             if not (negotiated if isinstance(event, schema.OfJsep) else in_a_room):
                 self._apply(event, server, _Server(), 0.0, now)
-        # Its viewers and its own subscriptions may have been recalled first.
-        if (handle := self._handles.get(info.handle_id)) and handle.member and not in_a_room:
-            watchers = self._directory.watchers(server, handle.room or 0, handle.member.id)
-            for each in watchers + self._directory.subscriptions(handle):
-                self._tracks.describe(each, each.tracks, now)
         return self._tracks.take()
 
     def published_videos(self, now: float) -> Iterator[PublishedVideo]:
