@@ -12,6 +12,8 @@ import click
 
 from qoemon.allocator import tune_for_batches
 from qoemon.cli.analyze_output import Output
+from qoemon.cli.analyze_store import Destination
+from qoemon.cli.options import config_option, settings_from
 from qoemon.counters import Counters
 from qoemon.errors import UserError
 
@@ -26,8 +28,10 @@ _FILE = click.Path(path_type=Path)
 @click.argument("files", nargs=-1, required=True, metavar="FILE...")
 @click.option("--json", "as_json", is_flag=True, help="Print a JSON line a stream and window.")
 @click.option("--calls", is_flag=True, help="Print the calls, as `qoemon calls` does, with names.")
+@click.option("--history", metavar="PATH_OR_URL", help="Also add the calls to this store.")
+@config_option
 @click.option("--html", type=_FILE, metavar="OUT", help="Also write a report, as one HTML file.")
-@click.option("--show-identities", is_flag=True, help="Put names and addresses in the report.")
+@click.option("--show-identities", is_flag=True, help="Put names in the report and the store.")
 @click.option("--gateway", multiple=True, metavar="IP", help="An address of the gateway.")
 @click.option("--sdp", multiple=True, type=_FILE, metavar="FILE", help="SDP to name the codecs.")
 @click.option("--payload-type", multiple=True, metavar="N=CODEC", help="Such as 96=h264.")
@@ -38,6 +42,8 @@ def command(
     files: tuple[str, ...],
     as_json: bool,
     calls: bool,
+    history: str | None,
+    config: Path | None,
     html: Path | None,
     show_identities: bool,
     **options: Any,
@@ -51,8 +57,11 @@ def command(
     from qoemon.sources.input_file import InputFile
 
     files = tuple(dict.fromkeys(files))
-    output, counters = Output(files, as_json, calls, html, show_identities), Counters()
-    with _interruption() as stop, _engine(counters, **options) as engine:
+    given = {"history": history, "show_identities": show_identities or None}
+    store = Destination(settings_from(config, given), files) if history else None
+    output, counters = Output(files, as_json, calls, html, show_identities, store), Counters()
+    id_key = store.id_key if store else b""
+    with _interruption() as stop, _engine(counters, id_key, **options) as engine:
         opened = [InputFile(each, stop=stop) for each in files]
         analysis = Analysis([each for each in opened if each.head or not stop.is_set()], counters)
         size = sum(each.size for each in opened)
@@ -86,6 +95,7 @@ def _interruption() -> Iterator[threading.Event]:
 @contextlib.contextmanager
 def _engine(
     counters: Counters,
+    id_key: bytes,
     gateway: tuple[str, ...],
     sdp: tuple[Path, ...],
     payload_type: tuple[str, ...],
@@ -103,7 +113,9 @@ def _engine(
         hosts = frozenset(map(host_number, gateway))
     except ValueError as error:
         raise UserError(f"--gateway: {error}") from error
-    options = Options(gateway_hosts=hosts, payload_types=declared_formats(payload_type, sdp))
+    options = Options(
+        id_key=id_key, gateway_hosts=hosts, payload_types=declared_formats(payload_type, sdp)
+    )
     with contextlib.ExitStack() as stack:
         decoder = None
         if pictures:

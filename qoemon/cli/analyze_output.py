@@ -17,6 +17,7 @@ from qoemon.errors import UserError
 from qoemon.text import printable
 
 if TYPE_CHECKING:
+    from qoemon.cli.analyze_store import Destination
     from qoemon.windows import Update
 
 
@@ -28,20 +29,21 @@ class Output:
         calls: bool,
         html: Path | None,
         show_identities: bool,
+        store: "Destination | None",
     ) -> None:
         from qoemon.export.ids import CallIds
         from qoemon.export.summary import Summary
 
         self._replay = self._named = None
-        if html or calls:
-            from qoemon.history.archive import Replay
+        if html or calls or not as_json:
+            from qoemon.history.replay import Replay
+        if calls or not as_json:
+            self._named = Replay(True, dimensions=store.dimensions if store else None)
         if html:
             check_report_place(html, files)
             self._replay = Replay(show_identities)
-        if calls:
-            self._named = Replay(True)
-        self._files, self._as_json, self._html = files, as_json, html
-        self._summary, self._calls = Summary(), CallIds()
+        self._files, self._as_json, self._html, self._store = files, as_json, html, store
+        self._summary, self._calls = None if calls else Summary(), CallIds()
         self._scored, self._unscored = 0, Counter[str]()
 
     def add(self, update: "Update") -> None:
@@ -51,12 +53,14 @@ class Output:
 
         for replay in filter(None, (self._replay, self._named)):
             replay.apply(update)
+        if self._store:
+            self._store.apply(update)
         if not (windows := update.windows):
             return
         unscored = np.isnan(windows["mos"])
         self._scored += len(windows) - int(unscored.sum())
         self._unscored.update(windows["reason"][unscored].tolist())
-        if self._named:
+        if self._summary is None:
             return
         if self._as_json:
             sys.stdout.buffer.write(json_lines(windows, call=self._calls.of_all(windows)))
@@ -67,15 +71,17 @@ class Output:
     def finish(self, counters: Counters, warnings: Sequence[str]) -> None:
         for warning in warnings:
             _say(f"warning: {warning}")
-        if self._summary:
-            click.echo(self._summary.text())
         calls = self._named.archive().calls() if self._named else []
         if self._as_json:
             sys.stdout.writelines(json.dumps(call) + "\n" for call in calls)
         elif calls:
-            from qoemon.history.tables import calls_table
+            from qoemon.history.tables import calls_table, verdicts_text
 
-            click.echo(calls_table(calls))
+            click.echo(calls_table(calls) if self._summary is None else verdicts_text(calls))
+        if self._summary:
+            click.echo("\n" * bool(calls) + self._summary.text())
+        if self._store:
+            _say(self._store.finish())
         if not (self._scored or self._unscored or calls):
             _say(f"no calls were found in {', '.join(map(name_of, self._files))}")
         faults = counters.rejects + counters.drops

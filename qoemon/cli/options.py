@@ -1,14 +1,16 @@
 """Options that several commands share."""
 
+import contextlib
 import logging
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from qoemon.errors import UserError
+from qoemon.state import OF_THE_SERVICE, OFF, is_url
 
 if TYPE_CHECKING:
     from qoemon.config import Settings
@@ -42,6 +44,30 @@ def settings_from(config: Path | None, options: dict[str, Any]) -> "Settings":
     settings = load_settings(config, **{k: v for k, v in options.items() if v not in (None, ())})
     logging.getLogger("qoemon").setLevel(settings.log_level.upper())
     return settings
+
+
+@contextlib.contextmanager
+def store_faults(place: str, doing: str = "read history from") -> Iterator[None]:
+    """Turns what befalls a store into a message."""
+    from qoemon.history.database import FAULTS, explain
+
+    try:
+        yield
+    except BrokenPipeError:
+        raise
+    except FAULTS as fault:
+        name = "the database" if is_url(place) else place
+        raise UserError(f"cannot {doing} {name}: {explain(fault)}") from fault
+
+
+def history_place(settings: "Settings") -> str:
+    """With none given, it is the user's own store, or else that of the service."""
+    place = settings.history
+    if "history" not in settings.model_fields_set:
+        place = next(filter(os.path.exists, (place, OF_THE_SERVICE)), place)
+    if place == OFF:
+        raise UserError("history is off, so only the daemon's page and API have its calls")
+    return place
 
 
 def out_option(default: str) -> Callable[[Callable[..., None]], Callable[..., None]]:

@@ -1,7 +1,9 @@
 """The ids of calls and participants. They say nothing of names, and outlive a restart."""
 
 import hashlib
+from collections import defaultdict
 from collections.abc import Mapping
+from typing import NamedTuple
 
 from qoemon.people import Call, Participant, Stream
 from qoemon.windows import Windows
@@ -42,19 +44,36 @@ def culprit_id(stream: Stream, call: str, blame: str | None) -> str | None:
     return participant_id(call, person) if person else at.id
 
 
+class Interrupted(NamedTuple):
+    """A call that the last daemon left going, with its streams and participants at that time."""
+
+    call: str
+    streams: frozenset[str]
+    people: frozenset[str]
+
+    def goes_on_in(self, streams: list[Stream]) -> bool:
+        """A new meeting in the same room has other streams, and mostly other people."""
+        ends = (who for each in streams for who in (each.sender, each.receiver) if who)
+        people = {participant_id(self.call, who) for who in ends}
+        same_stream = any(each.id in self.streams for each in streams)
+        return same_stream or 2 * len(people & self.people) > len(people)
+
+
 class CallIds:
-    def __init__(self, interrupted: Mapping[str, str] | None = None, now: float = 0.0) -> None:
-        """`interrupted` has, by place, the calls that the last daemon left going."""
+    def __init__(
+        self, interrupted: Mapping[str, Interrupted] | None = None, now: float = 0.0
+    ) -> None:
+        """`interrupted` is by place."""
         self._interrupted = interrupted or {}
         self._resuming_until = now + _RESUMING_SECONDS
-        self._ended: dict[str, float] = {}
+        self._resumed: dict[tuple[int, str], str | None] = {}
+        self._ended: set[str] = set()
         self.stepped_at = self.shift = 0.0
         """When, on the engine's clock, the wall clock last stepped; and `Clock.shift` since."""
 
     def of(self, call: Call, time: float) -> str:
         place, began = place_of(call.key), int(max(call.began, self.stepped_at) + self.shift)
-        earlier = None if self.stepped_at else self._interrupted.get(place)
-        if earlier and call.began < self._ended.get(earlier, self._resuming_until):
+        if not self.stepped_at and (earlier := self._resumed.get((call.number, call.key))):
             began, place = began_and_place(earlier)
         days = max(time - began, 0) // LONGEST_CALL_SECONDS
         return call_id(began + days * LONGEST_CALL_SECONDS, place)
@@ -62,12 +81,25 @@ class CallIds:
     def end(self, call: str, time: float) -> None:
         """The next meeting in the place of a resumed call is another."""
         if time < self._resuming_until:
-            self._ended[call] = time
+            self._ended.add(call)
 
     def of_all(self, windows: Windows) -> list[str]:
-        pairs = list(zip(calls_of(windows), windows["end"].tolist(), strict=True))
+        calls = calls_of(windows)
+        if self._interrupted:
+            self._resume(calls, windows.streams)
+        pairs = list(zip(calls, windows["end"].tolist(), strict=True))
         ids = {pair: self.of(*pair) for pair in dict.fromkeys(pairs)}
         return [ids[pair] for pair in pairs]
+
+    def _resume(self, calls: list[Call], streams: list[Stream]) -> None:
+        new = defaultdict(list)
+        for call, stream in zip(calls, streams, strict=True):
+            if call.began < self._resuming_until and (call.number, call.key) not in self._resumed:
+                new[call.number, call.key].append(stream)
+        for (number, key), own in new.items():
+            left = self._interrupted.get(place_of(key))
+            goes_on = left and left.call not in self._ended and left.goes_on_in(own)
+            self._resumed[number, key] = left.call if left and goes_on else None
 
 
 def calls_of(windows: Windows) -> list[Call]:

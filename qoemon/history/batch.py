@@ -1,4 +1,4 @@
-"""What the recorder tells the store. Names here are as given: the store hides them."""
+"""What the recorder hands to the store. Names here are as given: the store hides them."""
 
 from msgspec import Struct
 
@@ -43,6 +43,8 @@ class Member(Struct, frozen=True, array_like=True, gc=False):
 
 
 class CallNews(Struct, array_like=True, gc=False):
+    """What has changed in a call. It can wait on disk, so fields may only be appended."""
+
     time: float
     place: tuple[str | None, str | None, str | None] | None = None
     """Its room, Call-ID and server."""
@@ -51,6 +53,11 @@ class CallNews(Struct, array_like=True, gc=False):
     connections: list[tuple[str, Facts]] = []
     """By a person's name."""
     closed: bool = False
+    left: list[str] = []
+    """Streams that have ended."""
+    gateway: str = ""
+    tenant: str | None = None
+    tags: dict[str, str] = {}
 
 
 class Entry(Struct, array_like=True, gc=False):

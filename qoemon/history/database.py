@@ -12,16 +12,16 @@ from typing import Any
 import msgspec
 import sqlalchemy as sql
 import zstandard
-from sqlalchemy.dialects import postgresql, sqlite
 
 from qoemon.errors import UserError
-from qoemon.history.schema import calls, secret_of
+from qoemon.history.migration import OlderSchema, secret_of
+from qoemon.history.schema import calls
 from qoemon.state import OFF, is_url
 
 BAD_CONTENT = (sql.exc.DataError, sql.exc.IntegrityError, msgspec.MsgspecError, zstandard.ZstdError)
 FAULTS = (*BAD_CONTENT, sql.exc.SQLAlchemyError, sqlite3.Error, OSError, UnicodeError, UserError)
 _WAIT_SECONDS, _SPARE_PAGES = 5, 1000
-_MIGRATION_LOCK = int.from_bytes(b"qoemon")
+_TEMPORARY = ""
 
 
 def explain(fault: BaseException) -> str:
@@ -38,16 +38,38 @@ class Database:
         self.shared, self._may_write = is_url(place), may_write
         self._engine = _postgresql(place) if self.shared else _sqlite(place, may_write)
         self.in_memory = place == OFF
+        self._file = None if self.shared or self.in_memory else Path(place).absolute()
         # A store in memory is one connection.
         self._turn = threading.Lock() if self.in_memory else contextlib.nullcontext()
         try:
-            with self.writing() if may_write else self.reading() as connection:
-                if self.shared and may_write:
-                    connection.execute(sql.select(sql.func.pg_advisory_xact_lock(_MIGRATION_LOCK)))
-                self.secret = secret_of(connection, may_write)
+            self._opened = self._file and self._file.stat()
+            self.secret = self._prepare()
         except BaseException:
             self._engine.dispose()
             raise
+
+    def _prepare(self) -> bytes:
+        if self._may_write:
+            # A migration may take long.
+            with self._transaction("BEGIN IMMEDIATE", "SET LOCAL statement_timeout = 0") as it:
+                return secret_of(it, True)
+        with contextlib.suppress(OlderSchema), self.reading() as connection:
+            return secret_of(connection, False)
+        # An older daemon may still be using the store, so only a copy of it is migrated.
+        copy = _sqlite(_TEMPORARY, True)
+        with self.reading() as connection, copy.begin() as into:
+            into.exec_driver_sql("BEGIN")
+            _copy_tables(connection, into)
+            secret = secret_of(into, True)
+        self._engine.dispose()
+        self._engine, self.shared = copy, False
+        return secret
+
+    def is_in_place(self) -> bool:
+        """SQLite would go on writing to a file that was deleted or replaced."""
+        if not (self._file and self._opened):
+            return True
+        return self._file.exists() and os.path.samestat(self._file.stat(), self._opened)
 
     def writing(self) -> contextlib.AbstractContextManager[sql.Connection]:
         return self._transaction("BEGIN IMMEDIATE", "SET LOCAL statement_timeout = '60s'")
@@ -62,16 +84,10 @@ class Database:
             connection.exec_driver_sql(on_postgresql if self.shared else on_sqlite)
             yield connection
 
-    def upsert(self, table: sql.Table, values: dict[str, Any]) -> sql.Insert:
-        insert = postgresql.insert(table) if self.shared else sqlite.insert(table)
-        return insert.values(values).on_conflict_do_update(
-            index_elements=list(table.primary_key), set_=values
-        )
-
     def used_bytes(self, connection: sql.Connection) -> int:
         if self.shared:
             # PostgreSQL's own figure does not fall when rows go.
-            total = sql.func.sum(calls.c.story_bytes + calls.c.window_bytes)
+            total = sql.func.sum(calls.c.summary_bytes + calls.c.window_bytes)
             return int(connection.scalar(sql.select(total)) or 0)
         pages, free, size = (
             connection.exec_driver_sql(f"PRAGMA {name}").scalar_one()
@@ -106,7 +122,8 @@ def _postgresql(url: str) -> sql.Engine:
 
     def connect() -> psycopg.Connection[Any]:
         patience = {"connect_timeout": _WAIT_SECONDS, "tcp_user_timeout": 4000 * _WAIT_SECONDS}
-        return psycopg.connect(url, **patience)  # type: ignore[arg-type]
+        # Behind PgBouncer, the next transaction may not find a statement that was prepared.
+        return psycopg.connect(url, prepare_threshold=None, **patience)  # type: ignore[arg-type]
 
     return sql.create_engine(
         "postgresql+psycopg://", creator=connect, pool_pre_ping=True, hide_parameters=True
@@ -115,16 +132,18 @@ def _postgresql(url: str) -> sql.Engine:
 
 def _sqlite(place: str, may_write: bool) -> sql.Engine:
     path = Path(place).absolute()
-    if place != OFF and may_write:
+    is_file = place not in (OFF, _TEMPORARY)
+    if is_file and may_write:
         path.parent.mkdir(0o700, parents=True, exist_ok=True)
         # SQLite gives its other files this one's mode.
         if not path.exists():
             os.close(os.open(path, os.O_CREAT, 0o600))
         elif path.is_file() and not path.stat().st_size:
             path.chmod(0o600)
-    elif place != OFF:
+    elif is_file:
         path.stat()
-    uri = "file::memory:" if place == OFF else f"{path.as_uri()}?mode={'rw' if may_write else 'ro'}"
+    uri = f"{path.as_uri()}?mode={'rw' if may_write else 'ro'}"
+    uri = {OFF: "file::memory:", _TEMPORARY: ""}.get(place, uri)
 
     def connect() -> sqlite3.Connection:
         connection = sqlite3.connect(
@@ -134,11 +153,40 @@ def _sqlite(place: str, may_write: bool) -> sql.Engine:
             connection.executescript(
                 "PRAGMA auto_vacuum = INCREMENTAL; PRAGMA journal_mode = WAL;"
                 "PRAGMA synchronous = NORMAL; PRAGMA journal_size_limit = 4000000;"
-                "PRAGMA temp_store = MEMORY"
+                "PRAGMA temp_store = MEMORY; PRAGMA secure_delete = FAST"
             )
         return connection
 
-    pool = sql.StaticPool if place == OFF else sql.QueuePool
-    return sql.create_engine(
-        "sqlite://", creator=connect, poolclass=pool, paramstyle="named", hide_parameters=True
-    )
+    pool = sql.QueuePool if is_file else sql.StaticPool
+    return sql.create_engine("sqlite://", creator=connect, poolclass=pool, hide_parameters=True)
+
+
+def _copy_tables(source: sql.Connection, target: sql.Connection) -> None:
+    tables = sql.MetaData()
+    sql.event.listen(tables, "column_reflect", _use_generic_type)
+    tables.reflect(source, only=lambda name, _: name.startswith("qoemon_"))
+    tables.create_all(target)
+    for table in tables.sorted_tables:
+        rows = source.execute(table.select(), execution_options={"yield_per": 1000}).mappings()
+        for step in rows.partitions():
+            target.execute(table.insert(), list(map(dict, step)))
+
+
+def _use_generic_type(_inspector: object, _table: object, column: dict[str, Any]) -> None:
+    column["type"] = column["type"].as_generic()
+
+
+def is_damage(fault: BaseException, place: str) -> bool:
+    """Whether a SQLite store is corrupt. A file that may be something else is not a store."""
+    code = getattr(getattr(fault, "orig", fault), "sqlite_errorcode", 0) & 0xFF
+    named_as_one = place.endswith((".db", ".sqlite", ".sqlite3"))
+    return code == sqlite3.SQLITE_CORRUPT or (code == sqlite3.SQLITE_NOTADB and named_as_one)
+
+
+def set_aside(place: str, now: float) -> Path:
+    """Renames a damaged store, which `sqlite3 FILE .recover` may still save calls from."""
+    aside = f"{place}.damaged-{now:.0f}"
+    for suffix in ("-wal", "-shm", "-journal", ""):
+        with contextlib.suppress(FileNotFoundError):
+            Path(place + suffix).rename(aside + suffix)
+    return Path(aside)

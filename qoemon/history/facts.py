@@ -1,9 +1,11 @@
 """What history keeps of `Connection.facts`, and which of them say who a person is."""
 
+from itertools import chain, repeat
 from typing import TYPE_CHECKING
 
 from qoemon.history.batch import Facts
 from qoemon.history.names import Name, Namer
+from qoemon.history.numbers import number_forms, sought_forms
 
 if TYPE_CHECKING:
     from qoemon.history.call_summary import CallSummary
@@ -16,30 +18,32 @@ _HASHES = "hashes"
 
 
 def _alias_texts(facts: Facts) -> dict[str, list[str]]:
-    id_and_numbers = {
-        "id": [str(facts.get("id", ""))],
-        "numbers": str(facts.get("numbers", "")).split(),
-    }
-    return {key: texts for key, texts in id_and_numbers.items() if key in facts}
+    texts = {"id": [str(facts.get("id", ""))], "numbers": str(facts.get("numbers", "")).split()}
+    return {key: own for key, own in texts.items() if key in facts}
 
 
 def kept(facts: Facts, namer: Namer) -> Facts:
     """The facts as they are stored."""
-    hashes: Facts = {
-        f"{key}.{_HASHES}": " ".join(namer.tag(text).hex() for text in texts)
-        for key, texts in _alias_texts(facts).items()
-    }
+    hashes: Facts = {}
+    for key, texts in _alias_texts(facts).items():
+        forms = (form for text in texts for form in number_forms(text) if key == "numbers")
+        tags = (namer.tag(text).hex() for text in (*texts, *dict.fromkeys(forms)))
+        hashes[f"{key}.{_HASHES}"] = " ".join(tags)
     return {k: v for k, v in facts.items() if namer.keeps_text or k not in IDENTIFYING} | hashes
 
 
 def aliases(facts: Facts) -> list[Name]:
     """A person's id, if they have one, and then their numbers."""
-    texts, found = _alias_texts(facts), []
+    texts, found = _alias_texts(facts), list[Name]()
     for key in ("id", "numbers"):
-        tags = str(facts.get(f"{key}.{_HASHES}", "")).split()
-        own = texts.get(key, [])
-        found += [Name(bytes.fromhex(t), own[n] if own else None) for n, t in enumerate(tags)]
+        tags = map(bytes.fromhex, str(facts.get(f"{key}.{_HASHES}", "")).split())
+        found += map(Name, tags, chain(texts.get(key, ()), repeat(None)))
     return found
+
+
+def alias_tags(text: str, namer: Namer) -> list[bytes]:
+    """Those of which a person with this name, id or number has one."""
+    return [namer.tag(each) for each in (text, *sought_forms(text))]
 
 
 def anonymous(facts: Facts) -> Facts:
@@ -48,6 +52,7 @@ def anonymous(facts: Facts) -> Facts:
 
 def shown(facts: Facts, named: bool) -> Facts:
     """Tags' values count as names."""
+    facts = {key: value for key, value in facts.items() if key != "time"}
     if named:
         return {k: v for k, v in facts.items() if not k.endswith(f".{_HASHES}")}
     return {k: v for k, v in anonymous(facts).items() if not k.startswith(TAG)}
@@ -69,3 +74,8 @@ def outcome(summary: "CallSummary") -> str:
     if not own:
         return CONNECTED if had_media else NO_MEDIA
     return next(each for each in (ONE_WAY, NO_MEDIA, CONNECTED, FAILED) if each in own)
+
+
+def is_fault(facts: Facts) -> bool:
+    """Of a failed attempt. A SIP call that was busy, declined or cancelled is nobody's fault."""
+    return "failed" in facts or "status_code" not in facts

@@ -1,5 +1,6 @@
 """Windows as a matrix of whole numbers, which packs small and needs no schema of its own."""
 
+from collections import defaultdict
 from collections.abc import Collection, Container, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
@@ -103,6 +104,13 @@ class Packed:
 
     def of_streams(self, ids: Container[str]) -> Self:
         return self.select(np.fromiter(map(ids.__contains__, self.streams), np.bool_))
+
+    def places_by_call(self) -> dict[str, list[int]]:
+        """Each call's in order of time."""
+        places, order = defaultdict(list), self.ends.argsort(kind="stable")
+        for place, call in zip(order.tolist(), self.calls[order].tolist(), strict=True):
+            places[call].append(place)
+        return places
 
     def only(self, names: Collection[str]) -> Self:
         kept = [n for n, (name, _) in enumerate(self.legend.columns) if name in names]

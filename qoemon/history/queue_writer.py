@@ -2,66 +2,46 @@
 
 import contextlib
 import logging
-import math
 from collections import deque
 from collections.abc import Iterator
 from itertools import islice
+from pathlib import Path
 
-from qoemon.history import blobs
-from qoemon.history.batch import SHARDS, YOUNG_SECONDS, Batch
-from qoemon.history.database import BAD_CONTENT, FAULTS, Database, explain
-from qoemon.history.retention import Limits, trim
-from qoemon.history.writing import Writer
+from qoemon.errors import UserError
+from qoemon.history import blobs, spool
+from qoemon.history.batch import Batch
+from qoemon.history.database import BAD_CONTENT, FAULTS, Database, explain, is_damage, set_aside
+from qoemon.history.retention import Limits
+from qoemon.history.store import Store
+from qoemon.history.writing import Policy
 from qoemon.state import OFF
-from qoemon.windows import WINDOW_SECONDS
 
 MOST_QUEUED_BYTES = 32 << 20
-MOST_MEMORY_BYTES = 32 << 20
 RETRY_SECONDS = 5.0
-_ORPHAN_SECONDS, _TRIM_EVERY_SECONDS = 240, 30
-_NEWS_A_TRANSACTION = 5
+_BATCHES_A_TRANSACTION = 5
 log = logging.getLogger("qoemon")
-
-
-class Store:
-    """A database that is written to, with its chores."""
-
-    def __init__(self, database: Database, gateway: str, keeps_names: bool, limits: Limits) -> None:
-        self.database, self.writer = database, Writer(database, gateway, keeps_names)
-        most_bytes = MOST_MEMORY_BYTES if database.in_memory else math.inf
-        self._limits = limits._replace(size_bytes=min(limits.size_bytes, most_bytes))
-        self._shard, self._settle_due, self._trim_due = 0, 0.0, 0.0
-
-    def tend(self, now: float) -> bool:
-        """Does one short step of each chore that is due. Returns whether more is."""
-        if now < self._settle_due - WINDOW_SECONDS:  # the clock stepped back
-            self._settle_due = self._trim_due = now
-        until = (now - YOUNG_SECONDS, now - _ORPHAN_SECONDS)
-        if now >= self._settle_due and not self.writer.settle(self._shard, *until):
-            self._shard = (self._shard + 1) % SHARDS
-            self._settle_due = (now // WINDOW_SECONDS + 1) * WINDOW_SECONDS
-        if now >= self._trim_due and not trim(self.database, self._limits, now):
-            self._trim_due = now + _TRIM_EVERY_SECONDS
-        return now >= min(self._settle_due, self._trim_due)
 
 
 class QueueWriter:
     """`offer` runs on the event loop and the rest does not. No field is written by both."""
 
-    def __init__(self, place: str, gateway: str, keeps_names: bool, limits: Limits) -> None:
-        self._place, self._terms = place, (gateway, keeps_names, limits)
+    def __init__(self, place: str, daemon: str, policy: Policy, limits: Limits) -> None:
+        self._place, self._policy, self._terms = place, policy, (daemon, policy, limits)
         self.store: Store | None = None
         self.stand_in: Store | None = None
         """While the store fails, calls are kept in memory too, so that they still show."""
         self.problem: str | None = None
+        self.loss: tuple[float, str] | None = None
+        """When and how the store was last found gone."""
         self.errors = self.refused = 0
         self.gaps = 0
-        """Rises when a store begins to take news, having missed what came before."""
+        """Rises when a store begins to take batches, having missed what came before."""
         self._inbox: deque[bytes] = deque()
         self._backlog: deque[bytes] = deque()
         self._offered_bytes = self._taken_bytes = self._backlog_bytes = 0
         self._turned_away = self._dropped = self._dropped_when_whole = 0
         self._retry_due = 0.0
+        self._spooled: list[Path] = []
 
     @property
     def queued_bytes(self) -> int:
@@ -71,24 +51,42 @@ class QueueWriter:
     def dropped(self) -> int:
         return self._turned_away + self._dropped
 
-    def offer(self, news: Batch) -> None:
+    def offer(self, batch: Batch) -> None:
         if self._offered_bytes - self._taken_bytes > MOST_QUEUED_BYTES:
             self._turned_away += 1
         else:
-            self._offered_bytes += len(data := blobs.dump(news))
+            self._offered_bytes += len(data := blobs.dump(batch))
             self._inbox.append(data)
 
     def adopt(self, database: Database) -> None:
-        earlier, self.store = self.store, Store(database, *self._terms)
-        if earlier:
-            earlier.database.release()
+        self.store = Store(database, *self._terms)
+
+    def take_spooled(self) -> None:
+        """Takes over what an earlier daemon could not write."""
+        for file, batches in spool.claim(self._place):
+            self._spooled.append(file)
+            self._backlog += batches
+            self._backlog_bytes += sum(map(len, batches))
+
+    def spool(self) -> None:
+        """Keeps what has not been written for the next daemon. Any thread may call it."""
+        store = self.store or self.stand_in
+        if store and (waiting := [*self._backlog.copy(), *self._inbox.copy()]):
+            spool.keep(
+                self._place, waiting, None if self._policy.keeps_names else store.database.secret
+            )
+        self._drop_spooled()
+
+    def _drop_spooled(self) -> None:
+        while self._spooled:
+            self._spooled.pop().unlink(missing_ok=True)
 
     def step(self, now: float) -> bool:
         """Returns whether there is more to do at once."""
-        news, busy = self._take_inbox(), False
+        arrived, busy = self._take_inbox(), False
         if self.stand_in:
             with self._noting_faults(now):
-                self.stand_in.writer.write(blobs.load(data, Batch) for data in news)
+                self.stand_in.writer.write(blobs.load(data, Batch) for data in arrived)
                 busy = self.stand_in.tend(now)
         if not 0 < self._retry_due - now <= RETRY_SECONDS:
             with self._noting_faults(now):
@@ -96,22 +94,27 @@ class QueueWriter:
         return busy
 
     def _take_inbox(self) -> list[bytes]:
-        for data in (news := [self._inbox.popleft() for _ in range(len(self._inbox))]):
+        for data in (arrived := [self._inbox.popleft() for _ in range(len(self._inbox))]):
             self._taken_bytes += len(data)
             if self._backlog_bytes > MOST_QUEUED_BYTES:
                 self._dropped += 1
             else:
                 self._backlog.append(data)
                 self._backlog_bytes += len(data)
-        return news
+        return arrived
 
     def _write(self, now: float) -> bool:
         if self.store is None or (self._retry_due and not self.store.database.in_memory):
-            # Anew, since it may have been replaced meanwhile.
+            # Anew, since it may have been replaced. An open connection would pass on its state.
+            if self.store:
+                self.store.database.release()
             self.adopt(Database(self._place))
         assert self.store is not None
         self._retry_due = 0.0
-        if batch := list(islice(self._backlog, _NEWS_A_TRANSACTION)):
+        if not self.store.database.is_in_place():
+            self._lose(now, "its file was deleted or replaced")
+            raise UserError("its file is gone")
+        if batch := list(islice(self._backlog, _BATCHES_A_TRANSACTION)):
             try:
                 self.refused += self.store.writer.write(blobs.load(data, Batch) for data in batch)
             except Exception as fault:
@@ -122,6 +125,7 @@ class QueueWriter:
             self._pop(batch)
         if self._backlog:
             return True
+        self._drop_spooled()
         busy = self.store.tend(now)
         self.gaps += self.dropped > self._dropped_when_whole
         self.problem, self.stand_in, self._dropped_when_whole = None, None, self.dropped
@@ -142,6 +146,18 @@ class QueueWriter:
             self.problem = explain(fault) if isinstance(fault, FAULTS) else type(fault).__name__
             self._retry_due = now + RETRY_SECONDS
             self.stand_by()
+            if is_damage(fault, self._place):
+                with contextlib.suppress(OSError):
+                    self._lose(
+                        now, f"it was damaged, and is now {set_aside(self._place, now).name}"
+                    )
+
+    def _lose(self, now: float, cause: str) -> None:
+        log.error("history was lost, and begins anew: %s", cause)
+        self.loss = now, cause
+        if self.store:
+            self.store.database.release()
+        self.store = None
 
     def stand_by(self) -> None:
         if self.stand_in is None:

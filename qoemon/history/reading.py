@@ -11,7 +11,7 @@ from qoemon.history.database import Database
 from qoemon.history.finding import ID, Search
 from qoemon.history.names import Namer
 from qoemon.history.query import Query
-from qoemon.history.writing import in_steps
+from qoemon.history.statements import in_steps
 
 
 class Reader:

@@ -1,8 +1,8 @@
-"""Turns the engine's updates into news for the store. It does no I/O."""
+"""Turns the engine's updates into batches for the store. It does no I/O."""
 
 import math
 from collections import Counter, deque
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -18,9 +18,19 @@ from qoemon.export.ids import (
     participant_id,
 )
 from qoemon.export.records import known
-from qoemon.history.batch import YOUNG_SECONDS, Batch, CallNews, Entry, Member, mark_of, shard_of
+from qoemon.history.batch import (
+    YOUNG_SECONDS,
+    Batch,
+    CallNews,
+    Entry,
+    Facts,
+    Member,
+    mark_of,
+    shard_of,
+)
 from qoemon.history.blobs import dump_entry
 from qoemon.history.connections import Connections
+from qoemon.history.dimensions import Dimensions
 from qoemon.history.packed import Packed
 from qoemon.people import Participant
 from qoemon.windows import KINDS, Update, Windows
@@ -32,10 +42,10 @@ _MOST_YOUNG_WINDOWS = 20_000
 
 
 class Recorder:
-    def __init__(self, ids: CallIds, salt: str = "") -> None:
-        """The salt is for participants' ids, where the engine's key is no secret."""
-        self._ids, self._salt = ids, salt
-        self.connections = Connections()
+    def __init__(self, ids: CallIds, dimensions: Dimensions, key: str, salt: str = "") -> None:
+        """The key is for ids that the engine did not give, and the salt for participants' ids."""
+        self._ids, self._dimensions, self._salt = ids, dimensions, salt
+        self.connections = Connections(dimensions, key)
         self._rows = ByRow()
         for name in ("stream", "id"):
             self._rows.add(name, object, None)
@@ -59,6 +69,8 @@ class Recorder:
             self._time = max(self._time, float(update.windows["end"].max()))
         if update.ended:
             ended = rows.rows_of("stream", update.ended)
+            for call, stream in zip(rows["id"][ended], rows["stream"][ended], strict=True):
+                self._about(call, news).left.append(stream.id)
             for call, count in Counter(rows["id"][ended].tolist()).items():
                 if self._leave(call, news, count):
                     self._ids.end(call, self._time)
@@ -120,7 +132,15 @@ class Recorder:
         for place, member in enumerate(_members(windows, [call + self._salt for call in ids])):
             row, call, now = windows.streams[place].row, calls[place], ids[place]
             about = self._about(now, news)
-            about.place, about.closed = (call.room, call.call_id, call.server), False
+            if about.place != (named := (call.room, call.call_id, call.server)):
+                about.gateway = self._dimensions.gateway(call.server, self._time)
+                about.tenant, about.tags = (
+                    call.tenant,
+                    self._dimensions.of_call(call.tenant, self._time),
+                )
+            about.place, about.closed = named, False
+            if self._dimensions.locator:
+                about.connections += self._located(member)
             about.members.append(member)
             self.connections.open(now, call, member)
             if now == (earlier := rows["id"][row]):
@@ -133,6 +153,14 @@ class Recorder:
                     self._about(earlier, news).moved_out.append(member.stream)
                     moved[member.stream] = now
         return moved
+
+    def _located(self, member: Member) -> Iterator[tuple[str, Facts]]:
+        """The network and the country of each end that is a person's, by its address."""
+        sender = None if member.direction == "downlink" else member.sender
+        ends = ((sender, member.identity.sender), (member.receiver, member.identity.receiver))
+        for who, address in ends:
+            if who and address and (place := self._dimensions.place(address, self._time)):
+                yield who[1], place
 
     def _follow(self, moved: dict[str, str], news: Batch) -> None:
         """Enters the first windows of streams that moved again, under their new calls."""
@@ -161,7 +189,7 @@ def _of_tracks(windows: Windows) -> tuple[Iterable[Any], ...]:
 
 def _marks(windows: Windows) -> tuple[Iterable[Any], ...]:
     """All that the store is told of each stream, in a form that is cheap to compare."""
-    places = [(c.key, c.began, c.room, c.call_id, c.server) for c in calls_of(windows)]
+    places = [(c.key, c.began, c.room, c.call_id, c.server, c.tenant) for c in calls_of(windows)]
     people = [[who and (who.key, who.name) for who in each] for each in _people(windows)]
     return places, *people, [stream.identity for stream in windows.streams], *_of_tracks(windows)
 

@@ -1,54 +1,161 @@
-"""The tables, and the steps that bring a store of any age up to them."""
-
-import secrets
-from collections.abc import Callable
+"""The tables. Whatever is searched, summed or erased is a plain column, for SQL to read too."""
 
 import sqlalchemy as sql
 from sqlalchemy import BigInteger, Boolean, Column, Double, Index, Integer, LargeBinary, Text
 
-from qoemon.errors import UserError
+VERSION = 2
+DIMENSIONS = ("gateway", "browser", "os", "codec", "transport", "network", "country")
+SUMS = (
+    *("scored_seconds", "good_seconds", "poor_seconds", "frozen_seconds", "blamed_seconds"),
+    *("failed_joins", "one_way_joins", "no_media_joins"),
+)
+"""Columns of `participants` that `daily` adds up."""
+FIGURES = ("calls", "participants", *SUMS, "ratings", "stars")
 
-_tables = sql.MetaData()
+metadata = sql.MetaData()
 
 about = sql.Table(
     "qoemon_about",
-    _tables,
+    metadata,
     Column("version", Integer, nullable=False),
     Column("secret", LargeBinary, nullable=False),
 )
-# Thin, so that searches read little. The story has the exact figures.
+# Which of a host's daemons last had which seat, and so which ids.
+seats = sql.Table(
+    "qoemon_seats",
+    metadata,
+    Column("host", Text, primary_key=True),
+    Column("seat", Integer, primary_key=True, autoincrement=False),
+    Column("listen", Text, nullable=False),
+)
 calls = sql.Table(
     "qoemon_calls",
-    _tables,
+    metadata,
     Column("id", Text, primary_key=True),
-    Column("gateway", Text, nullable=False),
+    Column("meeting", Text),
+    Column("start_time", Double, nullable=False),
+    Column("end_time", Double, nullable=False),
     Column("heard", Double, nullable=False),
     Column("closed", Boolean, nullable=False),
+    Column("outcome", Text, nullable=False),
     Column("poor_seconds", Integer, nullable=False),
-    Column("story_bytes", Integer, nullable=False),
+    Column("lowest_mos", Double),
+    Column("gateways", Integer, nullable=False),
+    Column("summed", Boolean, nullable=False),
+    Column("summary_bytes", Integer, nullable=False),
     Column("window_bytes", BigInteger, nullable=False),
-    Index("qoemon_calls_heard", "heard"),
-    Index("qoemon_calls_poor", "poor_seconds", "id"),
+    Index("qoemon_calls_by_heard", "heard"),
+    Index("qoemon_calls_by_poor", "poor_seconds", "id"),
     sqlite_with_rowid=False,
 )
-stories = sql.Table(
-    "qoemon_stories",
-    _tables,
-    Column("call", Text, primary_key=True),
-    Column("story", LargeBinary, nullable=False),
+IS_UNSUMMED, HAS_MEETING = calls.c.summed == sql.false(), calls.c.meeting.is_not(None)
+Index(
+    "qoemon_calls_unsummed", calls.c.heard, sqlite_where=IS_UNSUMMED, postgresql_where=IS_UNSUMMED
+)
+Index(
+    "qoemon_calls_by_meeting",
+    *(calls.c.meeting, calls.c.id),
+    sqlite_where=HAS_MEETING,
+    postgresql_where=HAS_MEETING,
+)
+# What one gateway saw of a call, under the id that it gave the call. Number 0 has the streams that
+# go on. Each later number has streams that have left, and is never written again.
+parts = sql.Table(
+    "qoemon_parts",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("number", Integer, primary_key=True, autoincrement=False),
+    Column("call", Text, nullable=False),
+    Column("daemon", Text, nullable=False),
+    Column("shard", Integer, nullable=False),
+    Column("heard", Double, nullable=False),
+    Column("content", LargeBinary, nullable=False),
+    Index("qoemon_parts_by_call", "call"),
+)
+participants = sql.Table(
+    "qoemon_participants",
+    metadata,
+    Column("part", Text, primary_key=True),
+    Column("id", Text, primary_key=True),
+    Column("call", Text, nullable=False),
+    Column("person", Text, nullable=False),
+    Column("start_time", Double, nullable=False),
+    Column("end_time", Double, nullable=False),
+    *(Column(name, Text, nullable=False) for name in DIMENSIONS),
+    Column("tags", Text, nullable=False),
+    Column("outcome", Text, nullable=False),
+    Column("rating", Double),
+    Column("mean_mos", Double),
+    *(Column(name, Integer, nullable=False) for name in SUMS),
+    # Poor time by whose link made it so: their own, an unknown one, or the gateway's.
+    Column("own_seconds", Integer, nullable=False),
+    Column("unexplained_seconds", Integer, nullable=False),
+    Column("gateway_seconds", Integer, nullable=False),
+    Index("qoemon_participants_by_call", "call"),
+    Index("qoemon_participants_by_start", "start_time"),
+    Index("qoemon_participants_by_person", "person", "start_time"),
+)
+people = sql.Table(
+    "qoemon_people",
+    metadata,
+    Column("person", Text, primary_key=True),
+    Column("hashes", Text, nullable=False),
+    Column("name", Text),
+    Column("user_id", Text),
+    Column("address", Text),
+    Column("heard", Double, nullable=False),
+    sqlite_with_rowid=False,
+)
+incidents = sql.Table(
+    "qoemon_incidents",
+    metadata,
+    Column("call", Text, nullable=False),
+    Column("part", Text, nullable=False),
+    Column("start_time", Double, nullable=False),
+    Column("end_time", Double, nullable=False),
+    Column("blame", Text, nullable=False),
+    Column("culprit", Text),
+    Column("causes", Text, nullable=False),
+    Column("lowest_mos", Double, nullable=False),
+    Index("qoemon_incidents_by_call", "call"),
+)
+# The outbox. A row outlives its sending, so that no event is raised twice.
+events = sql.Table(
+    "qoemon_events",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("receiver", Text, primary_key=True),
+    Column("call", Text, nullable=False),
+    Column("type", Text, nullable=False),
+    Column("time", Double, nullable=False),
+    Column("blame", Text),
+    Column("due", Double),
+    Index("qoemon_events_by_call", "call"),
+    Index("qoemon_events_by_due", "receiver", "due"),
+)
+# The sums of each day: of everybody, by each key, and by each pair of keys, with key1 < key2.
+# A key that is not used is empty. `calls` could not be added up from finer rows.
+daily = sql.Table(
+    "qoemon_daily",
+    metadata,
+    *(Column(name, Text, primary_key=True) for name in ("key1", "key2", "value1", "day", "value2")),
+    *(Column(name, Double if name == "stars" else BigInteger, nullable=False) for name in FIGURES),
+    Index("qoemon_daily_by_value2", "key1", "key2", "value2", "day"),
+    sqlite_with_rowid=False,
 )
 terms = sql.Table(
     "qoemon_terms",
-    _tables,
+    metadata,
     Column("call", Text, primary_key=True),
     Column("term", LargeBinary, primary_key=True),
     Index("qoemon_terms_term", "term", "call"),
     sqlite_with_rowid=False,
 )
-# A row holds one window of many calls, so that keeping up costs few writes.
+# A row holds one window of many calls, so that keeping up costs few writes. Here and in `blocks`,
+# calls go by the ids of their parts, and `gateway` is the daemon that wrote them.
 journal = sql.Table(
     "qoemon_journal",
-    _tables,
+    metadata,
     Column("gateway", Text, nullable=False),
     Column("shard", Integer, nullable=False),
     Column("latest", Double, nullable=False),
@@ -59,7 +166,7 @@ journal = sql.Table(
 # A row holds two minutes of some streams of one call, settled from the journal.
 blocks = sql.Table(
     "qoemon_blocks",
-    _tables,
+    metadata,
     Column("call", Text, nullable=False),
     Column("part", Integer, nullable=False),
     Column("latest", Double, nullable=False),
@@ -69,34 +176,8 @@ blocks = sql.Table(
 )
 legends = sql.Table(
     "qoemon_legends",
-    _tables,
+    metadata,
     Column("id", BigInteger, primary_key=True, autoincrement=False),
     Column("used", Double, nullable=False),
     Column("legend", LargeBinary, nullable=False),
 )
-
-MIGRATIONS: list[Callable[[sql.Connection], None]] = []
-"""The first takes schema 1 to 2. Each needs a fixture of the schema before it, in the tests."""
-
-
-def version() -> int:
-    return len(MIGRATIONS) + 1
-
-
-def secret_of(connection: sql.Connection, may_write: bool) -> bytes:
-    """First makes or migrates the tables, in the caller's transaction."""
-    if not sql.inspect(connection).has_table(about.name):
-        if not may_write:
-            raise UserError("it holds no history of qoemon's")
-        _tables.create_all(connection)
-        connection.execute(about.insert().values(version=version(), secret=secrets.token_bytes(32)))
-    found, secret = connection.execute(about.select()).one()
-    if found > version():
-        raise UserError(f"a newer qoemon wrote it, with schema {found}: upgrade this one")
-    if found < version():
-        if not may_write:
-            raise UserError(f"it has the older schema {found}, which `qoemon run` will migrate")
-        for migrate in MIGRATIONS[found - 1 :]:
-            migrate(connection)
-        connection.execute(about.update().values(version=version()))
-    return bytes(secret)

@@ -9,61 +9,93 @@ import secrets
 import socket
 import threading
 import time
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Sequence
+
+import sqlalchemy as sql
 
 from qoemon.export.ids import CallIds
 from qoemon.export.status import HistoryHealth, Status
 from qoemon.history.database import FAULTS, Database
+from qoemon.history.dimensions import Dimensions
+from qoemon.history.finding import SETTLED_SECONDS
 from qoemon.history.loading import interrupted
+from qoemon.history.meetings import RESUME_SECONDS
 from qoemon.history.queue_writer import QueueWriter
 from qoemon.history.reading import Reader
 from qoemon.history.recorder import Recorder
 from qoemon.history.retention import Limits
-from qoemon.people import Remembered
+from qoemon.history.schema import seats
+from qoemon.history.statements import REPLACE, insert
+from qoemon.history.writing import Policy
+from qoemon.people import Remembered, Stream
 from qoemon.windows import Update
 
-RESUME_SECONDS = 600
-"""A call stays one through a restart that takes no longer."""
 _WRITE_EVERY_SECONDS, _STUCK_SECONDS = 0.5, 20
 _OPEN_SECONDS, _CLOSE_SECONDS = 5, 3
-_MOST_SEATS = 64
+_MOST_SEATS, _LOSS_SHOWN_SECONDS = 64, 3600
 
 
 class HistoryService:
     def __init__(
-        self, place: str, limits: Limits, keeps_names: bool, now: Callable[[], float] = time.time
+        self,
+        place: str,
+        limits: Limits,
+        keeps_names: bool,
+        now: Callable[[], float] = time.time,
+        *,
+        listen: str = "",
+        dimensions: Dimensions | None = None,
+        shared_rooms: bool = True,
+        receivers: tuple[str, ...] = (),
     ) -> None:
         self.now, self.started = now, now()
         self._seat = socket.socket(socket.AF_UNIX)
-        database = _opened_soon(place)
-        self.id_key = self._own_key(database) if database else secrets.token_bytes(16)
+        self.id_key = secrets.token_bytes(16)
         """For the engine's ids. It is the last run's, if the store answers at the start."""
-        gateway = hashlib.blake2b(self.id_key, digest_size=8).hexdigest()
-        self.queue_writer, self.call_ids = (
-            QueueWriter(place, gateway, keeps_names, limits),
-            CallIds(),
-        )
-        self.remembered: dict[str, Remembered] = {}
+        self.call_ids, self.remembered = CallIds(), dict[str, Remembered]()
+        self.dimensions = dimensions or Dimensions(socket.gethostname())
+        if database := _opened_soon(place):
+            with contextlib.suppress(*FAULTS):
+                self._take_seat(database, listen)
+                with database.reading() as connection:
+                    since = now() - RESUME_SECONDS - SETTLED_SECONDS
+                    left, self.remembered = interrupted(connection, self._daemon, since)
+                self.call_ids = CallIds(left, now())
+        policy = Policy(keeps_names, shared_rooms, receivers)
+        self.queue_writer = QueueWriter(place, self._daemon, policy, limits)
+        self.queue_writer.take_spooled()
         if database:
             self.queue_writer.adopt(database)
-            with contextlib.suppress(*FAULTS), database.reading() as connection:
-                left, self.remembered = interrupted(connection, gateway, now() - RESUME_SECONDS)
-                self.call_ids = CallIds(left, now())
         else:
             self.queue_writer.stand_by()
-        self._recorder = Recorder(self.call_ids)
+        self._recorder = self._new_recorder()
         self._gaps, self._busy_since = 0, math.inf
         self._stop = threading.Event()
 
-    def _own_key(self, database: Database) -> bytes:
-        """Daemons that share a store differ by host, and on one host by the first free seat."""
+    @property
+    def _daemon(self) -> str:
+        return hashlib.blake2b(self.id_key, digest_size=8).hexdigest()
+
+    def _new_recorder(self) -> Recorder:
+        return Recorder(self.call_ids, self.dimensions, self.id_key.hex())
+
+    def _take_seat(self, database: Database, listen: str) -> None:
+        """Daemons that share a store differ by host, and on one host by their seat.
+
+        Each takes the seat that its `listen` address last had, or else the first that is free.
+        """
         host = socket.gethostname() if database.shared else ""
-        for seat in range(_MOST_SEATS):
+        own = sql.select(seats.c.seat).where(seats.c.host == host, seats.c.listen == listen)
+        with database.reading() as connection:
+            earlier = connection.scalars(own.order_by(seats.c.seat)).all()
+        for seat in (*earlier, *range(_MOST_SEATS)):
             key = hmac.digest(database.secret, f"{host}/{seat}".encode(), "sha256")
             with contextlib.suppress(OSError):
                 self._seat.bind(f"\0qoemon-history-{key[16:].hex()}")
+                self.id_key = key[:16]
                 break
-        return key[:16]
+        with database.writing() as connection:
+            insert(connection, seats, [{"host": host, "seat": seat, "listen": listen}], REPLACE)
 
     @contextlib.asynccontextmanager
     async def running(self, status: Status) -> AsyncIterator[None]:
@@ -78,8 +110,11 @@ class HistoryService:
             yield
         finally:
             ticker.cancel()
+            self._flush()
             self._stop.set()
             await asyncio.to_thread(thread.join, _CLOSE_SECONDS)
+            if thread.is_alive():
+                self.queue_writer.spool()
 
     def _run(self) -> None:
         busy = False
@@ -90,26 +125,33 @@ class HistoryService:
         self.close()
 
     def close(self) -> None:
-        while self.queue_writer.queued_bytes and (
-            self.queue_writer.step(self.now()) or not self.queue_writer.problem
-        ):
+        writer = self.queue_writer
+        while writer.queued_bytes and (writer.step(self.now()) or not writer.problem):
             pass
-        if self.queue_writer.store:
-            self.queue_writer.store.database.close()
+        writer.spool()
+        if writer.store:
+            with contextlib.suppress(*FAULTS):
+                if not (writer.problem or writer.store.database.in_memory):
+                    writer.store.finish(time.monotonic() + _CLOSE_SECONDS / 2)
+            writer.store.database.close()
         self._seat.close()
 
     def apply(self, update: Update) -> None:
         if self._gaps != (gaps := self.queue_writer.gaps):
             self._gaps = gaps
             self._recorder.tell_all_again()
-        if news := self._recorder.take(update, self.now()):
-            self.queue_writer.offer(news)
+        if batch := self._recorder.take(update, self.now()):
+            self.queue_writer.offer(batch)
 
     def end_timeline(self, last: Update) -> None:
         """For when the clock steps, after which no time that is waited for may come."""
-        if news := self._recorder.take(last, math.inf):
-            self.queue_writer.offer(news)
-        self._recorder = Recorder(self.call_ids)
+        self._flush(last.ended)
+        self._recorder = self._new_recorder()
+
+    def _flush(self, ended: Sequence[Stream] = ()) -> None:
+        """Failed joins stop waiting for their streams."""
+        if batch := self._recorder.take(Update(list(ended)), math.inf):
+            self.queue_writer.offer(batch)
 
     def tick(self, status: Status) -> None:
         self.apply(Update([]))
@@ -120,6 +162,12 @@ class HistoryService:
         problem = "it does not answer" if stuck else queue_writer.problem
         text = f"History is not being saved ({problem}). Calls are still scored."
         status.notices.set("history", text if problem else None)
+        when, cause = queue_writer.loss or (-math.inf, "")
+        text = f"Earlier history was lost, and it has begun anew: {cause}."
+        status.notices.set(
+            "history_lost", text if self.now() < when + _LOSS_SHOWN_SECONDS else None
+        )
+        status.counters.drops["too_many_values"] = self.dimensions.refused
         status.history = HistoryHealth(not problem, queue_writer.errors, queue_writer.queued_bytes)
         status.counters.drops["history_queue_full"] = queue_writer.dropped
         status.counters.drops["history_too_much"] = (
@@ -127,13 +175,13 @@ class HistoryService:
         )
 
     def readers(self, named: bool) -> list[Reader]:
-        """There is always one. The one with the latest news is first."""
+        """There is always one. The one with the latest changes is first."""
         stores = filter(None, (self.queue_writer.stand_in, self.queue_writer.store))
         return [Reader(store.database, self.now(), named) for store in stores]
 
 
 def _opened_soon(place: str) -> Database | None:
-    """If it fails, the scribe will meet the fault again, and tell of it."""
+    """If it fails, the writing thread will meet the fault again, and report it."""
     opened: list[Database] = []
 
     def open_it() -> None:

@@ -1,140 +1,154 @@
-"""Writes news at once, and later settles the journal into stories and blocks."""
+"""Writes batches at once, and later settles the journal into summaries and blocks."""
 
 import hashlib
 import math
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator
-from itertools import chain, islice
-from typing import Any
+from collections.abc import Iterable
+from itertools import islice
+from typing import NamedTuple
 
 import numpy as np
 import sqlalchemy as sql
 from msgspec.structs import asdict
-from sqlalchemy import bindparam
 
-from qoemon.history import blobs
-from qoemon.history.batch import Batch, CallNews
+from qoemon.export.ids import began_and_place
+from qoemon.history import blobs, facts, saving
+from qoemon.history.batch import SHARDS, Batch, CallNews, shard_of
 from qoemon.history.call_summary import CallSummary
+from qoemon.history.concluding import conclude_due
 from qoemon.history.database import Database
+from qoemon.history.hiding import StoreNamer
+from qoemon.history.meetings import join_meetings
 from qoemon.history.moments import COLUMNS_READ, moments
-from qoemon.history.names import Namer
 from qoemon.history.packed import Packed
-from qoemon.history.schema import blocks, calls, journal, legends, stories, terms
+from qoemon.history.parts import Part
+from qoemon.history.rows import meeting_key
+from qoemon.history.saving import OpenPart
+from qoemon.history.schema import blocks, calls, journal, legends, parts, terms
+from qoemon.history.statements import REPLACE, for_each, in_steps, insert
 from qoemon.windows import WINDOW_SECONDS
 
-_CALLS_A_STEP, _BACKLOG_STEP_SECONDS = 200, 150
+_BACKLOG_STEP_SECONDS = 150
 _BYTES_A_PASS = 1_500_000
 """Unpacked, windows are twenty times as large."""
-# What rows and indexes add to the blobs, as measured on PostgreSQL.
-_CALL_BYTES, _STREAM_BYTES, _BLOCK_BYTES = 700, 400, 150
-_Row = dict[str, Any]
-_THE_CALL = calls.c.id == bindparam("the_call")
-_TERMS_AT_ONCE = 50
-_TERM_NAMES = [f"{name}{place}" for place in range(_TERMS_AT_ONCE) for name in ("call", "term")]
-_MANY_TERMS = sql.text(
-    f"INSERT INTO {terms.name} (call, term) VALUES "
-    + ", ".join(f"(:call{place}, :term{place})" for place in range(_TERMS_AT_ONCE))
-)
+_BLOCK_BYTES = 150
+"""What a row and its index add to a block, as measured on PostgreSQL."""
+_FEW_CALLS, _FEW_PEOPLE, _ROWS_EVERY_SECONDS = 200, 32, 600
+"""Beyond these few, the plain rows of a calm call that goes on are rewritten only so often."""
+_WORSE = f"""UPDATE {calls.name} SET poor_seconds = poor_seconds + {WINDOW_SECONDS}
+    WHERE id = (SELECT call FROM {parts.name} WHERE id = ? AND number = 0)"""
 
 
-def in_steps(ids: Iterable[str], size: int = _CALLS_A_STEP) -> Iterator[list[str]]:
-    remaining = iter(ids)
-    while step := list(islice(remaining, size)):
-        yield step
-
-
-def read_stories(
-    connection: sql.Connection, ids: Collection[str], lock: bool
-) -> dict[str, CallSummary]:
-    query = stories.select().where(stories.c.call.in_(ids)).order_by(stories.c.call)
-    rows = connection.execute(query.with_for_update() if lock else query)
-    return {call: blobs.load(story, CallSummary) for call, story in rows}
-
-
-def forget(connection: sql.Connection, ids: Collection[str]) -> None:
-    for key in (stories.c.call, terms.c.call, blocks.c.call, calls.c.id) if ids else ():
-        connection.execute(key.table.delete().where(key.in_(ids)))
-
-
-def places_by_call(packed: Packed) -> dict[str, list[int]]:
-    """Each call's in order of time."""
-    places, order = defaultdict(list), packed.ends.argsort(kind="stable")
-    for place, call in zip(order.tolist(), packed.calls[order].tolist(), strict=True):
-        places[call].append(place)
-    return places
-
-
-def _each(
-    connection: sql.Connection, statement: sql.Insert | sql.Update | sql.Delete, rows: list[_Row]
-) -> None:
-    """Straight to the driver: SQLAlchemy's work on each row costs more than the database's."""
-    if rows:
-        columns = [key for key in rows[0] if key in statement.table.c]
-        compiled = statement.compile(connection, column_keys=columns)
-        fixed = {name: value for name, value in compiled.params.items() if name not in rows[0]}
-        connection.exec_driver_sql(str(compiled), [fixed | row for row in rows] if fixed else rows)
-
-
-def _add_terms(connection: sql.Connection, pairs: list[tuple[str, bytes]]) -> None:
-    """Many to a statement, since SQLite's driver waits for the event loop after each."""
-    whole = len(pairs) - len(pairs) % _TERMS_AT_ONCE
-    if whole:
-        steps = (pairs[at : at + _TERMS_AT_ONCE] for at in range(0, whole, _TERMS_AT_ONCE))
-        rows = [dict(zip(_TERM_NAMES, chain(*step), strict=True)) for step in steps]
-        connection.execute(_MANY_TERMS, rows)
-    _each(
-        connection, terms.insert(), [{"call": call, "term": term} for call, term in pairs[whole:]]
-    )
+class Policy(NamedTuple):
+    keeps_names: bool = False
+    shared_rooms: bool = True
+    receivers: tuple[str, ...] = ()
+    """Of events."""
 
 
 class Writer:
-    def __init__(self, database: Database, gateway: str, keeps_names: bool) -> None:
-        self.database, self.gateway = database, gateway
-        self._namer = Namer(database.secret, keeps_names)
+    def __init__(self, database: Database, daemon: str, policy: Policy) -> None:
+        self.database, self.daemon, self._policy = database, daemon, policy
+        self._namer = StoreNamer(database.secret, policy.keeps_names)
+        self.urgent: dict[int, tuple[float, float]] = {}
+        """Shards with calls that began, ended or were poor: the first and last time of that."""
+        self._changed: dict[str, tuple[str, float]] = {}
 
-    def write(self, many: Iterable[Batch]) -> int:
+    def write(self, batches: Iterable[Batch]) -> int:
         """All or nothing. Returns how many streams and connections their calls had no room for."""
         refused, entries, poor = 0, [], []
         with self.database.writing() as connection:
-            for news in many:
-                for ids in in_steps(sorted(news.calls)):
-                    refused += self._learn(connection, {call: news.calls[call] for call in ids})
-                poor += news.poor
-                entries += [asdict(entry) | {"gateway": self.gateway} for entry in news.entries]
-            _each(connection, journal.insert(), entries)
+            for batch in batches:
+                for ids in in_steps(sorted(batch.calls)):
+                    refused += self._learn(connection, {call: batch.calls[call] for call in ids})
+                poor += batch.poor
+                self._note_urgent(batch)
+                entries += [asdict(entry) | {"gateway": self.daemon} for entry in batch.entries]
+            insert(connection, journal, entries)
             # At once, so that a call ranks among the worst while it is still going wrong.
-            worse = calls.update().values(poor_seconds=calls.c.poor_seconds + WINDOW_SECONDS)
-            _each(connection, worse.where(_THE_CALL), [{"the_call": call} for call in sorted(poor)])
+            for_each(connection, _WORSE, [(call,) for call in sorted(poor)])
         return refused
 
-    def _learn(self, connection: sql.Connection, news: dict[str, CallNews]) -> int:
-        known = read_stories(connection, list(news), lock=True)
-        kept, added, dropped, refused = {}, [], [], 0
-        for call, told in news.items():
-            story = known.get(call) or CallSummary(told.time)
-            before = story.terms()
-            refused += story.learn(told, self._namer)
-            if story.streams or any(facts.get("failed") for _, facts in story.connections):
-                kept[call], after = story, story.terms()
-                added += [(call, term) for term in after - before]
-                dropped += [{"the_call": call, "the_term": term} for term in before - after]
-        forget(connection, known.keys() - kept.keys())
-        new = {call: _row(story) for call, story in kept.items() if call not in known}
-        _each(connection, stories.insert(), [{"call": c, "story": d} for c, (d, _) in new.items()])
-        fresh = {"gateway": self.gateway, "poor_seconds": 0, "window_bytes": 0}
-        _each(connection, calls.insert(), [{"id": c, **fresh, **r} for c, (_, r) in new.items()])
-        _update(connection, {call: story for call, story in kept.items() if call in known}, {})
-        _add_terms(connection, added)
-        the_term = (terms.c.call == bindparam("the_call"), terms.c.term == bindparam("the_term"))
-        _each(connection, terms.delete().where(*the_term), dropped)
+    def _note_urgent(self, batch: Batch) -> None:
+        times = {call: it.time for call, it in batch.calls.items() if it.closed or it.members}
+        latest = max((entry.latest for entry in batch.entries), default=0.0)
+        for call, time in (dict.fromkeys(batch.poor, latest) | times).items():
+            first, _ = self.urgent.get(shard := shard_of(call), (time, time))
+            self.urgent[shard] = first, time
+
+    def _learn(self, connection: sql.Connection, changes: dict[str, CallNews]) -> int:
+        known = saving.open_parts(connection, list(changes))
+        kept, with_rows, added, dropped, empty, refused = [], [], [], [], [], 0
+        for id_, change in changes.items():
+            each = known.get(id_) or self._new_part(id_, change)
+            part, summary = each.part, each.part.summary
+            before = set() if each.is_new else saving.terms_of(part)
+            refused += self._apply(part, change)
+            joins = change.connections or (summary.connections and not change.moved_out)
+            if each.is_whole_call and not (summary.streams or (joins and summary.told)):
+                empty += [] if each.is_new else [each.call]
+                continue
+            kept.append(each)
+            after = saving.terms_of(part)
+            added += [(each.call, term) for term in after - before]
+            dropped += [(each.call, term) for term in before - after if each.is_whole_call]
+            if change.members or each.is_new:
+                self._note_change(each)
+            few = len(summary.people) <= _FEW_PEOPLE
+            if (change.connections and few) or (
+                summary.closed and (part.rows or not summary.streams)
+            ):
+                with_rows.append(each)
+        saving.delete_calls(connection, empty)
+        saving.save_rows(connection, with_rows, self._policy.receivers)
+        saving.save_parts(connection, kept, self.daemon)
+        saving.add_terms(connection, added)
+        for_each(connection, f"DELETE FROM {terms.name} WHERE call = ? AND term = ?", dropped)
         return refused
+
+    def _new_part(self, id_: str, change: CallNews) -> OpenPart:
+        part = Part(CallSummary(change.time), "", float(began_and_place(id_)[0]))
+        return OpenPart(id_, id_, part, is_new=True)
+
+    def _apply(self, part: Part, change: CallNews) -> int:
+        namer = self._namer
+        part.gateway, part.tags = change.gateway or part.gateway, part.tags | change.tags
+        part.tenant = namer.tag(change.tenant) if change.tenant else part.tenant
+        for member in change.members:
+            part.left.pop(member.stream, None)
+        part.left |= dict.fromkeys(() if change.closed else change.left, change.time)
+        change.connections = [(name, facts.kept(its, namer)) for name, its in change.connections]
+        if change.connections:
+            part.rows_time = 0.0
+        return part.summary.learn(change, namer)
+
+    def _note_change(self, each: OpenPart) -> None:
+        if key := meeting_key(each.part):
+            self._changed[each.id] = key, each.part.start
+
+    def join_meetings(self) -> None:
+        """After the writing, so that of two daemons that write at once, one sees the other."""
+        for ids in in_steps(sorted(self._changed)):
+            changed = {each: self._changed.pop(each) for each in ids}
+            with self.database.writing() as connection:
+                join_meetings(connection, changed, self._policy.shared_rooms)
+
+    def conclude(self, now: float, abandoned: bool = True) -> bool:
+        """Returns whether there may be more."""
+        with self.database.writing() as connection:
+            return conclude_due(connection, now, self._policy.receivers, abandoned)
+
+    def settle_all(self, until: float) -> None:
+        for shard in range(SHARDS):
+            while self.settle(shard, until, -math.inf):
+                pass
 
     def settle(self, shard: int, until: float, others_until: float) -> bool:
-        """Takes its own windows up to a time, and older ones that other gateways left behind.
+        """Takes its own windows up to a time, and older ones that other daemons left behind.
 
         Returns whether there may be more.
         """
-        own = (journal.c.gateway == self.gateway) & (journal.c.latest <= until)
+        own = (journal.c.gateway == self.daemon) & (journal.c.latest <= until)
         due = (journal.c.shard == shard, own | (journal.c.latest <= others_until))
         with self.database.writing() as connection:
             # A backlog is taken a part at a time, to bound the memory.
@@ -142,32 +156,50 @@ class Writer:
             if oldest is None:
                 return False
             take = journal.delete().where(*due, journal.c.latest <= oldest + _BACKLOG_STEP_SECONDS)
-            entries = connection.scalars(take.returning(journal.c.windows)).all()
-            passes = math.ceil(sum(map(len, entries)) / _BYTES_A_PASS)
-            for turn in range(passes):
-                if packed := Packed.join([_share(entry, turn, passes) for entry in entries]):
-                    self._settle(connection, packed)
+            by_daemon = defaultdict(list)
+            for daemon, entry in connection.execute(
+                take.returning(*journal.c["gateway", "windows"])
+            ):
+                by_daemon[daemon].append(entry)
+            for daemon, entries in by_daemon.items():
+                passes = math.ceil(sum(map(len, entries)) / _BYTES_A_PASS)
+                for turn in range(passes):
+                    if packed := Packed.join([_share(entry, turn, passes) for entry in entries]):
+                        self._settle(connection, packed, daemon)
             return bool(oldest + _BACKLOG_STEP_SECONDS < until)
 
-    def _settle(self, connection: sql.Connection, packed: Packed) -> None:
+    def _settle(self, connection: sql.Connection, packed: Packed, daemon: str) -> None:
         legend = blobs.dump(packed.legend)
         number = int.from_bytes(hashlib.blake2b(legend, digest_size=7).digest())
-        places, latest = places_by_call(packed), float(packed.ends.max())
+        places, latest = packed.places_by_call(), float(packed.ends.max())
         for ids in in_steps(sorted(places)):
-            told, rows = read_stories(connection, ids, lock=True), []
-            part = packed.select(np.array([n for call in told for n in places[call]], np.intp))
-            windows, start = moments(part.only(COLUMNS_READ).windows()), 0
-            streams, sizes = part.streams.tolist(), defaultdict[str, int](int)
-            for call, story in told.items():
-                story.add(islice(windows, count := len(places[call])))
-                for group, own in _groups(story, streams, range(start, start := start + count)):
-                    data = blobs.dump_block(part.select(np.array(own)))
-                    rows.append({"call": call, "part": group, "windows": data})
-                    sizes[call] += len(data) + _BLOCK_BYTES
-            _each(connection, blocks.insert().values(latest=latest, legend=number), rows)
-            _update(connection, told, sizes)
-        values = {"id": number, "used": latest, "legend": legend}
-        connection.execute(self.database.upsert(legends, values))
+            opened, rows = list(saving.open_parts(connection, ids).values()), []
+            own = packed.select(np.array([n for it in opened for n in places[it.id]], np.intp))
+            windows, start = moments(own.only(COLUMNS_READ).windows()), 0
+            streams = own.streams.tolist()
+            for each in opened:
+                summary = each.part.summary
+                summary.add(islice(windows, count := len(places[each.id])))
+                for group, its in _groups(summary, streams, range(start, start := start + count)):
+                    data = blobs.dump_block(own.select(np.array(its)))
+                    place = {"call": each.id, "part": group, "latest": latest, "legend": number}
+                    rows.append(place | {"windows": data})
+                    each.added_bytes += len(data) + _BLOCK_BYTES
+                self._note_change(each)
+            insert(connection, blocks, rows)
+            due = [it for it in opened if len(places) <= _FEW_CALLS or _rows_are_due(it.part)]
+            saving.save_rows(connection, due, self._policy.receivers)
+            split = [(it, old) for it in due if (old := it.part.split_off(latest))]
+            olds = [saving.part_row(it, daemon, it.part.splits, old) for it, old in split]
+            insert(connection, parts, olds)
+            saving.save_parts(connection, opened, daemon)
+        insert(connection, legends, [{"id": number, "used": latest, "legend": legend}], REPLACE)
+
+
+def _rows_are_due(part: Part) -> bool:
+    summary = part.summary
+    is_old = summary.told > part.rows_time + _ROWS_EVERY_SECONDS
+    return is_old or summary.closed or bool(summary.incidents)
 
 
 def _share(entry: bytes, turn: int, passes: int) -> Packed:
@@ -176,28 +208,11 @@ def _share(entry: bytes, turn: int, passes: int) -> Packed:
 
 
 def _groups(
-    story: CallSummary, streams: list[str], places: range
+    summary: CallSummary, streams: list[str], places: range
 ) -> Iterable[tuple[int, list[int]]]:
     """Each stream's windows side by side, as they then pack best."""
     groups = defaultdict(list)
     for place in sorted(places, key=streams.__getitem__):
-        if tally := story.streams.get(streams[place]):
+        if tally := summary.streams.get(streams[place]):
             groups[tally.group].append(place)
     return groups.items()
-
-
-def _row(story: CallSummary) -> tuple[bytes, _Row]:
-    data = blobs.dump(story)
-    size = len(data) + _CALL_BYTES + _STREAM_BYTES * len(story.streams)
-    return data, {"heard": story.told, "closed": story.closed, "story_bytes": size}
-
-
-def _update(
-    connection: sql.Connection, told: dict[str, CallSummary], added: dict[str, int]
-) -> None:
-    rows = {call: _row(story) for call, story in told.items()}
-    of_story = stories.update().where(stories.c.call == bindparam("the_call"))
-    _each(connection, of_story, [{"the_call": c, "story": data} for c, (data, _) in rows.items()])
-    of_call = calls.update().values(window_bytes=calls.c.window_bytes + bindparam("added"))
-    each = [{"the_call": c, "added": added.get(c, 0), **row} for c, (_, row) in rows.items()]
-    _each(connection, of_call.where(_THE_CALL), each)

@@ -38,7 +38,8 @@ def test_json_has_the_documented_fields(capture):
 
 
 def test_the_table_has_a_row_for_each_stream(capture):
-    head, row = qoemon("analyze", capture).stdout.splitlines()
+    title, *_, head, row = qoemon("analyze", capture).stdout.splitlines()
+    assert title.startswith("Call ")
     assert head.split()[:3] == ["stream", "seconds", "MOS"]
     assert all(part in row for part in ("video loss", "192.0.2.1:25000 > 192.0.2.2:5000", "% lost"))
 

@@ -37,5 +37,5 @@ def test_it_pages_and_the_link_opens_the_call(tmp_path):
         assert "Main cause: outage" in alert["annotations"]["description"]
         with chromium() as driver:
             (page := Page(driver)).open(alert["annotations"]["link"])
-            page.shows("#verdict", "the gateway or its network was at fault")
+            page.shows("#verdict", "The gateway or its network was at fault")
             assert page.texts("#lane-names b") == ["Ann", "Ben"]

@@ -22,7 +22,8 @@ def place(request, tmp_path):
 
 
 @pytest.fixture
-def start():
+def start(tmp_path_factory, monkeypatch):
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("state")))
     started = []
 
     def start(*arguments, **options):

@@ -15,7 +15,7 @@ import pytest
 from qoemon.config import load_settings
 from qoemon.errors import UserError
 from qoemon.export.prometheus import Scrape
-from qoemon.history import queue_writer, schema
+from qoemon.history import migration, queue_writer
 from qoemon.history.database import Database
 from qoemon.history.query import Query
 from qoemon.history.reading import Reader
@@ -169,7 +169,7 @@ def test_a_migration_runs_once_and_an_older_qoemon_then_keeps_off(start, schema_
         connection.exec_driver_sql("ALTER TABLE qoemon_calls ADD COLUMN note TEXT")
 
     with monkeypatch.context() as patch:
-        patch.setattr(schema, "MIGRATIONS", [*schema.MIGRATIONS, step])
+        patch.setattr(migration, "MIGRATIONS", [*migration.MIGRATIONS, step])
         for _ in range(2):
             Database(str(schema_1)).close()
     with contextlib.closing(sqlite3.connect(schema_1)) as connection:

@@ -11,9 +11,9 @@ from qoemon.dialects.janus.follower import Follower
 from qoemon.engine import Engine, Options
 from qoemon.export.records import records
 from qoemon.history import blobs, finding
-from qoemon.history.archive import Replay
 from qoemon.history.packed import Packed
 from qoemon.history.query import Query
+from qoemon.history.replay import Replay
 from qoemon.history.retention import Limits
 from qoemon.inputs import Connection, Person, Traffic
 from qoemon.people import Call, Participant
@@ -300,7 +300,7 @@ def test_old_calls_are_forgotten(gateway):
 
 
 def test_over_the_size_cap_old_windows_go_before_any_story(start, place):
-    gateway, rng = start(place, limits=Limits(1e9, 1e6)), np.random.default_rng(0)
+    gateway, rng = start(place, limits=Limits(1e9, 1.2e6)), np.random.default_rng(0)
     for number in range(16):
         streams = room(f"room {number}", [f"person {n}" for n in range(8)], gateway.now)
         for _ in range(24):
@@ -314,4 +314,4 @@ def test_over_the_size_cap_old_windows_go_before_any_story(start, place):
     assert gateway.reader().windows(oldest["call"], stream(0).id) == []
     database = gateway.history_service.queue_writer.store.database
     with database.reading() as connection:
-        assert 0.7e6 < database.used_bytes(connection) <= 1e6
+        assert 0.9e6 < database.used_bytes(connection) <= 1.2e6

@@ -8,7 +8,7 @@ import zlib
 import pytest
 
 from qoemon.export import report
-from qoemon.history.archive import Replay
+from qoemon.history.replay import Replay
 from tests.blame.gateway import DEAD, FROZEN, Gateway
 from tests.page.test_status_page import HOSTILE
 from tests.support import calls, packets
