@@ -41,6 +41,7 @@ root = LazyGroup(
             "run",
             "analyze",
             "calls",
+            "rules",
             "picture",
             "demo",
             "check-config",

@@ -28,6 +28,7 @@ _FILE = click.Path(path_type=Path)
 @click.argument("files", nargs=-1, required=True, metavar="FILE...")
 @click.option("--json", "as_json", is_flag=True, help="Print a JSON line a stream and window.")
 @click.option("--calls", is_flag=True, help="Print the calls, as `qoemon calls` does, with names.")
+@click.option("--explain", is_flag=True, help="List every finding, with its rule and the evidence.")
 @click.option("--history", metavar="PATH_OR_URL", help="Also add the calls to this store.")
 @config_option
 @click.option("--html", type=_FILE, metavar="OUT", help="Also write a report, as one HTML file.")
@@ -42,6 +43,7 @@ def command(
     files: tuple[str, ...],
     as_json: bool,
     calls: bool,
+    explain: bool,
     history: str | None,
     config: Path | None,
     html: Path | None,
@@ -59,7 +61,10 @@ def command(
     files = tuple(dict.fromkeys(files))
     given = {"history": history, "show_identities": show_identities or None}
     store = Destination(settings_from(config, given), files) if history else None
-    output, counters = Output(files, as_json, calls, html, show_identities, store), Counters()
+    output, counters = (
+        Output(files, as_json, calls, explain, html, show_identities, store),
+        Counters(),
+    )
     id_key = store.id_key if store else b""
     with _interruption() as stop, _engine(counters, id_key, **options) as engine:
         opened = [InputFile(each, stop=stop) for each in files]

@@ -27,23 +27,30 @@ class Output:
         files: Sequence[str],
         as_json: bool,
         calls: bool,
+        explain: bool,
         html: Path | None,
         show_identities: bool,
         store: "Destination | None",
     ) -> None:
+        from qoemon.export.explanation import Explanation
         from qoemon.export.ids import CallIds
         from qoemon.export.summary import Summary
 
-        self._replay = self._named = None
-        if html or calls or not as_json:
+        table = Explanation() if explain else Summary()
+        self._replay = self._named = self._verdicts = None
+        if html or calls:
             from qoemon.history.replay import Replay
-        if calls or not as_json:
+        if calls:
             self._named = Replay(True, dimensions=store.dimensions if store else None)
+        elif not as_json:
+            from qoemon.history.verdicts import Verdicts
+
+            self._verdicts = Verdicts()
         if html:
             check_report_place(html, files)
             self._replay = Replay(show_identities)
         self._files, self._as_json, self._html, self._store = files, as_json, html, store
-        self._summary, self._calls = None if calls else Summary(), CallIds()
+        self._summary, self._calls = None if calls else table, CallIds()
         self._scored, self._unscored = 0, Counter[str]()
 
     def add(self, update: "Update") -> None:
@@ -51,10 +58,9 @@ class Output:
 
         from qoemon.export.records import json_lines
 
-        for replay in filter(None, (self._replay, self._named)):
-            replay.apply(update)
-        if self._store:
-            self._store.apply(update)
+        for each in (self._replay, self._named, self._verdicts, self._store):
+            if each:
+                each.apply(update)
         if not (windows := update.windows):
             return
         unscored = np.isnan(windows["mos"])
@@ -75,14 +81,15 @@ class Output:
         if self._as_json:
             sys.stdout.writelines(json.dumps(call) + "\n" for call in calls)
         elif calls:
-            from qoemon.history.tables import calls_table, verdicts_text
+            from qoemon.history.tables import calls_table
 
-            click.echo(calls_table(calls) if self._summary is None else verdicts_text(calls))
-        if self._summary:
-            click.echo("\n" * bool(calls) + self._summary.text())
+            click.echo(calls_table(calls))
+        texts = [each.text() for each in (self._verdicts, self._summary) if each]
+        if text := "\n\n".join(filter(None, texts)):
+            click.echo(text)
         if self._store:
             _say(self._store.finish())
-        if not (self._scored or self._unscored or calls):
+        if not (self._scored or self._unscored or calls or text):
             _say(f"no calls were found in {', '.join(map(name_of, self._files))}")
         faults = counters.rejects + counters.drops
         findings = diagnose(faults, bool(counters.inputs), self._scored, self._unscored).values()

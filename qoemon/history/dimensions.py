@@ -1,6 +1,7 @@
 """What calls are grouped by: which tags are kept, where an address is, and how many values."""
 
 import ipaddress
+import re
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
@@ -9,16 +10,19 @@ from typing import Any
 from qoemon.errors import UserError
 from qoemon.history.batch import Facts
 from qoemon.history.facts import TAG
-from qoemon.history.rows import UNKNOWN, browser_family
 from qoemon.text import printable
 
-OTHER = "other"
+OTHER, UNKNOWN = "other", "unknown"
 Network = ipaddress.IPv4Network | ipaddress.IPv6Network
 _CAPPED = ("os", "transport")
 _LONGEST_VALUE, _LONGEST_FACT, _LONGEST_NUMBERS = 64, 200, 600
 _NEW_VALUES_A_PERSON = 3
 _PERIOD_SECONDS = 86_400
 _NETWORK_FIELDS = ("autonomous_system_organization", "as_name", "isp", "organization")
+
+
+def browser_family(browser: str) -> str:
+    return re.sub(r" [\d.]+$", "", browser)
 
 
 class Locator:

@@ -8,8 +8,8 @@ from qoemon.errors import UserError
 from qoemon.export.ids import began_and_place
 from qoemon.history import blobs, saving, schema
 from qoemon.history.call_summary import CallSummary
+from qoemon.history.dimensions import UNKNOWN
 from qoemon.history.parts import Part
-from qoemon.history.rows import UNKNOWN
 from qoemon.history.saving import OpenPart
 from qoemon.history.statements import for_each, take_turn
 

@@ -52,47 +52,47 @@ class Recorder:
         for name in _LINKS:
             self._rows.add(name, np.int64, -1)
         self._rows.add("shard", np.int8, 0)
-        self._rows.add("told", np.int64, 0)
+        self._rows.add("marks", np.int64, 0)
         for name in ("born", "due", "next_day"):
             self._rows.add(name, np.float64, -math.inf)
         self._streams_by_call = Counter[str]()
         self._young: deque[Packed] = deque()
         self._time = 0.0
 
-    def tell_all_again(self) -> None:
+    def describe_again(self) -> None:
         """For a store that may have missed who the streams are."""
-        self._rows.clear_rows(slice(None), "told", "due")
+        self._rows.clear_rows(slice(None), "marks", "due")
 
     def take(self, update: Update, now: float | None = None) -> Batch | None:
-        news, rows = Batch(), self._rows
+        batch, rows = Batch(), self._rows
         if update.windows:
             self._time = max(self._time, float(update.windows["end"].max()))
         if update.ended:
             ended = rows.rows_of("stream", update.ended)
             for call, stream in zip(rows["id"][ended], rows["stream"][ended], strict=True):
-                self._about(call, news).left.append(stream.id)
+                self._about(call, batch).left.append(stream.id)
             for call, count in Counter(rows["id"][ended].tolist()).items():
-                if self._leave(call, news, count):
+                if self._leave(call, batch, count):
                     self._ids.end(call, self._time)
             rows.clear_rows(ended)
         if update.windows:
-            self._record(update.windows, news)
-        self.connections.take(update.connections, now or self._time, news)
-        return news if news.calls or news.entries else None
+            self._record(update.windows, batch)
+        self.connections.take(update.connections, now or self._time, batch)
+        return batch if batch.calls or batch.entries else None
 
-    def _about(self, call: str, news: Batch) -> CallNews:
-        return news.calls.get(call) or news.calls.setdefault(call, CallNews(self._time))
+    def _about(self, call: str, batch: Batch) -> CallNews:
+        return batch.calls.get(call) or batch.calls.setdefault(call, CallNews(self._time))
 
-    def _leave(self, call: str, news: Batch, streams: int = 1) -> bool:
+    def _leave(self, call: str, batch: Batch, streams: int = 1) -> bool:
         """Returns whether the call has no streams left."""
         self._streams_by_call[call] -= streams
         if not self._streams_by_call[call]:
             del self._streams_by_call[call]
-            self._about(call, news).closed = True
+            self._about(call, batch).closed = True
             self.connections.close(call, self._time)
         return call not in self._streams_by_call
 
-    def _record(self, windows: Windows, news: Batch) -> None:
+    def _record(self, windows: Windows, batch: Batch) -> None:
         rows, at, ends = self._rows, windows["row"], windows["end"]
         rows.reach(at)
         due = (ends >= rows["due"][at]) | (
@@ -101,37 +101,40 @@ class Recorder:
         for name in _LINKS:
             due |= rows[name][at] != windows[name]
             rows[name][at] = windows[name]
-        if due.any():
-            self._follow(self._describe(windows.select(due), news), news)
+        self._keep(windows, self._describe(windows.select(due), batch) if due.any() else {}, batch)
+
+    def _keep(self, windows: Windows, moved: dict[str, str], batch: Batch) -> None:
+        rows, at, ends = self._rows, windows["row"], windows["end"]
+        self._follow(moved, batch)
         packed = Packed.of(windows, rows["id"][at])
-        _enter(packed, rows["shard"][at], news)
+        _enter(packed, rows["shard"][at], batch)
         hurt = poor(windows)
-        news.poor = [call for call, _ in set(zip(packed.calls[hurt], ends[hurt], strict=True))]
+        batch.poor = [call for call, _ in set(zip(packed.calls[hurt], ends[hurt], strict=True))]
         young = ends < rows["born"][at] + YOUNG_SECONDS
         while self._young and self._young[0].ends.max() < self._time - YOUNG_SECONDS:
             self._young.popleft()
         if young.any() and sum(map(len, self._young)) < _MOST_YOUNG_WINDOWS:
             self._young.append(packed.select(young))
 
-    def _describe(self, windows: Windows, news: Batch) -> dict[str, str]:
-        """Tells what has changed. Returns the new call of each young stream that moved."""
+    def _describe(self, windows: Windows, batch: Batch) -> dict[str, str]:
+        """Notes what has changed. Returns the new call of each young stream that moved."""
         rows, at, ends, moved = self._rows, windows["row"], windows["end"], {}
         new = rows["stream"][at] != (streams := np.fromiter(windows.streams, object))
         for unended in filter(None, rows["id"][at[new]].tolist()):
-            self._leave(unended, news)
-        rows.clear_rows(at[new], "id", "told")
+            self._leave(unended, batch)
+        rows.clear_rows(at[new], "id", "marks")
         rows["stream"][at[new]], rows["born"][at[new]] = streams[new], ends[new]
         young = ends < rows["born"][at] + YOUNG_SECONDS
         rows["due"][at] = np.where(young, ends, ends + _LOOK_AGAIN_SECONDS)
         marks = np.array(list(map(hash, zip(*_marks(windows), strict=True))))
-        changed = (marks != rows["told"][at]) | (ends >= rows["next_day"][at])
-        rows["told"][at] = marks
+        changed = (marks != rows["marks"][at]) | (ends >= rows["next_day"][at])
+        rows["marks"][at] = marks
         windows, young = windows.select(changed), young[changed]
         calls, ids = calls_of(windows), self._ids.of_all(windows)
         rows["next_day"][at[changed]] = [began_and_place(n)[0] + LONGEST_CALL_SECONDS for n in ids]
         for place, member in enumerate(_members(windows, [call + self._salt for call in ids])):
             row, call, now = windows.streams[place].row, calls[place], ids[place]
-            about = self._about(now, news)
+            about = self._about(now, batch)
             if about.place != (named := (call.room, call.call_id, call.server)):
                 about.gateway = self._dimensions.gateway(call.server, self._time)
                 about.tenant, about.tags = (
@@ -148,9 +151,9 @@ class Recorder:
             rows["id"][row], rows["shard"][row] = now, shard_of(now)
             self._streams_by_call[now] += 1
             if earlier:
-                self._leave(earlier, news)
+                self._leave(earlier, batch)
                 if young[place]:
-                    self._about(earlier, news).moved_out.append(member.stream)
+                    self._about(earlier, batch).moved_out.append(member.stream)
                     moved[member.stream] = now
         return moved
 
@@ -162,19 +165,19 @@ class Recorder:
             if who and address and (place := self._dimensions.place(address, self._time)):
                 yield who[1], place
 
-    def _follow(self, moved: dict[str, str], news: Batch) -> None:
+    def _follow(self, moved: dict[str, str], batch: Batch) -> None:
         """Enters the first windows of streams that moved again, under their new calls."""
         for packed in self._young if moved else ():
             if again := packed.of_streams(moved):
                 again.calls = np.array([moved[stream] for stream in again.streams], object)
-                _enter(again, np.array([shard_of(call) for call in again.calls]), news)
+                _enter(again, np.array([shard_of(call) for call in again.calls]), batch)
 
 
-def _enter(packed: Packed, shards: NDArray[Any], news: Batch) -> None:
+def _enter(packed: Packed, shards: NDArray[Any], batch: Batch) -> None:
     for shard in np.unique(shards).tolist():
         part = packed.select(shards == shard)
         marks = " ".join(map(mark_of, set(part.calls.tolist())))
-        news.entries.append(Entry(shard, float(part.ends.max()), marks, dump_entry(part)))
+        batch.entries.append(Entry(shard, float(part.ends.max()), marks, dump_entry(part)))
 
 
 def _of_tracks(windows: Windows) -> tuple[Iterable[Any], ...]:
@@ -188,7 +191,7 @@ def _of_tracks(windows: Windows) -> tuple[Iterable[Any], ...]:
 
 
 def _marks(windows: Windows) -> tuple[Iterable[Any], ...]:
-    """All that the store is told of each stream, in a form that is cheap to compare."""
+    """All that the store learns of each stream, in a form that is cheap to compare."""
     places = [(c.key, c.began, c.room, c.call_id, c.server, c.tenant) for c in calls_of(windows)]
     people = [[who and (who.key, who.name) for who in each] for each in _people(windows)]
     return places, *people, [stream.identity for stream in windows.streams], *_of_tracks(windows)

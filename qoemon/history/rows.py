@@ -2,7 +2,6 @@
 
 import json
 import math
-import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
@@ -10,6 +9,7 @@ from qoemon.export.ids import digest
 from qoemon.history import facts
 from qoemon.history.batch import Facts
 from qoemon.history.call_summary import CallSummary, Person, StreamTally, owners
+from qoemon.history.dimensions import UNKNOWN, browser_family
 from qoemon.history.incident import Incident
 from qoemon.history.moments import LEVELS_A_POINT, NO_LEVEL, POOR_LEVEL, Lane
 from qoemon.history.names import Name
@@ -19,9 +19,7 @@ from qoemon.history.statements import Row
 from qoemon.scoring.grades import GOOD_FROM
 from qoemon.windows import WINDOW_SECONDS
 
-UNKNOWN = "unknown"
 _BELOW_GOOD = bytes(range(int(GOOD_FROM * LEVELS_A_POINT)))
-_VERSION = re.compile(r" [\d.]+$")
 
 
 def call_columns(summary: CallSummary, began: float) -> Row:
@@ -111,10 +109,6 @@ def _dimensions(part: Part, known: Facts, tallies: list[StreamTally]) -> Row:
         tag = tags.pop(name, UNKNOWN)
         found[name] = tag if tag != UNKNOWN else found[name] or UNKNOWN
     return found | {"tags": tags_text(tags)}
-
-
-def browser_family(browser: str) -> str:
-    return _VERSION.sub("", browser)
 
 
 def tags_text(tags: Row) -> str:

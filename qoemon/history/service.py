@@ -139,7 +139,7 @@ class HistoryService:
     def apply(self, update: Update) -> None:
         if self._gaps != (gaps := self.queue_writer.gaps):
             self._gaps = gaps
-            self._recorder.tell_all_again()
+            self._recorder.describe_again()
         if batch := self._recorder.take(update, self.now()):
             self.queue_writer.offer(batch)
 

@@ -132,3 +132,11 @@ def test_calls_prints_each_call_with_names(capture):
     assert (call["start"], call["end"], call["live"]) == (T0, T0 + 20, False)
     assert "sender@example.org" in [each["name"] for each in call["participants"]]
     assert call["call"] in qoemon("analyze", capture, "--calls").stdout
+
+
+def test_plain_output_leads_with_the_verdict_that_the_calls_have(capture):
+    (call,) = analyze(capture, "--calls")
+    lines = qoemon("analyze", capture).stdout.splitlines()
+    assert [each.strip() for each in lines[1 : lines.index("")]] == [
+        each["text"] for each in call["verdict_lines"]
+    ]
