@@ -29,6 +29,7 @@ from qoemon.export.board import Board
 from qoemon.export.fleet import Fleet
 from qoemon.export.status import Status
 from qoemon.history.api import add_routes
+from qoemon.history.filters import OPEN_KEYS
 from qoemon.http import serving
 from qoemon.inputs import Stalled
 from qoemon.notices import Notices
@@ -82,6 +83,7 @@ class Daemon:
             self._health_problem,
             self.history.call_ids,
             token,
+            public_keys=(*OPEN_KEYS, *settings.public_tags),
         )
 
     async def run(self, meanwhile: Callable[[], Coroutine[Any, Any, object]]) -> None:

@@ -32,6 +32,9 @@ class Status:
     calls: CallIds = field(default_factory=CallIds)
     operator_token: str | None = field(default=None, repr=False)
     history: HistoryHealth = field(default_factory=HistoryHealth)
+    public_keys: tuple[str, ...] = ()
+    """The keys whose values anyone may see."""
+    listening: dict[str, list[str]] = field(default_factory=dict)
 
     def apply(self, update: Update) -> None:
         self.board.apply(update)

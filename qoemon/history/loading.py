@@ -1,5 +1,6 @@
 """Loads calls from a store, with the windows that are still in the journal."""
 
+import math
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 
@@ -18,7 +19,7 @@ from qoemon.history.parts import Part, call_whole, gateway_whole, people_of
 from qoemon.history.schema import IS_UNSUMMED, blocks, calls, journal, legends, parts, terms
 from qoemon.people import Remembered
 
-_MOST_RESUMED = 100_000
+_MOST_RESUMED, _LONGEST_BLOCK_SECONDS = 100_000, 300
 Wholes = dict[str, dict[str, Part]]
 """By call, and then by the id that a gateway gave it."""
 
@@ -81,7 +82,11 @@ def _wholes(found: Mapping[tuple[str, str], list[Part]]) -> Wholes:
 
 
 def windows_by_stream(
-    connection: sql.Connection, call: str, streams: Collection[str], since: float
+    connection: sql.Connection,
+    call: str,
+    streams: Collection[str],
+    since: float,
+    until: float = math.inf,
 ) -> dict[str, list[Record]]:
     """For those of the streams that the call has."""
     stored, daemons = _read(connection, [call_of(connection, call)])
@@ -97,6 +102,7 @@ def windows_by_stream(
         query = sql.select(blocks.c.windows, legends.c.legend)
         query = query.where(blocks.c.call == part, blocks.c.part.in_(own))
         query = query.where(blocks.c.legend == legends.c.id, blocks.c.latest > since)
+        query = query.where(blocks.c.latest <= until + _LONGEST_BLOCK_SECONDS)
         pieces += [
             blobs.load_block(data, part, blobs.load(legend, Legend)).of_streams(found)
             for data, legend in connection.execute(query)
@@ -104,7 +110,8 @@ def windows_by_stream(
     if found and pieces:
         packed = Packed.join(pieces)
         order = packed.ends.argsort()
-        for each in records(packed.select(order[packed.ends[order] > since]).windows(), False):
+        order = order[(packed.ends[order] > since) & (packed.ends[order] <= until)]
+        for each in records(packed.select(order).windows(), False):
             found[each["stream"]].append(each)
     return found
 

@@ -95,6 +95,13 @@ participants = sql.Table(
     Index("qoemon_participants_by_start", "start_time"),
     Index("qoemon_participants_by_person", "person", "start_time"),
 )
+WAS_POOR = participants.c.poor_seconds > sql.literal_column("0")
+Index(
+    "qoemon_participants_poor",
+    *participants.c["person", "start_time", "poor_seconds"],
+    sqlite_where=WAS_POOR,
+    postgresql_where=WAS_POOR,
+)
 people = sql.Table(
     "qoemon_people",
     metadata,
