@@ -56,6 +56,14 @@ class Sender:
         self.time, self._ntp_time = time, ntp_time
         self._counts[0], self._counts[1], self._counts[2] = ticks, packets, octets
 
+    def ntp_seconds(self) -> float:
+        """Of the last report. 0 if the sender has no wall clock."""
+        return (self._ntp_time >> 32 & 0xFFFFFFFF) + (self._ntp_time & 0xFFFFFFFF) / 4294967296.0
+
+    def ticks(self) -> int:
+        """The RTP timestamp of the same instant."""
+        return self._counts[0]
+
     def round_trip(self, stamp: float, mark: int, delay: int) -> float:
         """From here to the receiver and back. Only differences on one clock go into it."""
         for place in range(_STAMPS if mark else 0):
@@ -166,6 +174,7 @@ class LossCounter:
     ) -> bool:
         """Books the span since `self.time`. False if its counts jumped, and so mean nothing."""
         since, seconds = self.time, time - self.time
+        is_overdue: bool = seconds > self.patience_seconds
         # RTCP's interval is random by half each way, so a long one is remembered for a while.
         self.patience_seconds = max(PATIENCE_SECONDS, 1.5 * seconds, 0.9 * self.patience_seconds)
         if not self._is_continuous(expected, gaps, seconds + self.silent_seconds):
@@ -178,7 +187,7 @@ class LossCounter:
                 self.unreceived_from, self.unreceived_until = since, time
                 self.unreceived_is_lost, self.flowed_at = False, time
             return True
-        catches_up = self.silent_seconds > 0 or seconds > PATIENCE_SECONDS
+        catches_up = self.silent_seconds > 0 or is_overdue
         if catches_up and self.rate > 0 and gaps >= max(self.rate, 10.0):
             down = min(gaps / self.rate, seconds + self.silent_seconds)
             start = since - self.silent_seconds
