@@ -5,7 +5,7 @@ import contextlib
 import logging
 import socket
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Collection
 
 from aiohttp import web
 
@@ -22,8 +22,14 @@ _SILENT = logging.Logger("qoemon.http", logging.CRITICAL + 1)
 
 @contextlib.asynccontextmanager
 async def serving(
-    app: web.Application, address: Address, purpose: str, counters: Counters
+    app: web.Application,
+    address: Address,
+    purpose: str,
+    counters: Counters,
+    most: int = MOST_CONNECTIONS,
+    sockets: Collection[web.RequestHandler] = (),
 ) -> AsyncIterator[None]:
+    """`sockets` are the open WebSockets, which the application limits and closes itself."""
     active: dict[web.RequestHandler, float] = {}
 
     async def note_response(request: web.Request, _: web.StreamResponse) -> None:
@@ -31,8 +37,11 @@ async def serving(
 
     def close_idle_and_surplus() -> None:
         now = time.monotonic()
-        oldest_first = sorted(server.connections, key=lambda handler: active.get(handler, now))
-        surplus = len(oldest_first) - MOST_CONNECTIONS
+        handlers = [each for each in server.connections if each not in sockets]
+        oldest_first = sorted(handlers, key=lambda handler: active.get(handler, now))
+        surplus = len(oldest_first) - most
+        if surplus > 0:  # a large table makes room for many, so that it is seldom sorted
+            surplus += (most - MOST_CONNECTIONS) // 32
         times = {handler: active.get(handler, now) for handler in oldest_first}
         active.clear()
         for place, (handler, since) in enumerate(times.items()):
@@ -43,7 +52,7 @@ async def serving(
                 counters.drops["too_many_connections"] += place < surplus
 
     def accept() -> web.RequestHandler:
-        if len(server.connections) > MOST_CONNECTIONS:
+        if len(server.connections) > most + len(sockets):
             close_idle_and_surplus()
         return server()
 
@@ -58,7 +67,8 @@ async def serving(
         await runner.setup()
         assert runner.server is not None
         server = runner.server
-        listener = await asyncio.get_running_loop().create_server(accept, sock=bound.dup())
+        loop = asyncio.get_running_loop()
+        listener = await loop.create_server(accept, sock=bound.dup(), backlog=most // 2)
         watcher = asyncio.create_task(watch())
         try:
             yield

@@ -13,7 +13,7 @@ import msgspec
 from msgspec import Raw, Struct
 
 from qoemon.counters import Counters
-from qoemon.dialects.browser import dumps, follower, schema
+from qoemon.dialects.browser import dumps, follower, rtcstats, schema
 from qoemon.dialects.browser.schema import Sample
 from qoemon.dialects.janus.follower import Follower
 from qoemon.dialects.mediasoup.follower import Follower as MediasoupFollower
@@ -51,6 +51,8 @@ class _Line(Struct):
     body: Raw = Raw()
     stats: Raw = Raw()
     mediasoup: Raw = Raw()
+    rating: Raw = Raw()
+    state: Raw = Raw()
 
 
 _LINE, _ITEMS = msgspec.json.Decoder(_Line), msgspec.json.Decoder(list[Raw])
@@ -107,12 +109,12 @@ class Logs:
         read: Callable[[bytes], Iterator[tuple[float, bytes | Sample]]] = _posts
         values = _values(file)
         if _is_rtcstats(text) or _OF_JITSI.match(text):
-            read = _timed(dumps.Rtcstats(by_jitsi=not _is_rtcstats(text)).samples)
+            read = _timed(rtcstats.Rtcstats(by_jitsi=not _is_rtcstats(text)).samples)
         elif _OF_INTERNALS.search(text):
             read, values = _timed(_internals_samples), _values(file, whole=True)
         for line, value in values:
             try:
-                for time, content in read(value) if value != dumps.RTCSTATS_MAGIC else ():
+                for time, content in read(value) if value != rtcstats.MAGIC else ():
                     if not 0 <= time < _LATEST_TIME:
                         raise Rejected("client_bad_sample")
                     yield time, content
@@ -154,7 +156,7 @@ def _posts(value: bytes) -> Iterator[tuple[float, bytes | Sample]]:
         yield max(stamps) / 1e6, value
         return
     for item, line in zip(items, lines, strict=True):
-        if line.stats:
+        if line.stats or line.rating or (line.state and line.time):
             samples, malformed = schema.parse_samples(bytes(item))
             if malformed:
                 raise Rejected("client_bad_sample")
@@ -205,4 +207,4 @@ def _head_text(head: bytes) -> bytes:
 
 
 def _is_rtcstats(text: bytes) -> bool:
-    return text.startswith(dumps.RTCSTATS_MAGIC)
+    return text.startswith(rtcstats.MAGIC)

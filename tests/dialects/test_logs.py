@@ -2,6 +2,7 @@
 
 import gzip
 import json
+from datetime import UTC, datetime
 from pathlib import Path
 
 import pytest
@@ -39,9 +40,12 @@ def lines(items, end="\n", **options):
 
 
 def figures(told):
-    """Each track's number of readings, and its last."""
+    """Each track's number of readings, and its last. Each format has its own ids of pairs."""
     return {
-        each.ssrc: (len(rows), pytest.approx([*rows[-1].values()], nan_ok=True, rel=1e-9))
+        each.ssrc: (
+            len(rows),
+            pytest.approx(rows[-1] | {Reading.PAIR_ID: 0}, nan_ok=True, rel=1e-9),
+        )
         for each in told.tracks.values()
         if (rows := told.rows[each.track])
     }
@@ -154,3 +158,148 @@ def test_compressed_rtcstats(read):
         dump.append(["g", name, reports | {"t": time}, time - last])
         last = time
     assert same(read("RTCStatsDump\n" + lines(dump)), read(lines(SAMPLES)))
+
+
+def internals(polls, name=lambda report: report["id"], log=(), **series):
+    """A dump of one connection. With no `statsType` in `series`, it is in the old format."""
+    stats = {}
+    for sample in polls:
+        when = datetime.fromtimestamp(sample["time"], UTC).isoformat()[:-6] + "Z"
+        names = {each["id"]: name(each) for each in sample["stats"]}
+        for report in sample["stats"]:
+            typed = {"statsType": report["type"]} if series.get("typed") else {}
+            for field, value in report.items():
+                if field not in ("id", "type", "timestamp", *series.get("without", ())):
+                    first = {"startTime": when, "values": [], **typed}
+                    each = stats.setdefault(f"{name(report)}-{field}", first)
+                    each["values"].append(names.get(value) if field.endswith("Id") else value)
+                    each["endTime"] = when
+    connection = {"stats": stats, "updateLog": list(log)}
+    return json.dumps({"getUserMedia": [], "PeerConnections": {"1-1": connection}})
+
+
+def long_id(report):
+    kind = report.get("kind", "").title()
+    prefixes = {
+        "inbound-rtp": f"RTCInboundRTP{kind}Stream",
+        "remote-outbound-rtp": f"RTCRemoteOutboundRTP{kind}Stream",
+        "outbound-rtp": f"RTCOutboundRTP{kind}Stream",
+        "remote-inbound-rtp": f"RTCRemoteInboundRtp{kind}Stream",
+        "candidate-pair": "RTCIceCandidatePair",
+        "local-candidate": "RTCIceCandidate",
+    }
+    prefix = prefixes.get(report["type"], f"RTC{report['type'].title()}")
+    return f"{prefix}_{report.get('ssrc', report['id'])}"
+
+
+def short_id(report):
+    if "ssrc" not in report:
+        return {"candidate-pair": "CPa_b", "transport": "T01"}.get(
+            report["type"], "CIT01_" + report["id"]
+        )
+    letters = {"inbound-rtp": "IT01", "outbound-rtp": "OT01", "remote-inbound-rtp": "RI"}
+    return f"{letters.get(report['type'], 'RO')}{report['kind'][0].upper()}{report['ssrc']}"
+
+
+def polls_of(way):
+    found = [each for each in SAMPLES if each["participant"] == "Ann"]
+    return [each for each in found if any(it["type"] == way for it in each["stats"])]
+
+
+@pytest.mark.parametrize("way", ["inbound-rtp", "outbound-rtp"])
+@pytest.mark.parametrize("name", [long_id, short_id])
+def test_an_old_internals_dump_has_types_kinds_and_ssrcs_only_in_its_ids(read, way, name):
+    old = figures(read(internals(polls_of(way), name, without=("kind", "ssrc"))))
+    new = figures(read(internals(polls_of(way), typed=True)))
+    assert len(old) == 2 and old == {k: (n, it.expected) for k, (n, it) in new.items()}
+
+
+def sdp(*directions):
+    sections = (
+        f"m={kind} 9 UDP/TLS/RTP/SAVPF 96\r\na=mid:{mid}\r\na={direction}\r\n"
+        if direction
+        else "m=\r\n"
+        for mid, (kind, direction) in enumerate(zip(("audio", "video"), directions, strict=True))
+    )
+    return "v=0\r\n" + "".join(sections)
+
+
+@pytest.mark.parametrize("saved_by", ["internals", "jitsi", "rtcstats 5"])
+def test_tracks_are_muted_while_a_description_has_them_off(read, saved_by):
+    polls = polls_of("inbound-rtp")
+    at = [1000 * each["time"] - 500 for each in polls]
+    unchanged = "" if saved_by == "rtcstats 5" else "sendonly"
+    log = [
+        ("setRemoteDescription", sdp("sendonly", "sendonly"), at[0]),
+        ("setLocalDescription", sdp("inactive", "recvonly"), at[2]),
+        ("setRemoteDescription", sdp(unchanged, "recvonly"), at[4]),
+        ("setLocalDescription", sdp("recvonly", "recvonly"), at[6]),
+    ]
+    entries = [[method, "PC", {"sdp": text}, time] for method, text, time in log]
+    entries += [["getstats", "PC", changes, time] for _, time, changes in changes_of(polls)]
+    entries.sort(key=lambda entry: entry[3])
+    if saved_by == "internals":
+        log = [
+            {"type": m, "value": json.dumps({"sdp": text}), "timestamp": t} for m, text, t in log
+        ]
+        dump = internals(polls, log=log, typed=True)
+    elif saved_by == "jitsi":
+        dump = lines(entries)
+    else:
+        times = [0, *(entry[3] for entry in entries)]
+        dump = "RTCStatsDump\n" + lines([*it[:3], it[3] - times[n]] for n, it in enumerate(entries))
+    told = read(dump)
+    muted = {kind: told.column(Reading.MUTED, kind=kind) == 1 for kind in ("audio", "video")}
+    assert muted["audio"].nonzero()[0].tolist() == [2, 3, 4, 5, 6]
+    assert muted["video"].nonzero()[0].tolist() == [*range(4, len(polls))]
+
+
+def test_jitsis_identity_comes_in_parts(read):
+    parts = [{"confName": "daily"}, {"displayName": "Ann", "endpointId": "a1"}, {"confName": ""}]
+    dump = [["connectionInfo", None, json.dumps({"userAgent": "(Windows) Firefox/150"}), 1]]
+    dump += [["identity", None, each, 2] for each in parts]
+    dump += [["getstats", "PC", it, time] for _, time, it in changes_of(polls_of("inbound-rtp"))]
+    told = read(lines(dump))
+    assert {(each.room, each.receiver) for each in told.tracks.values()} == {
+        ("daily", ("a1", "Ann"))
+    }
+    assert told.facts["Ann"].items() >= {"id": "a1", "browser": "Firefox 150"}.items()
+
+
+def test_chromiums_goog_statistics_are_read(read):
+    def reports(n):
+        heard = {"packetsReceived": 50 * n, "packetsLost": n, "googJitterReceived": 8}
+        heard |= {"googDecodingCTN": 100 * n, "googDecodingPLC": 2 * n, "googCodecName": "opus"}
+        sent = {"packetsSent": 90 * n, "packetsLost": 3 * n, "framesEncoded": 30 * n, "googRtt": 70}
+        sent |= {"googFrameWidthSent": 640, "googCodecName": "VP8"}
+        return {
+            key: {k: str(v) for k, v in (fields | {"type": "ssrc", "ssrc": key[5]}).items()}
+            for key, fields in (("ssrc_1_recv", heard), ("ssrc_2_send", sent))
+        }
+
+    told = read(lines(["getstats", "PC", reports(n), 1.8e12 + 1000 * n] for n in range(1, 6)))
+    assert {(it.ssrc, it.direction, it.codec) for it in told.tracks.values()} == {
+        (1, "downlink", "opus"),
+        (2, "uplink", "vp8"),
+    }
+    heard, sent = (told.rows[told.find(ssrc=ssrc)[0].track][-1] for ssrc in (1, 2))
+    assert (heard[Reading.SAMPLES], heard[Reading.JITTER_SECONDS]) == (5 * 48_000, 0.008)
+    assert heard[Reading.CONCEALED_SAMPLES] == 5 * 960
+    assert (sent[Reading.LOST], sent[Reading.RTT_SECONDS], sent[Reading.WIDTH]) == (15, 0.07, 640)
+
+
+def test_a_file_of_posts_gives_the_same_facts_as_the_listener(read):
+    who = {"room": "daily", "participant": "Cy", "id": 7, "tags": {"tenant": "acme"}}
+    who |= {"address": "192.0.2.1", "userAgent": "(Android) Chrome/140"}
+    told = read(
+        lines([who | {"time": 1.8e9, "state": "failed"}, who | {"time": 1.8e9, "rating": 1}])
+    )
+    assert told.facts["Cy"] == {
+        **{"id": "7", "tag.tenant": "acme", "address": "192.0.2.1", "rating": 1},
+        **{
+            "browser": "Chromium 140",
+            "os": "Android",
+            "outcome": "failed",
+            "failed": "reported by the page",
+        },
+    }

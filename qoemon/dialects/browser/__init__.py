@@ -1,1 +1,1 @@
-"""Browsers' `getStats()`: `schema` and `dumps` read samples, and `follower` makes inputs."""
+"""Browsers' `getStats()`: `schema`, `dumps` and `rtcstats` read it, and `follower` makes inputs."""

@@ -1,19 +1,24 @@
 """What a browser posts: samples of `getStats()`, with the names of W3C's webrtc-stats."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from itertools import islice
 from math import nan
 from typing import Annotated, Any
 
 import msgspec
-from msgspec import Meta, Struct
+from msgspec import Meta, Struct, field
 
-from qoemon.dialects.rows import UNREADABLE
+from qoemon.dialects.browser import legacy
+from qoemon.dialects.rows import UNREADABLE, short
 from qoemon.wire.rejected import Rejected
 
 MOST_SAMPLES = 1000
 MOST_REPORTS = 5000
 """In one post."""
+MOST_TAGS = 32
+STALE_SECONDS = 30.0
+"""An older sample is not scored."""
 
 Word = Annotated[str, Meta(max_length=256)]
 Ssrc = Annotated[int, Meta(ge=-(2**31), lt=2**32)]
@@ -100,23 +105,61 @@ class Report(Struct, rename="camel", gc=False):
 
     # What only the application knows.
     sender: Word | int | None = None
+    """The sender's `participant`."""
+    sender_name: Word | None = None
+    publication: Word | None = None
+    """The gateway's id of a track, which its sender and its viewers share."""
+    cname: Word | None = None
+    """Equal for the received tracks of one sender, where nothing names that sender."""
     muted: bool | None = None
     screen: bool = False
     shown_width: float = nan
     shown_height: float = nan
 
 
-class Sample(Struct, gc=False):
+FIELDS = frozenset(each.encode_name for each in msgspec.structs.fields(Report))
+
+
+class _Absent(list[Report]):
+    """Stands for `stats` where a sample has none."""
+
+
+class Sample(Struct, rename="camel", gc=False):
     time: Annotated[float, Meta(ge=0, le=1e14)]
-    stats: list[Report]
+    stats: list[Report] = field(default_factory=_Absent)
     room: Word | int | None = None
     participant: Word | int | None = None
     connection: Word | int | None = None
     state: str | None = None
     """The connection's `connectionState`."""
+    name: Word | None = None
+    """What to call the participant, if `participant` is only an id."""
+    id: Word | int | None = None
+    """The person's lasting id, if `participant` is only a name."""
+    tags: dict[str, Any] | None = None
+    rating: Annotated[float, Meta(ge=1, le=5)] | None = None
+    # A file may give these two. The listener takes them from the request.
+    address: Word | None = None
+    user_agent: str = ""
 
     def __post_init__(self) -> None:
         self.time = in_seconds(self.time)
+        if type(self.stats) is _Absent:
+            if self.rating is None and self.state is None:
+                raise ValueError("a sample needs stats, a state or a rating")
+            self.stats = []
+
+
+def tags_from(given: object) -> dict[str, str]:
+    """Those whose values are text, numbers or truth values. The tenant is never cut off."""
+    if not isinstance(given, Mapping):
+        return {}
+    usable = (
+        (short(key), short(value if isinstance(value, str) else json.dumps(value)))
+        for key, value in {"tenant": None, **given}.items()
+        if isinstance(value, str | int | float)
+    )
+    return {key: value for key, value in islice(usable, MOST_TAGS) if key and value}
 
 
 def in_seconds(unix_time: float) -> float:
@@ -158,12 +201,13 @@ def _leniently(body: bytes) -> tuple[list[Sample], int]:
     items, samples = _few(posted if isinstance(posted, list) else [posted]), []
     for item in items:
         try:
-            sample = msgspec.convert(item | {"stats": []}, Sample, strict=False)
-            stats = item["stats"]
+            stats = item.get("stats", [])
+            bare = item | {"stats": []} if "stats" in item else item
+            sample = msgspec.convert(bare, Sample, strict=False)
             if len(stats) <= MOST_REPORTS and isinstance(stats, list | dict):
                 sample.stats = reports_from(stats.values() if isinstance(stats, dict) else stats)
                 samples.append(sample)
-        except (*UNREADABLE, TypeError, KeyError):
+        except (*UNREADABLE, TypeError, AttributeError):
             continue
     return samples, len(items) - len(samples)
 
@@ -174,8 +218,10 @@ def reports_from(entries: Iterable[Any]) -> list[Report]:
     for entry in entries:
         try:
             known = {name: value for name, value in entry.items() if value is not None}
-            reports.append(msgspec.convert(known, Report, strict=False))
-        except (*UNREADABLE, AttributeError):
+            is_old = known.get("type") in legacy.TYPES
+            for each in legacy.standard_reports(known) if is_old else [known]:
+                reports.append(msgspec.convert(each, Report, strict=False))
+        except (*UNREADABLE, AttributeError, TypeError, ValueError, OverflowError):
             continue
     return reports
 

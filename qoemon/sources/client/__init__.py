@@ -1,1 +1,1 @@
-"""The listener for browsers' statistics, and the script that posts them."""
+"""The listener for browsers' statistics and LiveKit's webhooks, and the script for pages."""

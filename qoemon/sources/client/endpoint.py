@@ -1,34 +1,27 @@
-"""Where browsers post their statistics. Beside that, this listener serves only the script."""
+"""Where browsers send statistics, and LiveKit its webhooks. Besides, it serves only the script."""
 
 import asyncio
-import re
 from collections.abc import Callable
-from functools import lru_cache
 from importlib import resources
 
 from aiohttp import web
 
 from qoemon.address import Address
-from qoemon.dialects.browser.follower import SOURCE, Follower
+from qoemon.dialects import livekit
+from qoemon.dialects.browser.follower import SOURCE
 from qoemon.dialects.browser.schema import parse_samples
 from qoemon.http import MOST_CONNECTIONS, serving
-from qoemon.sources.base import Inlet
 from qoemon.sources.bodies import read_body
-from qoemon.sources.client.gate import Gate
+from qoemon.sources.client.intake import LARGEST_BODY, Intake
+from qoemon.sources.client.sockets import Sockets
+from qoemon.sources.client.tokens import digest_of
 from qoemon.wire.rejected import Rejected
 
-LARGEST_BODY = 512 << 10
-_STATUS = {
-    "client_wrong_token": 401,
-    "client_foreign_origin": 403,
-    "client_too_large": 413,
-    "client_too_fast": 429,
-}
-_ADVICE = {
-    "client_wrong_token": "Browsers post with a token that is missing, expired or signed with "
-    "another client_stats_secret.",
-    "client_foreign_origin": "Browsers post from a page that is not in client_stats_origins.",
-}
+MOST_BODIES = 256
+"""That are still arriving. One participant may have `_MOST_BODIES_EACH` of them."""
+_MOST_BODIES_EACH = 8
+_LEAST_BYTES = 4_000
+"""What a post counts for, however small."""
 _PREFLIGHT = {
     "Access-Control-Allow-Methods": "POST",
     "Access-Control-Allow-Headers": "Authorization, Content-Type",
@@ -42,31 +35,44 @@ _SCRIPT = {
     "Cross-Origin-Resource-Policy": "cross-origin",
     "X-Content-Type-Options": "nosniff",
 }
-_BROWSERS = {"Firefox": "Firefox", "Edg": "Edge", "Chrome": "Chromium", "Version": "Safari"}
 
 
 class ClientEndpoint:
     name = SOURCE
 
-    def __init__(self, address: Address, gate: Gate, follower: Follower, inlet: Inlet) -> None:
-        self._address = address
-        self._gate = gate
-        self._follower = follower
-        self._inlet = inlet
+    def __init__(
+        self,
+        address: Address,
+        intake: Intake,
+        webhooks: livekit.Follower,
+        most_connections: int = MOST_CONNECTIONS,
+    ) -> None:
+        """`most_connections` holds for HTTP, and again for WebSockets."""
+        self._address, self._intake, self._inlet = address, intake, intake.inlet
+        self._webhooks, self._most = webhooks, most_connections
+        self._sockets = Sockets(intake, most_connections)
         self._script = resources.files(__package__).joinpath("qoemon.js").read_bytes()
         self._kept_open: set[web.RequestHandler] = set()
-        self._has_taken = False
+        self._arriving: list[object] = []
+        """For each body that is being read, who signed for it."""
 
     async def run(self, listening: Callable[[], None]) -> None:
         app = web.Application(client_max_size=LARGEST_BODY, handler_args={"auto_decompress": False})
         app.router.add_post("/stats", self._stats)
         app.router.add_options("/stats", self._stats)
         app.router.add_get("/qoemon.js", self._give_script)
-        async with serving(app, self._address, "browsers' statistics", self._inlet.counters):
+        app.router.add_get("/rtcstats", self._sockets.serve)
+        app.router.add_get("/rtcstats/{room:.*}", self._sockets.serve)
+        app.router.add_post("/livekit", self._webhook)
+        purpose, counters = "browsers' statistics", self._inlet.counters
+        async with serving(app, self._address, purpose, counters, self._most, self._sockets.open):
             listening()
-            while True:
-                await asyncio.sleep(5)
-                self._kept_open = {each for each in self._kept_open if each.transport}
+            try:
+                while True:
+                    await asyncio.sleep(5)
+                    self._kept_open = {each for each in self._kept_open if each.transport}
+            finally:
+                self._sockets.abort_all()
 
     async def _give_script(self, request: web.Request) -> web.Response:
         return self._sparing(request, web.Response(body=self._script, headers=_SCRIPT))
@@ -75,60 +81,68 @@ class ClientEndpoint:
         headers = {"Vary": "Origin"}
         try:
             if (origin := request.headers.get("Origin")) is not None:
-                if not self._gate.admits(origin):
-                    raise Rejected("client_foreign_origin")
+                self._intake.gate.admit(origin)
                 headers["Access-Control-Allow-Origin"] = origin
             if request.method == "POST":
                 await self._take(request)
             else:
                 headers |= _PREFLIGHT
         except Rejected as rejection:
-            reason = rejection.reason
-            self._inlet.counters.rejects[reason] += 1
-            # Strangers can knock too, so it is news only while nobody gets in.
-            if reason in _ADVICE and not self._has_taken:
-                self._inlet.notices.set("client_stats", _ADVICE[reason])
-            refusal = web.Response(status=_STATUS.get(reason, 400), text=reason, headers=headers)
-            refusal.force_close()
-            return refusal
+            return self._intake.refusal(rejection, headers)
         return self._sparing(request, web.Response(headers=headers))
 
     async def _take(self, request: web.Request) -> None:
-        clock, gate = self._inlet.clock, self._gate
-        if claims := gate.claims(request.headers.get("Authorization", "")):
+        client = self._intake.client(request)
+        if signer := client.signer:
             size = LARGEST_BODY if request.content_length is None else request.content_length
-            gate.charge(claims[:2], min(size, LARGEST_BODY), clock.now())
-        body = await read_body(request, LARGEST_BODY, "client")
+            self._charge(signer, min(size, LARGEST_BODY))
+        body = await self._body(request, signer)
         samples, malformed = parse_samples(body)
         if malformed:
             self._inlet.counters.rejects["client_bad_sample"] += malformed - (not samples)
             if not samples:
                 raise Rejected("client_bad_sample")
-        if claims:
-            for sample in samples:
-                sample.room, sample.participant = claims[:2]
-        elif samples:
+        if samples and not signer:
             first = samples[0]
-            gate.charge((first.room, first.participant or first.connection), len(body), clock.now())
-        if not self._has_taken:
-            self._has_taken = True
-            self._inlet.notices.set("client_stats", None)
-        browser = _browser(request.headers.get("User-Agent", "")[:256])
-        for each in self._follower.take(samples, clock.now(), browser=browser):
+            tenant = str((first.tags or {}).get("tenant"))[:256]
+            self._charge((tenant, first.room, first.participant or first.connection), len(body))
+        self._intake.take(client, samples)
+
+    async def _body(self, request: web.Request, signer: object) -> bytes:
+        if request.content.is_eof():  # it came with its head, so it keeps nobody waiting
+            return await read_body(request, LARGEST_BODY, "client")
+        arriving = self._arriving
+        if len(arriving) >= MOST_BODIES or (signer and arriving.count(signer) >= _MOST_BODIES_EACH):
+            raise Rejected("client_too_many_requests")
+        arriving.append(signer)
+        try:
+            return await read_body(request, LARGEST_BODY, "client")
+        finally:
+            arriving.remove(signer)
+
+    def _charge(self, poster: tuple[object, ...], size: int) -> None:
+        if not self._intake.gate.allows(poster, max(size, _LEAST_BYTES), self._inlet.clock.now()):
+            raise Rejected("client_too_fast")
+
+    async def _webhook(self, request: web.Request) -> web.Response:
+        try:
+            token = request.headers.get("Authorization", "").removeprefix("Bearer ")
+            digest = self._intake.tokens.webhook_digest(token)
+            body = await read_body(request, LARGEST_BODY, livekit.SOURCE)
+            if digest_of(body) != digest:
+                raise Rejected("livekit_wrong_signature")
+            inputs = self._webhooks.take(body, self._inlet.clock.now())
+        except Rejected as rejection:
+            return self._intake.refusal(rejection)
+        self._intake.works(livekit.SOURCE)
+        for each in inputs:
             self._inlet.take(each)
+        return web.Response()
 
     def _sparing(self, request: web.Request, response: web.Response) -> web.Response:
-        """Thousands of browsers cannot each keep a connection. A proxy's few stay open."""
-        if len(self._kept_open) < MOST_CONNECTIONS // 4:
+        """Connections stay open, which saves CPU, until they fill half of their table."""
+        if len(self._kept_open) < self._most // 2:
             self._kept_open.add(request.protocol)
         elif request.protocol not in self._kept_open:
             response.force_close()
         return response
-
-
-@lru_cache(maxsize=256)
-def _browser(user_agent: str) -> str | None:
-    for word, name in _BROWSERS.items():
-        if found := re.search(rf"{word}/(\d{{1,4}})", user_agent, re.ASCII):
-            return f"{name} {found[1]}"
-    return None

@@ -1,12 +1,12 @@
 """One peer connection: its tracks, which of them make a stream, and their readings."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from math import isnan, nan
 from operator import attrgetter
 
 from qoemon.dialects.browser.schema import Limits, Report
 from qoemon.dialects.rows import Rows
-from qoemon.inputs import Described
+from qoemon.inputs import Described, Person
 from qoemon.readings import Reading, Vantage
 
 SOURCE = "client"
@@ -27,6 +27,8 @@ _OF_RECEIVERS = (
 )
 _OF_SENDERS = (Reading.CPU_LIMITED_SECONDS, Reading.BANDWIDTH_LIMITED_SECONDS)
 _NO_LIMITS = Limits()
+_SHAPE_TOLERANCE = 0.04
+"""Encoders round a layer's width and height."""
 
 
 def new_rows() -> tuple[Rows, Rows]:
@@ -60,21 +62,55 @@ class StatsTrack:
     before: Report
     seen_at: float
     group: "Group | None"
+    unit: str
+    """The same for the simulcast layers of one source."""
+    sender: Person | None
+    """Of a received track."""
 
-    def __init__(self, described: Described, report: Report) -> None:
-        self.described, self.seen_at = described, described.time
+    def __init__(
+        self, described: Described, report: Report, others: Iterable["StatsTrack"]
+    ) -> None:
+        self.described, self.seen_at, self.group, self.sender = (
+            described,
+            described.time,
+            None,
+            None,
+        )
         self.report = self.before = report
+        self.unit = _unit(described, report, others)
 
     def leave_group(self) -> None:
         if self.group is not None:
             self.group.tracks.remove(self)
         self.group = None
 
-    @property
-    def unit(self) -> str:
-        """The same for the simulcast layers of one source."""
-        it = self.report
-        return str(it.mid if it.mid is not None else it.media_source_id or it.ssrc)
+    def origin(self) -> str | int | None:
+        """Equal for the tracks that the page says are of one sender."""
+        return self.report.cname if self.report.sender is None else self.report.sender
+
+
+def _unit(described: Described, it: Report, others: Iterable[StatsTrack]) -> str:
+    if it.mid is not None:
+        return str(it.mid)
+    if described.direction == "downlink":
+        return str(it.ssrc)
+    if it.media_source_id or it.track_id:
+        return it.media_source_id or it.track_id
+    # With no id to go by, layers are pictures of one shape, each in another size or with a rid.
+    for other in others if described.kind == "video" else ():
+        theirs, looks = other.report, other.described
+        if (looks.direction, looks.kind, looks.screen) == ("uplink", "video", described.screen):
+            across, down = (
+                it.frame_width * theirs.frame_height,
+                it.frame_height * theirs.frame_width,
+            )
+            scaled = (
+                abs(across - down) < _SHAPE_TOLERANCE * down
+                and it.frame_width != theirs.frame_width
+            )
+            if scaled or (it.rid is not None and theirs.rid not in (None, it.rid)):
+                return other.unit
+    return str(it.ssrc)
 
 
 class Group:
@@ -82,9 +118,11 @@ class Group:
 
     name: str
     tracks: list[StatsTrack]
+    is_guess: bool
+    """Its sound and its picture may be two people's, whose clocks say nothing of lip sync."""
 
     def __init__(self, name: str) -> None:
-        self.name, self.tracks = name, []
+        self.name, self.tracks, self.is_guess = name, [], False
 
     def lacks(self, kind: str) -> bool:
         return all(each.described.kind != kind for each in self.tracks)
@@ -94,7 +132,7 @@ class Group:
     ) -> None:
         tracks: list[StatsTrack] = [each for each in self.tracks if each.seen_at == time]
         sounds = [each.report for each in tracks if each.described.kind == "audio"]
-        sound = sounds[0] if sounds else NO_REPORT
+        sound = sounds[0] if sounds and not self.is_guess else NO_REPORT
         for track in tracks:
             it, decodes = track.report, track.report.frames_decoded >= 0
             late_ms: float = sound.estimated_playout_timestamp - it.estimated_playout_timestamp
@@ -138,8 +176,8 @@ class Group:
 def group(tracks: list[StatsTrack]) -> None:
     """Gives a stream to each track of one direction that has none yet."""
     tracks = sorted(tracks, key=lambda each: (len(each.unit), each.unit))
-    for sender in dict.fromkeys(each.report.sender for each in tracks if not each.group):
-        theirs = [each for each in tracks if each.report.sender == sender]
+    for sender in dict.fromkeys(each.origin() for each in tracks if not each.group):
+        theirs = [each for each in tracks if each.origin() == sender]
         units = {each.unit: each for each in reversed(theirs)}
         firsts = [each for each in theirs if units[each.unit] is each]
         for one, other in _pairs([each for each in firsts if not each.described.screen]):
@@ -150,6 +188,10 @@ def group(tracks: list[StatsTrack]) -> None:
                 _join(first.group, second)
         for track in theirs:
             _join(track.group or units[track.unit].group or Group(track.unit), track)
+        kinds = [each.described.kind for each in firsts if not each.described.screen]
+        for track in theirs if len(kinds) > len(set(kinds)) else ():
+            assert track.group is not None
+            track.group.is_guess = True
 
 
 def _pairs(units: list[StatsTrack]) -> Iterator[tuple[StatsTrack, StatsTrack]]:

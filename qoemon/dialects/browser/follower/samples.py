@@ -4,7 +4,7 @@ A browser is not trusted: its clock is not used, and each participant has limits
 """
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from math import inf, isnan, nan
 from operator import attrgetter
 
@@ -18,64 +18,76 @@ from qoemon.dialects.browser.follower.peer import (
     group,
     new_rows,
 )
-from qoemon.dialects.browser.schema import Report, Sample, add_old_track
+from qoemon.dialects.browser.follower.people import (
+    MOST_CONNECTIONS,
+    Member,
+    Quota,
+    Room,
+    person_facts,
+    tenant_of,
+    text_of,
+)
+from qoemon.dialects.browser.schema import STALE_SECONDS, Report, Sample, add_old_track
+from qoemon.dialects.places import Places
 from qoemon.dialects.rows import Rows, short
 from qoemon.dialects.timeline import Timeline
 from qoemon.inputs import Connection, Described, Input, Left, Person
 
-MOST_TRACKS = 256
-"""Of one participant at once. It may begin as many at a stroke, and then one a second."""
-MOST_CONNECTIONS = 128
-STALE_SECONDS = 30.0
 _SHORTEST_SECONDS = 0.2
 _GONE_SECONDS = 60.0
 _ABSENT_SECONDS = 12.0
+_PATIENCE_SECONDS = 10.0
+"""A connection that is closed after trying for this long has failed. SDKs give up before ICE."""
+_MOST_FACTS = 128
 _PROBES = (0, 1234)
 """SSRCs on which libwebrtc and mediasoup test the bandwidth."""
 _CODECS = {"opus", "multiopus", "red", "pcmu", "pcma", "g722", "vp8", "vp9", "h264", "h265", "av1"}
 _WAYS = {"inbound-rtp": "downlink", "outbound-rtp": "uplink"}
 
 
-class _Participant:
-    room: str | None
-    person: Person
-    credit_at: float
-    credit: float = MOST_TRACKS
-    tracks: int = 0
-    peers: int = 0
-
-    def __init__(self, room: str | None, person: Person, now: float) -> None:
-        self.room, self.person, self.credit_at = room, person, now
-
-
 class _Peer:
-    owner: _Participant
+    room: Room
+    member: Member
+    quota: Quota
     name: str | None
+    number: int
     began: float = nan
+    connecting_since: float = nan
+    has_connected: bool = False
     heard_at: float
     line: Timeline
     stamp: float = -inf
     time: float = -inf
     sample: Sample | None = None
     pair: Report = NO_REPORT
-    number: int
     tracks: dict[tuple[str, int], StatsTrack]
+    streams: int = 0
+    new_tracks: int = 0
+    """That have no stream yet."""
     facts: dict[str, str | float]
+    identity: tuple[object, ...] = ()
+    """What the person's facts were last made from."""
     awaits_picture: bool = False
     ice_user: str | None = None
+    person: Person | None = None
+    """As its tracks were last described."""
 
-    def __init__(self, owner: _Participant, name: str | None, number: int) -> None:
-        self.owner, self.name, self.line, self.number = owner, name, Timeline(), number
-        self.tracks, self.facts = {}, {}
+    def __init__(
+        self, room: Room, member: Member, quota: Quota, name: str | None, number: int
+    ) -> None:
+        self.room, self.member, self.quota, self.name = room, member, quota, name
+        self.number, self.line, self.tracks, self.facts = number, Timeline(), {}, {}
 
 
 class Follower:
     _counters: Counters
-    _most_peers: int
-    _room_for_tracks: int
     _trusted: bool
-    _participants: dict[tuple[str | None, str], _Participant]
-    _peers: dict[tuple[str | None, str, str], _Peer]
+    _peer_places: Places
+    _stream_places: Places
+    _track_places: Places
+    _rooms: dict[tuple[str | None, str | None], Room]
+    _quotas: dict[Hashable, Quota]
+    _peers: dict[tuple[str | None, str | None, str, str], _Peer]
     _numbers: Iterator[int]
     _received: Rows
     _sent: Rows
@@ -85,57 +97,71 @@ class Follower:
 
     def __init__(self, counters: Counters, most_streams: int, trusted: bool) -> None:
         self._counters, self._trusted, self._numbers = counters, trusted, itertools.count()
-        self._most_peers, self._room_for_tracks = most_streams, 4 * most_streams
-        self._participants, self._peers, self._facts, self._ends = {}, {}, [], []
+        self._peer_places, self._stream_places = Places(most_streams), Places(most_streams)
+        self._track_places = Places(4 * most_streams)
+        self._rooms, self._quotas, self._peers, self._facts, self._ends = {}, {}, {}, [], []
         self._received, self._sent = new_rows()
 
     def take(
-        self, samples: list[Sample], now: float, poster: str = "", browser: str | None = None
+        self, samples: list[Sample], now: float, poster: str = "", signer: Hashable = None
     ) -> list[Input]:
-        """The inputs in one post. `poster` tells apart browsers that give no name."""
+        """The inputs in one post.
+
+        `poster` tells apart browsers that give no name. `signer` stands for the post's token, whose
+        limits hold whichever tenants its samples name.
+        """
         self._counters.inputs[SOURCE] += len(samples)
         if now > self._swept_at + _GONE_SECONDS / 6:
             self._swept_at = now
             for key in [k for k, it in self._peers.items() if now - it.heard_at > _GONE_SECONDS]:
-                self._forget(key, now)
+                self._forget(self._peers.pop(key), now)
         posted: dict[_Peer, list[Sample]] = {}
         for sample in sorted(samples, key=attrgetter("time")):
-            if (peer := self._peer(sample, poster, now)) is not None:
+            if (peer := self._peer(sample, poster, signer, now)) is not None:
                 posted.setdefault(peer, []).append(sample)
         for peer, its in posted.items():
-            self._read_all(peer, its, now, browser)
+            self._read_all(peer, its, now)
         inputs = [*self._facts, *self._received.take(), *self._sent.take(), *self._ends]
         self._facts, self._ends = [], []
         return inputs
 
-    def _peer(self, sample: Sample, poster: str, now: float) -> _Peer | None:
-        room, name = _text(sample.room), _text(sample.participant)
-        connection = _text(sample.connection)
+    def _peer(self, sample: Sample, poster: str, signer: Hashable, now: float) -> _Peer | None:
+        tenant, room, named = tenant_of(sample), text_of(sample.room), text_of(sample.participant)
+        connection = text_of(sample.connection)
         # What has no name is known by its ICE user, or else by what it carries.
         known_by = connection or _transport(sample.stats).ice_local_username_fragment
         known_by = known_by or _ways(sample.stats)
-        key = room, (who := name or f" {poster or known_by}"), known_by
+        key = tenant, room, (who := named or f" {poster or known_by}"), known_by
         if (peer := self._peers.get(key)) is None:
-            owner = self._participants.get((room, who)) or _Participant(
-                room, Person(who, name), now
-            )
-            if len(self._peers) >= self._most_peers or owner.peers >= MOST_CONNECTIONS:
+            payer = signer or key[:3]
+            quota = self._quotas.get(payer) or Quota(payer, None if self._trusted else tenant, now)
+            if quota.peers >= MOST_CONNECTIONS or not self._peer_places.has_room(quota.tenant):
                 self._counters.drops["client_too_many_connections"] += 1
                 return None
-            self._participants[room, who] = owner
-            owner.peers += 1
-            peer = self._peers[key] = _Peer(owner, connection, next(self._numbers))
+            self._quotas[payer] = quota
+            self._peer_places.add(quota.tenant, 1)
+            place = self._rooms.setdefault((tenant, room), Room(tenant, room))
+            member = place.members.setdefault(who, Member(Person(who, named)))
+            quota.peers, member.peers = quota.peers + 1, member.peers + 1
+            peer = self._peers[key] = _Peer(place, member, quota, connection, next(self._numbers))
+        if sample.name and sample.name != peer.member.person.name:
+            peer.member.person = Person(who, short(sample.name))
         peer.heard_at = now
         return peer
 
-    def _forget(self, key: tuple[str | None, str, str], now: float) -> None:
-        peer = self._peers.pop(key)
+    def _forget(self, peer: _Peer, now: float) -> None:
         self._end(peer, list(peer.tracks), now)
-        peer.owner.peers -= 1
-        if not peer.owner.peers:
-            del self._participants[key[:2]]
+        room, member, quota = peer.room, peer.member, peer.quota
+        self._peer_places.add(quota.tenant, -1)
+        quota.peers, member.peers = quota.peers - 1, member.peers - 1
+        if not quota.peers:
+            del self._quotas[quota.key]
+        if not member.peers:
+            room.remove(member)
+        if not room.members:
+            del self._rooms[room.tenant, room.name]
 
-    def _read_all(self, peer: _Peer, its: list[Sample], now: float, browser: str | None) -> None:
+    def _read_all(self, peer: _Peer, its: list[Sample], now: float) -> None:
         latest = its[-1]
         if latest.time <= peer.stamp and _is_later(latest, peer.sample):  # its clock went back
             peer.line.restart(latest.time, now)
@@ -144,17 +170,28 @@ class Follower:
             peer.line.note(latest.time, now)
         for sample in its:
             time = sample.time + peer.line.offset
+            if sample.rating is not None:
+                facts = person_facts(sample, peer.member.person) | {"rating": sample.rating}
+                self._facts.append(_connection(peer, facts, now))
+                if not sample.stats and sample.state is None:
+                    continue
             if time < now - STALE_SECONDS:
                 self._counters.drops["client_stale_samples"] += 1
             elif sample.state == "closed" and sample.time >= peer.stamp:
-                self._tell(peer, {"ended": "closed"}, time)
+                gave_up = (
+                    not peer.has_connected and time - peer.connecting_since >= _PATIENCE_SECONDS
+                )
+                failure = (
+                    _failure(peer, "timed out") if gave_up and "failed" not in peer.facts else {}
+                )
+                self._report(peer, sample, failure | {"ended": "closed"}, time)
                 self._end(peer, list(peer.tracks), max(time, peer.time))
                 peer.stamp = sample.time
             elif sample.time > peer.stamp and time >= peer.time + _SHORTEST_SECONDS:
                 peer.stamp, peer.sample = sample.time, sample
-                self._read(peer, sample, time, browser)
+                self._read(peer, sample, time)
 
-    def _read(self, peer: _Peer, sample: Sample, time: float, browser: str | None) -> None:
+    def _read(self, peer: _Peer, sample: Sample, time: float) -> None:
         peer.time = time
         reports = {each.id: each for each in sample.stats}
         reports.pop("", None)
@@ -162,7 +199,7 @@ class Follower:
         given_up = not {sample.state, transport.ice_state}.isdisjoint(("disconnected", "failed"))
         pair = SelectedPair(transport, sample.stats, given_up)
         peer.pair = pair.report
-        changed = False
+        changed = peer.person is not peer.member.person
         for it in sample.stats:
             if it.type in _WAYS and it.ssrc is not None:
                 changed |= self._read_track(peer, it, reports)
@@ -177,7 +214,7 @@ class Follower:
                 each.receive(pair, time, reports, self._received)
             else:
                 each.send(pair, time, reports, self._sent)
-        self._tell(peer, _facts(peer, sample, transport, reports, browser), time)
+        self._report(peer, sample, _connection_facts(peer, sample, transport, reports), time)
 
     def _read_track(self, peer: _Peer, it: Report, reports: dict[str, Report]) -> bool:
         """True if it must be described anew."""
@@ -185,55 +222,73 @@ class Follower:
         if it.track_id in reports:
             add_old_track(it, reports[it.track_id])
         if (track := peer.tracks.get(key := (it.type, it.ssrc))) is None:
-            if track := self._begin(peer, it):
-                peer.tracks[key] = track
-            return track is not None
-        before = track.report
-        if track.seen_at == peer.time:
+            if (track := self._begin(peer, it, reports.get(it.remote_id, NO_REPORT))) is None:
+                return False
+            peer.tracks[key] = track
+        elif track.seen_at == peer.time:
             return False
+        before, sender = track.report, track.sender
         track.seen_at, track.before, track.report = peer.time, before, it
-        if it.sender != before.sender:
+        if it.sender != before.sender or it.cname != before.cname:
             track.leave_group()
+            sender = None
+        if it.type == "outbound-rtp":
+            if it.publication is not None:
+                peer.room.publish(peer.member, it.publication)
+        elif (sender := peer.room.sender_of(it, sender)) != track.sender:
+            track.sender = sender
+            return True
         looks = it.codec_id, it.screen, it.content_type
         return not track.group or looks != (before.codec_id, before.screen, before.content_type)
 
-    def _begin(self, peer: _Peer, it: Report) -> StatsTrack | None:
-        kind, owner, now = it.kind or it.media_type, peer.owner, peer.heard_at
-        probes = it.ssrc in _PROBES and not it.frames_decoded > 0 and it.type == "inbound-rtp"
-        if kind not in ("audio", "video") or not _packets(it) or (probes and kind == "video"):
+    def _begin(self, peer: _Peer, it: Report, remote: Report) -> StatsTrack | None:
+        kind, tenant, receives = (
+            it.kind or it.media_type,
+            peer.quota.tenant,
+            it.type == "inbound-rtp",
+        )
+        probes = it.ssrc in _PROBES and not it.frames_decoded > 0 and receives
+        # A sender report shows a track of which nothing has ever arrived.
+        is_sent = _packets(it) or (receives and remote.packets_sent > 0)
+        if kind not in ("audio", "video") or not is_sent or (probes and kind == "video"):
             return None
-        owner.credit = min(owner.credit + now - owner.credit_at, MOST_TRACKS)
-        owner.credit_at = now
-        if owner.credit < 1 or owner.tracks >= MOST_TRACKS or self._room_for_tracks <= 0:
+        # The engine limits streams in all, and this limits a tenant's share of them.
+        if tenant is not None and not self._stream_places.has_room(tenant, peer.new_tracks):
+            self._counters.drops["too_many_streams"] += 1
+            return None
+        if not (self._track_places.has_room(tenant) and peer.quota.take_track(peer.heard_at)):
             self._counters.drops["client_too_many_tracks"] += 1
             return None
-        owner.credit, owner.tracks = owner.credit - 1, owner.tracks + 1
-        self._room_for_tracks -= 1
+        self._track_places.add(tenant, 1)
+        peer.new_tracks += 1
         described = Described(
             peer.time,
             SOURCE,
             next(self._numbers),
             stream="",
             kind="audio" if kind == "audio" else "video",
-            direction="downlink" if it.type == "inbound-rtp" else "uplink",
-            room=owner.room,
+            direction="downlink" if receives else "uplink",
+            room=peer.room.name,
+            tenant=peer.room.tenant,
             ssrc=(it.ssrc or 0) % 2**32,
             screen=it.screen or it.content_type == "screenshare",
             trusted=self._trusted,
             transport=peer.number + 1,
         )
-        return StatsTrack(described, it)
+        return StatsTrack(described, it, peer.tracks.values())
 
     def _describe(self, peer: _Peer, reports: dict[str, Report], ice_user: str | None) -> None:
-        peer.ice_user = ice_user
-        room, me = peer.owner.room, peer.owner.person
+        me, tenant = peer.member.person, peer.room.tenant
+        room = (tenant, peer.room.name) if tenant else peer.room.name
+        peer.ice_user, peer.person = ice_user, me
         for way in _WAYS:
             group([each for (its_way, _), each in peer.tracks.items() if its_way == way])
+        self._count_streams(peer)
         for track in peer.tracks.values():
             it, old = track.report, track.described
             assert track.group is not None
-            named = _text(it.sender)
-            sender = me if old.direction == "uplink" else Person(named, named) if named else None
+            named = text_of(track.origin())
+            sender = me if old.direction == "uplink" else track.sender
             codec = reports[it.codec_id].mime_type if it.codec_id in reports else ""
             screen = it.screen or it.content_type == "screenshare"
             described = old._replace(
@@ -255,33 +310,64 @@ class Follower:
         for key in keys:
             track = peer.tracks.pop(key)
             track.leave_group()
-            peer.owner.tracks -= 1
-            self._room_for_tracks += 1
+            peer.quota.tracks -= 1
+            self._track_places.add(peer.quota.tenant, -1)
             self._ends.append(Left(max(time, peer.heard_at), SOURCE, track.described.track))
+        if keys:
+            self._count_streams(peer)
 
-    def _tell(self, peer: _Peer, facts: dict[str, str | float], time: float) -> None:
-        if news := {name: it for name, it in facts.items() if peer.facts.get(name) != it}:
-            peer.facts |= news
-            owner = peer.owner
-            self._facts.append(Connection(time, SOURCE, None, owner.room, owner.person, news))
+    def _count_streams(self, peer: _Peer) -> None:
+        streams = len({each.group for each in peer.tracks.values() if each.group})
+        self._stream_places.add(peer.quota.tenant, streams - peer.streams)
+        peer.streams, peer.new_tracks = streams, 0
+
+    def _report(
+        self, peer: _Peer, sample: Sample, facts: dict[str, str | float], time: float
+    ) -> None:
+        """Passes on the facts that have changed."""
+        identity = peer.member.person, sample.id, sample.tags, sample.address, sample.user_agent
+        if identity != peer.identity:
+            peer.identity, facts = identity, facts | person_facts(sample, peer.member.person)
+        if changed := {name: it for name, it in facts.items() if peer.facts.get(name) != it}:
+            if len(peer.facts) > _MOST_FACTS:  # a page can make up ever new tags
+                peer.facts = {}
+            peer.facts |= facts
+            self._facts.append(_connection(peer, changed, time))
 
 
-def _facts(
-    peer: _Peer, sample: Sample, transport: Report, reports: dict[str, Report], browser: str | None
+def _connection(peer: _Peer, facts: dict[str, str | float], time: float) -> Connection:
+    room = peer.room
+    return Connection(time, SOURCE, None, room.name, peer.member.person, facts, room.tenant)
+
+
+def _connection_facts(
+    peer: _Peer, sample: Sample, transport: Report, reports: dict[str, Report]
 ) -> dict[str, str | float]:
-    facts: dict[str, str | float] = {"browser": browser} if browser else {}
+    facts: dict[str, str | float] = {}
     if (local := reports.get(peer.pair.local_candidate_id)) is not None:
         if (protocol := local.relay_protocol or local.protocol) in ("udp", "tcp", "tls"):
             facts["transport"] = protocol
         facts["relay"] = float(local.candidate_type == "relay")
+    if peer.tracks:
+        facts["outcome"], peer.member.had_media = "connected", True
+    if peer.tracks or sample.state == "connected":
+        peer.has_connected = True
+    elif sample.state == "connecting" and isnan(peer.connecting_since):
+        peer.connecting_since = peer.time
     if "failed" in (sample.state, transport.ice_state, transport.dtls_state):
         cause = "DTLS failed" if transport.dtls_state == "failed" else "ICE failed"
-        facts["ended" if peer.tracks else "failed"] = cause
+        cause = cause if sample.stats else "reported by the page"
+        facts |= {"ended": cause} if peer.has_connected else _failure(peer, cause)
     if isnan(peer.began):
         peer.began, peer.awaits_picture = peer.time, not peer.tracks
     elif peer.awaits_picture and any(it.report.frames_decoded > 0 for it in peer.tracks.values()):
         facts["first_frame_seconds"], peer.awaits_picture = round(peer.time - peer.began, 1), False
     return facts
+
+
+def _failure(peer: _Peer, cause: str) -> dict[str, str | float]:
+    """Of a connection that never worked. The join failed, unless another of the person's did."""
+    return {"failed": cause} if peer.member.had_media else {"failed": cause, "outcome": "failed"}
 
 
 def _codec(mime_type: str) -> str | None:
@@ -311,7 +397,3 @@ def _transport(stats: list[Report]) -> Report:
 
 def _ways(stats: list[Report]) -> str:
     return " ".join(sorted({it.type for it in stats} & _WAYS.keys()))
-
-
-def _text(value: str | int | None) -> str | None:
-    return None if value is None else short(str(value))
