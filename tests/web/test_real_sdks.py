@@ -88,7 +88,7 @@ def entered(host, daemon):
 
 
 def scored(place, room, *names, kinds=("audio", "video"), **wanted):
-    """Waits until the room has a stream of each name, with a score and with those kinds of track."""
+    """Waits until the room has a stream of each name, scored and with those kinds of track."""
 
     def found():
         streams = [it for it in streams_of(daemon, **wanted) if it["identity"]["room"] == room]
