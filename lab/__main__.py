@@ -27,11 +27,9 @@ def _record(scenario: Scenario, folder: Path) -> None:
         except (RuntimeError, OSError) as error:
             click.echo(f"{scenario.name} failed: {error}", err=True)
             return
+    flaw = Recording(place).flaw
     note = f"CPU {schedule['host_cpu_busy']:.0%}, longest lag {schedule['longest_lag_seconds']} s"
-    if schedule["starved"]:
-        (place / "schedule.json").rename(place / "starved.json")
-        note += ": the host was short of CPU, so it will not be judged"
-    click.echo(f"{scenario.name}: {note}")
+    click.echo(f"{scenario.name}: {f'spoilt: {flaw}' if flaw else note}")
 
 
 @main.command("record")
@@ -92,7 +90,9 @@ def judge(
     for place in (each for folder in folders for each in places(folder)):
         if only and not any(text in f"{place.parent.name}/{place.name}" for text in only):
             continue
-        recording = Recording(place)
+        if (recording := Recording(place)).flaw:
+            click.echo(f"not judged: {recording.name}: {recording.flaw}")
+            continue
         for run in (Run(recording, way) for way in recording.files if not ways or way in ways):
             for line in report.windows(run) if windows else ():
                 click.echo(line)

@@ -35,7 +35,7 @@ def schedule(stem: Path) -> dict[str, Any]:
         "end": start + max(last, 42),
         "impaired_from": start + first,
         "impaired_to": start + last,
-        "steps": [{"kind": "network", "set": troubles}] if troubles else [],
+        "steps": [{"time": start + first, "kind": "network", "set": troubles}] if troubles else [],
         "participants": {str(each): f"10.88.0.{each - 990}" for each, _ in pairs},
         "paths": [{"from": str(sender), "to": str(receiver)} for sender, receiver in pairs],
     }

@@ -25,8 +25,6 @@ from lab.web import serving
 _SNAP_BYTES = 128
 _UDP_PAYLOAD_AT, _RTP_HEADER_BYTES = 42, 12
 _MEDIASOUP_MODULE = Path(__file__).parents[1] / "qoemon/sources/mediasoup/qoemon.cjs"
-_STARVED_SECONDS = 0.2
-"""A lag of the switch or of a page's timer that would show as a freeze."""
 
 Schedule = dict[str, Any]
 
@@ -174,6 +172,5 @@ def _phone_call(scenario: Scenario, folder: Path) -> Schedule:
 
 def record(scenario: Scenario, folder: Path) -> Schedule:
     schedule = (_phone_call if scenario.gateway == PHONES else _browser_call)(scenario, folder)
-    schedule["starved"] = schedule["longest_lag_seconds"] > _STARVED_SECONDS
     (folder / "schedule.json").write_text(json.dumps(schedule, indent=1) + "\n")
     return schedule

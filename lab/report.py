@@ -33,9 +33,7 @@ def table(results: Mapping[Target, list[Result]]) -> Iterator[str]:
 def windows(run: Run) -> Iterator[str]:
     """Times are seconds from the start. After each slash is what the viewer's browser says."""
     recording, start = run.recording, run.recording.schedule["start"]
-    steps = (
-        f"{s.get('time', start) - start:.0f} s {s['set']}" for s in recording.schedule["steps"]
-    )
+    steps = (f"{s['time'] - start:.0f} s {s['set']}" for s in recording.schedule["steps"])
     yield f"== {recording.name} by {run.way}: {'; '.join(steps) or 'nothing was done'}"
     for stream, ends in sorted(run.ends.items(), key=lambda item: str(item[1])):
         own = [each for each in run.windows if each["stream"] == stream]

@@ -25,6 +25,9 @@ WAYS = {
 }
 """How the names of each way's files end. `joined` is all of them but `script`."""
 _LEAST_OUTAGE_SECONDS = 3
+_STARVED_SECONDS = 0.2
+"""A lag of the switch or of a page's timer that would show as a freeze."""
+_LEAVE_THE_CAMERA = ("shareBeside()", "nextSlide()")
 _LEGS = {
     "up": ("publisher", "up"),
     "pub_return": ("publisher", "down"),
@@ -133,6 +136,19 @@ class Recording:
                 [] if hides_pauses else audio,
                 (times[0], times[-1]),
             )
+
+    @property
+    def flaw(self) -> str | None:
+        """Why the schedule does not tell the whole truth, so that nothing can be judged by it."""
+        schedule = self.schedule
+        if (lag := schedule.get("longest_lag_seconds", 0)) > _STARVED_SECONDS:
+            return f"the host was short of CPU, and lagged by {lag} s"
+        steps = (each for each in schedule["steps"] if each["set"] not in _LEAVE_THE_CAMERA)
+        until = next((each["time"] for each in steps), schedule["end"])
+        for got in self.paths:
+            if (frozen := got.frozen_seconds(got.span[0], until - 1)) >= 1:
+                return f"{got.receiver}'s picture froze for {frozen:.1f} s with nothing done to it"
+        return None
 
     @property
     def troubled_links(self) -> dict[tuple[str, str], dict[str, Any]]:
