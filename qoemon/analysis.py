@@ -61,8 +61,8 @@ class Analysis:
                 yield now
                 post = next(posts, None)
 
-        for datagrams, clock_stepped_back in self._captures:
-            if clock_stepped_back:
+        for datagrams, begins_timeline in self._captures:
+            if begins_timeline:
                 yield math.inf
             self._counters.inputs[FILE.source] += len(datagrams)
             engine.take(Traffic(FILE, datagrams))

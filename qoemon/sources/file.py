@@ -2,6 +2,8 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from itertools import groupby
+from operator import itemgetter
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +15,7 @@ from qoemon.wire.clockwork import DISORDER_SECONDS
 from qoemon.wire.columns import NO_BYTES, Bytes
 from qoemon.wire.datagrams import Datagrams
 from qoemon.wire.dissect import Dissector
+from qoemon.wire.forward_steps import ForwardSteps
 from qoemon.wire.frames import Frames
 from qoemon.wire.order import in_order, merged
 from qoemon.wire.pcap import Pcap, Pcapng, capture_format
@@ -23,8 +26,8 @@ _CHUNK_BYTES = 4 << 20
 
 class Batch(NamedTuple):
     datagrams: Datagrams
-    clock_stepped_back: bool
-    """What came before belongs to another timeline."""
+    begins_timeline: bool
+    """The clock stepped back before it, or far forward."""
 
 
 def is_capture(head: bytes) -> bool:
@@ -41,17 +44,29 @@ class Captures:
         self._counters = counters or Counters()
 
     def __iter__(self) -> Iterator[Batch]:
-        dissector, now, stepped_back = Dissector(), -math.inf, False
-        for frames in merged([(_start(file), in_order(_frames(file))) for file in self._files]):
-            stepped_back |= frames.time.item(0) < now
-            now = frames.time.item(-1)
-            if datagrams := dissector.datagrams(frames):
-                yield Batch(datagrams, stepped_back)
-                stepped_back = False
+        dissector, steps = Dissector(), ForwardSteps()
+        for number, timeline in groupby(self._numbered(dissector), itemgetter(0)):
+            is_first = number > 0
+            for datagrams, stepped in steps.mended(datagrams for _, datagrams in timeline):
+                yield Batch(datagrams, stepped or is_first)
+                is_first = False
         packets, sizes = dissector.take_unread()
         self._counters.rejects.update(packets)
         self.warnings = [warning for file in self._files for warning in file.warnings]
         self.warnings += [unread_sentence(why, count, sizes[why]) for why, count in packets.items()]
+        if seconds := steps.seconds:
+            self.warnings.append(
+                f"the capture's clock stepped forward by {seconds:.1f} s, which counts as no stall"
+            )
+
+    def _numbered(self, dissector: Dissector) -> Iterator[tuple[int, Datagrams]]:
+        """Each batch with the number of times that the clock has stepped back."""
+        number, now = 0, -math.inf
+        for frames in merged([(_start(file), in_order(_frames(file))) for file in self._files]):
+            number += frames.time.item(0) < now
+            now = frames.time.item(-1)
+            if datagrams := dissector.datagrams(frames):
+                yield number, datagrams
 
 
 def _format(file: InputFile) -> Pcap | Pcapng:
