@@ -1,63 +1,217 @@
 """Finds the uplink that a downlink carries on, without a key.
 
-An SFU rewrites all of a header, but sends on payloads of the sizes that it gets, at once.
+An SFU may rewrite all of a header, drop frames, and add or strip RED. But it sends each frame on
+at once, with its timestamp shifted and its size changed by a constant. So a downlink is compared
+with the uplinks whose frames came just before its own. Agreement counts for as much as it was
+unlikely: sizes that never change count for nothing, and so does what two senders have in common.
 """
 
-from qoemon.ledger.index import Recent
-from qoemon.ledger.packet import Packet
+from math import inf, log2
+from typing import Annotated
+
+import numpy as np
+
+from qoemon.ledger.frames import REMEMBERED_FRAMES, Frames
+from qoemon.ledger.packet import UNKNOWN, VIDEO, Packet
 from qoemon.ledger.registry import Registry
 from qoemon.ledger.rtp_stream import RtpStreamState
 from qoemon.ledger.track import Track
 from qoemon.ledger.transport import Host, TransportDirection
-from qoemon.native import mixed
+from qoemon.native import FloatView, IntTable, IntView
 
-_FORWARDING_VOTES, _FORWARDING_SECONDS = 3, 0.3
+_FORWARDING_SECONDS = 0.3
+_KEPT_ARRIVALS, _MOST_ARRIVALS_COMPARED, _HOST_CHAINS = 8192, 1024, 1024
+_ARRIVAL_TRACK, _ARRIVAL_FRAME, _ARRIVAL_TIMESTAMP, _ARRIVAL_HOST, _ARRIVAL_BEFORE = range(5)
+_COMPARED_STEPS, _MOST_RED_BLOCKS = 12, 3
+_SURE_BITS, _LEAST_BITS, _MOST_BITS_OF_A_STEP = 30, 12, 8.0
+"""Evidence of n bits comes by chance once in 2**n comparisons."""
+_LEAST_RANDOM_TIMESTAMP = 1 << 24
+"""RFC 3550 has timestamps begin at random. Lower ones may be of two clocks that began at 0."""
+_RIVAL_FACTOR, _RIVAL_SECONDS = 4, 0.003
+"""Of two uplinks that agree alike, the later one wins only if the other came this much earlier."""
+_FRAMES_BETWEEN_CHECKS, _MOST_DOUBLINGS = 8, 5
+"""A link is checked this often. Searches that fail thin out from every 2 frames to every 64."""
+_ORPHAN_SECONDS = 2.0
+"""A downlink that outlasts its publisher's media by this is another's. LiveKit pads for 1 s."""
 
 
 class ForwardingMatcher:
     _registry: Registry
-    _uplink_frames: Recent
+    _arrivals: IntTable
+    """A ring of the latest frames that may be sent on, chained by the host that they came to."""
+    _arrival_times: FloatView
+    _latest_of_host: IntView
+    _count: int
+    _bits: Annotated[list[float], _COMPARED_STEPS + 1]
+    """What it shows if so many steps back from the downlink's frame agree."""
 
     def __init__(self, registry: Registry) -> None:
-        self._registry, self._uplink_frames = registry, Recent(15)
+        self._registry, self._latest_of_host = registry, np.zeros(_HOST_CHAINS, np.int64)
+        self._arrivals = np.zeros((_KEPT_ARRIVALS, _ARRIVAL_BEFORE + 1), np.int64)
+        self._arrival_times = np.zeros(_KEPT_ARRIVALS)
 
     def take_frame(
         self, rtp: RtpStreamState, transport: TransportDirection, packet: Packet
     ) -> None:
-        """Takes a frame's first packet. Equal sizes say nothing, but a kept timestamp may."""
-        mark = rtp.frames.fingerprint or mixed(packet.timestamp, packet.size << 32)
-        key = mixed(mark, _side(transport.source))
-        number = 0 if transport.ends_here else self._uplink_frames.get(key)
-        if number and number == rtp.upstream:
-            rtp.votes = 0
-        elif number:
-            self._vote(rtp, transport, number, packet.time)
-        elif not rtp.upstream and not transport.source.is_gateway:
-            self._uplink_frames.put(mixed(mark, _side(transport.destination)), rtp.number)
+        """Takes a frame's first packet, once `rtp.frames` has."""
+        if rtp.frames.count >= rtp.frames.next_match and not transport.ends_here:
+            self._match(rtp, transport, packet)
+        if rtp.upstream or transport.source.is_gateway:
+            return
+        self._count += 1
+        place, host = self._count & _KEPT_ARRIVALS - 1, _host_key(transport.destination)
+        self._arrival_times[place] = packet.time
+        self._arrivals[place, _ARRIVAL_TRACK] = rtp.number
+        self._arrivals[place, _ARRIVAL_FRAME] = rtp.frames.count - 1
+        self._arrivals[place, _ARRIVAL_TIMESTAMP] = packet.timestamp
+        self._arrivals[place, _ARRIVAL_HOST] = host
+        self._arrivals[place, _ARRIVAL_BEFORE] = self._latest_of_host[host & _HOST_CHAINS - 1]
+        self._latest_of_host[host & _HOST_CHAINS - 1] = self._count
+
+    def _match(self, rtp: RtpStreamState, transport: TransportDirection, packet: Packet) -> None:
+        uplink: RtpStreamState | None = self._registry.rtp[rtp.upstream]
+        if uplink is None or not _still_carries(rtp, uplink, packet.time):
+            self._search(rtp, transport, packet)
+        else:
+            rtp.votes = rtp.frames.failed_matches = 0
+        failures = rtp.frames.failed_matches
+        wait = 2 << min(failures // 4, _MOST_DOUBLINGS) if failures else _FRAMES_BETWEEN_CHECKS
+        rtp.frames.next_match = rtp.frames.count + wait
+
+    def _search(self, rtp: RtpStreamState, transport: TransportDirection, packet: Packet) -> None:
+        track: Track | None = self._registry.tracks[rtp.number]
+        assert track is not None
+        source = self._vote(track, rtp, transport, packet)
+        rtp.frames.failed_matches = 0 if source is not None else rtp.frames.failed_matches + 1
+        if source is not None and source.number != rtp.upstream:
+            self._link(track, rtp, source)
+        elif source is None and rtp.upstream and _is_orphan(track, rtp, packet.time):
+            self._link(track, rtp, None)
+
+    def _link(self, track: Track, rtp: RtpStreamState, source: Track | None) -> None:
+        if track.feed and (source is None or track.feed[0].transport is not source.transport):
+            track.has_new_sender, track.handovers = True, track.handovers + 1
+        rtp.upstream, track.feed = (0, None) if source is None else (source.number, [source])
+        self._registry.touch(track)
 
     def _vote(
-        self, rtp: RtpStreamState, transport: TransportDirection, number: int, time: float
-    ) -> None:
-        track: Track | None = self._registry.tracks[rtp.number]
-        source: Track | None = self._registry.tracks[number]
-        if track is None or source is None or (other := source.rtp) is None:
-            return
-        if other.upstream or time - other.advanced_at > _FORWARDING_SECONDS:
-            return
-        theirs = source.transport
-        if theirs is transport or theirs is transport.reverse:
-            return
-        if transport.source is transport.destination and transport.address[2] != theirs.address[5]:
-            return
-        rtp.votes = rtp.votes + 1 if rtp.candidate == number else 1
-        rtp.candidate = number
-        if rtp.votes >= _FORWARDING_VOTES:
-            if track.feed and track.feed[0].transport is not theirs:
-                track.has_new_sender, track.handovers = True, track.handovers + 1
-            rtp.upstream, track.feed = number, [source]
-            self._registry.touch(track)
+        self, track: Track, rtp: RtpStreamState, transport: TransportDirection, packet: Packet
+    ) -> Track | None:
+        """Adds this frame's evidence to the likeliest uplink's, and gives that if it is sure."""
+        host, earliest = _host_key(transport.source), packet.time - _FORWARDING_SECONDS
+        arrival: int = self._latest_of_host[host & _HOST_CHAINS - 1]
+        sizes_tell: bool = arrival > 0 and self._weigh(rtp.frames) >= _LEAST_BITS
+        best: Track | None = None
+        most_bits, rival_bits, best_steps = 0.0, -inf, 0
+        for _ in range(_MOST_ARRIVALS_COMPARED):
+            place = arrival & _KEPT_ARRIVALS - 1
+            time: float = self._arrival_times[place]
+            if arrival <= max(self._count - _KEPT_ARRIVALS, 0) or time < earliest:
+                break
+            arrival = self._arrivals[place, _ARRIVAL_BEFORE]
+            kept: bool = self._arrivals[place, _ARRIVAL_TIMESTAMP] == packet.timestamp
+            if not (kept or sizes_tell) or self._arrivals[place, _ARRIVAL_HOST] != host:
+                continue
+            source: Track | None = self._registry.tracks[self._arrivals[place, _ARRIVAL_TRACK]]
+            if source is None or source.rtp is None or not _may_feed(source, rtp, transport):
+                continue
+            steps = _agreeing_steps(rtp, source.rtp, self._arrivals[place, _ARRIVAL_FRAME])
+            bits = self._bits[steps] if sizes_tell else 0.0
+            if kept and (packet.timestamp >= _LEAST_RANDOM_TIMESTAMP or source.ssrc == track.ssrc):
+                bits += _SURE_BITS
+            # The layers of one sender are not rivals.
+            if best is not None and source.transport is not best.transport:
+                rival_bits = max(rival_bits, min(bits, most_bits))
+            if bits > most_bits:
+                best, most_bits, best_steps = source, bits, steps
+            if bits >= _SURE_BITS:
+                rivals_from = packet.time - _RIVAL_FACTOR * (packet.time - time) - _RIVAL_SECONDS
+                earliest = max(earliest, rivals_from)
+        if best is None or most_bits < _LEAST_BITS or most_bits < rival_bits + _LEAST_BITS / 2:
+            return None
+        # Only the last two steps are certain not to have been counted before.
+        votes = rtp.votes + self._bits[min(best_steps, 2)] if rtp.candidate == best.number else 0
+        rtp.candidate, rtp.votes = best.number, int(min(max(votes, most_bits), _SURE_BITS))
+        return best if rtp.votes >= _SURE_BITS else None
+
+    def _weigh(self, frames: Frames) -> float:
+        """Fills in `_bits`, and gives their most. A size that has occurred already adds none."""
+        newest, total = frames.count - 1, 0.0
+        for step in range(1, min(_COMPARED_STEPS, newest) + 1):
+            size, later = frames.head_bytes_of(newest - step), newest - step + 1
+            change = abs(size - frames.head_bytes_of(later))
+            while later <= newest and frames.head_bytes_of(later) != size:
+                later += 1
+            if later > newest:
+                total += min(1 + log2(change), _MOST_BITS_OF_A_STEP)
+            self._bits[step] = total
+        return total
 
 
-def _side(host: Host) -> int:
+def _host_key(host: Host) -> int:
     """A gateway may send from another of its addresses than it receives on."""
     return 0 if host.is_gateway else host.key
+
+
+def _may_feed(source: Track, rtp: RtpStreamState, transport: TransportDirection) -> bool:
+    uplink, theirs = source.rtp, source.transport
+    if uplink is None or uplink.upstream or theirs is transport or theirs is transport.reverse:
+        return False
+    if transport.source is transport.destination and transport.address[2] != theirs.address[5]:
+        return False
+    return uplink.role == rtp.role or UNKNOWN in (uplink.role, rtp.role)
+
+
+def _still_carries(rtp: RtpStreamState, uplink: RtpStreamState, time: float) -> bool:
+    if time - uplink.advanced_at < _FORWARDING_SECONDS:
+        for ahead in range(4):
+            if _agreeing_steps(rtp, uplink, uplink.frames.count - 1 - ahead) >= 2:
+                return True
+    return False
+
+
+def _is_orphan(track: Track, rtp: RtpStreamState, time: float) -> bool:
+    if not track.feed or time - rtp.flowing_since < _ORPHAN_SECONDS:
+        return False
+    source: Track = track.feed[0]
+    for each in source.transport.media:
+        if each.role == rtp.role and time - each.advanced_at < _ORPHAN_SECONDS:
+            return False
+    return True
+
+
+def _agreeing_steps(rtp: RtpStreamState, uplink: RtpStreamState, frame: int) -> int:
+    """How many frames back the two agree, if the downlink's newest is this one of the uplink's."""
+    steps = _steps_alike(rtp.frames, 1, uplink.frames, 1, frame)
+    # A packet of RED holds its own frame and one or two before it.
+    for blocks in range(2, _MOST_RED_BLOCKS + 1 if VIDEO not in (rtp.role, uplink.role) else 0):
+        steps = max(steps, _steps_alike(rtp.frames, blocks, uplink.frames, 1, frame))
+        steps = max(steps, _steps_alike(rtp.frames, 1, uplink.frames, blocks, frame))
+    return steps
+
+
+def _steps_alike(down: Frames, down_blocks: int, up: Frames, up_blocks: int, frame: int) -> int:
+    """Each side's sizes are summed over that many frames."""
+    newest, oldest = down.count - 1, max(up.count - REMEMBERED_FRAMES, 0) + up_blocks - 1
+    if not oldest <= frame < up.count:
+        return 0
+    added = _summed(down, newest, down_blocks) - _summed(up, frame, up_blocks)
+    ticks, steps = up.ticks_of(frame) - down.ticks_of(newest), 0
+    while steps < min(_COMPARED_STEPS, newest - down_blocks + 1):
+        own, frame = newest - steps - 1, frame - 1
+        while frame >= oldest and (up.ticks_of(frame) - down.ticks_of(own) - ticks) & 0xFFFFFFFF:
+            frame -= 1  # the SFU dropped it
+        if (
+            frame < oldest
+            or _summed(down, own, down_blocks) - _summed(up, frame, up_blocks) != added
+        ):
+            break
+        steps += 1
+    return steps
+
+
+def _summed(frames: Frames, frame: int, blocks: int) -> int:
+    total = 0
+    for each in range(frame - blocks + 1, frame + 1):
+        total += frames.head_bytes_of(each)
+    return total

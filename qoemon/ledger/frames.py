@@ -5,7 +5,7 @@ from typing import Annotated
 
 from qoemon.ledger.packet import Packet
 from qoemon.ledger.window_counters import Seen, WindowCounters
-from qoemon.native import Int32, mixed, signed
+from qoemon.native import Int32, signed
 from qoemon.windows import WINDOW_SECONDS
 
 LONGEST_DAMAGE_SECONDS = 10.0
@@ -75,22 +75,21 @@ class Frames:
     """The timestamp of the frame in progress."""
     marked: bool
     """Its latest packet had the marker."""
-    fingerprint: int
-    """Of the last few frames' sizes, whatever an SFU rewrites or SRTP adds. 0 if they are equal."""
+    next_match: int
+    """The count at which `ForwardingMatcher` next looks at these frames."""
     began_at: float
     usual_ticks: float
     readable: bool
     _bytes: int
     _key: bool
     _holed: bool
-    _head_bytes: int
     _last_bytes: int
-    _changes: int
     mean_bytes: float
     _delimiters: int
     _damaged: int = -1
     _broken_from: float = -inf
     _broken_until: float = -inf
+    failed_matches: int
     _recent_ticks: Annotated[list[Int32], REMEMBERED_FRAMES]
     _recent_head_bytes: Annotated[list[Int32], REMEMBERED_FRAMES]
 
@@ -130,19 +129,24 @@ class Frames:
         return key
 
     def begin(self, time: float, ticks: int, size: int, marker: bool, after_gap: bool) -> None:
-        self._changes = self._changes << 12 | (size - self._head_bytes) & 0xFFF
-        changes = self._changes & (1 << 48) - 1
-        self.fingerprint = mixed(changes, (ticks - self.ticks) << 48) if changes else 0
         self._delimiters += size <= _MOST_DELIMITER_BYTES and not marker
         place = self.count & (REMEMBERED_FRAMES - 1)
         self._recent_ticks[place], self._recent_head_bytes[place] = ticks, size
         self.count += 1
-        self.ticks, self.began_at, self._head_bytes = ticks, time, size
+        self.ticks, self.began_at = ticks, time
         self._bytes, self._key, self._holed = 0, False, after_gap
 
     def extend(self, size: int, marker: bool, key: bool) -> None:
         self._bytes += size
         self.marked, self._key = marker, self._key or key
+
+    def ticks_of(self, frame: int) -> int:
+        """The low 32 bits, for one of the `REMEMBERED_FRAMES`. Frames are numbered from 0."""
+        return self._recent_ticks[frame & (REMEMBERED_FRAMES - 1)]
+
+    def head_bytes_of(self, frame: int) -> int:
+        """The size of its first packet."""
+        return self._recent_head_bytes[frame & (REMEMBERED_FRAMES - 1)]
 
     def recent(self) -> list[int]:
         """The latest frames' timestamps, the newest first."""

@@ -1,15 +1,23 @@
-"""Says which tracks are one stream, where nobody tells: layers, successors and pairs."""
+"""Says which tracks are one stream, where no signalling does: layers, successors and pairs."""
 
+import math
+from bisect import bisect
 from collections import defaultdict
-from collections.abc import Callable, Container, Hashable, Iterator
+from collections.abc import Callable, Container, Hashable, Iterator, Mapping
+from operator import itemgetter
 
 from qoemon.ledger import AUDIO, VIDEO, Track, upstream_of
 
 Pairs = Iterator[tuple[Track, Track]]
+Viewers = Mapping[Track, set[int]]
+"""For an uplink, the numbers of the transports on which it was sent on in its first seconds."""
 _NEIGHBOURING_PORTS = 4
-_SUCCESSION_SECONDS = 3.0
+_SUCCESSION_SECONDS, _OVERLAP_SECONDS = 3.0, 0.1
+_FORWARDING_SECONDS = 0.01
 _MOST_COMPARED = 8
 _LAYER_FRAMES, _LAYER_RATIO = 8, 1.3
+_FRAMES_UNTIL_LINKED, _LINKING_SECONDS = 24, 1.0
+_TRACKS_OF_ONE_SENDER = 3  # audio, video and its retransmissions
 
 
 def place_of(track: Track) -> Hashable:
@@ -72,10 +80,28 @@ def contradict(one: Track, other: Track) -> bool:
     return apart or not (any(lone) if first.transport is second.transport else all(lone))
 
 
-def find_kin(tracks: list[Track], new: Container[Track]) -> Pairs:
-    """Pairs of a new track and one of the same role that it is a layer of, or takes over from."""
+def find_same_uplink(tracks: list[Track]) -> Pairs:
+    """Pairs of downlink tracks that carry one stream to one viewer."""
     groups: defaultdict[Hashable, list[Track]] = defaultdict(list)
     for track in tracks:
+        if track.feed and _transport(track) and (upstream := upstream_of(track)):
+            group = groups[upstream.state, track.transport]
+            for other in group[-_MOST_COMPARED:]:
+                if other.state is not track.state and not contradict(track, other):
+                    (_, stopped), (began, _) = sorted((_span(track), _span(other)))
+                    if track.role != other.role or stopped < began + _OVERLAP_SECONDS:
+                        yield other, track
+            group.append(track)
+
+
+def find_layers_and_successors(
+    tracks: list[Track], new: Container[Track], viewers: Viewers
+) -> Pairs:
+    """Pairs of a track, and a new one of the same role that is its layer or takes over from it."""
+    groups: defaultdict[Hashable, list[Track]] = defaultdict(list)
+    for track in tracks:
+        if track.feed and _transport(track):
+            continue
         if key := _transport(track) or track.origin.viewer or track.cname:
             groups[key, track.role, track.reporter_cname].append(track)
     for group in groups.values():
@@ -83,7 +109,7 @@ def find_kin(tracks: list[Track], new: Container[Track]) -> Pairs:
             for other in group[-_MOST_COMPARED:]:
                 if other is track or other.state is track.state or contradict(track, other):
                     continue
-                if _succeeds(track, other) or _are_layers(track, other, len(group)):
+                if succeeds(track, other) or _are_layers(track, other, len(group), viewers):
                     yield other, track
 
 
@@ -107,19 +133,27 @@ def moved_from(track: Track, legs: list[Track]) -> Iterator[Track]:
             yield other
 
 
-def _succeeds(track: Track, other: Track) -> bool:
-    """Whether it began as the other stopped, with a new SSRC."""
+def succeeds(track: Track, other: Track) -> bool:
+    """Whether it began once the other had stopped, with a new SSRC."""
     (began, until), (_, stopped) = _span(track), _span(other)
     # Reports show a start and an end only to within their interval.
     slack = _SUCCESSION_SECONDS * (1 if track.rtp else 4)
+    if track.rtp and track.transport.ends_here and track.transport.is_browser:
+        slack = math.inf  # it is one person's, who may close a camera and open it again later
     named = track.cname is not None and track.cname == other.cname
     if not (track.rtp or (named and until - stopped > 8)):
         return False
-    return -0.1 < began - stopped < slack and until - stopped > 0.2
+    return -_OVERLAP_SECONDS < began - stopped < slack and until - stopped > 0.2
 
 
-def _are_layers(track: Track, other: Track, videos: int) -> bool:
-    """Simulcast layers are frames of the same instants, in different sizes."""
+def has_resumed(track: Track, successor: Track) -> bool:
+    """Whether it has flowed beside the track that was taken to have replaced it."""
+    (_, flowed_at), (began, until) = _span(track), _span(successor)
+    return flowed_at > began + 1 and until > track.rtp.flowing_since + 1 if track.rtp else False
+
+
+def _are_layers(track: Track, other: Track, videos: int, viewers: Viewers) -> bool:
+    """Simulcast layers differ in size. They show the same instants, and a viewer gets only one."""
     if track.role != VIDEO or track.feed or other.feed or track.transport.source.is_gateway:
         return False
     one, two = track.rtp, other.rtp
@@ -132,23 +166,49 @@ def _are_layers(track: Track, other: Track, videos: int) -> bool:
         return False
     if abs(one.frames.began_at - two.frames.began_at) > 0.5:
         return False
+    if (
+        abs(one.first_at - two.first_at) < 1
+        and min(one.frames.count, two.frames.count) > _FRAMES_UNTIL_LINKED
+    ):
+        ours, theirs = viewers.get(track, set()), viewers.get(other, set())
+        if (ours or theirs) and not ours & theirs:
+            return True
     slow, fast = sorted((one.frames, two.frames), key=lambda frames: -frames.usual_ticks)
     own, others = slow.recent()[1 : _LAYER_FRAMES + 1], fast.recent()
-    own = [ticks for ticks in own if own[0] - ticks < (others[0] - others[-1]) / 2]
+    own = [ticks - own[0] for ticks in own if own[0] - ticks < (others[0] - others[-1]) / 2]
     # Each layer's timestamps may start anywhere.
+    instants = set(others)
     return len(own) > 1 and any(
-        sum(ticks + start - own[0] in others for ticks in own) >= 0.85 * len(own)
+        len(instants.intersection([start + ticks for ticks in own])) >= 0.85 * len(own)
         for start in others[:_LAYER_FRAMES]
     )
 
 
+def is_among_senders(track: Track) -> bool:
+    """Whether its transport may carry more than one person's media."""
+    return not track.transport.ends_here and len(track.transport.media) > _TRACKS_OF_ONE_SENDER
+
+
+def awaits_link(track: Track) -> bool:
+    """Whether it is new audio among several senders' tracks, whose uplinks may soon be known."""
+    if track.rtp is None or track.feed or track.role != AUDIO:
+        return False
+    is_new = track.rtp.advanced_at < track.rtp.first_at + _LINKING_SECONDS
+    return is_new and is_among_senders(track)
+
+
 def find_pairs(alone: list[Track]) -> Pairs:
     """Pairs of video and audio. Where the evidence leaves a doubt, tracks stay alone."""
+    alone = [track for track in alone if not awaits_link(track)]
     if len({track.role for track in alone}) < 2:
         return
     if len(alone) == 2:  # the usual case, which the last clue would settle if no other did
         yield from () if contradict(*alone) else [(alone[0], alone[1])]
         return
+    if pairs := list(_pairs_by_timing(alone)):
+        yield from pairs
+        taken = {track for pair in pairs for track in pair}
+        alone = [track for track in alone if track not in taken]
     for clue, names_sender in _CLUES:
         groups: defaultdict[Hashable, list[Track]] = defaultdict(list)
         for track in alone:
@@ -164,6 +224,28 @@ def find_pairs(alone: list[Track]) -> Pairs:
             return
 
 
+def _pairs_by_timing(alone: list[Track]) -> Pairs:
+    """Silent audio shows no publisher, but it follows its uplink at once, and in the same order.
+
+    That is enough to give it to one of the viewer's videos, and too little to make it a `feed`.
+    """
+    sent: defaultdict[Hashable, list[tuple[float, Track]]] = defaultdict(list)
+    for video in alone:
+        upstream = upstream_of(video) if video.role == VIDEO else None
+        for each in upstream.state.tracks if upstream and upstream.state else ():
+            if each.role == AUDIO and each.rtp:
+                sent[_transport(video)].append((each.rtp.advanced_at, video))
+    for times in sent.values():
+        times.sort(key=itemgetter(0))
+    silent = [t for t in alone if t.role == AUDIO and t.rtp and not t.feed] if sent else []
+    for audio in sorted(silent, key=lambda track: -_span(track)[1]):
+        times, time = sent[_transport(audio)], _span(audio)[1]
+        place = bisect(times, time, key=itemgetter(0)) - 1
+        is_prompt = place >= 0 and time - times[place][0] < _FORWARDING_SECONDS
+        if is_prompt and not contradict(times[place][1], audio):
+            yield times.pop(place)[1], audio
+
+
 def _size(track: Track) -> float:
     """Roughly: enough to tell the main video from a thumbnail."""
     if track.rtp is not None:
@@ -174,6 +256,9 @@ def _size(track: Track) -> float:
 def _pairs_within(tracks: list[Track], names_sender: bool) -> list[tuple[Track, Track]]:
     videos = [track for track in tracks if track.role == VIDEO]
     audios = [track for track in tracks if track.role == AUDIO]
+    senders = {upstream.transport for video in videos if (upstream := upstream_of(video))}
+    if len(senders) > 1:
+        return []
     if len(audios) == 1 and videos and (names_sender or len(videos) == 1):
         return [(videos[0] if len(videos) == 1 else max(videos, key=_size), audios[0])]
     if len(audios) != len(videos) or not tracks[0].transport.addressed:

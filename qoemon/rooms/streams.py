@@ -49,6 +49,10 @@ class Streams:
         self._places: dict[Hashable, list[Track]] = {}
         self._unsettled: dict[Hashable, None] = {}
         self._young: dict[Track, float] = {}
+        """Each with when it got its stream."""
+        self._replaced: dict[Track, Track] = {}
+        """Tracks that are thought to have taken over from one that has not yet expired."""
+        self._viewers: dict[Track, set[int]] = {}
         self._refused: list[Track] = []
         self._unjoinable: dict[Track, bool] = {}
         """Each with whether it is left to the capture."""
@@ -82,16 +86,16 @@ class Streams:
 
     def settle(self, now: float) -> Iterator[None]:
         """Places the tracks that have become fit for a stream, or of which more is now known."""
-        # Loss can hide for a while that a video is a layer of another.
-        self._young = {t: at for t, at in self._young.items() if at > now and _is_lone_video(t)}
+        self._young = {t: at for t, at in self._young.items() if _may_yet_join(t, now - at)}
         self._unsettled |= dict.fromkeys(track.place for track in self._young)
+        self._part_resumed()
         new: dict[Track, None] = {}
         for count, track in enumerate(self._registry.take_changed(), 1):
             if track.number and self._place(track, now):
                 new[track] = None
             if count % _AT_ONCE == 0:
                 yield
-        self._young |= dict.fromkeys(new, now + _YOUNG_SECONDS)
+        self._young |= dict.fromkeys(new, now)
         unsettled, self._unsettled = self._unsettled, {}
         groups = [self._places[place] for place in unsettled if place in self._places]
         if groups and len(self._places) <= _FEW_PLACES:
@@ -137,9 +141,8 @@ class Streams:
         role, fit = track.role, is_fit_for_a_stream(track, self._descriptions)
         if track.role == SIDE:
             self.detach(track)
-        for each in list(track.state.tracks) if track.has_new_sender and track.state else ():
-            self.detach(each)
-            self._registry.touch(each)
+        if track.has_new_sender and track.state:
+            self._place_again(list(track.state.tracks))
         track.has_new_sender = False
         if not (fit or track.role == SIDE) or not self._registry.prove(track) or track.role == SIDE:
             return False
@@ -170,6 +173,9 @@ class Streams:
         if shows_gateway and unknown and self._found_gateways < MOST_FOUND_GATEWAYS:
             self._found_gateways += 1
             self.add_gateways([transport.source])
+        rtp = upstream.rtp if upstream and upstream.number and track.role == VIDEO else None
+        if upstream and rtp and rtp.advanced_at < rtp.first_at + _YOUNG_SECONDS:
+            self._viewers.setdefault(upstream, set()).add(transport.number)
         legs = self._registry.first_legs(transport.scope, track.ssrc) if new else []
         for other in guess.moved_from(track, legs):
             self._join(other, track)
@@ -188,18 +194,40 @@ class Streams:
             self._unsettled[place] = None
 
     def _regroup(self, tracks: list[Track]) -> None:
-        for one, other in guess.find_kin(tracks, self._young):
+        for one, other in guess.find_layers_and_successors(tracks, self._young, self._viewers):
+            if one.rtp is not None and guess.succeeds(other, one):
+                self._replaced[other] = one
             self._join(one, other)
+        for one, other in list(guess.find_same_uplink(tracks)):
+            self._join(one, other)
+            # Silent audio that was only thought to be this publisher's gives way.
+            here = [each for each in one.state.tracks if each.rtp] if one.state else []
+            linked = {each.role for each in here if each.feed}
+            self._place_again([each for each in here if not each.feed and each.role in linked])
         alone = {t.state: t for t in tracks if t.state is not None and t.state.lone_role()}
         for one, other in list(guess.find_pairs(list(alone.values()))):
             self._join(one, other)
+
+    def _part_resumed(self) -> None:
+        """A screen that was shared while the camera was off is no successor once both flow."""
+        self._replaced = {
+            new: old for new, old in self._replaced.items() if new.state and new.state is old.state
+        }
+        if parted := {new for new, old in self._replaced.items() if guess.has_resumed(old, new)}:
+            tracks = [track for state in self.live for track in state.tracks]
+            self._place_again([t for t in tracks if t in parted or upstream_of(t) in parted])
+
+    def _place_again(self, tracks: list[Track]) -> None:
+        for track in tracks:
+            self.detach(track)
+            self._registry.touch(track)
 
     def _begin(self, track: Track, now: float) -> None:
         state = track.state = StreamState()
         state.tracks, self.live[state] = [track], None
         state.next_end = track.first_open_window(now)
         # Reports of a call's audio and video come seconds apart; packets come together.
-        if track.rtp is None and track.stats is None:
+        if (track.rtp is None and track.stats is None) or guess.awaits_link(track):
             state.held_until = now + _PARTNER_WAIT_SECONDS
 
     def _join(self, one: Track, other: Track) -> None:
@@ -241,6 +269,7 @@ class Streams:
     def remove(self, track: Track) -> None:
         self.detach(track)
         self._unjoinable.pop(track, None)
+        self._viewers.pop(track, None)
         self.described.forget(track)
         self._registry.remove(track)
 
@@ -256,9 +285,18 @@ class Streams:
                     yield
 
 
-def _is_lone_video(track: Track) -> bool:
-    state = track.state
-    return state is not None and not track.feed and state.lone_role() == VIDEO
+def _may_yet_join(track: Track, age_seconds: float) -> bool:
+    """Whether it may find its stream though nothing marks it as changed."""
+    if track.state is None or not track.state.lone_role():
+        return False
+    if track.role == VIDEO and not track.feed:  # loss can hide for a while that it is a layer
+        return age_seconds < _YOUNG_SECONDS
+    # Its uplink, or its partner's, may have yet to be found.
+    return (
+        track.rtp is not None
+        and bool(track.feed or guess.is_among_senders(track))
+        and age_seconds < _PARTNER_WAIT_SECONDS
+    )
 
 
 def _is_only_captured(state: StreamState) -> bool:
