@@ -20,6 +20,8 @@ class Shape:
     """Packets that follow the one before, with a new timestamp."""
     marked_steps: int
     audio_steps: int
+    shortest_audio_step: int = _LONGEST_AUDIO_STEP
+    """In ticks. Under DTX the others span silences."""
     step_ticks: int
     ticks: int
     seconds: float
@@ -61,4 +63,5 @@ class Shape:
             # An audio frame lasts a multiple of 10 ms at a multiple of 8 kHz.
             if ticks % 80 == 0 and 0 < ticks <= _LONGEST_AUDIO_STEP:
                 self.audio_steps += 1
+                self.shortest_audio_step = min(self.shortest_audio_step, ticks)
         self._last_marker = packet.marker

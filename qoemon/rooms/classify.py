@@ -77,7 +77,8 @@ def _classify_by_shape(track: Track, packets: RtpStreamState, shape: Shape) -> N
         if known or shape.seconds > 3 or (marked and clock_rate):
             track.role, track.clock_rate = AUDIO, clock_rate * known
         else:  # as a rule a packet lasts 20 ms
-            usual = _clock_rate_near(50 * step)
+            usual = _clock_rate_near(50 * shape.shortest_audio_step)
+            usual *= usual != VIDEO_CLOCK_RATE
             track.role, track.clock_rate = AUDIO if usual else UNKNOWN, usual
     elif marked and step > 700 and (split or not clock_rate):
         # Some phones count a thousand times too fast.

@@ -19,6 +19,8 @@ _STUN_COOKIE, _MS_TURN_COOKIE = 0x2112A442, 0x72C64BC6
 _BINDING, _CLASS_BITS = 0x0001, 0x0110
 _SEND, _DATA, _MS_SEND, _MS_DATA = 0x0016, 0x0017, 0x0004, 0x0115
 _DATA_ATTRIBUTE = 0x0013
+_ENCRYPTED_ALERT_BYTES = 5 + 2 + 1 + 16
+"""Header, alert, type and tag (RFC 9147 §4). No SCTP packet is as short."""
 _HEP3, _ZRTP = 0x48455033, 0x1000
 _INVI, _SIP_2, _ACK, _UPDA, _PRAC = 0x494E5649, 0x5349502F, 0x41434B20, 0x55504441, 0x50524143
 _BYE, _REFE = 0x42594520, 0x52454645
@@ -50,7 +52,7 @@ def demultiplex(datagrams: Datagrams) -> tuple[Datagrams, Ints]:
     captured: IntView = datagrams.captured
     for row in range(len(kinds)):
         at, held = offsets[row], captured[row]
-        kinds[row] = _content(data, at, held)
+        kinds[row] = _content(data, at, held, sizes[row])
         if kinds[row] not in (_OTHER, _HANDSHAKE) or held < 8:
             continue
         if not (skipped := _turn_header(data, at, held, sizes[row])):
@@ -61,13 +63,13 @@ def demultiplex(datagrams: Datagrams) -> tuple[Datagrams, Ints]:
         in_channel = u8(data, at) >= 0x40
         size = be16(data, at + 2) + 4 - skipped if in_channel else be16(data, at + skipped - 2)
         offsets[row], sizes[row], captured[row] = at + skipped, size, min(size, held - skipped)
-        kinds[row] = _content(data, at + skipped, captured[row])
+        kinds[row] = _content(data, at + skipped, captured[row], size)
     if turn is not None:
         datagrams = replace(datagrams, offset=turn[0], size=turn[1], captured=turn[2])
     return datagrams, content
 
 
-def _content(data: ByteView, at: int, captured: int) -> int:
+def _content(data: ByteView, at: int, captured: int, size: int) -> int:
     if captured < 4:
         return _OTHER
     first, second = u8(data, at), u8(data, at + 1)
@@ -81,6 +83,9 @@ def _content(data: ByteView, at: int, captured: int) -> int:
         return _SIP
     if first <= 3 and captured >= 8 and be32(data, at + 4) == _STUN_COOKIE:
         return _STUN if word >> 16 & ~_CLASS_BITS == _BINDING else _HANDSHAKE
+    # DTLS 1.3 hides a record's type. It is known by its header, which gives its length.
+    if first & 0xFC == 0x2C and captured >= 5 and 0 < be16(data, at + 3) <= size - 5:
+        return _DTLS_ALERT if size == _ENCRYPTED_ALERT_BYTES else _HANDSHAKE
     ms_turn = first <= 3 and captured >= 28 and be32(data, at + 24) == _MS_TURN_COOKIE
     dtls = 20 <= first < 26 and second == 0xFE
     if dtls and first == 21:

@@ -231,3 +231,16 @@ def test_one_room_number_on_two_janus_servers_is_two_calls():
         ("lima", "1234", 4),
         ("oslo", "1234", 4),
     ]
+
+
+def test_a_burst_of_audio_with_dtx_gets_the_clock_of_its_shortest_step():
+    track = audio(20)
+    kept = [p for n, p in enumerate(track.sent) if not (5 < n < 16 or 21 < n < 45)]
+    rows = [
+        track.datagram(
+            T0 + max(p.timestamp - kept[0].timestamp, 24_000) / 48_000,
+            packets.rtp(track.ssrc, n, p.timestamp, bytes(60), 111),
+        )
+        for n, p in enumerate(kept)
+    ]
+    assert not any(score.audio.concealed_ratio for score in replay(rows).scores)
