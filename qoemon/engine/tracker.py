@@ -21,6 +21,7 @@ from qoemon.pictures.interface import Pictures
 from qoemon.readings import Readings
 from qoemon.rooms.calls import Calls
 from qoemon.rooms.descriptions import Descriptions
+from qoemon.rooms.endpoints import Endpoints
 from qoemon.rooms.streams import Streams
 from qoemon.windows import GRACE_SECONDS, WINDOW_SECONDS
 from qoemon.wire.datagrams import Datagrams
@@ -50,7 +51,8 @@ class Tracker:
         self._options, self._counters = options, counters
         self.registry = Registry(_TRACKS_PER_STREAM * options.max_streams, counters)
         self._descriptions = Descriptions(options.payload_types, counters)
-        calls = Calls(options.id_key, options.remembered)
+        self._endpoints = Endpoints(self.registry, counters)
+        self._calls = calls = Calls(options.id_key, options.remembered, self._endpoints)
         self.streams = Streams(
             self.registry, self._descriptions, options.max_streams, calls, counters
         )
@@ -74,6 +76,8 @@ class Tracker:
                 self._readings.take(described.numbers[item.source], item)
             case inputs.Described():
                 self.streams.describe(item)
+            case inputs.Endpoint():
+                self._endpoints.take(item)
             case inputs.Left(time, source, number):
                 if (track := described.track(source, number)) is not None:
                     track.ended, track.heard_at = True, min(track.heard_at, time)
@@ -150,6 +154,10 @@ class Tracker:
             hashlib.blake2b(name, digest_size=7, key=self._options.id_key).digest()
         )
 
+    def settle(self, now: float) -> Iterator[None]:
+        """Call each second, before windows close."""
+        return self.streams.settle(now)
+
     def expire(self, now: float) -> Iterator[None]:
         self._descriptions.expire(now)
         self.streams.retry_refused()
@@ -161,6 +169,8 @@ class Tracker:
                 self.streams.remove(track)
             if count % _EXPIRED_AT_ONCE == 0:
                 yield
+        self._endpoints.expire(now)
+        self._calls.expire()
         self.feed.tidy()
 
     def _may_be_missed(self, track: Track, now: float) -> bool:

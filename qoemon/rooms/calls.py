@@ -1,29 +1,34 @@
-"""Gives each stream its id, its call and its two people: as told, or else by who reaches whom."""
+"""Gives each stream its id and its call: as signalling says, or else by who reaches whom."""
 
 import hashlib
 import itertools
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field
 
-from qoemon.inputs import Described, Person
-from qoemon.ledger import VIDEO, Host, StreamState, Track, TransportDirection, upstream_of
+from qoemon.inputs import Described
+from qoemon.ledger import VIDEO, StreamState, Track, TransportDirection, upstream_of
 from qoemon.people import Call, Identity, Participant, Remembered, Stream
+from qoemon.rooms.endpoints import Endpoints, Owners, direction_of
+from qoemon.rooms.participants import Participants, address_text
 from qoemon.windows import KINDS, WINDOW_SECONDS
-from qoemon.wire.datagrams import host_text
+
+_LINKING_SECONDS = 3.0
+"""In this time a new downlink's packets show whose uplink they come from."""
 
 
 @dataclass(slots=True, eq=False)
 class _Meeting:
     call: Call
+    people: Participants
     states: dict[StreamState, list[Hashable]] = field(default_factory=dict)
     """Each with the keys by which others can find the meeting."""
-    people: dict[Hashable, Participant] = field(default_factory=dict)
-    seats: dict[Hashable, int] = field(default_factory=dict)
-    """The transport by which a host sends, or gets one feed. A second one is another person's."""
 
 
 class Calls:
-    def __init__(self, id_key: bytes, remembered: Mapping[str, Remembered]) -> None:
+    def __init__(
+        self, id_key: bytes, remembered: Mapping[str, Remembered], endpoints: Endpoints
+    ) -> None:
+        self.identify, self._owners = endpoints.identify, endpoints.owners
         self._remembered = remembered
         self._earlier_ids = {ssrc: it.id for it in remembered.values() for ssrc in it.ssrcs}
         self._hasher = hashlib.blake2b(digest_size=5, key=id_key)
@@ -31,6 +36,8 @@ class Calls:
         self._ids: set[str] = set()
         self._meetings: dict[Hashable, _Meeting] = {}
         self._users: dict[Hashable, int] = {}
+        self._meeting_of: dict[Track, _Meeting] = {}
+        """Of described tracks. One that is heard of again after a gap goes back to its call."""
 
     def _digest(self, *parts: object) -> str:
         hasher = self._hasher.copy()
@@ -44,96 +51,129 @@ class Calls:
         return self._remembered.get(self._told_id(fact)) if self._remembered else None
 
     def completed(self, fact: Described) -> Described:
-        """Janus tells an SSRC only once, and without it no capture can be joined."""
+        """Janus gives an SSRC only once, and without it no capture can be joined."""
         known = self._recalled(fact) if fact.ssrc is None else None
         return fact._replace(ssrc=known.ssrcs[KINDS.index(fact.kind)]) if known else fact
 
     def refresh(self, state: StreamState) -> None:
         """Call when its tracks have changed, or what is known of them."""
         tracks = state.tracks
-        told = [each.described for each in tracks if each.described is not None]
-        told.sort(key=lambda fact: not fact.trusted)
+        facts = [each.described for each in tracks if each.described is not None]
+        facts.sort(key=lambda fact: not fact.trusted)
         wires = [each for each in tracks if each.stats is None]
         wire = min(wires, key=_precedence) if wires else None
         if state.stream is None:
-            state.stream = Stream(self._new_id(told, wire), state.row)
+            state.stream = Stream(self._new_id(facts, wire), state.row)
         stream, state.stale = state.stream, False
-        stream.told_id = self._told_id(told[0]) if told and told[0].source == "janus" else None
-        stream.identity = _identity(told, wire, wires)
-        state.source = told[0].source if told else tracks[0].origin.source
-        state.direction = told[0].direction if told else _direction(wires[0])
-        meeting = self._attend(state, stream, told, wire)
-        stream.call = meeting.call
-        stream.sender = self._person(meeting, state, told, wire, "sender")
+        stream.told_id = self._told_id(facts[0]) if facts and facts[0].source == "janus" else None
+        state.source = facts[0].source if facts else tracks[0].origin.source
+        if owners := next(filter(None, map(self._owners.get, wires)), None):
+            facts.insert(sum(fact.trusted for fact in facts), owners.described())
+        state.direction = facts[0].direction if facts else direction_of(wires[0])
+        who, before = _identity(facts, wire, wires), stream.call
+        meeting = self._attend(state, who, facts, wire, owners)
+        sender = meeting.people.find(state, facts, wire, "sender")
+        if sender is None and meeting.call is before and stream.sender and facts:
+            # The way in that named the sender may end before the others do.
+            sender, who = stream.sender, who._replace(name=stream.identity.name)
+        elif sender is None and state.direction == "downlink":
+            who = who._replace(name=_name(facts, False) or who.name)
+        stream.call, stream.identity, stream.sender = meeting.call, who, sender
         uplink = state.direction == "uplink"
-        stream.receiver = None if uplink else self._person(meeting, state, told, wire, "receiver")
+        stream.receiver = None if uplink else meeting.people.find(state, facts, wire, "receiver")
         state.call = stream.call.number
         state.sender = stream.sender.number if stream.sender else -1
         state.receiver = stream.receiver.number if stream.receiver else -1
+        is_new = state.fresh and meeting.call.began >= state.next_end - WINDOW_SECONDS
+        if is_new and not facts and wire and wire.rtp and state.direction != "unknown":
+            # Scored now, the first window of one who joins would stay behind as a call of its own.
+            state.held_until = max(state.held_until, wire.rtp.first_at + _LINKING_SECONDS)
 
     def forget(self, state: StreamState) -> None:
         self._leave(state)
         if state.stream is not None:
             self._ids.remove(state.stream.id)
 
-    def _new_id(self, told: list[Described], wire: Track | None) -> str:
+    def expire(self) -> None:
+        self._meeting_of = {track: it for track, it in self._meeting_of.items() if track.number}
+
+    def _new_id(self, facts: list[Described], wire: Track | None) -> str:
         parts: tuple[object, ...]
-        if told:
-            parts = told[0].source, told[0].server, told[0].stream
-            known = self._recalled(told[0])
+        if facts:
+            parts = facts[0].source, facts[0].server, facts[0].stream
+            known = self._recalled(facts[0])
             earlier = known.id if known else None
         else:
             assert wire is not None
             earlier = self._earlier_ids.get(wire.ssrc)
             leg = wire.transport.flow() if wire.transport.addressed else wire.reporter_cname
             parts = wire.origin.source, wire.origin.name or leg, wire.ssrc
-        count = 0 if told or wire is None or not wire.state else _handovers(wire.state)
+        count = 0 if facts or wire is None or not wire.state else _handovers(wire.state)
         name = earlier
         while name is None or name in self._ids:
             name, count = self._digest(*parts, count), count + 1
         self._ids.add(name)
         return name
 
+    def _new_participant(self, key: str) -> Participant:
+        return Participant(next(self._numbers), self._digest(key), key)
+
     def _attend(
-        self, state: StreamState, stream: Stream, told: list[Described], wire: Track | None
+        self,
+        state: StreamState,
+        who: Identity,
+        facts: list[Described],
+        wire: Track | None,
+        owners: Owners | None,
     ) -> _Meeting:
-        who, before = stream.identity, state.seats
-        server = next((fact.server for fact in told if fact.server), None)
-        named = who.room or who.call_id
-        keys: list[Hashable] = [(server, who.room, who.call_id)] if named else []
-        if wire is not None and wire.transport.addressed:
-            keys += _links(state, wire.transport)
-        found = [each for each in (before, *map(self._meetings.get, keys)) if each is not None]
-        fitting = [each for each in found if _fits(each.call, server, who)]
+        server = next((fact.server for fact in facts if fact.server), None)
+        tenant = next((fact.tenant for fact in facts if fact.tenant), None)
+        place = Call(-1, "", 0, server, who.room, who.call_id, tenant)
+        keys = _keys(state, place, facts, wire)
+        found = [state.seats, owners and owners.party.meeting, *map(self._meetings.get, keys)]
+        found += map(self._meeting_of.get, state.tracks)
+        fitting = [each for each in dict.fromkeys(found) if each and _fits(each.call, place)]
         self._leave(state)
         if fitting:
             meeting = max(fitting, key=lambda each: (_is_named(each.call), -each.call.number))
         else:
-            call = None if keys else stream.call
-            call = call or Call(next(self._numbers), stream.id, state.next_end - WINDOW_SECONDS)
-            meeting = _Meeting(call)
-        call = meeting.call
-        if named and (not _is_named(call) or (server and not call.server)):
-            call.server, call.room, call.call_id = server, who.room, who.call_id
-            call.key = self._digest(server, named)
-        for other in dict.fromkeys(fitting):
-            if other is not meeting and _fits(
-                other.call, call.server, who._replace(room=call.room)
-            ):
+            assert state.stream is not None
+            call = None if keys else state.stream.call
+            began = state.next_end - WINDOW_SECONDS
+            call = call or Call(next(self._numbers), state.stream.id, began)
+            meeting = _Meeting(call, Participants(self._new_participant))
+        if _is_named(place):
+            self._name(meeting.call, place)
+        for other in fitting:
+            if other is not meeting and _fits(other.call, meeting.call):
                 self._absorb(meeting, other)
         if keys:
             state.seats, meeting.states[state] = meeting, keys
+            self._meeting_of |= {track: meeting for track in state.tracks if track.stats}
         for key in keys:
             self._meetings[key], self._users[key] = meeting, self._users.get(key, 0) + 1
+        for party in filter(None, owners[:2] if owners else ()):
+            party.meeting = meeting
         return meeting
+
+    def _name(self, call: Call, place: Call) -> None:
+        known = _is_named(call) and (call.server or not place.server)
+        if not known:
+            call.server, call.room, call.call_id = place.server, place.room, place.call_id
+        if not known or (place.tenant and not call.tenant):
+            call.tenant = call.tenant or place.tenant
+            # A gateway's room is one place, whether or not a browser has yet named its tenant.
+            tenant = [call.tenant] if call.tenant and not call.server else []
+            call.key = self._digest(call.server, call.room or call.call_id, *tenant)
 
     def _absorb(self, meeting: _Meeting, other: _Meeting) -> None:
         meeting.call.began = min(meeting.call.began, other.call.began)
-        meeting.people = other.people | meeting.people
+        meeting.people.absorb(other.people)
         meeting.states |= other.states
         for state, keys in other.states.items():
             state.seats, state.stale = meeting, True
             self._meetings.update(dict.fromkeys(keys, meeting))
+        other.states = {}
 
     def _leave(self, state: StreamState) -> None:
         meeting, state.seats = state.seats, None
@@ -141,34 +181,8 @@ class Calls:
             self._users[key] -= 1
             if not self._users[key]:
                 del self._users[key], self._meetings[key]
-        if meeting and len(meeting.people) + len(meeting.seats) > 64 + 8 * len(meeting.states):
-            streams = [each.stream for each in meeting.states]
-            here = {each for stream in streams for each in (stream.sender, stream.receiver)}
-            meeting.people = {key: each for key, each in meeting.people.items() if each in here}
-            meeting.seats.clear()
-
-    def _person(
-        self,
-        meeting: _Meeting,
-        state: StreamState,
-        told: list[Described],
-        wire: Track | None,
-        end: str,
-    ) -> Participant | None:
-        people: list[Person] = [person for fact in told if (person := getattr(fact, end))]
-        guess = wire and _guessed_name(meeting, state, wire, end)
-        keys = [("told", person.key) for person in people]
-        name = next((person.name for person in people if person.name), None)
-        found = next(filter(None, map(meeting.people.get, keys)), None)
-        if found is None and (seated := meeting.people.get(guess)) is not None:
-            found = seated if not people or seated.name == guess else None
-        if found is None and (first := people[0].key if people else guess):
-            found = Participant(next(self._numbers), self._digest(first), first)
-        if found is not None:
-            found.name = name or found.name
-            for key in [*keys, guess] if guess else keys:
-                meeting.people.setdefault(key, found)
-        return found
+        if meeting and len(meeting.people) > 64 + 8 * len(meeting.states):
+            meeting.people.keep_only(each.stream for each in meeting.states)
 
 
 def _precedence(track: Track) -> tuple[bool, bool, int]:
@@ -183,17 +197,27 @@ def _is_named(call: Call) -> bool:
     return bool(call.room or call.call_id)
 
 
-def _fits(call: Call, server: str | None, who: Identity) -> bool:
-    names = (call.server, server), (call.room, who.room), (call.call_id, who.call_id)
-    return all(ours == theirs for ours, theirs in names if ours and theirs)
+def _fits(one: Call, other: Call) -> bool:
+    """Whether nothing that is known of both tells them apart."""
+    names = ((each.server, each.room, each.call_id, each.tenant) for each in (one, other))
+    return all(ours == theirs for ours, theirs in zip(*names, strict=True) if ours and theirs)
 
 
-def _direction(track: Track) -> str:
-    if track.origin.viewer is not None:
-        return "downlink"
-    sends, receives = track.transport.source.is_gateway, track.transport.destination.is_gateway
-    known = track.transport.addressed and sends != receives
-    return ("downlink" if sends else "uplink") if known else "unknown"
+def _keys(
+    state: StreamState, place: Call, facts: list[Described], wire: Track | None
+) -> list[Hashable]:
+    """Streams that have one of these in common are of one call, unless their names differ."""
+    keys: list[Hashable]
+    if _is_named(place):
+        # A gateway may not know the tenant that a browser names, nor a browser the server.
+        tenants = dict.fromkeys(fact.tenant for fact in facts) or [None]
+        keys = [(place.server, place.room, place.call_id, tenant) for tenant in tenants]
+        keys += [(None, place.room, place.call_id, place.tenant)] if place.server else []
+    else:
+        keys = list({(it.source, it.transport): None for it in facts if it.transport is not None})
+    if wire is not None and wire.transport.addressed:
+        keys += _links(state, wire.transport)
+    return keys
 
 
 def _links(state: StreamState, transport: TransportDirection) -> list[Hashable]:
@@ -209,52 +233,24 @@ def _links(state: StreamState, transport: TransportDirection) -> list[Hashable]:
     return keys
 
 
-def _host(host: Host) -> str:
-    host.text = host.text or host_text(host.number)
-    return host.text
-
-
-def _endpoint(host: Host, port: int) -> str:
-    return f"[{text}]:{port}" if ":" in (text := _host(host)) else f"{text}:{port}"
-
-
-def _guessed_name(meeting: _Meeting, state: StreamState, wire: Track, end: str) -> str | None:
-    sends, transport = end == "sender", wire.transport
-    if cname := wire.cname if sends else wire.reporter_cname:
-        return cname if not (transport.addressed and transport.encrypted) else None
-    if not transport.addressed or (sends and state.direction == "downlink"):
-        return None
-    host = transport.source if sends else transport.destination
-    upstream = state.upstream()
-    seat = host.key, "sends" if sends else upstream and upstream.row
-    own = (
-        meeting.seats.setdefault(seat, transport.number) == transport.number
-        or not transport.is_browser
-    )
-    own = own and not (
-        upstream and any(t.transport and t.transport.source is host for t in upstream.tracks)
-    )
-    flow = transport.flow()
-    return _host(host) if own else _endpoint(host, flow.source_port if sends else flow[3])
-
-
-def _identity(told: list[Described], wire: Track | None, wires: list[Track]) -> Identity:
-    sender = receiver = cname = call_id = None
+def _identity(facts: list[Described], wire: Track | None, wires: list[Track]) -> Identity:
+    sender = receiver = cname = None
+    call_id = next((fact.call_id for fact in facts if fact.call_id), None)
     for each in wires:
         cname, call_id = cname or each.cname, call_id or each.call_id
-    if wire is not None and wire.transport.addressed:
+    if wire is not None and (transport := wire.transport).addressed:
         # By HEP, sender and receiver are each seen talking to the relay between them.
-        sent = wire.transport if wire.rtp else wire.sender_transport or wire.transport
-        sender = _endpoint(sent.source, sent.flow().source_port)
-        receiver = _endpoint(wire.transport.destination, wire.transport.flow().destination_port)
-    if not told:
-        return Identity(sender, receiver, cname, call_id, None, wire.origin.name if wire else None)
-    source, viewer = (
-        next((person.name for fact in told if (person := getattr(fact, end)) and person.name), None)
-        for end in ("sender", "receiver")
-    )
-    name = source or viewer
-    if told[0].direction == "downlink" and source:
-        name = f"{source} to {viewer or 'a viewer'}"
-    room = next((fact.room for fact in told if fact.room), None)
+        sent = transport if wire.rtp else wire.sender_transport or transport
+        sender = address_text(sent.source, sent.flow().source_port)
+        receiver = address_text(transport.destination, transport.flow().destination_port)
+    name = _name(facts, True) if facts else wire.origin.name if wire else None
+    room = next((fact.room for fact in facts if fact.room), None)
     return Identity(sender, receiver, cname, call_id, room, name)
+
+
+def _name(facts: list[Described], with_sender: bool) -> str | None:
+    sender = next((it.sender.name for it in facts if it.sender and it.sender.name), None)
+    viewer = next((it.receiver.name for it in facts if it.receiver and it.receiver.name), None)
+    if not (sender and with_sender):
+        return viewer
+    return sender if facts[0].direction == "uplink" else f"{sender} to {viewer or 'a viewer'}"
