@@ -139,6 +139,7 @@ class Streams:
             elif fact.room is None:
                 self._unjoinable[track] = False
         role, fit = track.role, is_fit_for_a_stream(track, self._descriptions)
+        self._calls.identify(track)
         if track.role == SIDE:
             self.detach(track)
         if track.has_new_sender and track.state:
