@@ -82,7 +82,8 @@ def _classify_by_shape(track: Track, packets: RtpStreamState, shape: Shape) -> N
             track.role, track.clock_rate = AUDIO if usual else UNKNOWN, usual
     elif marked and step > 700 and (split or not clock_rate):
         # Some phones count a thousand times too fast.
-        power = round(math.log10(step / 3000) / 3) * 3 if step > VIDEO_CLOCK_RATE else 0
+        speed = shape.ticks / max(shape.seconds, 0.1) / VIDEO_CLOCK_RATE
+        power = round(math.log10(max(speed, 1)) / 3) * 3 if step > VIDEO_CLOCK_RATE else 0
         track.role, track.clock_rate = VIDEO, VIDEO_CLOCK_RATE * 10**power
     elif clock_rate == VIDEO_CLOCK_RATE:
         # FEC has a clock of its own and never a marker, and travels beside its video.

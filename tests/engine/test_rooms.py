@@ -244,3 +244,15 @@ def test_a_burst_of_audio_with_dtx_gets_the_clock_of_its_shortest_step():
         for n, p in enumerate(kept)
     ]
     assert not any(score.audio.concealed_ratio for score in replay(rows).scores)
+
+
+def test_a_still_screen_keeps_the_usual_clock():
+    track = video(40)
+    rows = [
+        track.datagram(
+            T0 + 1.1 * (n // 4), packets.rtp(9, n, 99_000 * (n // 4), bytes(900), 96, n % 4 == 3)
+        )
+        for n in range(140)
+    ]
+    run = Replay.start().feed(rows)
+    assert [t.clock_rate for t in run.engine._tracker.registry.tracks if t] == [90_000]
