@@ -29,6 +29,7 @@ from tests.picture.senders import Packet, batch
 from tests.support import packets
 from tests.support.calls import T0, audio, captured, in_order, played, video
 from tests.support.needs import ROOT
+from tests.web import fuzz_targets as client_listener
 from tests.wire import wrapping
 from tests.wire.parsed import compound
 
@@ -199,4 +200,5 @@ TARGETS = {
     "browser": (browser, _browser_files()),
     "frames": (frames, _frame_runs()),
     "capture": (capture, _captures()),
+    **client_listener.TARGETS,
 }

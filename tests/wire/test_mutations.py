@@ -19,5 +19,9 @@ def mutated(data, rng):
 def test_no_mutation_crashes(name):
     target, seeds = TARGETS[name]
     rng = random.Random(name)
-    for _ in range(500 if name in ("browser", "capture", "frames", "janus", "video") else 5000):
+    for _ in range(
+        500
+        if name in ("browser", "capture", "frames", "janus", "rtcstats_socket", "video")
+        else 5000
+    ):
         target(mutated(rng.choice(seeds), rng))
