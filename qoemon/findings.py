@@ -16,6 +16,8 @@ class Rule(NamedTuple):
     """For the operator. `{}` stands for how long it lasted."""
     test: str
     """When it fires."""
+    names_leg: bool
+    """What it finds happened on the stream's own leg, and was not passed on from another."""
 
     def sentence(self, seconds: float) -> str:
         return self.evidence.format(f"{seconds:.0f} s" if seconds >= 3 else f"{seconds:.1f} s")
@@ -34,8 +36,8 @@ class Finding(NamedTuple):
 RULES: dict[str, Rule] = {}
 
 
-def _rule(name: str, basis: Basis, evidence: str, test: str) -> Rule:
-    return RULES.setdefault(name, Rule(name, basis, evidence, test))
+def _rule(name: str, basis: Basis, evidence: str, test: str, names_leg: bool = False) -> Rule:
+    return RULES.setdefault(name, Rule(name, basis, evidence, test, names_leg))
 
 
 # From RTP headers.
@@ -70,48 +72,56 @@ FEEDBACK_PAUSED = _rule(
     "inferred",
     "pauses in the viewer's feedback show that packets were held up for {}",
     "transport-cc feedback or REMB pauses, and then tells of all that was sent meanwhile.",
+    names_leg=True,
 )
 FEEDBACK_STOPPED = _rule(
     "feedback_stopped",
     "inferred",
     "the viewer's feedback stopped for {} while video was being sent",
     "Steady transport-cc feedback or REMB stops, while video goes on.",
+    names_leg=True,
 )
 PEER_SILENT = _rule(
     "peer_silent",
     "inferred",
     "nothing at all came from the far end for {}, and it had not hung up",
     "An ICE peer sends no media, RTCP or STUN, while the other end talks on.",
+    names_leg=True,
 )
 FAST_ICE_CHECKS = _rule(
     "fast_ice_checks",
     "inferred",
     "for {}, the viewer sent ICE checks as fast as a browser does that receives nothing",
     "A viewer that sends no feedback on media sends a run of rapid STUN requests.",
+    names_leg=True,
 )
 LARGE_NACK = _rule(
     "large_nack",
     "inferred",
     "the viewer asked for {} of packets at once",
     "With no transport-cc, one NACK after a quiet time covers a long run of packets.",
+    names_leg=True,
 )
 RETRANSMITTED = _rule(
     "retransmitted",
     "inferred",
     "the picture waited {} for packets that the viewer had asked for again",
     "The gateway answers a NACK with packets whose frame was already due.",
+    names_leg=True,
 )
 REPEATED_NACK = _rule(
     "repeated_nack",
     "inferred",
     "the viewer kept asking for the same packets for {}",
-    "A NACK comes again at libwebrtc's interval, and gets no answer.",
+    "On a congested link, a NACK comes again at libwebrtc's interval and gets no answer.",
+    names_leg=True,
 )
 KEYFRAME_AWAITED = _rule(
     "keyframe_awaited",
     "inferred",
     "the picture waited {} for a keyframe",
     "After NACKs in vain or an outage, the picture stands until a keyframe is asked for and sent.",
+    names_leg=True,
 )
 AUDIO_BESIDE_LOSS = _rule(
     "audio_beside_loss",
@@ -152,30 +162,42 @@ VIEWER_UNHEARD = _rule(
     "inferred",
     "the gateway heard nothing new from the viewer for {}, while it was sending",
     "Every figure from a viewer stands still for far longer than it ever has.",
+    names_leg=True,
 )
 LINK_QUALITY_FELL = _rule(
     "link_quality_fell",
     "reported",
     "the viewer's reports show that nothing reached it for {}",
     "Janus's link quality falls as it does when a report shows no packet received.",
+    names_leg=True,
+)
+LAYERS_WITHHELD = _rule(
+    "layers_withheld",
+    "reported",
+    "the gateway sent no video for {}, because the viewer's bandwidth was too low",
+    "mediasoup has no target layer for a consumer that is not paused, and whose producer sends.",
+    names_leg=True,
 )
 TRACKS_STOPPED = _rule(
     "tracks_stopped",
     "inferred",
     "sound and picture stopped at the same moment, for {}",
-    "Both tracks stop together, as no mute does, and no other way in shows that it was meant.",
+    "Both tracks stop together, and a gateway hears no more of their sender, or a browser counts"
+    " many packets as lost when they come back.",
 )
 ICE_UNANSWERED = _rule(
     "ice_unanswered",
     "reported",
     "the browser heard nothing from the gateway for {}",
     "A browser's ICE checks go unanswered, or nothing at all comes on its candidate pair.",
+    names_leg=True,
 )
 SENT_NOT_RECEIVED = _rule(
     "sent_not_received",
     "reported",
     "sender reports counted packets for {}, and the browser got none of them",
     "Sender reports count more packets while the browser's own count stands still.",
+    names_leg=True,
 )
 BROWSER_FREEZE = _rule(
     "browser_freeze",

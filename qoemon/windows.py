@@ -29,6 +29,9 @@ From `experience/`, with KIND as `video` and as `audio`:
     audio.concealed_ratio, audio.clock_rate
     seen.stalled_seconds, seen.loss_ratio, seen.rtt_seconds
                              as the gateway's side saw them, whatever a browser says
+    counted.stalled_seconds, counted.loss_ratio, counted.concealed_ratio
+                             what the packets had suffered when they passed the capture
+    leg.stalled_seconds      by the rules that can name the stream's own leg
     features.NAME            the nine; NaN unless video.usable
     findings, rules          objects: tuples, or None
     KIND.by_browser          flag: the track's figures are a browser's

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from qoemon.scoring.causes import AUDIO_LOSS, DELAY, FREEZES, LIP_SYNC, OUTAGE, VIDEO_LOSS
+from qoemon.scoring import causes
 from qoemon.windows import Windows
 from qoemon.wire.columns import Floats, Ints
 
@@ -19,7 +19,8 @@ _UNREPAIRED_RATIO = 0.005
 _JITTER_SECONDS = 0.04
 _USUAL_RTT_SECONDS, _LONG_RTT_SECONDS = 0.1, 0.35
 _COST = 0.5
-_LINK_CAUSES = (VIDEO_LOSS, AUDIO_LOSS, OUTAGE, FREEZES, DELAY, LIP_SYNC)
+_CHOICES = (causes.LOW_BITRATE, causes.LOW_FRAME_RATE, causes.LOW_RESOLUTION, causes.AUDIO_CODEC)
+_LINK_CAUSES = [each for each in causes.CAUSES if each not in (*_CHOICES, "recovery")]
 _MOST = 10.0
 """A whole window's stall. No other sign counts for more."""
 _PASSED_ON = 1.5
@@ -40,13 +41,11 @@ class Damage(NamedTuple):
     def worst_but_stalls(self) -> Floats:
         return _worst(self.carried[1:], self.round_trip)
 
-    @property
-    def concealment(self) -> Floats:
-        sign: Floats = self.carried[2]
-        return sign
-
     def of_upstream(self, upstream: Ints) -> "Damage":
         return Damage(of_upstream(self.carried, upstream), of_upstream(self.round_trip, upstream))
+
+    def or_worse(self, other: "Damage") -> "Damage":
+        return Damage(np.fmax(self.carried, other.carried), self.round_trip)
 
     def beyond(self, inherited: "Damage") -> Floats:
         """What is left for the viewer's own link to answer for."""
@@ -64,6 +63,22 @@ def felt(windows: Windows) -> Damage:
         np.where(windows["video.repairs"], np.nan, lost),
         windows["rtt_seconds"],
     )
+
+
+def counted(windows: Windows) -> Damage:
+    """What the packets had suffered already when they passed the capture."""
+    unknown = np.full(len(windows), np.nan)
+    stalled, loss, concealed = (
+        windows.columns.get(f"counted.{name}", unknown)
+        for name in ("stalled_seconds", "loss_ratio", "concealed_ratio")
+    )
+    return _damage(stalled, loss, concealed, unknown, unknown, unknown)
+
+
+def on_own_leg(windows: Windows) -> Floats:
+    """Stalls that cannot have been passed on from another leg."""
+    seconds: Floats = windows.columns.get("leg.stalled_seconds", np.zeros(len(windows)))
+    return (seconds / _STALLED_SECONDS).clip(0, _MOST)
 
 
 def witnessed(windows: Windows, felt: Damage) -> Damage:

@@ -38,15 +38,26 @@ class Sides:
         uplink_seen = ~np.isnan(inherited)
         # A freeze reaches the viewer, and its reports reach us, after it left the uplink.
         lately = np.fmax(inherited, before / 2)
-        own = felt.beyond(of_uplink)
+        # Where the uplink is captured too, a hole that a downlink has there is not the viewer's.
+        counted = damage.counted(windows)
+        counted.carried[:, ~uplink_seen] = np.nan
+        own_leg = damage.on_own_leg(windows)
+        own = np.fmax(felt.beyond(of_uplink.or_worse(counted)), own_leg)
+        # A browser's picture also stands still when its decoder stalls, or the SFU sends none.
+        by_browser = windows["evidence"] == "client"
+        has_cause = np.fmax(felt.worst_but_stalls(), own_leg) >= _FAINT
+        own = np.where(by_browser & ~has_cause, 0, own)
 
         receivers, senders = Groups(windows["receiver"]), Groups(windows["sender"])
         clean_feed = down & (lately < 1)
         seen_own = seen.beyond(of_uplink)
         other_feeds = receivers.others(Vote.on(own, clean_feed))
-        other_viewers = senders.others(Vote.on(seen_own, clean_feed))
+        at_viewers = np.where(np.isnan(seen_own), felt.beyond(of_uplink), seen_own)
+        other_viewers = senders.others(Vote.on(at_viewers, clean_feed))
         only_this_feed = (other_feeds.bad == 0) & (other_feeds.judged > 0)
         all_its_viewers = (other_viewers.clean == 0) & (other_viewers.bad > 0)
+        # One viewer's word convicts no sender whom others get well.
+        spares_others = other_viewers.clean > other_viewers.bad
 
         uplink_votes = senders.one_vote_each(Vote.on(seen.worst(), up))
         # Someone whose uplink is bad has a bad link, and their feedback cannot be read.
@@ -62,16 +73,15 @@ class Sides:
             (up | by_uplink, Finding.UPLINK),
             (~down, Finding.GATEWAY_UNKNOWN),
             (most_viewers, Finding.MOST_VIEWERS),
-            (only_this_feed & (all_its_viewers | (lately >= _FAINT)), Finding.UPLINK),
-            # A viewer's link does not cut one voice and spare the others.
-            (only_this_feed & (felt.concealment >= STARK), Finding.UPLINK),
+            ((own_leg >= 1) & (own_leg > lately), Finding.DOWNLINK),
+            (only_this_feed & all_its_viewers, Finding.UPLINK),
+            (only_this_feed & (lately >= _FAINT) & ~spares_others, Finding.UPLINK),
             (uplink_seen & (own >= _FAINT) & (own > lately), Finding.DOWNLINK),
-            (lately >= _FAINT, Finding.UPLINK),
+            ((lately >= _FAINT) & ~spares_others, Finding.UPLINK),
             (felt.round_trip >= 1, Finding.DOWNLINK),
             ((other_feeds.bad > other_feeds.clean) & np.isnan(seen.worst()), Finding.ALL_FEEDS),
             (other_feeds.bad > other_feeds.clean, Finding.DOWNLINK),
-            ((own >= _FAINT) & (other_viewers.clean > other_viewers.bad), Finding.DOWNLINK),
-            (only_this_feed & ~uplink_seen & (own >= STARK), Finding.UPLINK),
+            ((own >= _FAINT) & spares_others, Finding.DOWNLINK),
             (uplink_seen, Finding.LINKS_LOOK_CLEAN),
         ]
         conditions, findings = zip(*rules, strict=True)

@@ -10,23 +10,14 @@ DETAILS = {
     "cpu": "The sender's browser says that it is short of CPU.",
     "bandwidth": "The sender's browser says that it is short of bandwidth.",
     "downlink": "The gateway got this stream in better shape than the viewer did.",
-    "all feeds": (
-        "All that this viewer gets is damaged, by its link or by the gateway. A capture at the"
-        " gateway, or its events, would settle it."
-    ),
+    "all feeds": "All that this viewer gets is damaged, by its link or by the gateway.",
     "most uplinks": "Most people's uplinks are damaged at once.",
     "most viewers": "Most viewers of clean uplinks are hurt at once.",
-    "uplink unseen": (
-        "The sender's uplink is not seen. A capture at the gateway, or its events, would settle it."
-    ),
-    "gateway unknown": (
-        "It is not known which end is the gateway. Setting gateway_addresses would settle it."
-    ),
-    "links look clean": (
-        "Neither link shows the damage. Both browsers' statistics would settle it."
-    ),
+    "uplink unseen": "The sender's uplink is not seen.",
+    "gateway unknown": "It is not known which end is the gateway.",
+    "links look clean": "Neither link shows the damage.",
 }
-"""Why that side is blamed, or what input would settle an `unknown`."""
+"""Why that side is blamed, or why it is `unknown`."""
 
 
 class Finding(IntEnum):

@@ -12,13 +12,14 @@ from qoemon.engine.queue import STEP_SECONDS, Piece, Queue
 from qoemon.engine.tracker import Options, Tracker
 from qoemon.experience.columns import Experience
 from qoemon.experience.findings import add_findings
+from qoemon.experience.legs import add_legs, add_lip_sync
 from qoemon.inference.window_end import add_inferred, look_while_waiting, settle_window
 from qoemon.inputs import Input, Missed, Traffic
-from qoemon.ledger import Closed, StreamState, due_streams, earliest_end, move_on
+from qoemon.ledger import Closed, StreamState, due_streams, earliest_end, move_on, note_empty
 from qoemon.pictures.interface import Pictures
 from qoemon.pictures.sizes import excuse_chosen_size
 from qoemon.scoring.scorer import Scorer
-from qoemon.windows import GRACE_SECONDS, WINDOW_SECONDS, Update, Windows
+from qoemon.windows import GRACE_SECONDS, NO_MEDIA, WINDOW_SECONDS, Update, Windows
 from qoemon.wire.demux import demultiplex
 
 BATCH_STREAMS = 1000
@@ -131,6 +132,10 @@ class Engine:
         windows = Windows(list(map(attrgetter("stream"), states)), columns)
         pictures = self._tracker.feed.read(windows, closed)
         self._experience.add(windows, closed)
+        add_lip_sync(windows, closed)
+        add_legs(windows, closed, spans)
+        empty = np.flatnonzero(windows["problem"] == NO_MEDIA).tolist()
+        note_empty([states[place] for place in empty], end)
         self._tracker.feed.add(windows, closed, pictures)
         add_findings(windows, spans)
         if self._scorer is not None:

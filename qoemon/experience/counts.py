@@ -49,14 +49,19 @@ def is_unheard(table: Floats) -> Flags:
     return sends & stale & ~np.isnan(reading(table, Reading.LOST))
 
 
-def from_statistics(table: Floats, video: bool, silence_counts: Flags) -> Measures:
-    """A gateway's or a browser's. `silence_counts` where no better witness has the stream."""
+def from_statistics(table: Floats, video: bool, silence_counts: Flags, is_sent: Flags) -> Measures:
+    """A gateway's or a browser's.
+
+    `silence_counts` where no better witness has the stream. `is_sent` unless its uplink has stopped.
+    """
     measures, receives = from_reports(table), table[:, Counted.VANTAGE] == Vantage.RECEIVER
     by_link, silence = table[:, Counted.LINK_OUTAGE_SECONDS], table[:, Counted.SILENCE_SECONDS]
     outage = measures.outage_seconds = outage_of_statistics(
         measures.outage_seconds, by_link, silence, silence_counts, receives
     )
-    measures.known = ((measures.expected > 0) & ~is_unheard(table)) | (outage > 0)
+    frozen = table[:, Counted.FROZEN_SECONDS] + table[:, Counted.WITHHELD_SECONDS] * is_sent
+    known = ((measures.expected > 0) & ~is_unheard(table)) | (outage + frozen > 0)
+    measures.known = known & (reading(table, Reading.MUTED) != 1)
     size = ratio(reading(table, Reading.PAYLOAD_BYTES), reading(table, Reading.PACKETS))
     measures.bitrate = 8 * size * ratio(measures.expected, measures.seconds)
     read = table[:, Counted.READ_SECONDS]
@@ -71,7 +76,7 @@ def from_statistics(table: Floats, video: bool, silence_counts: Flags) -> Measur
         return measures
     frames = reading(table, Reading.FRAMES)
     decodes = receives & ~np.isnan(frames)
-    frozen = np.where(decodes, table[:, Counted.FROZEN_SECONDS], np.nan)
+    frozen = np.where(decodes | (frozen > 0), frozen, np.nan)
     measures.frozen_seconds = np.minimum(frozen, WINDOW_SECONDS)
     measures.idle_frames = np.where(receives & (read > 0), table[:, Counted.RESTS], np.nan)
     measures.freezes = np.where(decodes, table[:, Counted.FREEZES], np.nan)
@@ -79,5 +84,6 @@ def from_statistics(table: Floats, video: bool, silence_counts: Flags) -> Measur
     measures.shown_frame_rate = np.where(receives, ratio(frames, span), np.nan)
     # A viewer cannot count the frames that it never got, but only those between its freezes.
     moving = np.where(zeroed(frozen) > 1, span - frozen, span)
-    measures.frame_rate = np.where(moving >= 1, ratio(frames, moving), np.nan)
+    received = ratio(reading(table, Reading.FRAMES_RECEIVED), span)
+    measures.frame_rate = np.where(moving >= 1, np.fmax(ratio(frames, moving), received), np.nan)
     return measures

@@ -1,6 +1,6 @@
 """Weighs what packets, reports, a gateway and a browser each say of one track of each stream."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -37,13 +37,15 @@ def weigh(
 ) -> Weighed:
     """`upstream` has the place of each stream's upstream, or -1."""
     count = len(uplink)
-    present, by_packets, by_browser, unseen = np.zeros((4, count), np.bool_)
+    present, flows, by_packets, by_browser, unseen = np.zeros((5, count), np.bool_)
     problem, best = np.full(count, NO_MEDIA, object), Measures.of(count)
     ssrc = np.full(count, np.nan)
     for way, table in sorted(tables.items(), reverse=True):
         present |= table[:, 0] > 0
+        flows |= table[:, Seen.PACKETS if way == BY_PACKETS else Counted.EXPECTED] > 0
         own = table[:, Seen.SSRC if way == BY_PACKETS else Counted.SSRC]
         ssrc = np.where((table[:, 0] > 0) & (np.isnan(ssrc) | (way == BY_REPORTS)), own, ssrc)
+    is_sent = (upstream < 0) | flows[upstream]
     if (reports := tables.get(BY_REPORTS)) is not None:
         best = from_reports(reports)
         # From beside the receiver, a report's round trip is no journey at all.
@@ -54,7 +56,7 @@ def weigh(
             spill = (packets[:, Seen.PAUSED] > 0) & (packets[:, Seen.DROPPED] == 0)
             best.known = (best.known == 1) & ~(spill & (best.outage_seconds == 0))
     if (gateway := tables.get(BY_GATEWAY)) is not None:
-        best = _from_gateway(gateway, video, tables.get(BY_PACKETS), upstream).over(best)
+        best = _from_gateway(gateway, video, tables.get(BY_PACKETS), upstream, is_sent).over(best)
         problem[is_unheard(gateway) & (gateway[:, Counted.EXPECTED] > 0)] = NO_RECEIVER_REPORTS
     if (packets := tables.get(BY_PACKETS)) is not None:
         own_measures, unseen = _beyond_capture(tables, best, video, uplink, downlink)
@@ -62,13 +64,19 @@ def weigh(
         problem[packets[:, Seen.DROPPED] > 0] = INPUT_DROPPED
     seen = best = _with_upstream(best, upstream, present, by_packets)
     if (browser := tables.get(BY_BROWSER)) is not None:
-        viewed = _from_browser(browser, video, seen, upstream)
+        viewed = from_statistics(browser, video, np.zeros(count, np.bool_), is_sent)
         # The gateway knows best what reached it, and a sender's word must not blame its viewers.
         by_browser = (viewed.known == 1) & ~(uplink & (seen.known == 1))
+        problem[browser[:, Counted.UNREPORTED] > 0] = NO_RECEIVER_REPORTS
         viewed.known = by_browser
         viewed.idle_frames = np.fmax(viewed.idle_frames, seen.idle_frames)
         viewed.frame_rate = np.where(by_packets, np.nan, viewed.frame_rate)
         best = _with_upstream(viewed.over(seen), upstream, present, by_packets | by_browser)
+        # Only the browser can time a round trip to a gateway that never sends STUN requests.
+        best = replace(
+            best,
+            rtt_seconds=np.where(np.isnan(best.rtt_seconds), viewed.rtt_seconds, best.rtt_seconds),
+        )
     # A forward has an SSRC of qoemon's choice.
     copied = packets is not None and gateway is not None and packets[:, Seen.FORWARDED] > 0
     best.ssrc = np.where(by_packets & ~(copied & ~np.isnan(ssrc)), best.ssrc, ssrc)
@@ -129,23 +137,19 @@ def _beyond_capture(
     return own, blind & (own.placed_lost == 0)
 
 
-def _from_gateway(table: Floats, video: bool, packets: Floats | None, upstream: Ints) -> Measures:
+def _from_gateway(
+    table: Floats, video: bool, packets: Floats | None, upstream: Ints, is_sent: Flags
+) -> Measures:
     silence_counts = np.ones(len(table), np.bool_)
     if packets is not None:  # they show whether a silent sender is still there
         silence_counts = (packets[:, 0] == 0) | (packets[:, Seen.FORWARDED] > 0)
-    own = from_statistics(table, video, silence_counts)
+    own = from_statistics(table, video, silence_counts, is_sent)
     # A gateway tells of a viewer's own link alone.
     share = np.where(upstream >= 0, zeroed(ratio(own.unplaced_lost, own.expected))[upstream], 0)
     above = np.rint(own.expected * share / np.maximum(1 - share, 0.2))
     own.expected, own.gaps = own.expected + above, own.gaps + above
     own.unplaced_lost = own.unplaced_lost + above
     return own
-
-
-def _from_browser(table: Floats, video: bool, seen: Measures, upstream: Ints) -> Measures:
-    # A browser cannot tell a sender's outage from a pause, but the gateway's side can.
-    gateway_knows = (upstream >= 0) & ~np.isnan(seen.ssrc[upstream] + seen.seconds[upstream])
-    return from_statistics(table, video, ~gateway_knows | (seen.outage_seconds > 0))
 
 
 def _with_upstream(own: Measures, upstream: Ints, present: Flags, exact: Flags) -> Measures:

@@ -43,7 +43,8 @@ def add_findings(windows: Windows, spans: dict[Any, list[Span]]) -> None:
     for place in by_place.keys() | set(hurt.tolist()):
         seconds = {kind: column.item(place) for kind, column in figures.items()}
         if listed := _listed(by_place[place], seconds, windows, place):
-            findings[place], rules[place] = listed, tuple(sorted({each.rule for each in listed}))
+            longest = sorted(listed, key=lambda each: (each.kind == "pause", -each.seconds))
+            findings[place], rules[place] = listed, tuple(dict.fromkeys(it.rule for it in longest))
     windows.columns["findings"], windows.columns["rules"] = findings, rules
 
 

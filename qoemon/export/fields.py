@@ -76,7 +76,7 @@ FIELDS = (
     Field("findings",
           "Each freeze, outage, concealment or pause: its `kind`, `start`, `end`, `seconds`, `rule`"
           " and `basis`. History does not keep them.", "findings"),
-    Field("rules", "The [rules](rules.md) that made those findings", "words"),
+    Field("rules", "The [rules](rules.md) that made those findings, the longest first", "words"),
     Field("features.*", "The inputs of the NARX", digits=5),
     Field("outside_training", "Those that lie outside what it was trained on", "words"),
 )

@@ -2,12 +2,15 @@
 
 import numpy as np
 
-from qoemon.ledger.window_counters import Seen
+from qoemon.ledger.window_counters import Counted, Seen
+from qoemon.readings import Reading, Vantage
 from qoemon.windows import WINDOW_SECONDS
 from qoemon.wire.columns import Flags, Floats
 
 _NACK_TRIES = 3
 """A packet stays lost only if it and two retransmissions are. Fitted to `downloss5`."""
+_FEWEST_VIDEO_PACKETS = 50
+"""With no loss among so many, a link loses under 6% at odds of 20 to 1."""
 _SLACK_SECONDS = 0.5
 """A downlink's and its uplink's counts of one window may be this far apart (`blackout-up`)."""
 
@@ -31,15 +34,26 @@ def loss_behind_feedback(table: Floats, video: bool, downlink: Flags) -> tuple[F
     """The share of packets lost further on, before and after repair; NaN with no sign of it.
 
     A retransmission that fills no gap here was meant for one further on. Audio is not sent again,
-    so it is taken to lose the same share as the video beside it.
+    so it is taken to lose the same share as the video beside it. A NACK that gets no answer shows
+    no loss by itself, since it may be for a probe.
     """
     seen = table.T
     gaps, resent = seen[Seen.ALL_MISSING], seen[Seen.ALL_RESENT]
-    # A receiver also asks, and asks again, for what was late or lost before it reached us.
-    unanswered = seen[Seen.ALL_NACKS] - _NACK_TRIES * (gaps + seen[Seen.ALL_LATE])
-    lost = np.where(resent > 0, resent, unanswered * (unanswered >= _NACK_TRIES))
-    share = np.minimum(lost / np.maximum(seen[Seen.ALL_PACKETS] + gaps + resent, 1), 1)
+    share = np.minimum(resent / np.maximum(seen[Seen.ALL_PACKETS] + gaps + resent, 1), 1)
     # With gaps we may be at the receiver, where they are the truth.
     telling = (seen[Seen.ANSWERED] > 0) & (downlink | ((gaps == 0) & (seen[Seen.ALL_PACKETS] > 0)))
     share = np.where(telling, share, np.nan)
-    return share, np.where((resent > 0) & video, share**_NACK_TRIES, share)
+    return share, share**_NACK_TRIES if video else share
+
+
+def discount_relayed_loss(audio: Floats, video: Floats) -> None:
+    """No link loses a sender's audio and spares its video, so such loss is someone else's.
+
+    mediasoup reports its worst viewer's loss to the sender, so that Opus adds FEC.
+    """
+    missed = np.fmax(video[:, Counted.GAPS], video[:, Counted.READINGS + Reading.NACKS])
+    sent = video[:, Counted.EXPECTED]
+    judged = (audio[:, Counted.VANTAGE] == Vantage.SENDER) & (sent >= _FEWEST_VIDEO_PACKETS)
+    most = np.where(judged, 2 * audio[:, Counted.EXPECTED] * missed / np.maximum(sent, 1), np.inf)
+    audio[:, Counted.GAPS] = np.minimum(audio[:, Counted.GAPS], most)
+    audio[:, Counted.LOST] = np.minimum(audio[:, Counted.LOST], np.ceil(most))

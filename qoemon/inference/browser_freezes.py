@@ -8,7 +8,12 @@ from math import inf, sqrt
 
 from qoemon.inference.candidate_pair import BROWSER_OUTAGE_SECONDS
 from qoemon.inference.inbound_track import InboundTrack
-from qoemon.inference.jitter_buffer import FREEZE_FRAMES, FREEZE_SECONDS, LEAST_OUTAGE_SECONDS
+from qoemon.inference.jitter_buffer import (
+    FREEZE_FRAMES,
+    FREEZE_SECONDS,
+    KEYFRAME_WAIT_SECONDS,
+    LEAST_OUTAGE_SECONDS,
+)
 from qoemon.ledger.stats_deltas import StatsDeltas
 from qoemon.readings import Reading
 
@@ -16,6 +21,8 @@ FLOWING_RATE = 4.0
 """Packets or frames a second. DTX sends 2.5 (RFC 7587), and a still screen about 1."""
 STOPPED_SECONDS = 0.8
 """Just under the second that a still screen rests (libwebrtc, frame_cadence_adapter.h)."""
+_LONGEST_WITHHELD_BY_BROWSER = 30.0
+"""A browser cannot see whether the camera is still on. mediasoup's stops took 8 s (`down250`)."""
 _BLANK_FRAME_BYTES = 100
 """A muted camera's black frames are smaller (`mute`)."""
 
@@ -23,6 +30,8 @@ _BLANK_FRAME_BYTES = 100
 class BrowserFreezes:
     # Of the last interval:
     seconds: float
+    is_withheld: bool
+    """The freeze is known only from video that stopped as its link was overrun."""
     freezes: int
     rests: int
     _booked: float
@@ -38,6 +47,7 @@ class BrowserFreezes:
         self, video: InboundTrack | None, audio: InboundTrack | None, is_cut: bool, seconds: float
     ) -> None:
         self.seconds = self.freezes = self.rests = 0
+        self.is_withheld = False
         if video is None or video.is_muted or not video.stats.last(Reading.FRAMES) >= 0:
             return
         if frames := video.stats.rise(Reading.FRAMES):
@@ -45,7 +55,12 @@ class BrowserFreezes:
             self._take_moving(video, frames, is_cut, hurt_ago, seconds)
             return
         self._still_seconds += seconds
-        if self._is_unwanted(video, is_cut or (audio is not None and audio.is_starved()), seconds):
+        link_is_bad: bool = is_cut or (audio is not None and audio.is_starved())
+        is_unwanted: bool = self._is_unwanted(video, link_is_bad, seconds)
+        was_overrun: bool = video.overrun_ago < video.quiet_seconds + KEYFRAME_WAIT_SECONDS
+        is_recent: bool = STOPPED_SECONDS < video.quiet_seconds < _LONGEST_WITHHELD_BY_BROWSER
+        self.is_withheld = not is_unwanted and was_overrun and is_recent
+        if is_unwanted or self.is_withheld:
             owed = self._still_seconds - self._booked
             self.seconds = min(owed, seconds + BROWSER_OUTAGE_SECONDS)
             self.freezes, self._booked = not self._booked, self._booked + self.seconds
@@ -81,6 +96,7 @@ class BrowserFreezes:
         if video.stats.rise(Reading.PAYLOAD_BYTES):
             self._undecoded_seconds += seconds
             is_stuck: bool = self._undecoded_seconds > BROWSER_OUTAGE_SECONDS + seconds
+            is_stuck = is_stuck or _cannot_decode(video, seconds)
             if is_stuck or self._booked or video.hurt_ago <= self._still_seconds:
                 return True
         # A camera that was off before the trouble began is still off.
@@ -91,7 +107,7 @@ class BrowserFreezes:
         self, video: InboundTrack, gap: float, hurt_ago: float, seconds: float
     ) -> bool:
         """Of the freezes that a browser has just counted, which lasted `gap` on average."""
-        if self._booked:
+        if self._booked or _cannot_decode(video, seconds):
             return True
         if gap <= LEAST_OUTAGE_SECONDS:
             rate = video.stats.rise(Reading.FRAMES) / seconds
@@ -103,6 +119,13 @@ class BrowserFreezes:
         # A camera comes back with next to no packets lost.
         is_short: bool = self._still_seconds < 2 * BROWSER_OUTAGE_SECONDS
         return video.lost > video.packets / 2 or (is_short and hurt_ago == 0)
+
+
+def _cannot_decode(video: InboundTrack, seconds: float) -> bool:
+    """Whether it asks for a keyframe while more frames come than it decodes."""
+    stats = video.stats
+    undecoded = stats.rise(Reading.FRAMES_RECEIVED) - stats.rise(Reading.FRAMES)
+    return stats.rise(Reading.KEYFRAME_REQUESTS) > 0 and undecoded >= FLOWING_RATE * seconds
 
 
 def _longest_freeze(stats: StatsDeltas, frames: float) -> float:

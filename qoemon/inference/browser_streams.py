@@ -3,11 +3,25 @@
 from math import inf
 from typing import Any
 
-from qoemon.findings import BROWSER_CONCEALMENT, BROWSER_FREEZE, ICE_UNANSWERED, TRACKS_STOPPED
+from qoemon.findings import (
+    BROWSER_CONCEALMENT,
+    BROWSER_FREEZE,
+    ICE_UNANSWERED,
+    SENT_NOT_RECEIVED,
+    VIDEO_WITHHELD,
+)
 from qoemon.inference.browser_viewer import LONGEST_SILENCE_SECONDS, BrowserViewer
 from qoemon.inference.candidate_pair import CandidatePair, SenderOutage
 from qoemon.inference.inbound_track import InboundTrack
-from qoemon.inference.spans import CONCEALMENT, FREEZE, OUTAGE, SILENCE, book_reading
+from qoemon.inference.spans import (
+    CONCEALMENT,
+    FREEZE,
+    OUTAGE,
+    WITHHELD,
+    book_reading,
+    spans_of_counts,
+)
+from qoemon.ledger.closing import reopen_empty
 from qoemon.ledger.packet import AUDIO
 from qoemon.ledger.stats_deltas import StatsDeltas
 from qoemon.ledger.track import Track
@@ -66,17 +80,35 @@ def take_browser_sample(tracks: list[Track], name: Any, time: float) -> None:
         stream.viewer.take(stream.pair, audio, video, seconds)
         for track in tracks:
             assert track.stats is not None
+            if stream.viewer.confirmed_seconds:
+                _book_confirmed(track, track.stats, stream.viewer)
             _book_viewed(track.stats, stream.viewer, seconds)
+            lost_seconds = stream.viewer.lost_audio_seconds if track.role == AUDIO else 0.0
+            book_reading(track.stats, SENT_NOT_RECEIVED, OUTAGE, lost_seconds, 1.0)
+
+
+def _book_confirmed(track: Track, stats: StatsDeltas, viewer: BrowserViewer) -> None:
+    end, spans = stats.since, spans_of_counts(stats.loss)
+    start = end - viewer.confirmed_seconds
+    start = max(start, reopen_empty(track, start, stats.loss.time))
+    spans.book(viewer.outage_rule, OUTAGE, start, end, end - start)
+    if stats.last(Reading.FRAMES) >= 0:
+        spans.book(viewer.outage_rule, FREEZE, start, end, end - start)
+        stats.loss.counters.add(stats.loss.row, start, Counted.FREEZES, 1)
 
 
 def _book_viewed(stats: StatsDeltas, viewer: BrowserViewer, seconds: float) -> None:
     if stats.restarted or stats.since == -inf:
         return
     loss, picture = stats.loss, viewer.picture
+    if viewer.suspect_seconds:
+        loss.keep_alive(loss.time)
     book_reading(stats, viewer.outage_rule, OUTAGE, viewer.outage_seconds, 1.0)
-    book_reading(stats, TRACKS_STOPPED, SILENCE, viewer.silence_seconds, 1.0)
     if stats.last(Reading.FRAMES) >= 0:
-        book_reading(stats, BROWSER_FREEZE, FREEZE, picture.seconds, 1.0)
+        if picture.is_withheld:
+            book_reading(stats, VIDEO_WITHHELD, WITHHELD, picture.seconds, 1.0)
+        else:
+            book_reading(stats, BROWSER_FREEZE, FREEZE, picture.seconds, 1.0)
         loss.counters.share(
             loss.row, stats.since, loss.time, Counted.FREEZES, picture.freezes, True
         )

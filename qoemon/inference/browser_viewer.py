@@ -3,10 +3,10 @@
 from math import inf
 from typing import Any
 
-from qoemon.findings import BROWSER_CONCEALMENT, ICE_UNANSWERED, SENT_NOT_RECEIVED
+from qoemon.findings import BROWSER_CONCEALMENT, ICE_UNANSWERED, SENT_NOT_RECEIVED, TRACKS_STOPPED
 from qoemon.inference.browser_freezes import FLOWING_RATE, STOPPED_SECONDS, BrowserFreezes
 from qoemon.inference.candidate_pair import BROWSER_OUTAGE_SECONDS, CandidatePair
-from qoemon.inference.inbound_track import InboundTrack
+from qoemon.inference.inbound_track import FEWEST_MISSED, InboundTrack
 from qoemon.inference.jitter_buffer import LEAST_OUTAGE_SECONDS
 from qoemon.readings import Reading
 
@@ -17,25 +17,38 @@ LONGEST_SILENCE_SECONDS = 60.0
 _AUDIBLE_SHARE, _OUTAGE_AUDIBLE_SHARE = 0.05, 1 / 3
 """Sound breaks when the first is concealed. In an outage, concealment fades to silence, and less
 than the second is audible (`blackout-down`)."""
-_FLOWING_AUDIO_SECONDS = 0.1
-"""Audio with no longer a wait is not in DTX, whose packets are 0.4 s apart (RFC 7587)."""
+_AUDIO_FRAME_SECONDS, _LATE_FRAMES = 0.02, 3
+"""Browsers send 20 ms in a packet, and some phones three times that (RFC 7587 §4.2)."""
+_JITTER_GAIN = 16
+"""A packet that is late adds a sixteenth of that to the jitter (RFC 3550 §6.4.1)."""
+_SPEECH_PAUSE_SHARE = 0.3
+"""Of a second. Jitter conceals less (`jitter-down`), and a pause in speech lasts longer."""
+_CALM_JITTER_SECONDS = 0.01
+"""Calm calls stay under 3 ms, and a stall of 0.4 s gives over 14 (`stalls-down`, `clean`)."""
 
 
 class BrowserViewer:
     # Of the last interval:
     outage_seconds: float
     outage_rule: Any
-    silence_seconds: float
+    confirmed_seconds: float
+    """Of a silence before it, which has now turned out to be an outage."""
     concealed_samples: float
+    lost_audio_seconds: float
+    """Sound alone was sent, and none of it came."""
     picture: BrowserFreezes
     _played: float
     _concealed: float
     _silent: float
     # Of earlier ones:
     _gap_booked: float
+    suspect_seconds: float
+    """Tracks that stop together may have been paused together, so it takes a second sign."""
     _held_samples: float
     _last_concealed_seconds: float
     _is_sure: bool
+    _is_late_or_lost: bool
+    _drops_dtx: bool
 
     def __init__(self) -> None:
         self.picture = BrowserFreezes()
@@ -47,7 +60,7 @@ class BrowserViewer:
         video: InboundTrack | None,
         seconds: float,
     ) -> None:
-        self.outage_seconds = self.silence_seconds = self.concealed_samples = 0.0
+        self.outage_seconds = self.confirmed_seconds = self.concealed_samples = 0.0
         self._played = self._concealed = self._silent = 0.0
         if audio is not None and not audio.is_muted:
             self._played = audio.stats.rise(Reading.SAMPLES)
@@ -58,12 +71,17 @@ class BrowserViewer:
         was_cut: bool = self._gap_booked > 0
         is_cut: bool = self._take_gap(pair, wanted, concealed_seconds) or was_cut
         if audio is not None:
-            self._take_sound(audio, is_cut)
+            self._take_sound(audio, is_cut, seconds)
         self.picture.take(video, audio, is_cut, seconds)
+        if is_cut and not self._is_sure:  # the outage will stand for both, if it is confirmed
+            self.picture.seconds = self.picture.freezes = self.concealed_samples = 0
+        self.lost_audio_seconds = 0.0
+        if audio is not None and not is_cut and not audio.is_muted and audio.is_missed():
+            self.lost_audio_seconds = seconds
         # An outage may begin and end between two samples.
         both = min(concealed_seconds, self.picture.seconds)
         fades: bool = 0 < self._concealed - self._silent < _OUTAGE_AUDIBLE_SHARE * self._concealed
-        if not is_cut and both >= BROWSER_OUTAGE_SECONDS and fades:
+        if not is_cut and self._is_late_or_lost and both >= BROWSER_OUTAGE_SECONDS and fades:
             self.outage_seconds, self.outage_rule = both, BROWSER_CONCEALMENT
             self.concealed_samples += 0 if audio and audio.is_starved() else self._silent
         self._last_concealed_seconds = concealed_seconds
@@ -76,8 +94,11 @@ class BrowserViewer:
         for track in wanted:
             quiet = min(quiet, track.quiet_seconds)
         if quiet < STOPPED_SECONDS:
+            for track in wanted if self._gap_booked and not self._is_sure else []:
+                if track.lost > FEWEST_MISSED:
+                    self._is_sure, self.outage_rule = True, TRACKS_STOPPED
             self._add_gap(concealed_seconds if self._gap_booked else 0.0)
-            self._gap_booked = 0.0
+            self._gap_booked = self.suspect_seconds = 0.0
             return False
         stopped, missed = 0, False
         for track in wanted:
@@ -90,8 +111,10 @@ class BrowserViewer:
         self._is_sure = is_dead or missed
         self.outage_rule = ICE_UNANSWERED if is_dead else SENT_NOT_RECEIVED
         if not self._is_sure and (stopped < 2 or quiet > LONGEST_SILENCE_SECONDS):
-            self._gap_booked = 0.0
+            self._gap_booked = self.suspect_seconds = 0.0
             return False
+        if not (self._is_sure or pair.is_known):  # nothing shows that the link is alive
+            self._is_sure, self.outage_rule = True, TRACKS_STOPPED
         first: InboundTrack = wanted[0]
         if not self._gap_booked and not first.dates_packets():
             self._add_gap(self._last_concealed_seconds)
@@ -102,18 +125,39 @@ class BrowserViewer:
     def _add_gap(self, seconds: float) -> None:
         if self._is_sure:
             self.outage_seconds += seconds
+            self.confirmed_seconds += self.suspect_seconds
+            self.suspect_seconds = 0.0
         else:
-            self.silence_seconds += seconds
+            self.suspect_seconds += seconds
 
-    def _take_sound(self, audio: InboundTrack, is_cut: bool) -> None:
-        held, self._held_samples, audible = self._held_samples, 0.0, self._concealed - self._silent
+    def _take_sound(self, audio: InboundTrack, is_cut: bool, seconds: float) -> None:
+        """An SFU that drops DTX makes a browser conceal each pause in speech, and nothing is amiss.
+
+        So concealment counts only as far as packets were late or lost. That may show a sample later.
+        """
+        held, self._held_samples, stats = self._held_samples, 0.0, audio.stats
         if audio.is_muted:
             return
-        # Concealment fades to silence in a long burst, but comfort noise is called silent too.
-        if is_cut or audio.is_starved():
+        if is_cut:
             self.concealed_samples = held + self._concealed
-        elif audio.quiet_seconds <= _FLOWING_AUDIO_SECONDS:
-            self.concealed_samples = held + audible
-            audio.hurt_ago = 0.0 if audible > _AUDIBLE_SHARE * self._played else audio.hurt_ago
-        elif audio.quiet_seconds < 2 * LEAST_OUTAGE_SECONDS:  # a stall and a mute begin alike
-            self._held_samples = held + audible
+            return
+        rate = self._played / seconds
+        # Concealment fades to silence in a long burst, but comfort noise is called silent too.
+        fresh = self._concealed - (0.0 if audio.is_starved() else self._silent)
+        missed = audio.lost + stats.rise(Reading.NACKS)
+        # A packet that came, and was concealed as well, came late.
+        surplus = audio.packets * _AUDIO_FRAME_SECONDS + self._concealed / max(rate, 1.0) - seconds
+        late = 2 * max(surplus - _LATE_FRAMES * _AUDIO_FRAME_SECONDS, 0.0)
+        jitter = stats.last(Reading.JITTER_SECONDS)
+        is_jittery: bool = jitter > _CALM_JITTER_SECONDS
+        late += _JITTER_GAIN * stats.rise(Reading.JITTER_SECONDS) * is_jittery
+        self._is_late_or_lost = late + missed > 0
+        most = (late + missed * _LATE_FRAMES * _AUDIO_FRAME_SECONDS) * rate
+        if is_jittery and not self._drops_dtx:
+            most += _SPEECH_PAUSE_SHARE * self._played
+        # What the last sample held back, and this one does not explain, was a pause.
+        self._drops_dtx = self._drops_dtx or held - most > _SPEECH_PAUSE_SHARE * rate
+        self.concealed_samples = min(held + fresh, most)
+        self._held_samples = min(held + fresh - self.concealed_samples, fresh)
+        if self.concealed_samples > _AUDIBLE_SHARE * self._played:
+            audio.hurt_ago = 0.0

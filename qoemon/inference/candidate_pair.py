@@ -13,6 +13,8 @@ _FAINT_SHARE, _RATE_SECONDS = 0.6, 3.0
 
 
 class CandidatePair:
+    is_known: bool
+    """The browser counts what comes on it."""
     silent_seconds: float
     faint_seconds: float
     """For how long far less has come than usual."""
@@ -31,6 +33,7 @@ class CandidatePair:
             self.faint_seconds += seconds
             return
         count = Reading.PAIR_BYTES_RECEIVED
+        self.is_known = stats.last(count) >= 0
         goes_on: bool = stats.last(count) >= stats.before(count)
         if not seconds or stats.changed(Reading.PAIR_ID) or not goes_on:
             self._unanswered = self.silent_seconds = self.faint_seconds = 0.0

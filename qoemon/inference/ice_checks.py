@@ -11,7 +11,9 @@ from qoemon.ledger.transport import TransportDirection
 _CHECK_SECONDS = 2.5
 """Chromium's interval on a stable link, and how long it waits to hurry (p2p_constants.cc)."""
 SILENCE_SECONDS = _CHECK_SECONDS + 0.5
-"""A live browser is never silent for longer (p2p_constants.cc)."""
+"""A live Chromium is never silent for longer (p2p_constants.cc)."""
+_CONSENT_SILENCE_SECONDS = 6.5
+"""Nor is any other ICE agent for longer than this: it checks every 4 to 6 s (RFC 7675 §5.1)."""
 _FAST_CHECK_SECONDS, _FEWEST_FAST_CHECKS = 0.15, 8
 """Chromium checks about 16 times a second once it receives nothing (`blackout-down`)."""
 _TALKS_ON_SECONDS = 2.0
@@ -46,7 +48,15 @@ def is_silent(transport: TransportDirection, now: float) -> bool:
     """Whether its sender fell wholly silent, with no goodbye, while the far end talks on."""
     uses_ice: bool = transport.is_browser and transport.ice_users is not None
     silence = min(now, transport.reverse.heard_at + _TALKS_ON_SECONDS) - transport.heard_at
-    return uses_ice and not transport.closed and silence > SILENCE_SECONDS
+    # Each check is answered, so either end's checks keep both ends talking.
+    is_frequent = checks_like_libwebrtc(transport) or checks_like_libwebrtc(transport.reverse)
+    longest = SILENCE_SECONDS if is_frequent else _CONSENT_SILENCE_SECONDS
+    return uses_ice and not transport.closed and silence > longest
+
+
+def checks_like_libwebrtc(transport: TransportDirection) -> bool:
+    """Whether its sender checks as often as Chromium and Safari do. Firefox checks less often."""
+    return 0 < transport.ice_check_seconds < SILENCE_SECONDS
 
 
 def look_for_silent_peer(transport: TransportDirection, rtp: RtpStreamState, now: float) -> bool:

@@ -7,6 +7,8 @@ from qoemon.readings import Reading
 
 _HEAVY_LOSS_RATIO = 0.1
 """libwebrtc backs off above this (send_side_bandwidth_estimation.cc)."""
+FEWEST_MISSED = 10.0
+"""Packets a second. NACKs for one packet come no faster (libwebrtc, nack_requester.cc)."""
 _SHORTEST_FLOW_SECONDS = 0.2
 """Keeps a rate finite. No browser is read more often."""
 
@@ -22,6 +24,8 @@ class InboundTrack:
     usual_rate: float
     hurt_ago: float = inf
     """Seconds since it lost a packet, or was heard to break."""
+    overrun_ago: float = inf
+    """Seconds since it lost much, or asked for much again."""
     _unseen_reports: int
     """Sender reports since it fell quiet that told of more packets."""
 
@@ -35,6 +39,9 @@ class InboundTrack:
             return
         self.packets, self.lost = stats.rise(Reading.PACKETS), stats.rise(Reading.LOST)
         self.hurt_ago = 0.0 if self.lost or stats.rise(Reading.NACKS) else self.hurt_ago + seconds
+        missed = max(self.lost, stats.rise(Reading.NACKS))
+        is_overrun: bool = missed > max(_HEAVY_LOSS_RATIO * self.packets, FEWEST_MISSED * seconds)
+        self.overrun_ago = 0.0 if is_overrun else self.overrun_ago + seconds
         if self.packets:
             age = stats.last(Reading.LAST_PACKET_AGE_SECONDS)
             self.quiet_seconds = age if 0 < age < seconds else 0.0

@@ -27,6 +27,8 @@ _BUFFER_FADE, _LIP_SYNC_RATE, _AUDIO_CATCH_UP = 0.01, 0.06, 0.25
 NetEq speeds up after a stall. Fitted to `jitterBufferDelay` in the Janus calls."""
 _USUAL_FRAME_SECONDS, _MEAN_FRAMES, _LONGEST_FRAME_SECONDS = 1 / 30, 15, 2.0
 """The mean frame follows libwebrtc's, which is of the last 30 (video_quality_observer2.cc)."""
+_RESTING_STEP_SECONDS = 0.5
+"""No camera is slower: libwebrtc stops lowering its rate at 2 (video_stream_adapter.h)."""
 _LONGEST_CATCH_UP_SECONDS = KEYFRAME_WAIT_SECONDS - 0.1
 """A longer wait ends with a keyframe, and the frames before it are dropped (libwebrtc)."""
 _DOUBTFUL_STALL_SECONDS, _STALL_VERDICT_SECONDS, _BURST_SHARE = 1.0, 2.0, 0.7
@@ -51,6 +53,7 @@ class JitterBuffer:
     _floor_since: float = -inf
     _last_at: float = -inf
     _frame_seconds: float = _USUAL_FRAME_SECONDS
+    _frames: int
     _last_step: float = _USUAL_FRAME_SECONDS
     _audio_level: float
     _stall_at: float = inf
@@ -64,7 +67,10 @@ class JitterBuffer:
     """When the stream last had an open gap at the gateway."""
     gap_ticks: int
     """The timestamp at the end of the last one."""
+    skipped_at: float = -inf
     lossy_since: float
+    uplink: TransportDirection | None
+    """The first leg of its way, as far as that was known at its last gap."""
     keyframe_needed_since: float = -inf
     """The end of an outage further on, if no keyframe has passed since."""
     _stall_late: float
@@ -101,6 +107,10 @@ class JitterBuffer:
     def is_unsettled(self) -> bool:
         return self._peak_late > _VIDEO_BUFFER_SECONDS
 
+    def is_resting(self, step_seconds: float) -> bool:
+        """As a screen does, whose few frames are large and are stamped when it last changed."""
+        return max(step_seconds, self._last_step, self._frame_seconds) > _RESTING_STEP_SECONDS
+
     def is_held(self, time: float) -> bool:
         return time - self._frozen_until < 2 * FREEZE_SECONDS
 
@@ -126,7 +136,8 @@ class JitterBuffer:
             self.seconds = self._peak_late
         self._audio_level = max(self._audio_level - _AUDIO_CATCH_UP * waited, self.seconds)
         step = min(step_seconds, _LONGEST_FRAME_SECONDS)
-        self._frame_seconds += (step - self._frame_seconds) / _MEAN_FRAMES
+        self._frames = min(self._frames + 1, _MEAN_FRAMES)
+        self._frame_seconds += (step - self._frame_seconds) / self._frames
         self._last_step = step_seconds
         if self._stall_at < inf:
             self._judge_stall(time, late)
@@ -136,6 +147,8 @@ class JitterBuffer:
             self._stall_at, self._stall_late = time, late
         elif late > self.seconds:
             self._delay(LATE_PACKETS, time, late, waited - step_seconds)
+        if late > FREEZE_SECONDS:
+            self.transport.source.hurt_at = time
         self._last_at, self.late_seconds = time, late
         if self.is_video:
             self.counters.add(self.row, max(time, self.due(media_seconds)), Seen.DUE_FRAMES, 1)

@@ -2,7 +2,8 @@
 
 libwebrtc asks for a packet again and again until it has it, or has a later keyframe
 (nack_requester.cc). So a packet that is sent again had held the picture up until then, and a
-request that comes again means that the picture still stands.
+request that comes again may mean that the picture still stands. It may as well be for a probe that
+nobody needs. So it counts only while the link is congested, or if it ends with a keyframe.
 """
 
 from math import fabs, inf
@@ -17,7 +18,7 @@ from qoemon.inference.nack_requests import (
     NackRequest,
     NackRequests,
 )
-from qoemon.inference.sequence_gaps import GIVE_UP_SECONDS
+from qoemon.inference.sequence_gaps import GIVE_UP_SECONDS, asks_without_end
 from qoemon.ledger.feedback import NACK_ENTRY_PACKETS
 from qoemon.ledger.packet import VIDEO
 from qoemon.ledger.rtp_stream import RtpStreamState
@@ -50,6 +51,11 @@ class NackFreezes:
     _gave_up: int
     """Requests for a keyframe that await one."""
     _gave_up_at: float = -inf
+    _unanswered_at: float = -inf
+    _mended: RtpStreamState | None
+    """A keyframe of this video may have ended a wait from `_mended_from` to `_mended_at`."""
+    _mended_from: float
+    _mended_at: float
 
     def __init__(self, transport: TransportDirection) -> None:
         self.loss, self._requests = DownlinkLoss(transport), NackRequests()
@@ -58,6 +64,7 @@ class NackFreezes:
     def forget_ended(self, transport: TransportDirection) -> None:
         if self._ended_videos != transport.ended_videos:
             self._requests, self._ended_videos = NackRequests(), transport.ended_videos
+            self._mended = None
 
     def take_answer(self, rtp: RtpStreamState, time: float, ticks: int, stalls_show: bool) -> None:
         """Takes a packet of video that is sent again on request."""
@@ -87,6 +94,7 @@ class NackFreezes:
         """Takes any SRTCP. `entries` are those of its NACK, if it has one."""
         while (request := self._requests.next_unanswered(time)) is not None:
             self._take_unanswered(transport, request)
+        self._confirm_keyframe(time)
         if entries:
             self._requests.take_request(time, entries)
             self._quiet_seconds = time - self._nack_at
@@ -94,7 +102,7 @@ class NackFreezes:
         if time - self.outage_until < GIVE_UP_SECONDS:
             self._await_keyframe(transport, time, wants_keyframe)
         if wants_keyframe:
-            self._take_keyframe_request(time)
+            self._take_keyframe_request(transport, time)
         self.loss.take_feedback(transport, time, 0)
 
     def _await_keyframe(
@@ -112,6 +120,7 @@ class NackFreezes:
     def _take_unanswered(self, transport: TransportDirection, request: NackRequest) -> None:
         time, trip = request.asked_at, min(self._quickest, 2.0)
         self._requests.trace(request, trip)
+        self._unanswered_at = time
         for each in transport.media:
             # Only a packet renews `gap_open_at`, and a starved video has few.
             lately: bool = time - buffer_of(each).gap_open_at < 2 * NACK_INTERVAL_SECONDS
@@ -126,8 +135,13 @@ class NackFreezes:
         if rtp is not None and time - request.resent_at > trip + PROMPT_SECONDS:
             reach = min(_reach(request.entries, rtp), KEYFRAME_WAIT_SECONDS)
             request.due = min(request.due, time - reach + trip)
-            buffer_of(rtp).hold(REPEATED_NACK, request.due, time, True)
             self.loss.is_stuck = True
+            if self._is_congested(transport, time):
+                buffer_of(rtp).hold(REPEATED_NACK, request.due, time, True)
+
+    def _is_congested(self, transport: TransportDirection, time: float) -> bool:
+        """A viewer that asks in vain on a calm link does so on a congested one too."""
+        return time - self.loss.congested_at < GIVE_UP_SECONDS and not asks_without_end(transport)
 
     def _suspect(self, transport: TransportDirection, time: float) -> RtpStreamState | None:
         """For packets that were too old to be sent again when they were first asked for.
@@ -145,15 +159,30 @@ class NackFreezes:
                 found = rtp
         return found if unexplained > 0 and time - self._resent_at < GIVE_UP_SECONDS else None
 
+    def is_stuck(self, rtp: RtpStreamState, time: float) -> bool:
+        return self._requests.is_stuck(rtp, time)
+
     def take_keyframe(self, rtp: RtpStreamState, time: float) -> None:
         """The one that answers a request shows whose picture had stood still."""
+        since = self._requests.take_keyframe(rtp, time)
         if self._gave_up and time - self._gave_up_at < _LATELY_SECONDS:
             self._gave_up -= 1
-            since = self._gave_up_at - KEYFRAME_WAIT_SECONDS
+            since = min(since, self._gave_up_at - KEYFRAME_WAIT_SECONDS)
+        if since < inf and self._is_congested(buffer_of(rtp).transport, time):
             buffer_of(rtp).hold(KEYFRAME_AWAITED, since, time, False)
-        self._requests.take_keyframe(rtp, time)
+        elif since < inf:
+            self._mended, self._mended_from, self._mended_at = rtp, since, time
 
-    def _take_keyframe_request(self, time: float) -> None:
+    def _confirm_keyframe(self, time: float) -> None:
+        """NACKs that end with a keyframe were for its video."""
+        quiet_from = self._mended_at + min(self._quickest, 1.0) + NACK_INTERVAL_SECONDS
+        if self._mended is not None and time > quiet_from + 2 * NACK_INTERVAL_SECONDS:
+            if self._unanswered_at < quiet_from:
+                since = max(self._mended_from, self._mended_at - 2 * GIVE_UP_SECONDS)
+                buffer_of(self._mended).hold(KEYFRAME_AWAITED, since, self._mended_at, False)
+            self._mended = None
+
+    def _take_keyframe_request(self, transport: TransportDirection, time: float) -> None:
         """Older browsers ask only ten times, and then wait in silence."""
         if time - self._in_vain_at < KEYFRAME_WAIT_SECONDS:
             self._gave_up = 1 + self._gave_up * (time - self._gave_up_at < _LATELY_SECONDS)
@@ -161,7 +190,12 @@ class NackFreezes:
         since = time - KEYFRAME_WAIT_SECONDS
         for request in self._requests.open:
             fits: bool = fabs(request.due - since) < _LATELY_SECONDS / 2
-            if request.rtp is not None and request.is_in_vain() and fits:
+            if (
+                request.rtp is not None
+                and request.is_in_vain()
+                and fits
+                and self._is_congested(transport, time)
+            ):
                 buffer_of(request.rtp).hold(KEYFRAME_AWAITED, since, time, False)
 
 

@@ -6,8 +6,6 @@ comes again at a steady interval, so one that gets no answer is known by when it
 
 from math import fabs, inf
 
-from qoemon.findings import KEYFRAME_AWAITED
-from qoemon.inference.jitter_buffer import buffer_of
 from qoemon.inference.sequence_gaps import GIVE_UP_SECONDS
 from qoemon.ledger.rtp_stream import RtpStreamState
 
@@ -140,13 +138,17 @@ class NackRequests:
                 kept.append(each)
         self.open = [*kept, request]
 
-    def take_keyframe(self, rtp: RtpStreamState, time: float) -> None:
-        """It needs no earlier packet. A request that still comes must be for another video."""
+    def take_keyframe(self, rtp: RtpStreamState, time: float) -> float:
+        """It needs no earlier packet, so a request that still comes must be for another video.
+
+        Returns since when requests in vain had stood for this one, or infinity.
+        """
+        since = inf
         for each in self.open:
             if each.rtp is rtp and each.due < rtp.frames.began_at:
-                if each.goes_on(time) and each.unanswered:
-                    buffer_of(rtp).hold(KEYFRAME_AWAITED, each.due, time, False)
+                since = min(since, each.due) if each.goes_on(time) and each.unanswered else since
                 each.rtp, each.unanswered, each.due = None, 0, time
+        return since
 
     def is_stuck(self, rtp: RtpStreamState, time: float) -> bool:
         for each in self.open:

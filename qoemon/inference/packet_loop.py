@@ -6,7 +6,11 @@ from typing import Any
 from qoemon.inference.jitter_buffer import JitterBuffer, buffer_of
 from qoemon.inference.receiver_reports import book_unreceived
 from qoemon.inference.rtx_matcher import RtxMatcher
-from qoemon.inference.sequence_gaps import answers_keyframe_request, open_gap, settle_gaps
+from qoemon.inference.sequence_gaps import (
+    answers_keyframe_request,
+    open_gap,
+    settle_gaps,
+)
 from qoemon.inference.transport_detectors import detectors_of
 from qoemon.inputs import Origin
 from qoemon.ledger.forwarding import ForwardingMatcher
@@ -14,7 +18,7 @@ from qoemon.ledger.intake import GOT_ICE_CHECK, GOT_REPORTS, GOT_SRTCP, Intake
 from qoemon.ledger.packet import AUDIO, OLD, SIDE, UNKNOWN, VIDEO, Packet
 from qoemon.ledger.registry import Registry
 from qoemon.ledger.rtp_stream import RtpStreamState
-from qoemon.ledger.track import Track
+from qoemon.ledger.track import IDLE_SECONDS, Track
 from qoemon.native import IntView
 from qoemon.wire.datagrams import Datagrams
 from qoemon.wire.demux import Content
@@ -105,8 +109,10 @@ class PacketLoop:
         packet, frames = self._packet, rtp.frames
         if packet.restarts_clock:
             buffer.restart()
+        if packet.waited > IDLE_SECONDS:  # it has left its stream, and needs one again
+            self._registry.touch(self._registry.tracks[rtp.number])
         if step > 1 and not packet.capture_dropped:
-            open_gap(rtp, packet, step - 1)
+            open_gap(self._registry, rtp, packet, step - 1)
         rtp.count(packet, step)
         if packet.filler:
             return False
@@ -118,8 +124,8 @@ class PacketLoop:
 
     def _take_frame(self, rtp: RtpStreamState, buffer: JitterBuffer, after_gap: bool) -> None:
         packet, time, transport = self._packet, self._packet.time, buffer.transport
-        is_awaited: bool = rtp.frames.is_large() and (
-            buffer.is_held(time) or time - transport.keyframe_request_at < 1
+        is_awaited: bool = rtp.frames.is_large() and detectors_of(transport).awaits_keyframe(
+            rtp, time
         )
         was_key: bool = rtp.finish_frame(is_awaited)
         if was_key or (buffer.is_video and rtp.has_gaps and answers_keyframe_request(rtp, buffer)):
@@ -127,11 +133,12 @@ class PacketLoop:
             buffer.keyframe_needed_since = -inf
             detectors_of(transport).take_keyframe(rtp, time)
         if seconds := rtp.begin_frame(packet, after_gap):
-            if buffer.is_video and (was_key or buffer.is_unsettled()):
+            is_paced: bool = buffer.is_video and (was_key or buffer.is_resting(seconds))
+            if is_paced or (buffer.is_video and buffer.is_unsettled()):
                 buffer.follow_audio()
             # After a mute or a new slide, a sender takes a while to pace out the large frame.
-            paced: bool = was_key and time - rtp.gap_at > _CLEAN_SECONDS
-            buffer.arrive(time, packet.ticks / rtp.clock_rate, seconds, paced)
+            is_paced = is_paced and time - rtp.gap_at > _CLEAN_SECONDS
+            buffer.arrive(time, packet.ticks / rtp.clock_rate, seconds, is_paced)
 
     def _take_as_rtx(self, rtp: RtpStreamState, row: int, begins: bool) -> bool:
         """Says whether the packet repeats one of another track."""

@@ -4,9 +4,10 @@ RTX has an SSRC of its own, but keeps its original's timestamp and transport (RF
 """
 
 from qoemon.inference.jitter_buffer import buffer_of
+from qoemon.inference.nack_requests import PROMPT_SECONDS
 from qoemon.inference.sequence_gaps import settle_gaps
 from qoemon.ledger.index import Recent
-from qoemon.ledger.packet import SIDE, VIDEO, Packet
+from qoemon.ledger.packet import AUDIO, SIDE, VIDEO, Packet
 from qoemon.ledger.registry import Registry
 from qoemon.ledger.rtp_stream import RtpStreamState
 from qoemon.ledger.transport import RECENT_GAP_TRACKS, TransportDirection
@@ -16,7 +17,7 @@ _RTX_HEADER_BYTES, _TIMESTAMP_BITS = 2, 32
 """RFC 4588 §4, and RFC 3550 §5.1."""
 _RTX_VOTES = 3
 """Matches in a row that tie an SSRC to its original. Two came by chance in the Janus rooms."""
-_MOST_COMPARED_VIDEOS, _FRAME_TABLE_BITS = 128, 19
+_MOST_COMPARED_TRACKS, _FRAME_TABLE_BITS = 128, 19
 """Bounds on time and memory."""
 
 
@@ -44,7 +45,9 @@ class RtxMatcher:
         original = tied
         if tied is None:
             original = self._sibling(self._frames.get(key), rtx, packet)
-            original = original and self._by_size(rtx, packet, original)
+            # Frames of audio are too many to note, and are sent again only on request.
+            if original is not None or packet.time - transport.nack_at < PROMPT_SECONDS:
+                original = self._by_size(rtx, packet) or original
         if original is not None and _mends(original, packet, data, tied is not None):
             return _vote(rtx, original)
         # A frame that was lost whole left only a gap between the timestamps of its neighbours.
@@ -67,16 +70,14 @@ class RtxMatcher:
         # Simulcast layers may share timestamps too, but they share a payload type as well.
         return other if beside and other.payload_type != packet.payload_type else None
 
-    def _by_size(
-        self, rtx: RtpStreamState, packet: Packet, likeliest: RtpStreamState
-    ) -> RtpStreamState:
+    def _by_size(self, rtx: RtpStreamState, packet: Packet) -> RtpStreamState | None:
         """Janus starts each video's timestamps at 0, so a viewer's videos often share one."""
         other: RtpStreamState
-        for other in buffer_of(rtx).transport.media[:_MOST_COMPARED_VIDEOS]:
-            ticks = other.extended(packet.timestamp)
-            if other.role == VIDEO and other.frames.had(ticks, packet.size - _RTX_HEADER_BYTES):
-                return self._sibling(other.number, rtx, packet) or likeliest
-        return likeliest
+        for other in buffer_of(rtx).transport.media[:_MOST_COMPARED_TRACKS]:
+            ticks, size = other.extended(packet.timestamp), packet.size - _RTX_HEADER_BYTES
+            if other.role in (AUDIO, VIDEO) and other.frames.had(ticks, size):
+                return self._sibling(other.number, rtx, packet)
+        return None
 
 
 def _frame_key(transport: TransportDirection, timestamp: int) -> int:

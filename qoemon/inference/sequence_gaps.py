@@ -3,6 +3,7 @@
 from math import inf
 
 from qoemon.findings import LOST_PACKETS, SEQUENCE_JUMP
+from qoemon.inference.ice_checks import checks_like_libwebrtc
 from qoemon.inference.jitter_buffer import (
     FIXED_AUDIO_BUFFER_SECONDS,
     KEYFRAME_WAIT_SECONDS,
@@ -10,9 +11,13 @@ from qoemon.inference.jitter_buffer import (
     buffer_of,
 )
 from qoemon.inference.spans import CONCEALMENT
+from qoemon.ledger.closing import reopen_empty
 from qoemon.ledger.frames import Gap
 from qoemon.ledger.packet import AUDIO, VIDEO, Packet
+from qoemon.ledger.registry import Registry
 from qoemon.ledger.rtp_stream import PAUSE_SECONDS, RtpStreamState
+from qoemon.ledger.track import Track, upstream_of
+from qoemon.ledger.transport import TransportDirection
 from qoemon.windows import GRACE_SECONDS
 
 GIVE_UP_SECONDS = KEYFRAME_WAIT_SECONDS + 0.25
@@ -28,12 +33,20 @@ _OPUS_CLOCK_RATE, _LONGEST_AUDIO_FRAME_SECONDS = 48000, 0.06
 _KEYFRAME_ANSWER_SECONDS, _EARLY_REQUEST_SECONDS = 0.03, 0.5
 """An encoder answers a request in the next frame, and a request may come a little before
 libwebrtc's wait is over. From `up120`."""
+_LONE_GAP_SECONDS = 1.0
+"""A gap that the uplink did not have, with no other for this long, is no loss (`thumbnail`)."""
 _MOST_GAPS = 256
 """A bound on memory."""
 
 
-def open_gap(rtp: RtpStreamState, packet: Packet, count: int) -> None:
+def open_gap(registry: Registry, rtp: RtpStreamState, packet: Packet, count: int) -> None:
     buffer, time, waited = buffer_of(rtp), packet.time, packet.waited
+    track: Track | None = registry.tracks[rtp.number]
+    assert track is not None
+    source = upstream_of(track) if rtp.upstream else None
+    if source is not None and source.rtp is not None and _is_skipped(rtp, source, count, time):
+        return
+    buffer.uplink = track.transport if source is None else source.transport
     sent_seconds = (packet.ticks - rtp.frames.ticks) / rtp.clock()
     enough = count >= max(_FEWEST_IN_JUMP, _LEAST_JUMP_SHARE * rtp.rate * waited)
     is_outage: bool = enough and waited >= PAUSE_SECONDS and sent_seconds >= waited / 2
@@ -42,11 +55,23 @@ def open_gap(rtp: RtpStreamState, packet: Packet, count: int) -> None:
     if len(rtp.gaps) == _MOST_GAPS:
         _give_up(rtp, buffer, rtp.gaps[0])
         rtp.drop_gaps(1)
+    if is_outage:
+        reopen_empty(track, time - waited, time)
     gap = rtp.open_gap(packet, count, is_outage)
     buffer.gap_ticks = gap.high_ticks
-    buffer.transport.note_gap(rtp.number)
+    buffer.transport.note_gap(rtp.number, time)
     if is_outage:
         buffer.outage(SEQUENCE_JUMP, gap.waits_from, time)
+
+
+def _is_skipped(rtp: RtpStreamState, source: Track, count: int, time: float) -> bool:
+    """An SFU leaves out one number on purpose as it switches layers or resumes, before a keyframe."""
+    buffer = buffer_of(rtp)
+    last_gap_at = max(rtp.gap_at, source.transport.gap_at, buffer.skipped_at)
+    if count > 1 or rtp.role != VIDEO or time - last_gap_at < _LONE_GAP_SECONDS:
+        return False
+    buffer.skipped_at = time
+    return True
 
 
 def settle_gaps(rtp: RtpStreamState, now: float) -> None:
@@ -82,7 +107,9 @@ def settle_gaps(rtp: RtpStreamState, now: float) -> None:
 def _give_up(rtp: RtpStreamState, buffer: JitterBuffer, gap: Gap) -> None:
     lost = rtp.give_up(gap, buffer.transport.asks_for_repairs(rtp))
     if lost and not gap.is_spread:
-        is_opus: bool = buffer.transport.is_browser and rtp.clock_rate == _OPUS_CLOCK_RATE
+        # Chromium and Safari add in-band FEC when they hear of loss. Firefox does not.
+        adds_fec: bool = buffer.uplink is not None and checks_like_libwebrtc(buffer.uplink)
+        is_opus: bool = adds_fec and rtp.clock_rate == _OPUS_CLOCK_RATE
         has_fec: bool = is_opus and gap.time - buffer.lossy_since > _FEC_SECONDS
         frame_seconds = min(rtp.frames.usual_ticks / rtp.clock(), _LONGEST_AUDIO_FRAME_SECONDS)
         seconds = (lost - has_fec) * frame_seconds
@@ -95,7 +122,23 @@ def answers_keyframe_request(rtp: RtpStreamState, buffer: JitterBuffer) -> bool:
     At a low rate a keyframe does not stand out by its size.
     """
     gap: Gap = rtp.gaps[0]
-    asked_at = buffer.transport.keyframe_request_at
+    asked_at = keyframe_asked_at(buffer)
     after = buffer.sent_at(rtp.frames.ticks / rtp.clock()) - asked_at
     waited: bool = asked_at - gap.since > KEYFRAME_WAIT_SECONDS - _EARLY_REQUEST_SECONDS
     return waited and gap.mended_at == inf and _KEYFRAME_ANSWER_SECONDS < after < 1
+
+
+def asks_without_end(transport: TransportDirection) -> bool:
+    """Whether its receiver keeps asking for something that is no video, such as mediasoup's probes.
+
+    A real request is answered, so its run ends sooner.
+    """
+    return transport.keyframe_request_at - transport.keyframe_requests_from > GIVE_UP_SECONDS
+
+
+def keyframe_asked_at(buffer: JitterBuffer) -> float:
+    """Where the viewer's requests mean nothing, the one that the gateway passed on may tell."""
+    if not asks_without_end(buffer.transport):
+        return buffer.transport.keyframe_request_at
+    uplink = buffer.uplink
+    return -inf if uplink is None or uplink is buffer.transport else uplink.keyframe_request_at

@@ -7,10 +7,10 @@ from qoemon.ledger.loss_counter import LossCounter
 from qoemon.ledger.stats_deltas import StatsDeltas
 from qoemon.ledger.window_counters import LONGEST_SPAN_SECONDS, Counted, Seen, WindowCounters
 
-OUTAGE, FREEZE, CONCEALMENT, PAUSE, SILENCE, COUNTED_OUTAGE = range(6)
-"""Kinds. The last two are outages that `experience/` weighs against other evidence first."""
-KIND_NAMES = ("outage", "freeze", "concealment", "pause", "outage", "outage")
-_KINDS = 6
+OUTAGE, FREEZE, CONCEALMENT, PAUSE, SILENCE, COUNTED_OUTAGE, WITHHELD = range(7)
+"""Kinds. The last three are outages and a freeze that `experience/` weighs against other evidence first."""
+KIND_NAMES = ("outage", "freeze", "concealment", "pause", "outage", "outage", "freeze")
+_KINDS = 7
 """The length of `KIND_NAMES`."""
 _KEPT_FREEZES, _MOST_SPANS = 8, 64
 """Bounds on memory: the freezes that a new one is compared with, and the spans of open windows."""
@@ -48,6 +48,7 @@ class Spans:
         concealed = Seen.CONCEALED_SECONDS if by_packets else Counted.CONCEALED_SAMPLES
         self._columns[CONCEALMENT], self._columns[SILENCE] = concealed, Counted.SILENCE_SECONDS
         self._columns[COUNTED_OUTAGE] = Counted.OUTAGE_SECONDS
+        self._columns[WITHHELD] = Counted.WITHHELD_SECONDS
 
     def book(
         self, rule: Any, kind: int, start: float, end: float, seconds: float, unit: float = 1.0
@@ -127,8 +128,8 @@ def book_reading(
     if stats is None or stats.restarted or not seconds > 0:
         return
     end = stats.loss.time
-    reaches_back: bool = kind in (OUTAGE, FREEZE)
+    reaches_back: bool = kind in (OUTAGE, FREEZE, WITHHELD)
     start = min(stats.since, end - min(seconds, LONGEST_SPAN_SECONDS) * reaches_back)
     spans_of_counts(stats.loss).book(rule, kind, start, end, seconds, unit)
-    if kind in (OUTAGE, SILENCE):
+    if kind in (OUTAGE, SILENCE, WITHHELD):
         stats.loss.keep_alive(end)

@@ -20,6 +20,8 @@ _LEAST_STALL_SECONDS = 0.08
 _HELD_SHARE, _HELD_FACTOR = 0.4, 1.5
 """Late feedback shows a stall if it tells of this share of what was sent, and of so many times
 the usual number of packets. From `stalls-down`."""
+_LENGTH_STEP_PACKETS = 4
+"""RTCP's length is in words of four bytes (RFC 3550 §6.4.1), and a packet takes one byte."""
 
 
 class TransportCcCadence:
@@ -33,24 +35,28 @@ class TransportCcCadence:
     def is_steady(self) -> bool:
         return self._count > _FEWEST_FEEDBACKS
 
-    def take(self, transport: TransportDirection, feedback: Feedback) -> bool:
+    def take(self, transport: TransportDirection, feedback: Feedback, was_lost: bool) -> bool:
         """Says whether it ends an outage in which video was lost.
 
         If it comes late and tells of all that was sent meanwhile, that was held up on its way.
         If it tells of few packets, they were lost, or it was held up itself and more follows.
         """
         time, since, packets = feedback.time, feedback.unacked_since, feedback.acked_packets
-        if since == inf:
+        if since == inf or was_lost:
             return False
         wait = time - since
         stall = wait - self._usual_wait
         self._count += 1
         if not self.is_steady() or stall < _LEAST_STALL_SECONDS:
             wait = min(wait, _LONGEST_USUAL_WAIT_SECONDS)
-            self._usual_wait += _FEEDBACK_WEIGHT * (wait - self._usual_wait)
-            self._usual_packets += _FEEDBACK_WEIGHT * (packets - self._usual_packets)
+            weight = max(1 / self._count, _FEEDBACK_WEIGHT)
+            self._usual_wait += weight * (wait - self._usual_wait)
+            self._usual_packets += weight * (packets - self._usual_packets)
             return False
         least = max(_HELD_SHARE * feedback.sent_packets, _HELD_FACTOR * self._usual_packets, 2.0)
+        if time - transport.destination.hurt_at < SILENCE_SECONDS:
+            # The viewer's uplink holds feedback up too, so it takes a clearer sign.
+            least = max(least, 2 * _HELD_SHARE * feedback.sent_packets) + _LENGTH_STEP_PACKETS
         # After a rest in sending, feedback takes a round trip to come.
         held: bool = packets > least and feedback.rest_seconds < VIDEO_REST_SECONDS
         missed: bool = transport.nack_at > time - VIDEO_REST_SECONDS or wait > SILENCE_SECONDS

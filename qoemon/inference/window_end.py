@@ -3,13 +3,16 @@
 from typing import Any
 
 from qoemon.findings import PACKETS_PAUSED, REPORTS_STALLED
+from qoemon.inference.across_streams import discount_relayed_loss
 from qoemon.inference.ice_checks import is_silent
 from qoemon.inference.jitter_buffer import buffer_of
+from qoemon.inference.lip_sync import capture_delay
 from qoemon.inference.receiver_reports import reports_no_source
 from qoemon.inference.sequence_gaps import settle_gaps
 from qoemon.inference.spans import OUTAGE, PAUSE, Span, Spans
 from qoemon.inference.transport_detectors import detectors_of
 from qoemon.ledger.closing import (
+    BY_BROWSER,
     BY_PACKETS,
     BY_REPORTS,
     REPORT_SECONDS,
@@ -18,6 +21,7 @@ from qoemon.ledger.closing import (
     awaits_reading,
     way_of,
 )
+from qoemon.ledger.packet import AUDIO, VIDEO
 from qoemon.ledger.rtp_stream import RtpStreamState
 from qoemon.ledger.track import IDLE_SECONDS, StreamState, Track, upstream_of
 from qoemon.ledger.window_counters import LONGEST_SPAN_SECONDS, Counted, Seen
@@ -26,17 +30,54 @@ from qoemon.windows import WINDOW_SECONDS
 
 _LONGEST_OUTAGE_SECONDS = 35.0
 """A gateway has given up on a silent peer by then: consent expires after 30 s (RFC 7675 §5.1)."""
+_LONGEST_DEFERRED_SECONDS = LONGEST_SPAN_SECONDS - WINDOW_SECONDS
+"""The counters of older windows would be overwritten."""
+_LONGEST_GAP_SECONDS = 120.0
+"""Sequence numbers of video at 500 packets a second take this long to wrap (RFC 3550 §5.1)."""
 _LEAST_PAUSE_SECONDS = 2.5
 """A still screen sends a frame each second (libwebrtc, frame_cadence_adapter.h)."""
 
 
 def look_while_waiting(states: list[StreamState], end: float, now: float) -> None:
     """A stream need not wait for a report that an outage keeps away, so that is booked early."""
-    for state in states:
-        waits: bool = state.next_end == end and awaits_reading(state, end, now)
+    due = [state for state in states if state.next_end == end]
+    _defer_silent_viewers(due, states, now)
+    state: StreamState
+    for state in due:
+        waits: bool = now >= state.deferred_until and awaits_reading(state, end, now)
         for track in state.tracks if waits else []:
             if track.rtp is not None:
                 detectors_of(track.transport).look_for_outage(track.rtp, now)
+
+
+def _defer_silent_viewers(due: list[StreamState], states: list[StreamState], now: float) -> None:
+    """A person whose link is dead only toward the gateway is as silent as one who is cut off.
+
+    Their uplink raises the alarm at once. What they received is decided when they are heard again.
+    """
+    silent: set[int] | None = None
+    state: StreamState
+    for state in due:
+        for track in state.tracks:
+            transport = track.transport
+            if track.rtp is None or transport.ends_here or transport.closed:
+                continue
+            heard_at = transport.reverse.heard_at
+            if not 1 < transport.heard_at - heard_at < _LONGEST_DEFERRED_SECONDS:
+                continue
+            if silent is None:
+                silent = {each.sender for each in states if _has_fallen_silent(each, now)}
+            if state.receiver in silent and detectors_of(transport).defer(transport):
+                state.deferred_until = min(now + 2, heard_at + _LONGEST_DEFERRED_SECONDS)
+
+
+def _has_fallen_silent(state: StreamState, now: float) -> bool:
+    for track in state.tracks:
+        if track.rtp is not None and track.transport.ends_here and state.sender >= 0:
+            heard_at = track.transport.heard_at
+            if now - heard_at > 1 and heard_at - track.rtp.advanced_at < 1:
+                return True
+    return False
 
 
 def settle_window(states: list[StreamState], end: float, now: float) -> None:
@@ -48,9 +89,7 @@ def settle_window(states: list[StreamState], end: float, now: float) -> None:
             detectors = detectors_of(transport)
             detectors.look_for_outage(rtp, now)
             if source is not None and source.rtp is not None:
-                track.awaited_until = (
-                    detectors.look_for_withheld(rtp, source.rtp, now) or track.awaited_until
-                )
+                detectors.look_for_withheld(track, source.rtp, now)
                 rtp.redundancy = max(rtp.redundancy, source.rtp.redundancy)
             heard_until = min(now, max(transport.heard_at, transport.reverse.heard_at))
             settle_gaps(rtp, now if transport.heard_at > end else heard_until)
@@ -83,6 +122,8 @@ def add_inferred(closed: Closed, states: list[StreamState], end: float) -> dict[
                 span.start, span.end, spans = end - WINDOW_SECONDS, end, [*(spans or ()), span]
             if spans:
                 found[role, way, place] = spans
+    if (AUDIO, BY_BROWSER) in closed.tables and (VIDEO, BY_BROWSER) in closed.tables:
+        discount_relayed_loss(closed.tables[AUDIO, BY_BROWSER], closed.tables[VIDEO, BY_BROWSER])
     return found
 
 
@@ -107,6 +148,7 @@ def _describe(out: FloatTable, place: int, lead: Track, way: int, end: float) ->
         buffer = buffer_of(rtp)
         buffer.is_adaptive = lead.transport.asks_for_repairs(rtp)
         out[place, Seen.BUFFER_SECONDS] = buffer.seconds
+        out[place, Seen.CAPTURE_DELAY_SECONDS] = capture_delay(lead, end)
         out[place, Seen.STALLS_SHOW] = detectors_of(lead.transport).shows_stalls()
         out[place, Seen.NO_SOURCE] = reports_no_source(lead, rtp.flowing_since, end)
         return bool(out[place, Seen.NO_SOURCE])
@@ -129,11 +171,19 @@ def expired(tracks: list[Track | None], now: float) -> list[Track]:
     return found
 
 
+def may_resume(track: Track, now: float) -> bool:
+    """Whether its next packet could still show, by its sequence number, that it never stopped."""
+    rtp = track.rtp
+    if rtp is None or rtp.role not in (AUDIO, VIDEO) or track.ended or track.transport.closed:
+        return False
+    return now - rtp.advanced_at < _LONGEST_GAP_SECONDS
+
+
 def _expires_at(track: Track, now: float) -> float:
     if track.ended:
         return track.heard_at
     if track.stats is not None and track.loss is not None:
-        return track.loss.flowed_at + IDLE_SECONDS
+        return track.loss.flowed_at + max(IDLE_SECONDS, track.loss.patience_seconds)
     if track.rtp is not None and is_silent(track.transport, now):
         return track.last_heard() + _LONGEST_OUTAGE_SECONDS
     slow = track.loss.patience_seconds + IDLE_SECONDS / 2 if track.loss is not None else 0

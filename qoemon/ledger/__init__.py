@@ -9,6 +9,7 @@ from qoemon.ledger.closing import (
     due_streams,
     earliest_end,
     move_on,
+    note_empty,
     stale_streams,
 )
 from qoemon.ledger.frames import KEYFRAME_ON_REQUEST_SECONDS, LONGEST_DAMAGE_SECONDS
@@ -54,6 +55,7 @@ __all__ = [
     "due_streams",
     "earliest_end",
     "move_on",
+    "note_empty",
     "shows_keyframe",
     "stale_streams",
     "upstream_of",

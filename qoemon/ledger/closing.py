@@ -12,16 +12,22 @@ from qoemon.ledger.packet import AUDIO, VIDEO
 from qoemon.ledger.rtp_stream import RtpStreamState
 from qoemon.ledger.track import StreamState, Track
 from qoemon.ledger.transport import TransportDirection
-from qoemon.ledger.window_counters import COUNTED_COLUMNS, LONGEST_SPAN_SECONDS, Counted, Seen
+from qoemon.ledger.window_counters import (
+    COUNTED_COLUMNS,
+    LONGEST_SPAN_SECONDS,
+    Counted,
+    Seen,
+    end_of_window,
+)
 from qoemon.native import FloatTable, IntView, mixed
-from qoemon.readings import Vantage
+from qoemon.readings import Reading, Vantage
 from qoemon.windows import WINDOW_SECONDS
 
 BY_PACKETS, BY_REPORTS, BY_GATEWAY, BY_BROWSER = range(4)
 """The ways in."""
 REPORT_SECONDS = 8.0
 """The longest usual interval of RTCP: 5 s, and half as much again (RFC 3550 §6.3.1)."""
-_SUMMED = (Seen.PACKETS, Seen.MISSING, Seen.LATE, Seen.RESENT, Seen.NACKS)
+_SUMMED = (Seen.PACKETS, Seen.MISSING, Seen.RESENT)
 
 
 def due_streams(states: list[StreamState], end: float, now: float) -> list[StreamState]:
@@ -29,7 +35,7 @@ def due_streams(states: list[StreamState], end: float, now: float) -> list[Strea
     due: list[StreamState] = []
     waiting = Index()
     for state in states:
-        if state.next_end > end or waiting.get(_call_key(state)):
+        if state.next_end > end or now < state.deferred_until or waiting.get(_call_key(state)):
             continue
         if state.next_end < end or _must_wait(state, end, now):
             waiting.put(_call_key(state), 1)
@@ -181,6 +187,8 @@ class Closed:
                     track.loss.counters.copy(track.loss.row, self._end, out, place)
             if way == BY_PACKETS:
                 self._describe_packets(out, place, lead)
+                if role == VIDEO and place not in self.videos:
+                    self._find_forward(out, place, state)
             else:
                 self._describe_counts(out, place, lead)
 
@@ -204,9 +212,7 @@ class Closed:
     def _describe_packets(self, out: FloatTable, place: int, track: Track) -> None:
         rtp, transport, end = track.rtp, track.transport, self._end
         assert rtp is not None
-        # Of the two directions' round trips, one is no journey at all.
-        there, back = transport.rtt_seconds, transport.reverse.rtt_seconds
-        out[place, Seen.RTT_SECONDS] = back if isnan(there) or back > there else there
+        out[place, Seen.RTT_SECONDS] = transport.round_trip_seconds()
         out[place, Seen.SSRC], out[place, Seen.CLOCK_RATE] = track.ssrc, rtp.clock_rate
         out[place, Seen.REPAIRS] = transport.asks_for_repairs(rtp)
         out[place, Seen.DROPPED] = bool(self._dropped) and track.origin.source in self._dropped
@@ -223,10 +229,17 @@ class Closed:
         if transport.encrypted:
             self._sum_video(out, place, transport)
 
+    def _find_forward(self, out: FloatTable, place: int, state: StreamState) -> None:
+        """A capture counts an encrypted video best, but only its forward can be decoded."""
+        for track in state.tracks:
+            rtp = track.rtp
+            if rtp and rtp.payloads and rtp.payloads.codec and not track.transport.addressed:
+                self.videos[place], out[place, Seen.CUT] = track, 0
+
     def _sum_video(self, out: FloatTable, place: int, transport: TransportDirection) -> None:
         first: int = self._summed.setdefault(transport, place)
         rtp: RtpStreamState
-        for each in range(5):
+        for each in range(len(_SUMMED)):
             column: int = _SUMMED[each]
             total = out[first, Seen.ALL_PACKETS + each]
             for rtp in transport.media if first == place else []:
@@ -253,6 +266,11 @@ class Closed:
         if stats is not None:
             out[place, Counted.VANTAGE] = stats.vantage
             stats.mark_unknown(out, place)
+            sends = (
+                stats.vantage == Vantage.SENDER
+                and out[place, Counted.READINGS + Reading.PACKETS] > 0
+            )
+            out[place, Counted.UNREPORTED] = sends and isnan(stats.last(Reading.LOST))
 
 
 def _jitter_seconds(track: Track, loss: LossCounter) -> float:
@@ -271,7 +289,42 @@ def move_on(states: list[StreamState], end: float) -> None:
             stream.sender = above.sender
         state.fresh, state.next_end = False, end + WINDOW_SECONDS
         for track in state.tracks:
-            if (rtp := track.rtp) is not None:
-                rtp.note_closed(end)
-            if (loss := track.loss) is not None:
-                loss.counters.note_closed(loss.row, end)
+            _close_until(track, end)
+
+
+def note_empty(states: list[StreamState], end: float) -> None:
+    """These streams had no media at all in the window that has just ended."""
+    for state in states:
+        for track in state.tracks:
+            if track.empty_until != end - WINDOW_SECONDS:
+                track.empty_from = end - WINDOW_SECONDS
+            track.empty_until = end
+
+
+def reopen_empty(track: Track, since: float, now: float) -> float:
+    """Windows that seemed empty will close again, now that they are known to hold an outage.
+
+    Returns the start of the track's oldest open window.
+    """
+    state, rtp, loss = track.state, track.rtp, track.loss
+    start = -inf if loss is None else loss.counters.closed_until[loss.row]
+    start = start if rtp is None else rtp.counters.closed_until[rtp.row]
+    if track.empty_until == start:
+        oldest = max(track.empty_from - 1, since - WINDOW_SECONDS, now - LONGEST_SPAN_SECONDS)
+        start = track.reopened_from = end_of_window(oldest)
+    elif state is None and start > -inf:  # its stream went on without it
+        start = end_of_window(now) - WINDOW_SECONDS
+    else:
+        return start
+    for each in [track] if state is None else state.tracks:
+        _close_until(each, start)
+    if state is not None:
+        state.next_end = min(state.next_end, start + WINDOW_SECONDS)
+    return start
+
+
+def _close_until(track: Track, end: float) -> None:
+    if (rtp := track.rtp) is not None:
+        rtp.note_closed(end)
+    if (loss := track.loss) is not None:
+        loss.counters.note_closed(loss.row, end)

@@ -35,7 +35,7 @@ class Feedback:
     time: float
     sender: int
     index: int
-    """SRTCP's count of that sender's packets, or -2 if it was not captured."""
+    """SRTCP's count of that sender's packets, or -2 if it was not captured whole."""
     is_reduced_size: bool
     nack_entries: int
     wants_keyframe: bool
@@ -71,7 +71,8 @@ class Feedback:
             if extra >= _SHORTEST_NACK_BYTES:
                 self.nack_entries = (extra - _NACK_HEADER_BYTES) // 4
             self.wants_keyframe = extra == _PLI_BYTES
-            self.may_be_remb = size - length >= _LEAST_REMB_BYTES
+            # A sender's reports leave on a timer, with or without packets coming in.
+            self.may_be_remb = kind == RR and size - length >= _LEAST_REMB_BYTES
 
 
 def _srtcp_index(data: ByteView, end: int) -> int:

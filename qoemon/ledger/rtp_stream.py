@@ -333,6 +333,5 @@ class RtpStreamState:
             if not gap.judged:
                 gap.lost -= 1
                 self.counters.add(self.row, gap.time, Seen.LOST, -1)
-                self.counters.add(self.row, gap.time, Seen.LATE, 1)
             return True
         return False

@@ -10,6 +10,8 @@ from qoemon.readings import KEPT_READINGS, READINGS, Reading, Vantage
 
 _BROWSER_PATIENCE_SECONDS = 12.0
 """A page posts its readings up to 10 s after it took them."""
+_MOST_JITTER_SECONDS = 1.0
+"""Packets that come that unevenly are a stall, which the counts show."""
 
 
 class StatsDeltas:
@@ -20,6 +22,7 @@ class StatsDeltas:
     """The time of the reading before the last. `loss.time` is the last one's."""
     restarted: bool
     """The last two readings cannot be compared, so nothing between them was counted."""
+    _wrong_jitter: float
     _last: Annotated[list[float], READINGS]
     _before: Annotated[list[float], READINGS]
 
@@ -53,7 +56,11 @@ class StatsDeltas:
             self._before[reading], self._last[reading] = self._last[reading], values[reading]
         for reading in range(Reading.PAYLOAD_BYTES + 1):
             self.restarted = self.restarted or self._last[reading] < self._before[reading]
-        loss.jitter, loss.rtt_seconds = values[Reading.JITTER_SECONDS], values[Reading.RTT_SECONDS]
+        self._drop_impossible_jitter()
+        loss.jitter, loss.rtt_seconds = (
+            self._last[Reading.JITTER_SECONDS],
+            values[Reading.RTT_SECONDS],
+        )
         if not self.restarted:
             self._count(time)
             self._share_out(self.since, time)
@@ -62,6 +69,14 @@ class StatsDeltas:
             loss.patience_seconds = _BROWSER_PATIENCE_SECONDS
         return True
 
+    def _drop_impossible_jitter(self) -> None:
+        """One wrong timestamp makes hours of it, which then decays by 1/16 a packet."""
+        jitter = self._last[Reading.JITTER_SECONDS]
+        is_tail: bool = self._wrong_jitter > 0 and jitter < self._wrong_jitter / 2
+        self._wrong_jitter = jitter if jitter > _MOST_JITTER_SECONDS or is_tail else 0.0
+        if self._wrong_jitter:
+            self._last[Reading.JITTER_SECONDS] = self._before[Reading.JITTER_SECONDS]
+
     def _count(self, time: float) -> None:
         packets, repairs = self.rise(Reading.PACKETS), self.rise(Reading.REPAIRS)
         # Loss alone may fall, as late packets are taken back.
@@ -69,7 +84,10 @@ class StatsDeltas:
         gaps, asked = 0.0 if isnan(gaps) else gaps, self.rise(Reading.NACKS)
         if self.vantage in (Vantage.SENDER, Vantage.GATEWAY_OUT):
             if isnan(self._last[Reading.LOST]):
-                return  # nothing is known until the receiver has reported
+                # Its loss is not known until the receiver has reported.
+                if packets and self.vantage == Vantage.SENDER:
+                    self.loss.keep_alive(time)
+                return
             resent = min(asked, max(gaps, 0.0)) if isnan(self._last[Reading.REPAIRS]) else repairs
             expected, repairs = max(packets - resent, 0.0), 0.0
         else:

@@ -50,6 +50,10 @@ class Track:
     heard_at: float
     awaited_until: float = -inf
     """It is kept as if it had been heard until then, since its receiver still waits for it."""
+    empty_from: float
+    empty_until: float = -1
+    """The last run of windows in which its stream had no media."""
+    reopened_from: float
     legs_key: int
     routes: Annotated[list[int], ROUTES]
     route_count: Int32
@@ -85,7 +89,7 @@ class Track:
         elif self.loss is not None:
             began, closed = self.loss.began_at, self.loss.counters.closed_until[self.loss.row]
         if closed > -inf:
-            began = max(closed, now - WINDOW_SECONDS)
+            began = closed if closed == self.reopened_from else max(closed, now - WINDOW_SECONDS)
         return end_of_window(max(min(began, now), now - LONGEST_SPAN_SECONDS))
 
 
@@ -98,6 +102,8 @@ class StreamState:
     next_end: float
     """Of the window to be closed next."""
     held_until: float = -inf
+    deferred_until: float = -inf
+    """Its windows wait for a sign of what happened in them, while its call goes on."""
     fresh: bool = True
     row: int
     direction: str

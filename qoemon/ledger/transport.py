@@ -1,12 +1,11 @@
 """One direction of a transport: what is sent on it, and when its receiver was last heard."""
 
-from math import inf, nan
+from math import inf, isnan, nan
 from typing import Annotated, Any
 
 from qoemon.ledger.feedback import NACK_ENTRY_PACKETS, Feedback, ReportSizes
 from qoemon.ledger.packet import AUDIO, VIDEO
 from qoemon.ledger.rtp_stream import RtpStreamState
-from qoemon.ledger.window_counters import Seen
 from qoemon.native import ByteView, be16, be32, mixed, u8
 from qoemon.wire.datagrams import Flow
 
@@ -15,6 +14,9 @@ VIDEO_REST_SECONDS = 0.3
 """A longer wait between two packets of video is a rest in sending."""
 _ANSWER_SECONDS, _BURST_SECONDS = 0.06, 0.003
 _LEAST_PRESENCE_SECONDS, _LONGEST_FEEDBACK_SECONDS = 6.0, 8.0
+_ON_THE_SPOT_SECONDS = 0.01
+"""A busy mediasoup took up to 4 ms to answer STUN in the lab."""
+_SETTLED_CHECK_SECONDS, _LONGEST_CONSENT_SECONDS = 1.8, 6.5
 _BINDING_REQUEST, _USERNAME = 1, 6
 
 
@@ -27,6 +29,8 @@ class Host:
     text: str | None
     users: int
     is_gateway: bool
+    hurt_at: float = -inf
+    """When media that it sent was last lost or late."""
 
 
 class TransportDirection:
@@ -56,6 +60,7 @@ class TransportDirection:
     users: int
     media: list[RtpStreamState]
     ended_videos: int
+    gap_at: float = -inf
     gap_tracks: Annotated[list[int], RECENT_GAP_TRACKS]
     """The numbers of the tracks that last had gaps."""
     encrypted: bool
@@ -71,9 +76,13 @@ class TransportDirection:
     no_source_until: float = -inf
     """In this time, each report of the receiver had no block for any source."""
     srtcp_at: float = -inf
+    keyframe_requests_from: float = inf
+    """The first of a run of encrypted ones, each within a second of the last."""
     nack_at: float = -inf
     transport_cc_at: float
     """When the receiver last sent each of those."""
+    ice_check_seconds: float
+    """The usual interval between two of its sender's ICE checks, once they have settled."""
     acked_packets: int
     """`video_packets` at the last transport-cc feedback."""
     _gap_track_count: int
@@ -84,6 +93,7 @@ class TransportDirection:
     _least_owed: int
     """The bounds of how many retransmissions the last NACKs still ask for."""
     _resent_at: float = -inf
+    _ice_check_at: float = -inf
     _transaction: int
     _transaction_at: float
 
@@ -95,6 +105,13 @@ class TransportDirection:
 
     def asks_for_repairs(self, rtp: RtpStreamState) -> bool:
         return self.is_browser or rtp.is_repaired()
+
+    def round_trip_seconds(self) -> float:
+        """By STUN. A request that comes in is answered on the spot, and times no journey."""
+        there, back = self.rtt_seconds, self.reverse.rtt_seconds
+        longer = back if isnan(there) or back > there else there
+        from_gateway = there if self.source.is_gateway else back if self.ends_here else nan
+        return longer if longer > _ON_THE_SPOT_SECONDS else from_gateway
 
     def is_answered(self, end: float) -> bool:
         """Whether SRTCP shows that the receiver is there."""
@@ -114,7 +131,8 @@ class TransportDirection:
             self.media.remove(rtp)
         self.ended_videos += rtp.role == VIDEO
 
-    def note_gap(self, track: int) -> None:
+    def note_gap(self, track: int, time: float) -> None:
+        self.gap_at = self.source.hurt_at = time
         for place in range(RECENT_GAP_TRACKS):
             if self.gap_tracks[place] == track:
                 return
@@ -164,13 +182,11 @@ class TransportDirection:
         if feedback.acked_packets:
             self.note_transport_cc(feedback)
         if feedback.wants_keyframe:
+            if time - self.keyframe_request_at > 1:
+                self.keyframe_requests_from = time
             self.keyframe_request_at = time
         if feedback.nack_entries > 0:
             self.note_nack(time, feedback.nack_entries, NACK_ENTRY_PACKETS * feedback.nack_entries)
-            for rtp in self.media if feedback.is_reduced_size else []:
-                if rtp.role == VIDEO and time - rtp.advanced_at < 1:
-                    rtp.counters.add(rtp.row, time, Seen.NACKS, 1)
-                    break
         return True
 
     def take_stun(self, time: float, data: ByteView, at: int, captured: int) -> bool:
@@ -184,6 +200,11 @@ class TransportDirection:
             return False
         is_new: bool = transaction != self._transaction
         if is_new:
+            waited, usual = time - self._ice_check_at, self.ice_check_seconds
+            # The first checks come fast, and a lost one doubles the interval.
+            if _SETTLED_CHECK_SECONDS < waited < _LONGEST_CONSENT_SECONDS:
+                self.ice_check_seconds = min(waited, usual) if usual else waited
+            self._ice_check_at = time
             self._transaction, self._transaction_at = transaction, time
         elif time - self._transaction_at > _BURST_SECONDS:
             self._transaction_at = 0  # an answer could be to either

@@ -43,54 +43,50 @@ class Seen(IntEnum):
     LOST = 14
     CARRIED = 15
     """Of `LOST`, those of an outage in windows that had closed."""
-    LATE = 16
-    """Out of order or repaired, and in time."""
-    REPEATS = 17
+    REPEATS = 16
     """Retransmissions that filled no gap seen here."""
-    RESENT = 18
+    RESENT = 17
     """Of those, the ones that a NACK could have asked for."""
-    LOST_FRAMES = 19
-    BROKEN_SECONDS = 20
-    FROZEN_SECONDS = 21
-    SKIPPED_SECONDS = 22
+    LOST_FRAMES = 18
+    BROKEN_SECONDS = 19
+    FROZEN_SECONDS = 20
+    SKIPPED_SECONDS = 21
     """In which the frames that were due were not shown. Catching up on them counts against it."""
-    FREEZES = 23
-    CONCEALED_SECONDS = 24
-    OUTAGE_SECONDS = 25
-    NACKS = 26
-    """Encrypted ones, which name no track, so the transport's first video has them all."""
-    SAME_FRAMES = 27
+    FREEZES = 22
+    CONCEALED_SECONDS = 23
+    OUTAGE_SECONDS = 24
+    SAME_FRAMES = 25
     """As large as the one before, as black or unchanged ones are."""
-    LOST_BY_SECOND = 28
+    LOST_BY_SECOND = 26
     """And four more: frames of video, or packets of audio."""
     # The rest are not booked, but looked up as the window closes.
-    SSRC = 33
-    CLOCK_RATE = 34
-    BUFFER_SECONDS = 35
+    SSRC = 31
+    CLOCK_RATE = 32
+    BUFFER_SECONDS = 33
     """Inferred: the length of the receiver's jitter buffer."""
-    RTT_SECONDS = 36
-    REPAIRS = 37
+    RTT_SECONDS = 34
+    REPAIRS = 35
     """1 if the receiver asks for repairs."""
-    DROPPED = 38
-    ANSWERED = 39
+    DROPPED = 36
+    ANSWERED = 37
     """1 if encrypted feedback shows that the receiver is there."""
-    NO_SOURCE = 40
+    NO_SOURCE = 38
     """Inferred: 1 if the receiver's reports tell of no source at all."""
-    FORWARDED = 41
+    FORWARDED = 39
     """1 if these are a gateway's copies."""
-    PAUSED = 42
+    PAUSED = 40
     """1 if packets were seen before the window, and are known to have stopped."""
     # Of all video on the transport:
-    ALL_PACKETS = 43
-    ALL_MISSING = 44
-    ALL_LATE = 45
-    ALL_RESENT = 46
-    ALL_NACKS = 47
-    CUT = 48
+    ALL_PACKETS = 41
+    ALL_MISSING = 42
+    ALL_RESENT = 43
+    CUT = 44
     """1 if payloads are captured only in part."""
-    STALLS_SHOW = 49
+    STALLS_SHOW = 45
     """Inferred: 1 if the receiver's feedback is frequent enough to pause in a stall."""
-    LIVE_SECONDS = 50
+    CAPTURE_DELAY_SECONDS = 46
+    """Inferred: from capture on the sender's clock to arrival on ours."""
+    LIVE_SECONDS = 47
     """The part of the window after the track began, and before all input ended."""
 
 
@@ -131,14 +127,16 @@ class Counted(IntEnum):
     LINK_OUTAGE_SECONDS = 20
     SILENCE_SECONDS = 21
     """Sound and picture stopped at once: an outage, unless another way in knows better."""
-    FROZEN_SECONDS = 22
-    FREEZES = 23
-    CONCEALED_SAMPLES = 24
-    RESTS = 25
+    WITHHELD_SECONDS = 22
+    """Video stopped as its link was overrun: a freeze, unless its sender stopped it."""
+    FROZEN_SECONDS = 23
+    FREEZES = 24
+    CONCEALED_SAMPLES = 25
+    RESTS = 26
     """Times that the picture stood still for about a second by its sender's will."""
-    HEARD_SECONDS = 26
+    HEARD_SECONDS = 27
     """In which a gateway's figures from its viewer can be trusted."""
-    READINGS = 27
+    READINGS = 28
     """And a column for each kept `Reading`: its rise, or its last value. NaN if it is unknown."""
 
 

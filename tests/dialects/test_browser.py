@@ -11,7 +11,7 @@ import pytest
 from qoemon.counters import Counters
 from qoemon.dialects.browser.follower import MOST_CONNECTIONS, MOST_TRACKS, Follower
 from qoemon.dialects.browser.schema import parse_samples
-from qoemon.inference.spans import CONCEALMENT, FREEZE, OUTAGE, SILENCE
+from qoemon.inference.spans import CONCEALMENT, FREEZE, OUTAGE
 from qoemon.ledger import Counted
 from qoemon.readings import Reading
 from qoemon.simulate import T0, Camera, Meeting, Microphone, Person, Room, Trouble
@@ -44,16 +44,16 @@ def told_of(posts, counters=None):
 
 
 def harm(told, **track):
-    return [told.seconds(kind, **track or PICTURE) for kind in (OUTAGE, SILENCE, FREEZE)]
+    return [told.seconds(kind, **track or PICTURE) for kind in (OUTAGE, FREEZE)]
 
 
 def test_chromium_and_firefox_both_show_an_outage_and_whose_link_it_was():
     told = told_of(sorted(((post[-1]["time"], post) for post in two_browsers()), key=min_time))
     assert len(told.streams) == 4 and told.left == told.tracks.keys()
-    outage, silence, frozen = harm(told, receiver="Alice", kind="video")
-    assert outage > 3 and outage + silence == pytest.approx(6, abs=1) and 6 < frozen < 10
-    outage, silence, frozen = harm(told, receiver="Bob", kind="video")
-    assert outage == 0 and silence == pytest.approx(6, abs=1) and 6 < frozen < 10
+    outage, frozen = harm(told, receiver="Alice", kind="video")
+    assert outage == pytest.approx(6, abs=1) and 6 < frozen < 10
+    outage, frozen = harm(told, receiver="Bob", kind="video")
+    assert outage == pytest.approx(6, abs=1) and 6 < frozen < 10
     sent = {"direction": "uplink", "kind": "audio"}
     assert told.seconds(OUTAGE, sender="Alice", **sent) == pytest.approx(6, abs=1)
     assert told.seconds(OUTAGE, sender="Bob", **sent) == 0
@@ -69,8 +69,8 @@ def min_time(post):
 @pytest.mark.parametrize("lasting", [3, 12])
 def test_an_outage_counts_whole_however_seldom_it_is_sampled(seconds, lasting):
     told = told_of(call({"downlink": [Trouble(11.3, 11.3 + lasting, loss_ratio=1)]}, seconds))
-    outage, silence, frozen = harm(told)
-    assert outage + silence == pytest.approx(lasting, abs=1.1)
+    outage, frozen = harm(told)
+    assert outage == pytest.approx(lasting, abs=1.1)
     assert lasting <= frozen + 0.1 < lasting + 4
 
 
@@ -99,7 +99,7 @@ DELIBERATE = {
 @pytest.mark.parametrize("case", DELIBERATE.values(), ids=DELIBERATE)
 def test_what_was_meant_is_no_harm(case, seconds):
     told = told_of(call(seconds=seconds, **case))
-    assert harm(told) == [0, 0, 0]
+    assert harm(told) == [0, 0]
     assert told.seconds(CONCEALMENT, **SOUND) == 0
 
 
@@ -112,7 +112,7 @@ def test_the_last_gap_of_a_rest_is_no_freeze():
         report |= {"packetsReceived": frames, "bytesReceived": 1000 * frames}
         report |= {"framesDecoded": frames, "freezeCount": gaps, "totalFreezesDuration": 1.1 * gaps}
         samples.append({"time": T0 + second, "participant": "Ann", "stats": [report]})
-    assert harm(told_of(samples)) == [0, 0, 0]
+    assert harm(told_of(samples)) == [0, 0]
 
 
 def test_slides_rest_and_a_slow_camera_does_not():
@@ -123,11 +123,11 @@ def test_slides_rest_and_a_slow_camera_does_not():
 
 def test_the_page_can_tell_that_a_stop_of_both_is_meant():
     samples = call(uplink=[Trouble(10, 20, loss_ratio=1)])
-    assert harm(told_of(samples))[1] > 8
+    assert harm(told_of(samples))[0] > 8
     for sample in samples:
         for report in sample["stats"]:
             report["muted"] = 10 < sample["time"] - T0 < 25
-    assert harm(told_of(samples)) == [0, 0, 0]
+    assert harm(told_of(samples)) == [0, 0]
 
 
 def test_older_browsers_names_read_alike():
@@ -139,7 +139,7 @@ def test_older_browsers_names_read_alike():
             it |= {"mediaType": it.pop("kind"), "trackId": f"t{it['ssrc']}", "jitter": None}
             sample["stats"].append(moved | {"type": "track", "id": it["trackId"]})
     assert harm(told_of(samples)) == expected
-    assert expected[2] > 1
+    assert expected[1] > 1
 
 
 @pytest.mark.parametrize("named", [False, True])

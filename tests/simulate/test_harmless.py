@@ -34,14 +34,9 @@ SITUATIONS = {"calm": None, "uplink": "Ben", "downlink": "Cy"}
 """Who is at fault in each."""
 KNOWN_MISSES = {
     "probes by copies": "uplink",
-    "NACKs for probes": "calm uplink downlink",
-    "slower feedback": "uplink",
-    "Firefox with audio alone": "calm uplink downlink",
-    "DTX": "uplink",
-    "DTX dropped": "calm uplink downlink",
-    "audio RTX": "uplink downlink",
-    "worst loss reported": "downlink",
-    "a quarter of the frames": "uplink",
+    "Firefox with audio alone": "uplink",
+    "DTX dropped": "uplink",
+    "audio RTX": "uplink",
 }
 """The situations in which each change does harm. A miss that is mended must be taken out."""
 
