@@ -218,6 +218,26 @@ MUTED = _rule(
     "A browser or a gateway says so.",
 )
 
+# From what SIP's SDP promises.
+NEVER_CAME = _rule(
+    "never_came",
+    "counted",
+    "the call was answered, and for {} none of the promised audio came",
+    "Both sides' SDP agree to send audio, and no packet of one side's comes.",
+)
+STOPPED_UNANNOUNCED = _rule(
+    "stopped_unannounced",
+    "counted",
+    "the audio stopped for {}, with no hold and no BYE",
+    "One side's audio stops while the other's goes on, and its reports show no mute.",
+)
+NOT_HEARD = _rule(
+    "not_heard",
+    "reported",
+    "the phone's reports show that it received no audio for {}",
+    "A phone that is known to report what it receives reports nothing new of promised audio.",
+)
+
 # From another stream, or from the decoded picture.
 UPLINK_OUTAGE = _rule(
     "uplink_outage",

@@ -96,7 +96,7 @@ class Engine:
 
     def _tick(self, now: float) -> Iterator[Update]:
         tracker, streams = self._tracker, self._tracker.streams
-        yield from (_PAUSE for _ in streams.settle(now))
+        yield from (_PAUSE for _ in tracker.settle(now))
         states = list(streams.live)
         end = earliest_end(states)
         while end + GRACE_SECONDS <= now:
