@@ -5,7 +5,12 @@ from math import fabs, inf
 from qoemon.findings import PEER_SILENT, VIDEO_WITHHELD
 from qoemon.inference.downlink_outage import cut_off
 from qoemon.inference.feedback_loss import FeedbackLoss
-from qoemon.inference.ice_checks import SILENCE_SECONDS, FastIceChecks, look_for_silent_peer
+from qoemon.inference.ice_checks import (
+    SILENCE_SECONDS,
+    FastIceChecks,
+    is_silent,
+    look_for_silent_peer,
+)
 from qoemon.inference.jitter_buffer import buffer_of
 from qoemon.inference.nack_freezes import NackFreezes
 from qoemon.inference.remb_cadence import RembCadence
@@ -120,8 +125,10 @@ class TransportDetectors:
     def look_for_outage(self, rtp: RtpStreamState, now: float) -> None:
         """Books an outage that is still going on, by the surest sign that there is."""
         transport = buffer_of(rtp).transport
-        if self._unknown_since == transport.reverse.heard_at and transport.video_at == -inf:
-            return  # a listener never says whether it heard
+        heard_at = transport.reverse.heard_at
+        is_cut_off = self._unknown_since == heard_at or transport.destination.hurt_at > heard_at
+        if is_cut_off and transport.video_at == -inf and not is_silent(transport, now):
+            return  # a listener says little, and its own uplink may have lost that
         if look_for_silent_peer(transport, rtp, now) or transport.closed:
             return
         if self._transport_cc.is_overdue(transport, now):
