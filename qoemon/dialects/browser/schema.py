@@ -178,7 +178,8 @@ _OF_OLD_TRACKS = (
 
 def parse_samples(body: bytes) -> tuple[list[Sample], int]:
     """The samples, and how many could not be read."""
-    if body.count(b"{") > MOST_REPORTS:  # an empty report takes 200 times its size in memory
+    # An empty report takes 200 times its three bytes in memory.
+    if len(body) > 3 * MOST_REPORTS and body.count(b"{") > MOST_REPORTS:
         raise Rejected("client_too_large")
     try:
         posted = _POST.decode(body)

@@ -109,8 +109,10 @@ class ClientEndpoint:
         self._intake.take(client, samples)
 
     async def _body(self, request: web.Request, signer: object) -> bytes:
-        if request.content.is_eof():  # it came with its head, so it keeps nobody waiting
-            return await read_body(request, LARGEST_BODY, "client")
+        content = request.content
+        is_small = (request.content_length or LARGEST_BODY) < LARGEST_BODY
+        if content.is_eof() and is_small and "Content-Encoding" not in request.headers:
+            return content.read_nowait()  # it came with its head, as most do
         arriving = self._arriving
         if len(arriving) >= MOST_BODIES or (signer and arriving.count(signer) >= _MOST_BODIES_EACH):
             raise Rejected("client_too_many_requests")

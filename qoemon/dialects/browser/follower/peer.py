@@ -59,58 +59,55 @@ class SelectedPair:
 class StatsTrack:
     described: Described
     report: Report
-    before: Report
+    """Only while its sample is read. Freeing it later, out of the CPU's cache, costs far more."""
     seen_at: float
     group: "Group | None"
     unit: str
     """The same for the simulcast layers of one source."""
     sender: Person | None
     """Of a received track."""
+    origin: str | int | None
+    """Equal for the tracks that the page says are of one sender."""
+    looks: int
+    """A hash of what else its description was made from."""
+    frames_decoded: float
+    width: float
+    height: float
+    rid: str | int | None
 
-    def __init__(
-        self, described: Described, report: Report, others: Iterable["StatsTrack"]
-    ) -> None:
-        self.described, self.seen_at, self.group, self.sender = (
-            described,
-            described.time,
-            None,
-            None,
-        )
-        self.report = self.before = report
-        self.unit = _unit(described, report, others)
+    def __init__(self, described: Described, it: Report, others: Iterable["StatsTrack"]) -> None:
+        self.described, self.seen_at, self.report = described, described.time, it
+        self.group = self.sender = self.origin = None
+        self.looks, self.frames_decoded, self.rid = 0, nan, it.rid
+        self.width, self.height = it.frame_width, it.frame_height
+        self.unit = self._unit(it, others)
 
     def leave_group(self) -> None:
         if self.group is not None:
             self.group.tracks.remove(self)
         self.group = None
 
-    def origin(self) -> str | int | None:
-        """Equal for the tracks that the page says are of one sender."""
-        return self.report.cname if self.report.sender is None else self.report.sender
-
-
-def _unit(described: Described, it: Report, others: Iterable[StatsTrack]) -> str:
-    if it.mid is not None:
-        return str(it.mid)
-    if described.direction == "downlink":
-        return str(it.ssrc)
-    if it.media_source_id or it.track_id:
-        return it.media_source_id or it.track_id
-    # With no id to go by, layers are pictures of one shape, each in another size or with a rid.
-    for other in others if described.kind == "video" else ():
-        theirs, looks = other.report, other.described
-        if (looks.direction, looks.kind, looks.screen) == ("uplink", "video", described.screen):
-            across, down = (
-                it.frame_width * theirs.frame_height,
-                it.frame_height * theirs.frame_width,
-            )
-            scaled = (
-                abs(across - down) < _SHAPE_TOLERANCE * down
-                and it.frame_width != theirs.frame_width
-            )
-            if scaled or (it.rid is not None and theirs.rid not in (None, it.rid)):
+    def _unit(self, it: Report, others: Iterable["StatsTrack"]) -> str:
+        if it.mid is not None:
+            return str(it.mid)
+        if self.described.direction == "downlink":
+            return str(it.ssrc)
+        if it.media_source_id or it.track_id:
+            return it.media_source_id or it.track_id
+        for other in others if self.described.kind == "video" else ():
+            if self._is_layer_of(other):
                 return other.unit
-    return str(it.ssrc)
+        return str(it.ssrc)
+
+    def _is_layer_of(self, other: "StatsTrack") -> bool:
+        """With no id to go by, layers are pictures of one shape in other sizes, or have rids."""
+        it = other.described
+        if (it.direction, it.kind, it.screen) != ("uplink", "video", self.described.screen):
+            return False
+        across, down = self.width * other.height, self.height * other.width
+        if abs(across - down) < _SHAPE_TOLERANCE * down and self.width != other.width:
+            return True
+        return self.rid is not None and other.rid not in (None, self.rid)
 
 
 class Group:
@@ -136,7 +133,8 @@ class Group:
         for track in tracks:
             it, decodes = track.report, track.report.frames_decoded >= 0
             late_ms: float = sound.estimated_playout_timestamp - it.estimated_playout_timestamp
-            moving = it.frames_decoded > track.before.frames_decoded
+            moving: bool = it.frames_decoded > track.frames_decoded
+            track.frames_decoded, track.report = it.frames_decoded, NO_REPORT
             age_ms: float = 0 if isnan(it.timestamp) else it.timestamp
             age_ms -= it.last_packet_received_timestamp
             rows.add(
@@ -162,6 +160,7 @@ class Group:
         for track in [each for each in self.tracks if each.seen_at == time]:
             it, rtt = track.report, pair.report.current_round_trip_time
             remote = reports.get(it.remote_id, NO_REPORT)
+            track.width, track.height, track.report = it.frame_width, it.frame_height, NO_REPORT
             limits = it.quality_limitation_durations or _NO_LIMITS
             rows.add(
                 *(track.described.track, time, *pair.cells, it.packets_sent, it.bytes_sent),
@@ -176,8 +175,8 @@ class Group:
 def group(tracks: list[StatsTrack]) -> None:
     """Gives a stream to each track of one direction that has none yet."""
     tracks = sorted(tracks, key=lambda each: (len(each.unit), each.unit))
-    for sender in dict.fromkeys(each.origin() for each in tracks if not each.group):
-        theirs = [each for each in tracks if each.origin() == sender]
+    for sender in dict.fromkeys(each.origin for each in tracks if not each.group):
+        theirs = [each for each in tracks if each.origin == sender]
         units = {each.unit: each for each in reversed(theirs)}
         firsts = [each for each in theirs if units[each.unit] is each]
         for one, other in _pairs([each for each in firsts if not each.described.screen]):

@@ -58,8 +58,7 @@ class _Peer:
     line: Timeline
     stamp: float = -inf
     time: float = -inf
-    sample: Sample | None = None
-    pair: Report = NO_REPORT
+    progress: float = -inf
     tracks: dict[tuple[str, int], StatsTrack]
     streams: int = 0
     new_tracks: int = 0
@@ -163,7 +162,8 @@ class Follower:
 
     def _read_all(self, peer: _Peer, its: list[Sample], now: float) -> None:
         latest = its[-1]
-        if latest.time <= peer.stamp and _is_later(latest, peer.sample):  # its clock went back
+        if latest.time <= peer.stamp and _progress(latest.stats) > peer.progress:
+            # Its clock went back.
             peer.line.restart(latest.time, now)
             peer.stamp = -inf
         elif latest.time > peer.stamp:
@@ -188,7 +188,7 @@ class Follower:
                 self._end(peer, list(peer.tracks), max(time, peer.time))
                 peer.stamp = sample.time
             elif sample.time > peer.stamp and time >= peer.time + _SHORTEST_SECONDS:
-                peer.stamp, peer.sample = sample.time, sample
+                peer.stamp, peer.progress = sample.time, _progress(sample.stats)
                 self._read(peer, sample, time)
 
     def _read(self, peer: _Peer, sample: Sample, time: float) -> None:
@@ -198,7 +198,6 @@ class Follower:
         transport = _transport(sample.stats)
         given_up = not {sample.state, transport.ice_state}.isdisjoint(("disconnected", "failed"))
         pair = SelectedPair(transport, sample.stats, given_up)
-        peer.pair = pair.report
         changed = peer.person is not peer.member.person
         for it in sample.stats:
             if it.type in _WAYS and it.ssrc is not None:
@@ -214,7 +213,8 @@ class Follower:
                 each.receive(pair, time, reports, self._received)
             else:
                 each.send(pair, time, reports, self._sent)
-        self._report(peer, sample, _connection_facts(peer, sample, transport, reports), time)
+        local = reports.get(pair.report.local_candidate_id)
+        self._report(peer, sample, _connection_facts(peer, sample, transport, local), time)
 
     def _read_track(self, peer: _Peer, it: Report, reports: dict[str, Report]) -> bool:
         """True if it must be described anew."""
@@ -227,19 +227,19 @@ class Follower:
             peer.tracks[key] = track
         elif track.seen_at == peer.time:
             return False
-        before, sender = track.report, track.sender
-        track.seen_at, track.before, track.report = peer.time, before, it
-        if it.sender != before.sender or it.cname != before.cname:
+        track.seen_at, track.report, sender = peer.time, it, track.sender
+        if (origin := it.cname if it.sender is None else it.sender) != track.origin:
             track.leave_group()
-            sender = None
+            track.origin, sender = origin, None
+        looks: int = hash((it.codec_id, it.screen, it.content_type))
+        changed: bool = track.group is None or looks != track.looks
+        track.looks = looks
         if it.type == "outbound-rtp":
             if it.publication is not None:
                 peer.room.publish(peer.member, it.publication)
         elif (sender := peer.room.sender_of(it, sender)) != track.sender:
-            track.sender = sender
-            return True
-        looks = it.codec_id, it.screen, it.content_type
-        return not track.group or looks != (before.codec_id, before.screen, before.content_type)
+            track.sender, changed = sender, True
+        return changed
 
     def _begin(self, peer: _Peer, it: Report, remote: Report) -> StatsTrack | None:
         kind, tenant, receives = (
@@ -287,7 +287,10 @@ class Follower:
         for track in peer.tracks.values():
             it, old = track.report, track.described
             assert track.group is not None
-            named = text_of(track.origin())
+            if it is NO_REPORT:  # it is not in this sample
+                track.looks = 0
+                continue
+            named = text_of(track.origin)
             sender = me if old.direction == "uplink" else track.sender
             codec = reports[it.codec_id].mime_type if it.codec_id in reports else ""
             screen = it.screen or it.content_type == "screenshare"
@@ -341,10 +344,11 @@ def _connection(peer: _Peer, facts: dict[str, str | float], time: float) -> Conn
 
 
 def _connection_facts(
-    peer: _Peer, sample: Sample, transport: Report, reports: dict[str, Report]
+    peer: _Peer, sample: Sample, transport: Report, local: Report | None
 ) -> dict[str, str | float]:
+    """`local` is the candidate in use."""
     facts: dict[str, str | float] = {}
-    if (local := reports.get(peer.pair.local_candidate_id)) is not None:
+    if local is not None:
         if (protocol := local.relay_protocol or local.protocol) in ("udp", "tcp", "tls"):
             facts["transport"] = protocol
         facts["relay"] = float(local.candidate_type == "relay")
@@ -360,7 +364,7 @@ def _connection_facts(
         facts |= {"ended": cause} if peer.has_connected else _failure(peer, cause)
     if isnan(peer.began):
         peer.began, peer.awaits_picture = peer.time, not peer.tracks
-    elif peer.awaits_picture and any(it.report.frames_decoded > 0 for it in peer.tracks.values()):
+    elif peer.awaits_picture and any(it.frames_decoded > 0 for it in peer.tracks.values()):
         facts["first_frame_seconds"], peer.awaits_picture = round(peer.time - peer.began, 1), False
     return facts
 
@@ -376,13 +380,14 @@ def _codec(mime_type: str) -> str | None:
     return name if name in _CODECS else None
 
 
-def _is_later(sample: Sample, last: Sample | None) -> bool:
-    def progress(stats: list[Report]) -> float:
-        """It rises in any second, even on a dead link."""
-        counts = ((_packets(it), it.requests_sent, it.total_samples_received) for it in stats)
-        return sum(count for each in counts for count in each if count > 0)
-
-    return last is None or progress(sample.stats) > progress(last.stats)
+def _progress(stats: list[Report]) -> float:
+    """It rises in any second, even on a dead link."""
+    total: float = 0.0
+    for it in stats:
+        sent: float = it.requests_sent
+        played: float = it.total_samples_received
+        total += _packets(it) + (sent if sent > 0 else 0.0) + (played if played > 0 else 0.0)
+    return total
 
 
 def _packets(it: Report) -> float:
