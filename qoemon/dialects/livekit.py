@@ -1,5 +1,6 @@
 """LiveKit's webhooks: who is in which room, which SSRCs they send, and who could not join."""
 
+from collections import OrderedDict
 from dataclasses import dataclass
 from typing import Annotated, Any
 
@@ -48,6 +49,7 @@ class _Participant(Struct, rename="camel"):
 
 
 class _Room(Struct):
+    sid: str = ""
     name: str = ""
 
 
@@ -62,6 +64,8 @@ class _Event(Struct, rename="camel"):
 
 @dataclass(slots=True)
 class _Session:
+    room: tuple[str, str | None]
+    """Its name and sid. A later room of the same name has another sid."""
     person: Person
     tenant: str | None = None
     ssrcs: tuple[int, ...] = ()
@@ -70,9 +74,10 @@ class _Session:
 class Follower:
     def __init__(self, counters: Counters, most_sessions: int) -> None:
         self._counters, self._most = counters, most_sessions
-        self._sessions: dict[tuple[str, str], _Session] = {}
+        self._rooms: dict[tuple[str, str | None], set[tuple[str, str]]] = {}
+        self._sessions: OrderedDict[tuple[str, str], _Session] = OrderedDict()
         """By room and participant's sid, the longest unheard first."""
-        self._done: dict[str, None] = {}
+        self._done: OrderedDict[str, None] = OrderedDict()
         """The ids of recent events and of participants who left, since webhooks are retried."""
 
     def take(self, body: bytes, now: float) -> list[Input]:
@@ -83,15 +88,16 @@ class Follower:
         self._counters.inputs[SOURCE] += 1
         if not (room := short(event.room.name)) or not self._is_new(event.id):
             return []
+        place = room, short(event.room.sid)
         if event.event == "room_finished":
-            keys = [key for key in self._sessions if key[0] == room]
-            return [self._end(key, now) for key in keys]
+            return [self._end(key, now) for key in sorted(self._rooms.get(place, ()))]
         who = event.participant
         if who is None or not (identity := short(who.identity)) or short(who.sid) in self._done:
             return []
         key = room, short(who.sid) or identity
-        session = self._sessions.pop(key, None) or _Session(Person(identity, identity))
+        session = self._sessions.pop(key, None) or _Session(place, Person(identity, identity))
         self._sessions[key] = session
+        self._rooms.setdefault(session.room, set()).add(key)
         inputs = self._read(event, who, key, session, now)
         if len(self._sessions) > self._most:
             self._counters.drops["livekit_too_many_participants"] += 1
@@ -126,7 +132,11 @@ class Follower:
         return inputs
 
     def _end(self, key: tuple[str, str], now: float) -> Endpoint:
-        return _endpoint(key, self._sessions.pop(key), now, ())
+        session = self._sessions.pop(key)
+        self._rooms[session.room].remove(key)
+        if not self._rooms[session.room]:
+            del self._rooms[session.room]
+        return _endpoint(key, session, now, ())
 
     def _is_new(self, name: str) -> bool:
         """It is then remembered."""
@@ -136,7 +146,7 @@ class Follower:
             return False
         self._done[name] = None
         if len(self._done) > self._most:
-            del self._done[next(iter(self._done))]
+            self._done.popitem(last=False)
         return True
 
 

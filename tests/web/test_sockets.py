@@ -10,6 +10,7 @@ import gzip
 import json
 import time
 from pathlib import Path
+from socket import SHUT_RDWR
 
 import aiohttp
 import jwt
@@ -114,7 +115,8 @@ async def test_a_session_goes_on_from_its_differences_after_a_reconnect():
         socket = await it.socket(JITSI, PATH)
         await send(socket, MESSAGES[: POLLS[1] + 1])
         await until(lambda: it.told().tracks)
-        await socket.close(code=aiohttp.WSCloseCode.TRY_AGAIN_LATER)
+        socket.get_extra_info("socket").shutdown(SHUT_RDWR)  # as a proxy passes on a dead link
+        await socket.receive()
         before = it.counters.inputs["client"]
         socket = await it.socket(JITSI, PATH)
         await send(socket, [*MESSAGES[: POLLS[1] + 1], MESSAGES[POLLS[-1]]])
@@ -187,6 +189,19 @@ async def test_neither_a_person_nor_a_tenant_can_take_every_socket():
         held += [await opening(f"P{n}", "big") for n in range(8)]
         assert await refusal(opening("P9", "big")) == 503
         held += [await opening("Ann", "small")]
+
+
+async def test_sessions_that_may_come_back_cannot_fill_the_memory():
+    reports = {f"r{n}": {"type": "codec"} for n in range(270)}
+    entry = json.dumps({"data": ["getstats", "PC", reports, 1e12, 1]})
+    async with port(proxies=["127.0.0.1"], most=20) as it:
+        for number, address in enumerate(["192.0.2.1"] * 3 + ["192.0.2.2"]):
+            path, headers = f"/rtcstats/a?statsSessionId={number}", {"X-Forwarded-For": address}
+            socket = await it.socket(JITSI, path, headers=headers)
+            await socket.send_str(entry)
+            await socket.close(code=aiohttp.WSCloseCode.TRY_AGAIN_LATER)
+        await until(lambda: it.counters.inputs["client"] == 5)  # the refused one is also closed
+    assert it.counters.rejects == {"client_too_many_requests": 1}
 
 
 async def test_an_open_socket_outlasts_a_flood_of_idle_connections():

@@ -26,6 +26,9 @@ class Directions:
         self._was_off: set[tuple[str, str]] = set()
         """At any time since the last sample."""
 
+    def __len__(self) -> int:
+        return len(self._local) + len(self._remote)
+
     def describe(self, sdp: str, local: bool) -> None:
         sections = self._local if local else self._remote
         session, *media = sdp.split("\nm=", _MOST_SECTIONS)

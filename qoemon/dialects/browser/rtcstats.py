@@ -76,6 +76,11 @@ class Rtcstats:
         self._senders: dict[str, str] = {}
         """By the id of a received track."""
 
+    def size(self) -> int:
+        """How many things it holds in memory."""
+        peers = self._connections.values()
+        return len(self._senders) + sum(1 + len(it.reports) + len(it.directions) for it in peers)
+
     def samples(self, line: bytes | str) -> list[Sample]:
         """Of a line of a dump, which is also what version 5 sends as a message."""
         try:

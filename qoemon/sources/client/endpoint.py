@@ -71,6 +71,7 @@ class ClientEndpoint:
                 while True:
                     await asyncio.sleep(5)
                     self._kept_open = {each for each in self._kept_open if each.transport}
+                    self._sockets.forget_expired()
             finally:
                 self._sockets.abort_all()
 

@@ -361,7 +361,7 @@
       this.reading = this.stopped = false;
       this.handle = {
         stop: () => this.stop(),
-        rate: (stars) => this.tell({ rating: Number(stars) }),
+        rate: async (stars) => stars >= 1 && stars <= 5 && this.tell({ rating: Number(stars) }),
         fail: () => this.tell({ connection: newId(), state: "failed" }),
       };
       this.ticker = setInterval(() => this.tick(), 1000);
@@ -395,9 +395,9 @@
     async tell(fields) {
       try {
         attempt(() => this.look());
-        const { who, box } = this.address();
-        enqueue(box, { ...who, ...fields, stats: [] });
-        return await post(box, true);
+        const { who, box } = this.address(), alone = { ...box, waiting: [] };
+        enqueue(alone, { ...who, ...fields, stats: [] });
+        return await post(alone, true);
       } catch {
         return false;
       }

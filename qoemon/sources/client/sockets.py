@@ -6,6 +6,7 @@ import re
 import secrets
 from collections import Counter
 from collections.abc import Hashable
+from dataclasses import dataclass
 
 from aiohttp import WSCloseCode, WSMsgType, web
 
@@ -19,6 +20,8 @@ MOST_OF_A_TOKEN = 8
 _PROTOCOL = re.compile(r"(3\.\d+_(?:STANDARD|LEGACY))|rtcstats#5\.\d+")
 _LEAST_BYTES = 400
 """What a message counts for, however small."""
+_HELD_FOR_A_SOCKET, _LEAST_HELD = 50, 10
+"""Of the reports that are kept between messages: on average at most, and at least."""
 _BATCH_SECONDS = 1.0
 _PING_SECONDS = 40.0
 _RECONNECT_SECONDS = 600.0
@@ -29,14 +32,24 @@ _LEFT = (WSCloseCode.OK, WSCloseCode.GOING_AWAY, 3001)  # the last is Jitsi's ow
 _GO_AHEAD = {"type": "sn", "body": {"value": 0, "state": "initial"}}
 
 
+@dataclass(slots=True)
+class _Session:
+    """Jitsi's can outlast its socket, and even has two if it is back before the old one is dead."""
+
+    reader: Rtcstats
+    holder: Hashable
+    size: int = 0
+    sockets: int = 0
+    expires: float = 0.0
+
+
 class Sockets:
     def __init__(self, intake: Intake, most: int) -> None:
         self.open: set[web.RequestHandler] = set()
-        self._intake, self._most, self._places = intake, most, Places(most)
+        self._intake, self._places = intake, Places(most)
         self._of_signers = Counter[Hashable]()
-        self._interrupted: dict[Hashable, tuple[float, Rtcstats]] = {}
-        """Jitsi's sessions that may come back, the oldest first."""
-        self._live: dict[Hashable, Rtcstats] = {}
+        self._sessions: dict[Hashable, _Session] = {}
+        self._memory = Places(_HELD_FOR_A_SOCKET * most)
 
     async def serve(self, request: web.Request) -> web.StreamResponse:
         try:
@@ -64,7 +77,7 @@ class Sockets:
         try:
             with contextlib.suppress(ConnectionError):
                 await socket.prepare(request)
-                await self._follow(request, socket, client, by_jitsi=bool(protocol[1]))
+                await self._follow(request, socket, client, holder, by_jitsi=bool(protocol[1]))
         finally:
             self._count(holder, client.signer, -1)
             self.open.discard(request.protocol)
@@ -82,52 +95,66 @@ class Sockets:
             del self._of_signers[signer]
 
     async def _follow(
-        self, request: web.Request, socket: web.WebSocketResponse, client: Client, by_jitsi: bool
+        self,
+        request: web.Request,
+        socket: web.WebSocketResponse,
+        client: Client,
+        holder: Hashable,
+        by_jitsi: bool,
     ) -> None:
-        session = request.query.get("statsSessionId", "")[:64] if by_jitsi else ""
-        key = client.signer, (name := session or secrets.token_hex(8))
-        # A browser that changed networks is back before its old socket is seen to be dead.
-        _, waiting = self._interrupted.pop(key, (0, None))
-        reader = self._live[key] = self._live.get(key) or waiting or Rtcstats(by_jitsi)
-        batch = _Batch(self._intake, client, request, name)
+        given = request.query.get("statsSessionId", "")[:64] if by_jitsi else ""
+        key = client.signer, (name := given or secrets.token_hex(8))
+        session = self._sessions.setdefault(key, _Session(Rtcstats(by_jitsi), holder))
+        session.sockets += 1
+        batch, may_return = _Batch(self._intake, client, request, name), bool(given)
         try:
             if by_jitsi:
                 await socket.send_json(_GO_AHEAD)
-            await self._read(socket, reader, batch, client.signer or key)
-            batch.add(reader.close() if socket.close_code in _LEFT else [])
+            if await self._read(socket, session, batch, client.signer or key):
+                batch.add(session.reader.close())
+                may_return = False
         finally:
             batch.flush()
-            self._live.pop(key, None)
-            if session and socket.close_code not in _LEFT:
-                self._keep(key, reader)
+            session.sockets -= 1
+            session.expires = self._intake.inlet.clock.now() + _RECONNECT_SECONDS
+            if not (session.sockets or (may_return and session.size)):
+                self._forget(key)
 
     async def _read(
-        self, socket: web.WebSocketResponse, reader: Rtcstats, batch: "_Batch", poster: Hashable
-    ) -> None:
+        self, socket: web.WebSocketResponse, session: _Session, batch: "_Batch", poster: Hashable
+    ) -> bool:
+        """True if the session is over, and false if only its socket is."""
         inlet, gate = self._intake.inlet, self._intake.gate
-        async for message in socket:
-            if message.type is WSMsgType.ERROR:
-                is_large = getattr(message.data, "code", 0) == WSCloseCode.MESSAGE_TOO_BIG
-                inlet.counters.rejects["client_too_large" if is_large else "client_incomplete"] += 1
-                return
+        while (message := await socket.receive()).type in (WSMsgType.TEXT, WSMsgType.BINARY):
             # A message holds differences, so none can be spared. A fast sender is made to wait.
             while not gate.allows(poster, max(len(message.data), _LEAST_BYTES), inlet.clock.now()):
                 inlet.counters.rejects["client_too_fast"] += 1
                 await asyncio.sleep(0.25)
             try:
-                batch.add(reader.samples_of_message(message.data))
+                batch.add(session.reader.samples_of_message(message.data))
             except Rejected as rejection:
                 inlet.counters.rejects[rejection.reason] += 1
+            growth = _LEAST_HELD + session.reader.size() - session.size
+            if growth > 0 and not self._memory.has_room(session.holder, growth):
+                inlet.counters.rejects["client_too_many_requests"] += 1
+                return True
+            self._memory.add(session.holder, growth)
+            session.size += growth
             await asyncio.sleep(0)  # a long backlog must not hold up the rest of the daemon
+        if message.type is WSMsgType.ERROR:
+            is_large = getattr(message.data, "code", 0) == WSCloseCode.MESSAGE_TOO_BIG
+            inlet.counters.rejects["client_too_large" if is_large else "client_incomplete"] += 1
+        return message.type is WSMsgType.CLOSE and message.data in _LEFT
 
-    def _keep(self, key: Hashable, reader: Rtcstats) -> None:
-        now, waiting = self._intake.inlet.clock.now(), self._interrupted
-        waiting.pop(key, None)
-        waiting[key] = now, reader
-        while (
-            len(waiting) > self._most or next(iter(waiting.values()))[0] < now - _RECONNECT_SECONDS
-        ):
-            del waiting[next(iter(waiting))]
+    def forget_expired(self) -> None:
+        now = self._intake.inlet.clock.now()
+        for key, session in list(self._sessions.items()):
+            if not session.sockets and session.expires < now:
+                self._forget(key)
+
+    def _forget(self, key: Hashable) -> None:
+        session = self._sessions.pop(key)
+        self._memory.add(session.holder, -session.size)
 
 
 class _Batch:

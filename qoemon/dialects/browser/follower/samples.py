@@ -328,7 +328,8 @@ class Follower:
         self, peer: _Peer, sample: Sample, facts: dict[str, str | float], time: float
     ) -> None:
         """Passes on the facts that have changed."""
-        identity = peer.member.person, sample.id, sample.tags, sample.address, sample.user_agent
+        tags = sample.tags and hash(repr(sample.tags))  # they may be large
+        identity = peer.member.person, sample.id, tags, sample.address, sample.user_agent
         if identity != peer.identity:
             peer.identity, facts = identity, facts | person_facts(sample, peer.member.person)
         if changed := {name: it for name, it in facts.items() if peer.facts.get(name) != it}:
