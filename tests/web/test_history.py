@@ -17,13 +17,14 @@ def test_two_tenants_calls_keep_their_tags_stars_and_failed_joins(tmp_path, monk
     monkeypatch.setenv("QOEMON_TAGS", "tenant")
     monkeypatch.setenv("QOEMON_SHOW_IDENTITIES", "true")
     store = ("--history", tmp_path / "history.db")
-    done = qoemon("analyze", saved, "--calls", "--json", *store)
-    calls = [json.loads(line) for line in done.stdout.splitlines()]
-    ratings = [[it["rating"] for it in call["participants"] if it["rating"]] for call in calls]
-    assert sorted(ratings) == [[], [2]], done.stderr
-    done = qoemon("insights", "--by", "tenant", "--json", "--since", "2000-01-01", *store)
-    rows = [json.loads(line) for line in done.stdout.splitlines()]
-    assert {it["value"]: (it["calls"], it["failed_joins"]) for it in rows} == {
-        "acme": (1, 1),
-        "zeta": (1, 0),
+    assert qoemon("analyze", saved, *store).returncode == 0
+    done = qoemon("calls", "--json", "--since", "2000-01-01", "--until", "2100-01-01", *store)
+    people = [it for line in done.stdout.splitlines() for it in json.loads(line)["participants"]]
+    facts = {(it["connection"]["tag.tenant"], it["name"]): it["connection"] for it in people}
+    assert {key: (it["outcome"], it.get("rating")) for key, it in facts.items()} == {
+        ("acme", "Ann"): ("connected", 2),
+        ("acme", "Ben"): ("connected", None),
+        ("acme", "Cy"): ("failed", None),
+        ("zeta", "Ann"): ("connected", None),
+        ("zeta", "Ben"): ("connected", None),
     }, done.stderr

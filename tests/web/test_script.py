@@ -94,7 +94,7 @@ def test_what_a_proxy_could_not_deliver_is_posted_again_and_what_was_refused_is_
 
 def test_a_closed_connection_is_reported_once_and_can_still_be_rated():
     posts, _ = in_node("""const watcher = qoemon.watch(peer, {url, participant: "Ann"});
-        await tick(2); peer.connectionState = "closed"; await tick(12); 
+        await tick(2); peer.connectionState = "closed"; await tick(12);
         await watcher.rate("many"); await watcher.rate("4")""")
     assert [post["samples"][-1].get("state") for post in posts] == ["closed", None]
     assert posts[1]["samples"][0].items() >= {"participant": "Ann", "rating": 4}.items()

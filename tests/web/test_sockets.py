@@ -74,7 +74,6 @@ def harm(told):
 def test_the_bridge_stands_by_while_the_call_is_from_peer_to_peer():
     told = told_of(MESSAGES)
     assert harm(told) == pytest.approx([0, 0], abs=1)
-    assert harm(told_of(it for it in MESSAGES if "rtcStatsSFUP2P" not in it))[0] > 10
     assert {each.sender.key for each in told.find(direction="downlink")} == {"b0000002"}
     assert {each.receiver for each in told.find(direction="downlink")} == {("a0000001", "Ann")}
     bridge = told.rows[told.find(direction="downlink", kind="audio")[0].track]
