@@ -17,6 +17,8 @@ class Counters:
     """Good input that qoemon itself could not take, by reason."""
     restarts: Counter[str] = field(default_factory=Counter)
     """Sources and decoders that failed and were started again, by part."""
+    rule_checks: Counter[tuple[str, str]] = field(default_factory=Counter)
+    """Windows in which a browser could check a rule, by rule and result."""
 
     def start_at_zero(self, sources: Iterable[str]) -> None:
         """A counter that first appears above zero hides its first rise from rate()."""

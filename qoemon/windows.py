@@ -32,6 +32,7 @@ From `experience/`, with KIND as `video` and as `audio`:
     counted.stalled_seconds, counted.loss_ratio, counted.concealed_ratio
                              what the packets had suffered when they passed the capture
     leg.stalled_seconds      by the rules that can name the stream's own leg
+    leg.may_be_relayed       flag: its loss is reported by a gateway that may pass on another's
     features.NAME            the nine; NaN unless video.usable
     findings, rules          objects: tuples, or None
     KIND.by_browser          flag: the track's figures are a browser's

@@ -10,8 +10,8 @@ _FIELDS = np.dtype(
     [
         ("usual_mos", np.float64),  # of its windows that nothing hurt
         ("inherited", np.float64),  # its upstream's damage
-        ("found_at", np.float64),  # when the finding last had evidence
-        ("finding", np.int64),
+        ("found_at", np.float64),  # when the fault last had evidence
+        ("fault", np.int64),
     ]
 )
 _BLANK = np.array((np.nan, 0, -np.inf, 0), _FIELDS)

@@ -7,7 +7,7 @@ import numpy as np
 from qoemon.blame import damage
 from qoemon.blame.damage import Flags
 from qoemon.blame.spread import Groups, Poll, Vote, one_vote_a_site
-from qoemon.blame.words import Finding
+from qoemon.blame.words import Fault
 from qoemon.windows import Windows
 from qoemon.wire.columns import Floats, Ints
 
@@ -17,7 +17,7 @@ _LEAST_PEOPLE_OF_A_CALL = 3
 
 
 class Pointers(NamedTuple):
-    finding: Ints
+    fault: Ints
     damage: Floats
     """The worst on the stream's path."""
     damage_but_stalls: Floats
@@ -68,26 +68,28 @@ class Sides:
             self._downlinks, windows, servers, receivers.one_vote_each(viewer_votes), "receiver"
         )
         by_uplink = (lately >= 1) & (only_this_feed | ~(own > 2 * lately))
+        relayed = windows.columns.get("leg.may_be_relayed", np.zeros(len(windows), np.bool_))
         rules = [
-            ((up | by_uplink) & most_uplinks, Finding.MOST_UPLINKS),
-            (up | by_uplink, Finding.UPLINK),
-            (~down, Finding.GATEWAY_UNKNOWN),
-            (most_viewers, Finding.MOST_VIEWERS),
-            ((own_leg >= 1) & (own_leg > lately), Finding.DOWNLINK),
-            (only_this_feed & all_its_viewers, Finding.UPLINK),
-            (only_this_feed & (lately >= _FAINT) & ~spares_others, Finding.UPLINK),
-            (uplink_seen & (own >= _FAINT) & (own > lately), Finding.DOWNLINK),
-            ((lately >= _FAINT) & ~spares_others, Finding.UPLINK),
-            (felt.round_trip >= 1, Finding.DOWNLINK),
-            ((other_feeds.bad > other_feeds.clean) & np.isnan(seen.worst()), Finding.ALL_FEEDS),
-            (other_feeds.bad > other_feeds.clean, Finding.DOWNLINK),
-            ((own >= _FAINT) & spares_others, Finding.DOWNLINK),
-            (uplink_seen, Finding.LINKS_LOOK_CLEAN),
+            (relayed & ~(np.fmax(felt.round_trip, own_leg) >= 1), Fault.MAY_BE_RELAYED),
+            ((up | by_uplink) & most_uplinks, Fault.MOST_UPLINKS),
+            (up | by_uplink, Fault.UPLINK),
+            (~down, Fault.GATEWAY_UNKNOWN),
+            (most_viewers, Fault.MOST_VIEWERS),
+            ((own_leg >= 1) & (own_leg > lately), Fault.DOWNLINK),
+            (only_this_feed & all_its_viewers, Fault.UPLINK),
+            (only_this_feed & (lately >= _FAINT) & ~spares_others, Fault.UPLINK),
+            (uplink_seen & (own >= _FAINT) & (own > lately), Fault.DOWNLINK),
+            ((lately >= _FAINT) & ~spares_others, Fault.UPLINK),
+            (felt.round_trip >= 1, Fault.DOWNLINK),
+            ((other_feeds.bad > other_feeds.clean) & np.isnan(seen.worst()), Fault.ALL_FEEDS),
+            (other_feeds.bad > other_feeds.clean, Fault.DOWNLINK),
+            ((own >= _FAINT) & spares_others, Fault.DOWNLINK),
+            (uplink_seen, Fault.LINKS_LOOK_CLEAN),
         ]
-        conditions, findings = zip(*rules, strict=True)
-        finding = np.select(conditions, findings, Finding.UPLINK_UNSEEN)
+        conditions, faults = zip(*rules, strict=True)
+        fault = np.select(conditions, faults, Fault.UPLINK_UNSEEN)
         worst, but_stalls = (np.fmax(inherited, d) for d in (felt.worst(), felt.worst_but_stalls()))
-        return Pointers(finding, worst, but_stalls, np.nan_to_num(inherited))
+        return Pointers(fault, worst, but_stalls, np.nan_to_num(inherited))
 
 
 def _most(poll: Poll, windows: Windows, servers: Ints, vote: Vote, side: str) -> Flags:

@@ -16,11 +16,12 @@ DETAILS = {
     "uplink unseen": "The sender's uplink is not seen.",
     "gateway unknown": "It is not known which end is the gateway.",
     "links look clean": "Neither link shows the damage.",
+    "may be relayed": "The gateway reports this loss, and may only be passing on a viewer's.",
 }
 """Why that side is blamed, or why it is `unknown`."""
 
 
-class Finding(IntEnum):
+class Fault(IntEnum):
     """In the order of `DETAILS`."""
 
     NONE = 0
@@ -34,9 +35,10 @@ class Finding(IntEnum):
     UPLINK_UNSEEN = 8
     GATEWAY_UNKNOWN = 9
     LINKS_LOOK_CLEAN = 10
+    MAY_BE_RELAYED = 11
 
 
-DETAIL_OF_FINDING = np.array([None, *DETAILS], object)
-BLAME_OF_FINDING = np.array(
-    [None, *["sender"] * 3, *["receiver"] * 2, *["gateway"] * 2, *["unknown"] * 3], object
+DETAIL_OF_FAULT = np.array([None, *DETAILS], object)
+BLAME_OF_FAULT = np.array(
+    [None, *["sender"] * 3, *["receiver"] * 2, *["gateway"] * 2, *["unknown"] * 4], object
 )

@@ -10,6 +10,7 @@ from qoemon.blame import Blame
 from qoemon.counters import Counters
 from qoemon.engine.queue import STEP_SECONDS, Piece, Queue
 from qoemon.engine.tracker import Options, Tracker
+from qoemon.experience.audit import Audit
 from qoemon.experience.columns import Experience
 from qoemon.experience.findings import add_findings
 from qoemon.experience.legs import add_legs, add_lip_sync
@@ -39,6 +40,7 @@ class Engine:
         """With no scorer, windows have only what was measured."""
         self._tracker, self._queue = Tracker(options, counters, pictures), Queue()
         self._experience, self._scorer, self._blame = Experience(), scorer, Blame()
+        self._audit = Audit(counters.rule_checks)
         self._time = -math.inf
         """All input from before this has been taken."""
         self.watched = self._tracker.feed.watched
@@ -138,6 +140,7 @@ class Engine:
         note_empty([states[place] for place in empty], end)
         self._tracker.feed.add(windows, closed, pictures)
         add_findings(windows, spans)
+        self._audit.add(windows, spans)
         if self._scorer is not None:
             self._scorer.score(windows)
             if pictures:

@@ -17,20 +17,26 @@ from qoemon.findings import (
 from qoemon.inference.spans import KIND_NAMES, Span
 from qoemon.ledger import BY_BROWSER, VIDEO
 from qoemon.windows import WINDOW_SECONDS, Windows
+from qoemon.wire.columns import Floats
 
 _LEAST_SECONDS = 0.05
 """Shorter damage is a packet or two, and is not listed."""
 _Found = list[tuple[FindingKind, Rule, float, float, float]]
 
 
-def add_findings(windows: Windows, spans: dict[Any, list[Span]]) -> None:
-    """`spans` are by role, way in and place."""
+def damaged_seconds(windows: Windows) -> dict[str, Floats]:
+    """By kind of finding."""
     heard = np.fmin(np.fmax(windows["audio.seconds"], windows["outage_seconds"]), WINDOW_SECONDS)
-    figures = {
+    return {
         "outage": windows["outage_seconds"],
         "freeze": windows["video.frozen_seconds"],
         "concealment": windows["audio.concealed_ratio"] * heard,
     }
+
+
+def add_findings(windows: Windows, spans: dict[Any, list[Span]]) -> None:
+    """`spans` are by role, way in and place."""
+    figures = damaged_seconds(windows)
     by_place: defaultdict[int, _Found] = defaultdict(list)
     for (role, way, place), own in spans.items():
         used = windows["video.by_browser" if role == VIDEO else "audio.by_browser"][place]
@@ -80,6 +86,7 @@ def _covers(old: Finding, new: Finding) -> bool:
 def _rule_of_columns(kind: str, windows: Windows, place: int) -> Rule:
     """For a figure that no span of the stream's own accounts for."""
     if kind == "concealment":
-        return AUDIO_BESIDE_LOSS if windows["estimated"][place] else REPORTED_LOSS
+        guessed = windows["estimated"][place] and windows["evidence"][place] == "packets"
+        return AUDIO_BESIDE_LOSS if guessed else REPORTED_LOSS
     decoded = kind == "freeze" and not np.isnan(windows["frame_mos"][place])
     return DECODER_STALLED if decoded else UPLINK_OUTAGE

@@ -7,7 +7,7 @@ import numpy as np
 
 from qoemon.experience.measures import ratio
 from qoemon.inference.spans import CONCEALMENT, FREEZE, OUTAGE, Span
-from qoemon.ledger import AUDIO, BY_PACKETS, VIDEO, Closed, Seen
+from qoemon.ledger import AUDIO, BY_BROWSER, BY_PACKETS, VIDEO, Closed, Counted, Seen
 from qoemon.windows import WINDOW_SECONDS, Windows
 
 _LONGEST_SYNC_SECONDS = 10.0
@@ -38,6 +38,11 @@ def add_legs(windows: Windows, closed: Closed, spans: dict[Any, list[Span]]) -> 
     columns["counted.stalled_seconds"], columns["leg.stalled_seconds"] = stalled, own_leg
     columns["counted.concealed_ratio"] = concealed / WINDOW_SECONDS
     columns["counted.loss_ratio"] = ratio(missing, missing + received)
+    columns["leg.may_be_relayed"] = np.zeros(count, np.bool_)
+    if (table := closed.tables.get((AUDIO, BY_BROWSER))) is not None:
+        columns["leg.may_be_relayed"] = (table[:, Counted.MAY_BE_RELAYED] > 0) & windows[
+            "audio.by_browser"
+        ]
 
 
 def add_lip_sync(windows: Windows, closed: Closed) -> None:

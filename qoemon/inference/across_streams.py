@@ -46,14 +46,22 @@ def loss_behind_feedback(table: Floats, video: bool, downlink: Flags) -> tuple[F
     return share, share**_NACK_TRIES if video else share
 
 
-def discount_relayed_loss(audio: Floats, video: Floats) -> None:
-    """No link loses a sender's audio and spares its video, so such loss is someone else's.
+def discount_relayed_loss(audio: Floats, video: Floats | None, has_viewers: Flags) -> None:
+    """mediasoup reports its worst viewer's loss of audio to the sender, so that Opus adds FEC.
 
-    mediasoup reports its worst viewer's loss to the sender, so that Opus adds FEC.
+    So such loss is in doubt, as far as the same sender's video does not show it. Where the viewers
+    themselves tell what they got, it is dropped.
     """
-    missed = np.fmax(video[:, Counted.GAPS], video[:, Counted.READINGS + Reading.NACKS])
-    sent = video[:, Counted.EXPECTED]
-    judged = (audio[:, Counted.VANTAGE] == Vantage.SENDER) & (sent >= _FEWEST_VIDEO_PACKETS)
-    most = np.where(judged, 2 * audio[:, Counted.EXPECTED] * missed / np.maximum(sent, 1), np.inf)
-    audio[:, Counted.GAPS] = np.minimum(audio[:, Counted.GAPS], most)
-    audio[:, Counted.LOST] = np.minimum(audio[:, Counted.LOST], np.ceil(most))
+    most = np.zeros(len(audio))
+    has_video = np.zeros(len(audio), np.bool_)
+    if video is not None:
+        lost, asked = (video[:, Counted.READINGS + it] for it in (Reading.LOST, Reading.NACKS))
+        sent = video[:, Counted.EXPECTED]
+        has_video = (sent >= _FEWEST_VIDEO_PACKETS) & (lost >= 0)
+        share = np.where(has_video, np.fmax(lost, asked) / np.maximum(sent, 1), 0)
+        most = 2 * share * audio[:, Counted.EXPECTED]
+    in_doubt = (audio[:, Counted.VANTAGE] == Vantage.SENDER) & (audio[:, Counted.GAPS] > most)
+    dropped = in_doubt & has_video & has_viewers
+    for column in (Counted.GAPS, Counted.LOST):
+        audio[dropped, column] = np.minimum(audio[:, column], np.floor(most))[dropped]
+    audio[:, Counted.MAY_BE_RELAYED] = in_doubt & ~dropped & (most < audio[:, Counted.GAPS] / 2)

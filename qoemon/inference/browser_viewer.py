@@ -49,6 +49,7 @@ class BrowserViewer:
     _is_sure: bool
     _is_late_or_lost: bool
     _drops_dtx: bool
+    _deficit: float
 
     def __init__(self) -> None:
         self.picture = BrowserFreezes()
@@ -147,7 +148,9 @@ class BrowserViewer:
         missed = audio.lost + stats.rise(Reading.NACKS)
         # A packet that came, and was concealed as well, came late.
         surplus = audio.packets * _AUDIO_FRAME_SECONDS + self._concealed / max(rate, 1.0) - seconds
-        late = 2 * max(surplus - _LATE_FRAMES * _AUDIO_FRAME_SECONDS, 0.0)
+        # A pause may be counted as concealed only in the sample after it.
+        owed, self._deficit = self._deficit * self._drops_dtx, min(surplus, 0.0)
+        late = 2 * max(surplus + owed - _LATE_FRAMES * _AUDIO_FRAME_SECONDS, 0.0)
         jitter = stats.last(Reading.JITTER_SECONDS)
         is_jittery: bool = jitter > _CALM_JITTER_SECONDS
         late += _JITTER_GAIN * stats.rise(Reading.JITTER_SECONDS) * is_jittery
@@ -156,7 +159,7 @@ class BrowserViewer:
         if is_jittery and not self._drops_dtx:
             most += _SPEECH_PAUSE_SHARE * self._played
         # What the last sample held back, and this one does not explain, was a pause.
-        self._drops_dtx = self._drops_dtx or held - most > _SPEECH_PAUSE_SHARE * rate
+        self._drops_dtx = self._drops_dtx or held - most > _AUDIBLE_SHARE * rate
         self.concealed_samples = min(held + fresh, most)
         self._held_samples = min(held + fresh - self.concealed_samples, fresh)
         if self.concealed_samples > _AUDIBLE_SHARE * self._played:

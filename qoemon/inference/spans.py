@@ -10,8 +10,9 @@ from qoemon.ledger.window_counters import LONGEST_SPAN_SECONDS, Counted, Seen, W
 OUTAGE, FREEZE, CONCEALMENT, PAUSE, SILENCE, COUNTED_OUTAGE, WITHHELD = range(7)
 """Kinds. The last three are outages and a freeze that `experience/` weighs against other evidence first."""
 KIND_NAMES = ("outage", "freeze", "concealment", "pause", "outage", "outage", "freeze")
+"""As users see them."""
 _KINDS = 7
-"""The length of `KIND_NAMES`."""
+"""How many there are."""
 _KEPT_FREEZES, _MOST_SPANS = 8, 64
 """Bounds on memory: the freezes that a new one is compared with, and the spans of open windows."""
 _JOINED_SECONDS = 0.25

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import numpy as np
+
 from qoemon.findings import PACKETS_PAUSED, REPORTS_STALLED
 from qoemon.inference.across_streams import discount_relayed_loss
 from qoemon.inference.ice_checks import is_silent
@@ -122,8 +124,9 @@ def add_inferred(closed: Closed, states: list[StreamState], end: float) -> dict[
                 span.start, span.end, spans = end - WINDOW_SECONDS, end, [*(spans or ()), span]
             if spans:
                 found[role, way, place] = spans
-    if (AUDIO, BY_BROWSER) in closed.tables and (VIDEO, BY_BROWSER) in closed.tables:
-        discount_relayed_loss(closed.tables[AUDIO, BY_BROWSER], closed.tables[VIDEO, BY_BROWSER])
+    if (audio := closed.tables.get((AUDIO, BY_BROWSER))) is not None:
+        has_viewers = np.isin(closed.numbers[0], closed.numbers[1])
+        discount_relayed_loss(audio, closed.tables.get((VIDEO, BY_BROWSER)), has_viewers)
     return found
 
 

@@ -119,24 +119,26 @@ class Counted(IntEnum):
     """1 if the sender reports, and no receiver does."""
     NO_SOURCE = 16
     """Inferred, as in `Seen`."""
-    VANTAGE = 17
-    CLOCK_RATE = 18
+    MAY_BE_RELAYED = 17
+    """Inferred: 1 if the loss that is reported may be another leg's."""
+    VANTAGE = 18
+    CLOCK_RATE = 19
     # Booked, but only by a gateway or a browser:
-    READ_SECONDS = 19
+    READ_SECONDS = 20
     # Inferred from their readings:
-    LINK_OUTAGE_SECONDS = 20
-    SILENCE_SECONDS = 21
+    LINK_OUTAGE_SECONDS = 21
+    SILENCE_SECONDS = 22
     """Sound and picture stopped at once: an outage, unless another way in knows better."""
-    WITHHELD_SECONDS = 22
+    WITHHELD_SECONDS = 23
     """Video stopped as its link was overrun: a freeze, unless its sender stopped it."""
-    FROZEN_SECONDS = 23
-    FREEZES = 24
-    CONCEALED_SAMPLES = 25
-    RESTS = 26
+    FROZEN_SECONDS = 24
+    FREEZES = 25
+    CONCEALED_SAMPLES = 26
+    RESTS = 27
     """Times that the picture stood still for about a second by its sender's will."""
-    HEARD_SECONDS = 27
+    HEARD_SECONDS = 28
     """In which a gateway's figures from its viewer can be trusted."""
-    READINGS = 28
+    READINGS = 29
     """And a column for each kept `Reading`: its rise, or its last value. NaN if it is unknown."""
 
 
