@@ -1,8 +1,13 @@
 """Text for a terminal or a log, on which other people's words cannot act."""
 
+import re
 import unicodedata
 from collections.abc import Sequence
 
+UNSPACED = re.compile(
+    r"([\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af\U00020000-\U0003ffff]+)"
+)
+"""Thai, Lao, kana, Chinese characters and Hangul."""
 _PART_OF_WRITING = {"\u200c", "\u200d", *map(chr, range(0xE0020, 0xE0080))}
 """The joiners that Persian, Indic scripts and emoji need, and the tags that spell some flags."""
 
@@ -18,6 +23,19 @@ def _is_harmless(character: str) -> bool:
     # An unassigned character is most likely an emoji that is newer than this Python.
     shown = character.isprintable() or unicodedata.category(character) in ("Zs", "Cn")
     return shown or character in _PART_OF_WRITING
+
+
+def fold(text: str) -> str:
+    """For a search: in lower case and plain letters, so that `muller` finds Müller.
+
+    Scripts that are written without spaces stay as they are, since many of their words sound alike.
+    """
+    if text.isascii():
+        return text.lower()
+    from anyascii import anyascii
+
+    parts = UNSPACED.split(unicodedata.normalize("NFKC", text))
+    return "".join(part if n % 2 else anyascii(part).lower() for n, part in enumerate(parts))
 
 
 def figure(value: float | None, digits: int = 2) -> str:

@@ -1,7 +1,6 @@
 """`qoemon calls`"""
 
 import json
-import os
 import sys
 import time
 from collections.abc import Iterator
@@ -12,9 +11,14 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from qoemon.cli.analyze_output import check_report_place, write_report
-from qoemon.cli.options import config_option, history_option, settings_from
+from qoemon.cli.options import (
+    config_option,
+    history_option,
+    history_place,
+    settings_from,
+    store_faults,
+)
 from qoemon.errors import UserError
-from qoemon.state import OF_THE_SERVICE, OFF, is_url
 
 if TYPE_CHECKING:
     from qoemon.history.query import Query
@@ -28,10 +32,13 @@ _TABLE_ROWS = 50
 @config_option
 @history_option
 @click.option("--room", default="", help="A room's name, in any letter case.")
-@click.option("--participant", default="", help="A person's name, or one word of it.")
-@click.option("--search", default="", metavar="WORDS", help="A name, a Call-ID, an id or an SSRC.")
+@click.option("--participant", default="", help="A person's name, words of it, id or number.")
+@click.option("--search", default="", metavar="WORDS", help="As in the page's search box.")
+@click.option("--where", multiple=True, metavar="KEY=VALUE", help="Such as tenant=acme.")
+@click.option("--outcome", metavar="WORD", help="connected, one way, no media or failed.")
 @click.option("--since", metavar="TIME", help="Such as 20m, 14:05, 2026-03-01T14:05 or Unix time.")
 @click.option("--until", metavar="TIME", help="The same.")
+@click.option("--around", metavar="TIME", help="Within 15 minutes of it, the nearest first.")
 @click.option("--recent", is_flag=True, help="Put the latest first, not the longest poor.")
 @click.option("--limit", type=click.IntRange(1, 10**9), help="[default: 50 in a table, else all]")
 @click.option("--json", "as_json", is_flag=True, help="Print a JSON line a call.")
@@ -39,42 +46,48 @@ _TABLE_ROWS = 50
 @click.option("--html", type=click.Path(path_type=Path), metavar="OUT", help="Write CALL's report.")
 @click.option("--show-identities", is_flag=True, help="Put names and addresses in the report.")
 def command(call: str | None, config: Path | None, history: str | None, **options: Any) -> None:
-    """Find calls in history, or tell the story of one CALL. No daemon need be running."""
-    from qoemon.history.database import FAULTS, Database, explain
-    from qoemon.history.query import Query, parse_time
+    """Find calls in history, or give the verdict on one CALL. No daemon need be running."""
+    from qoemon.history.database import Database
     from qoemon.history.reading import Reader
 
-    settings, now = settings_from(config, {"history": history}), time.time()
-    place = settings.history
-    if "history" not in settings.model_fields_set:
-        place = next(filter(os.path.exists, (place, OF_THE_SERVICE)), place)
-    if place == OFF:
-        raise UserError("history is off, so only the daemon's page and API have its calls")
+    place, now = history_place(settings_from(config, {"history": history})), time.time()
     if options["html"] and not call:
         raise UserError("--html: name the CALL to report on")
     if options["html"]:
         check_report_place(options["html"], [place])
-    since, until = (parse_time(options[name], now, f"--{name}") for name in ("since", "until"))
-    names = (options["search"], options["room"], options["participant"])
-    query = Query(*names, since, until, recent_first=options["recent"])
-    try:
+    query = _query(options, now)
+    with store_faults(place):
         database = Database(place, may_write=False)
         reader = Reader(database, now, named=True)
-        lines = _story(reader, call, query, options) if call else _list(reader, query, options)
-        sys.stdout.writelines(lines)
-        if call and options["html"]:
-            report = _report(Reader(database, now, options["show_identities"]), call)
-    except (BrokenPipeError, _NoSuchCall):
-        raise
-    except FAULTS as fault:
-        name = "the database" if is_url(place) else place
-        raise UserError(f"cannot read history from {name}: {explain(fault)}") from fault
+        found = reader.knowing(query).call(call) if call else None
+        if found and options["html"]:
+            report = _report(Reader(database, now, options["show_identities"]), found["call"])
+        if not call:
+            sys.stdout.writelines(_list(reader, query, options))
+            return
+    if not found:
+        raise UserError(f"no call or stream in history has the id {call}")
+    sys.stdout.writelines(_one(found, options))
     if options["html"]:
         write_report(options["html"], report)
 
 
-class _NoSuchCall(UserError):
-    pass
+def _query(options: dict[str, Any], now: float) -> "Query":
+    from qoemon.history.filters import parse_where
+    from qoemon.history.query import Query, parse_time
+
+    times = {n: parse_time(options[n], now, f"--{n}") for n in ("since", "until", "around")}
+    outcome = [f"outcome={options['outcome']}"] if options["outcome"] else []
+    return Query(
+        options["search"],
+        options["room"],
+        options["participant"],
+        times["since"],
+        times["until"],
+        recent_first=options["recent"],
+        where=parse_where([*options["where"], *outcome]),
+        around=times["around"],
+    ).with_times(now)
 
 
 def _list(reader: "Reader", query: "Query", options: dict[str, Any]) -> Iterator[str]:
@@ -86,23 +99,22 @@ def _list(reader: "Reader", query: "Query", options: dict[str, Any]) -> Iterator
         yield from (json.dumps(c) + "\n" for c in found) if options["as_json"] else csv_lines(found)
         return
     limit = limit or _TABLE_ROWS
-    if calls := list(islice(reader.find(query, limit + 1), limit + 1)):
-        yield calls_table(calls[:limit]) + "\n"
-    if len(calls) > limit:
-        click.echo("qoemon: there are more: narrow the search, or raise --limit", err=True)
-    elif not calls:
+    if hits := reader.page(query, limit + 1):
+        yield calls_table(hit.record for hit in hits[:limit]) + "\n"
+    if len(hits) > limit:
+        total = f"{'' if hits[-1].exact else 'at least '}{limit + hits[-1].left:,}"
+        click.echo(f"qoemon: {total} calls match: narrow the search, or raise --limit", err=True)
+    elif not hits:
         click.echo("qoemon: no call matches", err=True)
 
 
-def _story(reader: "Reader", call: str, query: "Query", options: dict[str, Any]) -> Iterator[str]:
+def _one(found: dict[str, Any], options: dict[str, Any]) -> Iterator[str]:
     from qoemon.history.tables import call_text, csv_lines
 
-    if (told := reader.knowing(query).call(call)) is None:
-        raise _NoSuchCall(f"no call or stream in history has the id {call}")
     if options["as_csv"]:
-        yield from csv_lines([told])
+        yield from csv_lines([found])
     else:
-        yield (json.dumps(told) if options["as_json"] else call_text(told)) + "\n"
+        yield (json.dumps(found) if options["as_json"] else call_text(found)) + "\n"
 
 
 def _report(reader: "Reader", call: str) -> str:
@@ -110,5 +122,4 @@ def _report(reader: "Reader", call: str) -> str:
     from qoemon.history.archive import Archive
     from qoemon.history.query import Query
 
-    told = reader.call(call) or {"call": call}
-    return report_html(Archive(reader, Query(told["call"])), [])
+    return report_html(Archive(reader, Query(call)), [])

@@ -3,7 +3,7 @@
 import asyncio
 import gzip
 import hmac
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 
 import msgspec
 import numpy as np
@@ -41,7 +41,7 @@ def make_app(status: Status) -> web.Application:
         return _verdict(f"not listening: {', '.join(down)}" if down else status.health_problem())
 
     async def streams(request: web.Request) -> web.Response:
-        query = request.query
+        refuse_unknown(query := request.query, ("q", "grade", "limit"))
         wanted = (query.get("q", ""), _grade(query), limit_of(query, DEFAULT_STREAMS, MOST_STREAMS))
         return await respond_json(
             request, await worst_streams(status, *wanted, may_see_names(request, status))
@@ -84,6 +84,12 @@ def _grade(query: Mapping[str, str]) -> str:
     if (wanted := query.get("grade", "")) not in ("", *GRADES):
         raise web.HTTPBadRequest(text=f"grade must be one of {', '.join(GRADES)}\n")
     return wanted
+
+
+def refuse_unknown(query: Mapping[str, str], known: Collection[str]) -> None:
+    """A misspelt filter must not look like one that everything passes."""
+    if unknown := next((name for name in query if name not in known), None):
+        raise web.HTTPBadRequest(text=f"{unknown[:40]!r} is not one of {', '.join(known)}\n")
 
 
 def limit_of(query: Mapping[str, str], default: int, most: int) -> int:

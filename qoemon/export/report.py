@@ -13,6 +13,7 @@ import msgspec
 from qoemon.export.page import report_page
 from qoemon.export.records import Record
 from qoemon.scoring.grades import UNSCORED
+from qoemon.text import fold
 
 MOST_BYTES = 8_000_000
 """Of data. What does not fit is the best of it."""
@@ -46,7 +47,7 @@ def report_html(archive: Calls, notices: Sequence[str]) -> str:
     for summary in takewhile(lambda _: blocks.size < MOST_BYTES // 2, summaries):
         if call := archive.call(summary["call"]):
             blocks.add(f"call/{call['call']}", call)
-            listed.append(summary | {"live": False, "words": _words(call)})
+            listed.append(summary | {"live": False} | _found_by(call))
             streams += [(call["call"], stream) for stream in call["streams"]]
     blocks.add("calls", listed)
     streams.sort(key=lambda pair: (-pair[1]["poor_seconds"], pair[1]["lowest_mos"] or UNSCORED))
@@ -78,15 +79,17 @@ def _windows(
             yield f"call/{call}/{stream}", read[call].get(stream, [])
 
 
-def _words(call: Record) -> str:
-    """By which the call is found."""
-    words = [call[name] for name in ("call", "room", "call_id", "server", "verdict")]
-    words += [person["name"] for person in call["participants"]]
+def _found_by(call: Record) -> Record:
+    """What a search needs beyond the call's row. The browser cannot fold as `fold` does."""
+    ids = [call["call"], call["server"]]
     for stream in call["streams"]:
         ssrcs = [ssrc for kind in ("video", "audio") if (ssrc := stream.get(f"{kind}_ssrc"))]
-        words += [stream["stream"], *(f"{ssrc} {ssrc:#010x}" for ssrc in ssrcs)]
-        words += stream.get("identity", {}).values()
-    return " ".join(filter(None, words)).lower()
+        ids += [stream["stream"], *map(str, ssrcs), *(f"{ssrc:#010x}" for ssrc in ssrcs)]
+        ids += [stream.get("identity", {}).get(each) for each in ("sender", "receiver", "cname")]
+    numbers = {p["name"]: p["connection"].get("numbers", "") for p in call["participants"]}
+    numbers |= {f"Room {call['room']}": ""} if call["room"] else {}
+    spellings = {name: f"{fold(name)} {more}" for name, more in numbers.items()}
+    return {"ids": list(dict.fromkeys(filter(None, ids))), "spellings": spellings}
 
 
 def _left_out(part: str, kept: int, total: int, things: str) -> Iterator[str]:

@@ -10,6 +10,7 @@ from qoemon.export.fields import column, delivered
 from qoemon.export.records import Record, records
 from qoemon.export.status import Status
 from qoemon.scoring.grades import GOOD_FROM, GRADES, POOR_BELOW, UNSCORED
+from qoemon.text import fold
 from qoemon.windows import KINDS, Windows
 from qoemon.wire.columns import Ints
 
@@ -25,7 +26,7 @@ async def worst_streams(status: Status, query: str, grade: str, limit: int, name
     board = status.board
     rows = board.rows()
     total, scored = len(rows), int(np.count_nonzero(~np.isnan(board.numbers("mos", rows))))
-    if words := query.casefold().split()[:_MOST_FILTER_WORDS]:
+    if words := fold(query).split()[:_MOST_FILTER_WORDS]:
         rows = await _matching(status, rows, words, named)
     scores = board.windows(rows, ("mos", "frame_mos", "picture_loss"))
     rows, lower = scores["row"], np.fmin(delivered(scores), UNSCORED)
@@ -86,6 +87,6 @@ def _texts(status: Status, windows: Windows, named: bool) -> list[str]:
         )
     parts.append(status.calls.of_all(windows))
     return [
-        " ".join(filter(None, (stream.id, *words, *(stream.identity if named else ())))).casefold()
+        fold(" ".join(filter(None, (stream.id, *words, *(stream.identity if named else ())))))
         for stream, *words in zip(windows.streams, *parts, strict=True)
     ]

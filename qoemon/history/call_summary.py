@@ -136,11 +136,11 @@ class CallSummary(Struct, array_like=True, gc=False):
     def terms(self) -> set[bytes]:
         names = [(ROOM, self.room), (CALL_ID, self.call_id)]
         names += [(PERSON, person.name) for person in self.people.values()]
+        found = {term for kind, name in names if name for term in name.terms(kind)}
         for name, facts in self.connections:
-            names += [(PERSON, each) for each in (name, *aliases(facts))]
+            found.update(t for each in (name, *aliases(facts)) for t in each.terms(PERSON, name))
         ssrcs = {ssrc for tally in self.streams.values() for ssrc in tally.member.ssrcs} - {None}
-        ids = {id_term(str(each)) for each in (*self.streams, *ssrcs)}
-        return ids | {term for kind, name in names if name for term in name.terms(kind)}
+        return found | {id_term(str(each)) for each in (*self.streams, *self.people, *ssrcs)}
 
     def add(self, windows: Iterable[Moment]) -> None:
         """In order of time. Those of a stream that has moved to another call are left out."""

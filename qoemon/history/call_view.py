@@ -1,6 +1,7 @@
 """A call as JSON: what the API, the page, the report, the webhook and `qoemon calls` all show."""
 
 import math
+import time
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
@@ -16,7 +17,7 @@ from qoemon.history.incident import Incident, heaviest
 from qoemon.history.incidents import incidents_of
 from qoemon.history.moments import LEVELS_A_POINT, NO_LEVEL, Lane
 from qoemon.history.names import Name
-from qoemon.history.sentences import headline
+from qoemon.history.sentences import evidence, headline
 from qoemon.history.verdict import Fault, Verdict
 from qoemon.windows import KINDS, WINDOW_SECONDS
 
@@ -44,9 +45,9 @@ class CallView(NamedTuple):
         began, heard = float(began_and_place(call)[0]), bool(summary.lane.levels)
         start = summary.lane.start if heard else began
         end = summary.lane.end if heard else max(began, summary.told)
-        verdict = Verdict(summary, names, known, start, end, self.now == math.inf)
+        live = not summary.closed and summary.told > max(self.now - LIVE_SECONDS, self.started)
+        verdict = Verdict(summary, names, known, start, end, live, self.now == math.inf)
         short, lines = verdict.of_call(incidents)
-        lately = max(self.now - LIVE_SECONDS, self.started)
         return {
             "call": call,
             "room": self._text(summary.room),
@@ -55,7 +56,8 @@ class CallView(NamedTuple):
             "gateways": [name for name, _, _ in summary.gateways],
             "start": start,
             "end": end,
-            "live": not summary.closed and summary.told > lately,
+            "utc_offset": time.localtime(start).tm_gmtoff,
+            "live": live,
             "outcome": facts.outcome(summary),
             "headline": short,
             "verdict": " ".join(line.text for line in lines),
@@ -72,14 +74,17 @@ class CallView(NamedTuple):
         streams.sort(key=lambda each: (*_worst_first(each), each["stream"]))
         ids = {person.name.tag: key for key, person in _people(summary).items()}
         notes = [
-            {"time": time, "participant": ids.get(name.tag), "text": text}
-            for time, name, text in sorted(summary.notes, key=lambda each: each[0])
+            {"time": when, "participant": ids.get(name.tag), "text": text}
+            for when, name, text in sorted(summary.notes, key=lambda each: each[0])
         ]
         timeline = _timeline(summary, record["start"], [p["id"] for p in record["participants"]])
         return record | {"notes": notes, "timeline": timeline, "streams": streams}
 
     def _text(self, name: Name | None) -> str | None:
-        return name.text or self.typed.get(name.tag) if name and self.named else None
+        if not (name and self.named):
+            return None
+        typed = filter(None, map(self.typed.get, (name.tag, *name.other_tags)))
+        return name.text or next(typed, None)
 
     def _participants(
         self,
@@ -150,6 +155,7 @@ def _incident(incident: Incident, verdict: Verdict) -> Record:
         "cause": causes[0] if causes else None,
         "causes": causes,
         "basis": incident.basis,
+        "evidence": evidence(incident, seconds),
         "lowest_mos": round(incident.lowest, 3),
         "poor_seconds": incident.lane.poor_seconds,
         "streams": sorted(incident.streams),

@@ -9,6 +9,7 @@ from msgspec import Struct, field
 from qoemon.history.moments import (
     BASES,
     DAMAGED_PICTURE,
+    LATE_AUDIO,
     LEVELS_A_POINT,
     LONG_RTT_SECONDS,
     Lane,
@@ -94,6 +95,8 @@ class Incident(Struct, array_like=True, gc=False):
         named = {cause for cause, weight in self.causes.items() if weight >= _LEAST_SHARE * total}
         # One cause can take the whole drop, and so hide another that would have been as bad.
         named |= {cause for cause in (OUTAGE, FREEZES, AUDIO_LOSS) if self.longest(cause) >= 1}
+        if self.causes.get(LATE_AUDIO, 0) > self.causes.get(AUDIO_LOSS, 0) and AUDIO_LOSS in named:
+            named = named - {AUDIO_LOSS} | {LATE_AUDIO}
         named |= {DELAY} if self.rtt >= LONG_RTT_SECONDS else set()
         if outage >= 1:
             named -= {each for each in (FREEZES, AUDIO_LOSS) if self.longest(each) < outage + 3}
@@ -155,9 +158,8 @@ class Incident(Struct, array_like=True, gc=False):
             self.bitrates[stream] = min(self.bitrates.get(stream, math.inf), trouble.bitrate)
         own = self.seconds.setdefault(stream, {})
         amounts = {FREEZES: trouble.frozen, OUTAGE: trouble.outage, AUDIO_LOSS: trouble.concealed}
-        for what, seconds in (
-            amounts | dict.fromkeys(trouble.rules, max(amounts.values()))
-        ).items():
+        amounts |= {trouble.rule: trouble.rule_seconds} if trouble.rule else {}
+        for what, seconds in amounts.items():
             if seconds:
                 own[what] = round(own.get(what, 0.0) + seconds, 2)
 

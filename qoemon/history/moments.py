@@ -8,6 +8,7 @@ from msgspec import Struct, field
 from numpy.typing import NDArray
 
 from qoemon.export.fields import column, delivered
+from qoemon.findings import RULES
 from qoemon.scoring import causes
 from qoemon.scoring.grades import POOR_BELOW
 from qoemon.windows import KINDS, WINDOW_SECONDS, Windows
@@ -15,7 +16,7 @@ from qoemon.wire.columns import Floats
 
 LEVELS_A_POINT, NO_LEVEL = 50, 255
 POOR_LEVEL = int(POOR_BELOW * LEVELS_A_POINT)
-DAMAGED_PICTURE, RECOVERY = "damaged picture", "recovery"
+DAMAGED_PICTURE, RECOVERY, LATE_AUDIO = "damaged picture", "recovery", "late audio"
 LONG_RTT_SECONDS = 0.5
 """With two legs and a jitter buffer, this is past G.114's limit of 400 ms one way."""
 BASES = ("inferred", "reported", "counted")
@@ -32,7 +33,14 @@ _HARM = {
 """The least of each sign that a person notices."""
 _STRAIN = {"network_loss_ratio": 0.015, "audio.jitter_seconds": 0.003, "rtt_seconds": 0.3}
 """The least of each sign that shows a link in trouble, though the receiver may hide it."""
-_REMEMBERED = {causes.OUTAGE, causes.FREEZES, causes.VIDEO_LOSS, causes.AUDIO_LOSS, RECOVERY}
+_REMEMBERED = {
+    causes.OUTAGE,
+    causes.FREEZES,
+    causes.VIDEO_LOSS,
+    causes.AUDIO_LOSS,
+    LATE_AUDIO,
+    RECOVERY,
+}
 _OF_THE_ENCODER = (causes.LOW_BITRATE, causes.LOW_FRAME_RATE, causes.LOW_RESOLUTION)
 _COSTS = {f"costs.{cause}": cause for cause in causes.CAUSES if cause != RECOVERY}
 _LEAST_COST, _LEAST_VIDEO_LOSS, _STARVED_COST = 0.05, 0.005, 0.3
@@ -108,8 +116,15 @@ class Trouble(NamedTuple):
     rtt: float
     bitrate: float
     costs: dict[str, float]
-    rules: tuple[str, ...]
+    rule: str | None
+    """That which found most of the damage."""
     basis: str
+
+    @property
+    def rule_seconds(self) -> float:
+        """As `ruleSeconds` in the page's window.js. After an outage, a freeze has its own rule."""
+        longest = max(self.frozen, self.concealed)
+        return self.outage if 2 * self.outage >= longest else longest
 
     @property
     def delayed(self) -> bool:
@@ -179,7 +194,8 @@ def _troubles(windows: Windows, named: NDArray[Any], harmed: NDArray[Any]) -> It
     each_cost = zip(*map(numbers, _COSTS), strict=True)
     costs = map(_costs, each_cost, named.tolist(), frozen)
     counted = column(windows, "evidence", "word") == "packets"
-    bases = np.where(column(windows, "estimated", "flag"), 0, 1 + counted)
+    bases = np.where(column(windows, "estimated", "flag"), 0, 1 + counted).tolist()
+    rules = [RULES.get(each[0]) if each else None for each in words("rules")]
     return map(
         Trouble,
         words("blame"),
@@ -192,8 +208,8 @@ def _troubles(windows: Windows, named: NDArray[Any], harmed: NDArray[Any]) -> It
         numbers("rtt_seconds"),
         numbers("video.bitrate"),
         costs,
-        [tuple(rules or ()) for rules in words("rules")],
-        [BASES[basis] for basis in bases.tolist()],
+        [rule and rule.name for rule in rules],
+        [rule.basis if rule else BASES[basis] for rule, basis in zip(rules, bases, strict=True)],
     )
 
 

@@ -8,22 +8,49 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
+from qoemon.history.numbers import number_forms
+from qoemon.text import UNSPACED, fold
+
 ROOM, PERSON, CALL_ID = b"r", b"p", b"c"
-_LONGEST_NAME, _MOST_WORDS, _LONGEST_WORD = 256, 8, 40
-_BETWEEN_WORDS = re.compile(r"""[\s@_,;:<>()\[\]"/-]+""")
+"""A term begins with one of these for a whole name, and with its capital for a word of one."""
+OWNER_BYTES = 3
+"""A word's term ends with a zero and this much of its name's tag, which says whose it is."""
+_LONGEST_NAME, _MOST_WORDS, _LONGEST_WORD = 256, 12, 40
+_WORD = re.compile(rf"{UNSPACED.pattern}|(\d+(?:\.\d+)+|[a-z\d']+)", re.ASCII)
 
 
-def _folded(text: str) -> str:
+def _caseless(text: str) -> str:
     return unicodedata.normalize("NFKC", text[:_LONGEST_NAME]).casefold().strip()
 
 
-def words(text: str) -> list[bytes]:
-    found = filter(None, _BETWEEN_WORDS.split(_folded(text)))
-    return [word.encode(errors="replace")[:_LONGEST_WORD] for word in found][:_MOST_WORDS]
+def plain(text: str) -> str:
+    """A whole name as anyone might type it."""
+    return " ".join(fold(text[:_LONGEST_NAME]).split())
+
+
+def words(text: str) -> list[str]:
+    """An IPv4 address is one word, and O'Brien is `obrien`."""
+    found = (match[0].replace("'", "") for match in _WORD.finditer(fold(text[:_LONGEST_NAME])))
+    return list(filter(None, found))[:_MOST_WORDS]
+
+
+def _beginnings(text: str) -> list[str]:
+    """Its words, and the places within them at which a search may begin."""
+    found = words(text)
+    if text.isascii() and "'" not in text:
+        return found
+    found += re.findall(r"'([a-z]{3,})", fold(text[:_LONGEST_NAME]))
+    found += [word[n:] for word in found if not word.isascii() for n in range(1, len(word))]
+    return found[: 2 * _MOST_WORDS]
+
+
+def word_term(kind: bytes, word: str) -> bytes:
+    """The beginning of the term."""
+    return kind.upper() + word.encode()[:_LONGEST_WORD]
 
 
 def id_term(text: str) -> bytes:
-    """Of a stream's id or an SSRC, which are no secret."""
+    """Of the id of a stream or a participant, or of an SSRC, which are no secret."""
     return b"#" + text.encode(errors="replace")[:_LONGEST_WORD]
 
 
@@ -31,10 +58,14 @@ class Name(Struct, frozen=True, array_like=True, gc=False):
     tag: bytes
     """A keyed hash, whatever the letter case."""
     text: str | None
+    other_tags: tuple[bytes, ...] = ()
+    """Of its plain spelling, and of its forms if it is a phone number."""
 
-    def terms(self, kind: bytes) -> Iterator[bytes]:
-        yield kind + self.tag
-        yield from (kind.upper() + word for word in words(self.text or ""))
+    def terms(self, kind: bytes, owner: "Name | None" = None) -> Iterator[bytes]:
+        """`owner` is the person's name, where this is their id or number."""
+        yield from (kind + tag for tag in (self.tag, *self.other_tags))
+        end = b"\0" + (owner or self).tag[:OWNER_BYTES]
+        yield from (word_term(kind, word) + end for word in _beginnings(self.text or ""))
 
 
 class Namer(NamedTuple):
@@ -42,8 +73,11 @@ class Namer(NamedTuple):
     keeps_text: bool
 
     def tag(self, text: str) -> bytes:
-        folded = _folded(text).encode(errors="replace")
-        return hashlib.blake2b(folded, key=self.key, digest_size=8).digest()
+        """Stores hold these, so the way that they are made must never change."""
+        caseless = _caseless(text).encode(errors="replace")
+        return hashlib.blake2b(caseless, key=self.key, digest_size=8).digest()
 
     def name(self, text: str) -> Name:
-        return Name(self.tag(text), text[:_LONGEST_NAME] if self.keeps_text else None)
+        others = [each for each in (plain(text), *number_forms(text)) if each != _caseless(text)]
+        kept = text[:_LONGEST_NAME] if self.keeps_text else None
+        return Name(self.tag(text), kept, tuple(map(self.tag, filter(None, others))))

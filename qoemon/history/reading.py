@@ -1,49 +1,77 @@
-"""Finds calls, and tells each with the windows that are still in the journal."""
+"""Finds calls, and shows each with the windows that are still in the journal."""
 
 import math
 from collections.abc import Iterable, Iterator
-from typing import Self
+from itertools import islice
+from typing import NamedTuple, Self
 
 from qoemon.export.records import Record
 from qoemon.history import loading
 from qoemon.history.call_view import CallView
 from qoemon.history.database import Database
 from qoemon.history.finding import ID, Search
-from qoemon.history.names import Namer
-from qoemon.history.query import Query
+from qoemon.history.matching import phrases, reasons
+from qoemon.history.names import Namer, plain
+from qoemon.history.query import Cursor, Query
 from qoemon.history.statements import in_steps
+
+_CALLS_A_STEP = 200
+
+
+class Hit(NamedTuple):
+    rank: int
+    call: str
+    record: Record
+    left: int
+    """How many calls match, from this one on."""
+    exact: bool
 
 
 class Reader:
     def __init__(self, database: Database, now: float, named: bool) -> None:
-        self._database, self._teller = database, CallView(now, named)
+        self._database, self._view = database, CallView(now, named)
         self._namer = Namer(database.secret, False)
 
     def knowing(self, query: Query) -> Self:
         """Names in the query then show in place of their hashes."""
-        typed = filter(None, (query.room, query.participant, query.words))
-        self._teller = self._teller._replace(typed={self._namer.tag(text): text for text in typed})
+        texts = (query.room, query.participant, query.words, *query.words.split(","))
+        typed = {self._namer.tag(form): t.strip() for t in texts if t for form in (t, plain(t))}
+        self._view = self._view._replace(typed=typed)
+        return self
+
+    def started_at(self, time: float) -> Self:
+        self._view = self._view._replace(started=time)
         return self
 
     def find(self, query: Query, limit: int | None = None) -> Iterator[Record]:
         """The limit is the most that the caller will take."""
-        teller = self.knowing(query)._teller
-        for step in in_steps(self._candidates(query, limit), min(limit or 200, 200)):
-            with self._database.reading() as connection:
-                told = loading.summaries(connection, step)
-            found = (teller.summary(call, told[call]) for call in step if call in told)
-            yield from (summary for summary in found if _fits(summary, query))
+        return (hit.record for hit in self._hits(query, limit))
 
-    def _candidates(self, query: Query, limit: int | None) -> Iterator[str]:
-        seen: set[str] = set()
+    def page(self, query: Query, limit: int) -> list[Hit]:
+        return list(islice(self._hits(query, limit), limit))
+
+    def _hits(self, query: Query, limit: int | None) -> Iterator[Hit]:
+        view = self.knowing(query)._view
+        sought = phrases(query, self._namer, view.named)
         while True:
             with self._database.reading() as connection:
-                search = Search(connection, self._namer, self._teller.named, self._teller.now)
-                ids = search.ids(query, limit)
-            yield from (call for call in ids if call not in seen)
-            if limit is None or len(ids) < limit:
+                found = Search(connection, self._namer, view.now).find(query, sought, limit)
+            ranks, left = {call: rank for rank, call in found.calls}, found.total + 1
+            for step in in_steps(ranks, _CALLS_A_STEP):
+                with self._database.reading() as connection:
+                    summaries = loading.summaries(connection, step)
+                for call in step:
+                    left -= 1
+                    if not (summary := summaries.get(call)):
+                        continue
+                    why = reasons(sought, summary, record := view.summary(call, summary))
+                    if why is not None and _fits(record, query):
+                        record |= {"matched": why} if sought else {}
+                        yield Hit(ranks[call], call, record, left, found.exact)
+            if limit is None or len(found.calls) < limit:
                 return
-            seen, limit = seen.union(ids), 4 * limit + 1
+            query = query._replace(cursor=Cursor(*found.calls[-1], 0))
+            limit = max(limit, _CALLS_A_STEP)
 
     def call(self, call: str) -> Record | None:
         """By its id, or the latest call of a stream."""
@@ -51,20 +79,20 @@ class Reader:
             return None
         with self._database.reading() as connection:
             call = loading.call_of(connection, call)
-            story = loading.summaries(connection, [call]).get(call)
-        return self._teller.whole(call, story) if story else None
+            summary = loading.summaries(connection, [call]).get(call)
+        return self._view.whole(call, summary) if summary else None
 
     def windows(self, call: str, stream: str, since: float = -math.inf) -> list[Record] | None:
         return self.windows_by_stream(call, [stream], since).get(stream)
 
     def windows_by_stream(
-        self, call: str, streams: Iterable[str], since: float = -math.inf
+        self, call: str, streams: Iterable[str], since: float = -math.inf, until: float = math.inf
     ) -> dict[str, list[Record]]:
         """Of those that the call has."""
         if not ID.fullmatch(call):
             return {}
         with self._database.reading() as connection:
-            return loading.windows_by_stream(connection, call, list(streams), since)
+            return loading.windows_by_stream(connection, call, list(streams), since, until)
 
 
 def _fits(summary: Record, query: Query) -> bool:

@@ -3,15 +3,16 @@
 from collections.abc import Collection, Mapping, Sequence
 from datetime import datetime
 
+from qoemon.findings import RULES
 from qoemon.history.incident import Incident, heaviest
-from qoemon.history.moments import DAMAGED_PICTURE, LONG_RTT_SECONDS
+from qoemon.history.moments import DAMAGED_PICTURE, LATE_AUDIO, LONG_RTT_SECONDS
 from qoemon.scoring import causes
 from qoemon.scoring.grades import GOOD_FROM, POOR_BELOW
 
 Names = Mapping[str, str]
 """By a participant's id."""
 
-_MOST_NAMED = 3
+_MOST_NAMED, _MOST_RULES = 3, 2
 _SEEN = {
     causes.FREEZES: "freeze",
     causes.VIDEO_LOSS: "break up",
@@ -21,7 +22,11 @@ _SEEN = {
     causes.LIP_SYNC: "fall out of step with the sound",
     DAMAGED_PICTURE: "show damage",
 }
-_HEARD = {causes.AUDIO_LOSS: "break up", causes.AUDIO_CODEC: "come through muffled"}
+_HEARD = {
+    causes.AUDIO_LOSS: "break up",
+    LATE_AUDIO: "break up",
+    causes.AUDIO_CODEC: "come through muffled",
+}
 _NOUNS = {
     causes.OUTAGE: "an outage",
     causes.LOW_BITRATE: "a low bit rate",
@@ -134,7 +139,7 @@ def experience(incident: Incident, seconds: float, names: Names) -> str:
     seen = [_SEEN[cause] for cause in found if cause in _SEEN and cause != causes.FREEZES]
     if seen := ["freeze" + lasting(causes.FREEZES)] * (causes.FREEZES in found) + seen:
         clauses.append(f"saw {whose} picture {series(seen)}")
-    if heard := [_HEARD[cause] for cause in found if cause in _HEARD]:
+    if heard := list(dict.fromkeys(_HEARD[cause] for cause in found if cause in _HEARD)):
         clauses.append(f"heard {'the' if seen else whose} sound {series(heard)}")
     if causes.DELAY in found:
         long = incident.rtt >= LONG_RTT_SECONDS
@@ -165,3 +170,15 @@ def fault(incident: Incident, names: Names) -> str:
     elif not detail:
         said.append("No link shows damage, so the application or a device may have caused it.")
     return " ".join(said)
+
+
+def evidence(incident: Incident, seconds: float) -> str | None:
+    """What showed its freezes, outages and lost sound."""
+    fired = {rule for own in incident.seconds.values() for rule in own.keys() & RULES.keys()}
+    longest = sorted(((incident.longest(rule), rule) for rule in fired), reverse=True)
+    said = [
+        RULES[rule].sentence(min(own, seconds))
+        for own, rule in longest[:_MOST_RULES]
+        if own >= longest[0][0] / 4
+    ]
+    return f"The evidence is that {'; and that '.join(said)}." if said else None

@@ -16,6 +16,8 @@ from qoemon.history.sentences import Names, clock, day, duration, listed, period
 from qoemon.scoring.grades import GOOD_FROM
 
 _MOST_CULPRITS = 3
+_YOUNG_WINDOWS = 3
+"""A stream may take this long to reach its first score."""
 _GOOD_LEVEL = GOOD_FROM * LEVELS_A_POINT
 
 
@@ -52,6 +54,7 @@ class Verdict(NamedTuple):
     """By a participant's id."""
     start: float
     end: float
+    live: bool
     of_files: bool
     """Whether `qoemon analyze` is the command in use."""
 
@@ -86,7 +89,8 @@ class Verdict(NamedTuple):
             when = f"{day(whole.start)}, {times} times {between} ({duration(seconds)} in all)"
         what = sentences.experience(whole, seconds, self.names)
         yield Line("what", f"On {when}, {what}. {sentences.lowest_score(whole)}")
-        yield Line("why", sentences.fault(whole, self.names))
+        why = sentences.fault(whole, self.names), sentences.evidence(whole, seconds)
+        yield Line("why", " ".join(filter(None, why)))
         streams = self.summary.streams
         sources = {streams[each].member.source for each in whole.streams if each in streams}
         of_files, by_sip = self.of_files or "file" in sources, self.summary.call_id is not None
@@ -123,6 +127,11 @@ class Verdict(NamedTuple):
     def _calm(self) -> tuple[str, str]:
         summary, when = self.summary, period(self.start, self.end)
         lowest = min((t.lowest for t in summary.streams.values() if t.scored), default=None)
+        if lowest is None and self.live and len(summary.lane.levels) <= _YOUNG_WINDOWS:
+            return (
+                "The call has just begun.",
+                f"The call began at {clock(self.start)}, and its first scores are due.",
+            )
         if lowest is None:
             why = summary.problem or "no media"
             return f"The call has no score: {why}.", f"The call on {when} has no score: {why}."
@@ -138,7 +147,9 @@ class Verdict(NamedTuple):
     def _notes(self) -> Iterator[str]:
         summary, hidden, scored, viewers = self.summary, set(), set(), set()
         for tally in summary.streams.values():
-            if (member := tally.member).direction == "downlink" and tally.last >= 0:
+            if (
+                member := tally.member
+            ).direction == "downlink" and tally.last - tally.first >= _YOUNG_WINDOWS:
                 name = self.names[member.receiver[0]] if member.receiver else "the viewer"
                 viewers.add(name)
                 scored.update([name] * bool(tally.scored))

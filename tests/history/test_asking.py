@@ -104,7 +104,7 @@ def test_the_command_tells_the_same_story_with_no_daemon(place):
     (call,) = gateway.find()
     gateway.history_service.close()
     found = qoemon("calls", "--history", place, "--participant", "ANN LEE", "--json")
-    assert json.loads(found.stdout) == call
+    assert json.loads(found.stdout) == call | {"matched": ["Ann Lee"]}
     listed, told = (qoemon("calls", "--history", place, *n).stdout for n in ([], [call["call"]]))
     assert call["call"] in listed and "Red Room" in listed
     assert "Ann Lee's uplink was at fault" in told

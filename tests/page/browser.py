@@ -46,6 +46,18 @@ def chromium():
     return webdriver.Chrome(options, service)
 
 
+def firefox():
+    needs.module("selenium")
+    webdriver = needs.module("selenium.webdriver")
+    options = webdriver.FirefoxOptions()
+    options.binary_location = needs.program("firefox-esr")
+    for flag in ("--headless", "--width=1400", "--height=900"):
+        options.add_argument(flag)
+    options.set_preference("network.proxy.type", 0)
+    options.set_preference("network.dns.forceResolve", "127.0.0.1")
+    return webdriver.Firefox(options, webdriver.FirefoxService(needs.program("geckodriver")))
+
+
 class Page:
     def __init__(self, driver):
         self.driver, self.run = driver, driver.execute_script
@@ -88,11 +100,50 @@ class Page:
     def click(self, selector):
         self.point(selector, 0.5)
 
+    def _mouse_at(self, selector, across, down):
+        from selenium.webdriver import ActionChains
+
+        spot, chain = self.run(_SPOT, selector, across, down), ActionChains(self.driver, duration=0)
+        chain.w3c_actions.pointer_action.move_to_location(round(spot["x"]), round(spot["y"]))
+        return chain
+
     def point(self, selector, across, down=None):
         """Clicks at a share of the element's width, and so many pixels down."""
-        spot = self.run(_SPOT, selector, across, down) | {"button": "left", "clickCount": 1}
-        for kind in ("mouseMoved", "mousePressed", "mouseReleased"):
-            self.driver.execute_cdp_cmd("Input.dispatchMouseEvent", spot | {"type": kind})
+        self._mouse_at(selector, across, down).click().perform()
+
+    def hover(self, selector, across, down=None):
+        self._mouse_at(selector, across, down).perform()
+
+    def double_click(self, selector, across, down=None):
+        self._mouse_at(selector, across, down).double_click().perform()
+
+    def drag(self, selector, across, pixels, down=None):
+        chain = self._mouse_at(selector, across, down).click_and_hold()
+        chain.move_by_offset(pixels // 2, 0).move_by_offset(pixels // 2, 0).release().perform()
+
+    def pinch(self, selector, apart, then_apart):
+        """Two fingers, so many pixels either side of the element's middle."""
+        spot = self.run(_SPOT, selector, 0.5, None)
+        steps = [apart + (then_apart - apart) * step / 4 for step in range(5)]
+        for kind, pixels in (("touchStart", apart), *(("touchMove", each) for each in steps)):
+            points = [{**spot, "x": spot["x"] + way * pixels, "id": way + 1} for way in (-1, 1)]
+            self.driver.execute_cdp_cmd(
+                "Input.dispatchTouchEvent", {"type": kind, "touchPoints": points}
+            )
+        self.driver.execute_cdp_cmd(
+            "Input.dispatchTouchEvent", {"type": "touchEnd", "touchPoints": []}
+        )
+
+    def pasted(self):
+        """What is on the clipboard, by way of a field that is added for it."""
+        from selenium.webdriver import ActionChains, Keys
+
+        field = self.run("return document.body.appendChild(document.createElement('textarea'))")
+        field.click()
+        ActionChains(self.driver).key_down(Keys.CONTROL).send_keys("v").key_up(
+            Keys.CONTROL
+        ).perform()
+        return self.run("arguments[0].remove(); return arguments[0].value", field)
 
     def tap(self, selector, across, down=None):
         spot = self.run(_SPOT, selector, across, down)

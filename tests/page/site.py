@@ -75,10 +75,11 @@ class Site:
 
         self._run(on_its_thread())
 
-    def restart(self, with_history):
+    def restart(self, history):
+        """With its own store, with none, or with the one at a path."""
         self.stop()
         self.now += 10
-        self._start(str(self._store) if with_history else "off")
+        self._start(str({True: self._store, False: "off"}.get(history, history)))
 
     def stop(self):
         if self._server:

@@ -66,12 +66,31 @@ def test_calls_rank_by_time_poor_and_names_stay_text(page, tmp_path):
     fair = ("a b ab ba", {"mos": 3.0})
     gateway = Gateway("ab", "cd", began=T0, names={"c": HOSTILE})
     opened(page, tmp_path, gateway, [[fair]] * 20 + [[fair, ("c cd", FROZEN)]] * 8)
-    assert page.texts("#calls .badge") == ["40 s poor", "fair"]
+    assert page.texts("#calls .badge") == ["poor", "fair"]
     assert HOSTILE[:-1] in page.text("#calls .verdict")
     assert len(page.run("return [...document.scripts]")) == 2
     page.type("#q", gateway.streams["ab"].id)
     page.shows("#count", "1 call.")
     assert page.texts("#calls .title") == ["Room room-0"]
+
+
+def test_its_search_and_its_timeline_work_as_the_daemons_do(page, tmp_path):
+    names = {"a": "Ann Smith", "b": "Bob Lee", "d": "Ann Lee", "e": "İpek Yılmaz", "f": "Иван"}  # noqa: RUF001
+    gateway = Gateway("abc", "def", began=T0, names=names)
+    opened(page, tmp_path, gateway, [[("ac", DEAD)], [("bc", FROZEN)], [], [], [], []])
+    for words, found in (
+        ("ann lee", "Ann Lee"),
+        ("yilmaz", "İpek"),
+        ("ivan", "Иван"),
+        ("poor", "poor"),
+    ):
+        page.open(f"{(tmp_path / 'report.html').as_uri()}#q={words}")
+        (matched,) = page.texts(".matched")
+        assert found in matched
+    page.click("#calls a")
+    page.shows("#verdict", "at fault")
+    page.point("#lanes .u-over", 7.5 / 30, page.strip(2, "receiving"))
+    page.shows("#stream h2", "Bob Lee → Person c")
 
 
 def test_a_capture_with_no_calls(page, tmp_path):

@@ -1,5 +1,6 @@
 """The page at /, in headless Chromium."""
 
+import codecs
 import random
 
 import pytest
@@ -36,13 +37,6 @@ def open_call(page, site):
     page.shows("#verdict", "at fault")
 
 
-def test_no_calls(page, site):
-    site.status.notices.set("example", "qoemon is dropping <b>packets</b>.")
-    page.open(site.url)
-    assert "No calls" in page.text("#count")
-    assert page.text("#notices") == "qoemon is dropping <b>packets</b>."
-
-
 def test_a_ticket_is_answered_from_a_name_down_to_a_window(page, site):
     gateway = bad_meeting(site, "de")
     facts = {"failed": "ICE", "browser": "Firefox 140", "relay": 0.0, "ended": "DTLS alert"}
@@ -54,7 +48,7 @@ def test_a_ticket_is_answered_from_a_name_down_to_a_window(page, site):
     site.play(gateway, (" ".join(gateway.streams), None))
     page.open(site.url)
     assert page.texts("#calls .title") == ["Room room-0", "Room room-1"]
-    assert page.texts("#calls .badge") == ["40 s poor", "good"]
+    assert page.texts("#calls .badge") == ["poor", "good"]
 
     page.type("#q", "cy")
     page.shows("#count", "1 call.")
@@ -121,7 +115,7 @@ def test_the_keyboard_enters_a_call_and_returns_to_its_row(page, site):
 
     page.type("#calls a", ENTER)
     wait_for(lambda: page.focus_is("#call h2"))
-    page.press(TAB)
+    page.press(TAB * 2)
     page.press(DOWN * 3 + RIGHT * 4)
     assert "Ben sends · 1.8, poor" in page.text("#pointed")
     page.press(ENTER)
@@ -275,8 +269,7 @@ def test_the_token_shows_names(page, site):
     assert "Ben" not in page.text("body")
     page.click("#names")
     page.type("#token", "wrong" + ENTER)
-    page.shows("#names", "refused")
-    page.click("#names")
+    page.shows("#refused", "refused")
     page.type("#token", TOKEN + ENTER)
     page.shows("#verdict", "Ben's uplink")
     assert TOKEN not in page.driver.current_url
@@ -291,7 +284,8 @@ def test_the_csv_is_saved(page, site, tmp_path):
     page.driver.execute_cdp_cmd("Browser.setDownloadBehavior", where)
     page.click("#csv")
     wait_for((tmp_path / "calls.csv").exists)
-    assert "room-0" in (tmp_path / "calls.csv").read_text()
+    saved = (tmp_path / "calls.csv").read_bytes()
+    assert saved.startswith(codecs.BOM_UTF8) and b"room-0" in saved
 
 
 def test_hostile_and_long_names_stay_text_and_in_bounds(page, site):

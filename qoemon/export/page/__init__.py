@@ -3,10 +3,12 @@
 import base64
 import hashlib
 import json
+from collections.abc import Sequence
 from pathlib import Path
 from string import Template
 
 from qoemon.blame import DETAILS
+from qoemon.findings import RULES
 
 LIVE_HEADERS = {"X-Frame-Options": "SAMEORIGIN", "Cache-Control": "no-cache"}
 
@@ -20,16 +22,23 @@ _VIEW = (
 
 
 def live_page() -> str:
-    return _page("live.js", "'self'", {})
+    return assemble("index.html", _STYLES, (*_VIEW, "live.js"), "'self'", {})
 
 
 def report_page(data: dict[str, object]) -> str:
-    return _page("report.js", "'none'", data)
+    return assemble("index.html", _STYLES, (*_VIEW, "report.js"), "'none'", data)
 
 
-def _page(main: str, connect: str, data: dict[str, object]) -> str:
-    style = "\n".join(map(_read, _STYLES))
-    script = "\n".join([f"/* {_read('uplot/LICENSE')} */", *map(_read, (*_VIEW, main))])
+def assemble(
+    template: str,
+    styles: Sequence[str],
+    scripts: Sequence[str],
+    connect: str,
+    data: dict[str, object],
+) -> str:
+    """One file from those in this folder. `connect` is where its policy lets it fetch from."""
+    style = "\n".join(map(_read, styles))
+    script = "\n".join([f"/* {_read('uplot/LICENSE')} */", *map(_read, scripts)])
     # Only these two texts may run, and they may not turn any string into markup.
     policy = (
         f"default-src 'none'; style-src {_digest(style)}; script-src {_digest(script)};"
@@ -37,9 +46,10 @@ def _page(main: str, connect: str, data: dict[str, object]) -> str:
         " require-trusted-types-for 'script'"
     )
     # With no "<" in it, the JSON cannot end the script element that holds it.
-    text = json.dumps(data | {"blame_details": DETAILS}, separators=(",", ":"))
+    words = {"blame_details": DETAILS, "rules": {n: rule.evidence for n, rule in RULES.items()}}
+    text = json.dumps(data | words, separators=(",", ":"))
     parts = {"policy": policy, "style": style, "script": script}
-    return Template(_read("index.html")).substitute(parts, data=text.replace("<", "\\u003c"))
+    return Template(_read(template)).substitute(parts, data=text.replace("<", "\\u003c"))
 
 
 def _read(name: str) -> str:

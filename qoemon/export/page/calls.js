@@ -8,25 +8,59 @@ const titleOf = (call) => {
   if (call.room != null) return ["Room ", wireText(call.room)];
   return call.call_id == null ? `Call ${call.call}` : wireText(call.call_id);
 };
-/** A line for each fault. */
-const sentencesOf = (verdict) => verdict.split(/(?<=at fault\.) /).map((each) => [wireText(each), " "]);
 const liveTag = (call) => call.live && html("span", { class: "live" }, "live");
 const peopleCount = (call) => call.participants.length > 0 && plural(call.participants.length, "person", "people");
+const startText = (call) => `${date(call.start)}, ${minuteClock(call.start)}`;
+
+/** A busy or cancelled call failed, but there is nothing to try about it. */
+function callGrade(call) {
+  if (call.outcome === "connected") return worstGrade(call);
+  return call.verdict_lines.some(({ about }) => about === "try") ? "poor" : "unscored";
+}
+const callWord = (call) => (call.outcome === "connected" ? GRADE_NAMES[worstGrade(call)] : call.outcome);
 
 function callRow(call) {
-  const { participants } = call;
+  const { participants, matched = [] } = call;
   const person = ({ name, poor_seconds: poor }) =>
     html("span", { class: `person ${poor ? "poor" : ""}` }, wireText(name));
   return html("a", { class: "call-row", href: linkTo({ call: call.call }), "data-key": call.call, draggable: "false" },
-    timeBadge(call),
+    wordBadge(callGrade(call), callWord(call)),
     html("div", { class: "what" },
       html("div", { class: "title" }, html("b", {}, titleOf(call)), liveTag(call)),
-      html("p", { class: "verdict" }, sentencesOf(call.verdict)),
+      html("p", { class: "verdict" }, sentence(call.headline)),
       html("div", { class: "people" }, participants.slice(0, SHOWN_PEOPLE).map(person),
-        participants.length > SHOWN_PEOPLE && minor(`and ${whole(participants.length - SHOWN_PEOPLE)} more`))),
+        participants.length > SHOWN_PEOPLE && minor(`and ${whole(participants.length - SHOWN_PEOPLE)} more`)),
+      matched.length > 0 && html("p", { class: "matched minor" }, "Found by ", joined(matched.map((each) => html("mark", {}, wireText(each)))))),
     html("div", { class: "when minor" },
-      html("div", {}, `${date(call.start)}, ${minuteClock(call.start)}`),
-      html("div", {}, joined(duration(call.end - call.start), peopleCount(call)))));
+      html("div", {}, startText(call)),
+      html("div", {}, joined(call.end > call.start && duration(call.end - call.start), peopleCount(call)))));
+}
+
+/** For a daemon that has had no input at all. */
+function nothingArrived(listening) {
+  const way = ([setting, places]) => {
+    const [what, advice] = WAYS_IN[setting] ?? [`${setting} on`];
+    return html("li", {}, html("b", {}, `${what} `), joined(places.map((each) => html("code", {}, each))), advice && note(advice));
+  };
+  return [
+    html("h2", {}, "Nothing has arrived yet"),
+    html("p", {}, "qoemon is running, but has had no packet or report since it started. It listens for:"),
+    html("ul", {}, Object.entries(listening).map(way)),
+    html("p", {}, "To connect a gateway another way, set ",
+      joined(Object.keys(WAYS_IN).filter((each) => !listening[each]).map((each) => html("code", {}, each))),
+      ". The manual's gateways.md has a recipe for each. To see a call now, run ", html("code", {}, "qoemon demo"), "."),
+  ];
+}
+
+function filterLinks({ where, since, until }) {
+  const link = (text, changes) =>
+    html("a", { class: "person", href: linkTo({ ...changes, cursor: "" }), title: "Remove this filter" }, text, " ×");
+  const time = (text) => (Math.abs(text) < 1e11 ? `${date(text)}, ${minuteClock(text)}` : wireText(text));
+  return [
+    where.map((each) => link(wireText(each), { where: where.filter((other) => other !== each) })),
+    since && link(["since ", time(since)], { since: "" }),
+    until && link(["until ", time(until)], { until: "" }),
+  ];
 }
 
 function liveStreamRow(record) {
@@ -63,24 +97,31 @@ class SearchView {
 
   constructor(source, changed) {
     this.#source = source;
-    const follow = (id, value) => byId(id).addEventListener("input", ({ target }) => {
-      adjustPlace({ [id]: value ? value(target.value) : target.value });
+    const follow = (id, changes) => byId(id).addEventListener("input", ({ target }) => {
+      adjustPlace({ ...changes(target.value), cursor: "" });
       changed();
     });
-    for (const id of ["q", "when", "sort"]) follow(id);
-    follow("around", (local) => local && new Date(local) / 1e3);
+    follow("q", (q) => ({ q }));
+    follow("sort", (sort) => ({ sort }));
+    follow("when", (when) => {
+      const around = when === "around" && (currentPlace().around || 60 * Math.floor(Date.now() / 6e4));
+      return { when, around, since: "", until: "" };
+    });
+    // While a time is half typed, the list stays with the last whole one, and says so.
+    follow("around", (local) => (local ? { around: new Date(local) / 1e3 } : {}));
+    byId("around").addEventListener("blur", () => this.showControls(currentPlace()));
   }
 
   showControls(place) {
     const when = periodOf(place, this.#source.usualPeriod);
-    for (const [id, value] of Object.entries({ q: place.q, when, sort: place.sort })) {
+    const time = new Date(1e3 * (place.around || NaN));
+    const around = isFinite(time) ? new Date(time - 6e4 * time.getTimezoneOffset()).toISOString().slice(0, 16) : "";
+    const halfTyped = document.activeElement === byId("around") && !byId("around").value;
+    for (const [id, value] of Object.entries({ q: place.q, when, sort: place.sort, ...(halfTyped ? {} : { around }) })) {
       if (byId(id).value !== value) byId(id).value = value;
     }
     byId("around").hidden = when !== "around";
-    const around = new Date(1e3 * place.around);
-    if (place.around && isFinite(around) && !byId("around").value) {
-      byId("around").value = new Date(around - 6e4 * around.getTimezoneOffset()).toISOString().slice(0, 16);
-    }
+    draw(byId("filters"), filterLinks(place));
   }
 
   show(place, list, streams) {
@@ -88,7 +129,12 @@ class SearchView {
     const before = place.sort === "recent"
       ? (a, b) => a.start > b.start
       : (a, b) => a.poor_seconds > 1.25 * b.poor_seconds;
-    draw(byId("calls"), rows(this.#calls.of(question, list.calls, "call", before).map(callRow)));
+    const calls = list.around ? list.calls : this.#calls.of(question, list.calls, "call", before);
+    const untouched = list.arrived === false && !place.q;
+    byId("sort").hidden = Boolean(list.around);
+    byId("welcome").hidden = !untouched;
+    draw(byId("welcome"), untouched && nothingArrived(list.listening));
+    draw(byId("calls"), rows(calls.map(callRow)));
     draw(byId("count"), this.#countText(place, list));
     draw(byId("grades"), streams && gradeLinks(streams.grades, place.grade));
     byId("live-streams").hidden = !(streams && (place.grade || (place.q && streams.matching && !list.calls.length)));
@@ -104,14 +150,22 @@ class SearchView {
         shown.length < matching ? `; the worst ${shown.length} are shown.` : "."));
   }
 
-  #countText(place, { calls, more, identities }) {
-    if (more) return `The first ${calls.length} calls. Search to find another.`;
-    if (calls.length) return `${plural(calls.length, "call")}.`;
+  #countText(place, { calls, total, total_is_exact: exact, skipped, next, around, identities }) {
+    const all = `${exact ? "" : "at least "}${plural(total, "call")}`;
+    const order = around && `, nearest to ${date(around)}, ${minuteClock(around)} first`;
+    if (next || place.cursor) {
+      return [
+        html("span", {}, calls.length ? [`${whole(skipped + 1)}–${whole(skipped + calls.length)} of ${all}`, order, "."] : "No more calls."),
+        place.cursor && html("a", { href: linkTo({ cursor: "" }), "data-key": "first" }, "First page"),
+        next && html("a", { href: linkTo({ cursor: next }), "data-key": "next", rel: "next" }, "Next page"),
+      ];
+    }
+    if (calls.length) return [plural(calls.length, "call"), order, "."];
     const limited = periodOf(place, this.#source.usualPeriod) !== "any";
     return [
-      place.q ? "No call matches. " : this.#source.whenEmpty,
+      place.q || place.where.length ? "No call matches. " : this.#source.whenEmpty,
       place.q && !identities && this.#source.whenHidden,
-      limited && [" ", html("a", { href: linkTo({ when: "any" }) }, "Look at any time")],
+      limited && [" ", html("a", { href: linkTo({ when: "any", around: "" }) }, "Look at any time")],
     ];
   }
 }

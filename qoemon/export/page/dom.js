@@ -15,12 +15,20 @@ function html(tag, attributes = {}, ...children) {
   return node;
 }
 
-/** Text from the wire, with invisible characters spelled out. */
-const spelled = (text) =>
-  String(text).replace(/\p{C}/gu, (c) => `\\u{${c.codePointAt(0).toString(16)}}`);
+/** Text from the wire, with control characters spelled out. Persian and emoji need their joiners. */
+const spelled = (text) => String(text).replace(/[^\P{C}\p{Cn}\u200c\u200d\u{e0020}-\u{e007f}]/gu,
+  (character) => `\\u{${character.codePointAt(0).toString(16)}}`);
 
-/** It cannot reorder its line, either. */
-const wireText = (text) => html("bdi", {}, spelled(text));
+/** It cannot reorder its line, either. A long address breaks at its punctuation. */
+const wireText = (text) => html("bdi", {}, breakable(spelled(text)));
+const breakable = (text) => text.split(/(?<=\S{6}[@_/])|(?<=\S{8})(?=[.:]\p{L})/u)
+  .map((part, place) => [place > 0 && html("wbr"), part]);
+
+const RIGHT_TO_LEFT = /([\p{sc=Arab}\p{sc=Hebr}](?:[\p{sc=Arab}\p{sc=Hebr}\p{M}\u200c\u200d ]*[\p{sc=Arab}\p{sc=Hebr}\p{M}])?)/u;
+
+/** An English sentence with names in it, which keep their places whichever way they are written. */
+const sentence = (text) =>
+  spelled(text).split(RIGHT_TO_LEFT).map((part, place) => (place % 2 ? html("bdi", {}, part) : breakable(part)));
 
 const isSelected = (node) => !getSelection().isCollapsed && getSelection().containsNode(node, true);
 
@@ -38,7 +46,10 @@ function patchChildren(node, wanted) {
     const old = spare.get(keyOf(child))?.shift();
     return old ? patched(old, child) : child;
   });
-  for (const old of [...spare.values()].flat()) old.remove();
+  for (const old of [...spare.values()].flat()) {
+    if (old === document.activeElement) focusNear(old, children);
+    old.remove();
+  }
   // Moving a node would lose what it holds, so the others move around it.
   const held = children.findIndex((child) =>
     child.parentNode === node && (child.contains(document.activeElement) || isSelected(child)));
@@ -46,6 +57,13 @@ function patchChildren(node, wanted) {
   if (held < 0) return node.append(...children);
   children[held].before(...children.slice(0, held));
   children[held].after(...children.slice(held + 1));
+}
+
+/** For a row that leaves its list: the next that stays, or the one before, or else the list's card. */
+function focusNear(leaving, staying) {
+  const kept = staying.filter((each) => each.parentNode === leaving.parentNode && each.matches?.("a"));
+  const next = kept.find((each) => leaving.compareDocumentPosition(each) & Node.DOCUMENT_POSITION_FOLLOWING);
+  (next ?? kept.at(-1) ?? leaving.parentNode.closest("[tabindex]"))?.focus({ preventScroll: true });
 }
 
 function patched(old, wanted) {

@@ -32,21 +32,32 @@ const date = dateFormat({ dateStyle: "medium" });
 const dateAndClock = dateFormat({ dateStyle: "medium", timeStyle: "long" });
 const period = (start, end) => `${clock(start)}–${clock(end)}`;
 
+/** As `duration` in history/sentences.py, so that the verdict and the page agree. */
 function duration(total) {
-  const [h, min, s] = [total / 3600, (total / 60) % 60, total % 60].map(Math.floor);
-  if (h) return min ? `${h} h ${min} min` : `${h} h`;
-  if (min) return s && min < 10 ? `${min} min ${s} s` : `${min} min`;
-  return `${s} s`;
+  const all = Math.round(total);
+  const [h, min, s] = [all / 3600, (all / 60) % 60, all % 60].map(Math.floor);
+  return present([h > 0 && `${h} h`, min > 0 && `${min} min`, !h && s > 0 && `${s} s`]).join(" ") || "0 s";
 }
 
+const times = (factor) => `${+factor.toFixed(1)}×`;
+const yesOrNo = (mark) => (mark >= 0.5 ? "yes" : "no");
+
+/** A model of the user's own may have inputs that FEATURES lacks, so the name gives the unit. */
 function featureText(name, value) {
   if (value == null) return null;
-  if (name.endsWith("_ratio")) return percent(value);
+  if (/_ratio$|^frame_shortfall$/.test(name)) return percent(value);
+  if (/^(enlargement|bitrate_shortfall)$/.test(name)) return times(value);
+  if (/^(repairs|screen|strain|limited)$|_known$/.test(name)) return yesOrNo(value);
+  if (name === "codec_generation") return CODEC_GENERATIONS[Math.round(value)];
+  if (name === "coarseness") return percent(value);
   if (name.endsWith("_bytes")) return `${whole(value)} bytes`;
   if (name.endsWith("_seconds")) return milliseconds(value);
-  if (name.endsWith("_bitrate")) return bitrate(value);
+  if (/_bitrate$|^bitrate_as/.test(name)) return bitrate(value);
   return name.endsWith("frame_rate") ? frameRate(value) : String(+value.toFixed(2));
 }
+
+/** For a search in the browser: with no case, accents or curly apostrophes. */
+const folded = (text) => text.normalize("NFKD").replace(/\p{M}/gu, "").toLowerCase().replaceAll("ı", "i").replace(/[‘’ʼ]/g, "'");
 
 const joined = (...parts) => present(parts).flatMap((part, place) => (place ? [" · ", part] : [part]));
 const plural = (count, noun, many = `${noun}s`) => `${whole(count)} ${count === 1 ? noun : many}`;
@@ -61,12 +72,10 @@ function gradeOf(mos) {
 const scoreBadge = (mos, title) =>
   html("span", { class: `badge ${gradeOf(mos)}`, title }, scoreText(mos) ?? "–");
 
-/** Of a call, a person or a stream: how long it was poor, or else its worst grade. */
-function timeBadge({ poor_seconds: poor, lowest_mos: lowest }) {
-  const grade = poor ? "poor" : gradeOf(lowest);
-  return html("span", { class: `badge time ${grade}` },
-    poor ? `${duration(poor)} poor` : GRADE_NAMES[grade]);
-}
+/** Of a call, a person or a stream. A damaged picture can make it poor, whatever its MOS. */
+const worstGrade = ({ poor_seconds: poor, lowest_mos: lowest }) => (poor ? "poor" : gradeOf(lowest));
+
+const wordBadge = (grade, word = GRADE_NAMES[grade]) => html("span", { class: `badge word ${grade}` }, word);
 
 const blameTag = (blame) => blame && html("span", { class: `blame ${blame}` }, BLAMES[blame]);
 

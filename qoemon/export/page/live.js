@@ -5,7 +5,7 @@ const BY_A_PROXY = "Something else answers in qoemon's place, such as a proxy's 
 
 async function request(path, query = {}) {
   const token = sessionStorage.getItem("token");
-  const response = await fetch(`${path}?${new URLSearchParams(query)}`, {
+  const response = await fetch(`${path}?${parameters(query)}`, {
     headers: token ? { Authorization: `Bearer ${token}` } : {},
     signal: AbortSignal.timeout(1e3 * PATIENCE_SECONDS),
     cache: "no-store",
@@ -17,12 +17,13 @@ async function request(path, query = {}) {
     throw new Trouble(BY_A_PROXY);
   }
   if (response.status === 401 && token) {
-    signIn(null, "That token was refused. Try again");
+    signIn(null);
+    askForToken("That token was refused.");
     return request(path, query);
   }
   if (response.ok || response.status === 404) return response;
   const said = type.startsWith("text/plain") && (await response.text()).slice(0, 300).trim();
-  throw new Trouble(`qoemon answers with status ${response.status}${said ? `: ${said}` : "."}`);
+  throw new Trouble(`qoemon answers with status ${response.status}${said ? `: ${said}` : ""}.`);
 }
 
 async function ask(path, query) {
@@ -31,11 +32,17 @@ async function ask(path, query) {
   return response.json().catch(() => Promise.reject(new Trouble(BY_A_PROXY)));
 }
 
-function signIn(token, label = token ? "Hide names" : "Show names") {
+function signIn(token) {
   if (token) sessionStorage.setItem("token", token);
   else sessionStorage.removeItem("token");
-  draw(byId("names"), label);
+  draw(byId("names"), token ? "Hide names" : "Show names");
+  if (token) byId("names").hidden = false;
   kept = {};
+}
+
+function askForToken(problem) {
+  draw(byId("refused"), problem);
+  if (!byId("sign-in").open) byId("sign-in").showModal();
 }
 
 const idPath = (id) => encodeURIComponent(id).replaceAll(".", "_");
@@ -53,6 +60,9 @@ const source = {
     const answer = await ask(path, since ? { since } : {});
     kept = { path, windows: [...earlier, ...(answer?.windows ?? []).filter(({ time }) => time > since)] };
     return kept.windows;
+  },
+  async windowsWithin({ call }, streams, since, until) {
+    return (await ask(`api/calls/${idPath(call)}/streams`, { stream: streams, since, until }))?.streams ?? {};
   },
   status({ time, identities, token, sources }) {
     hasToken = token;
@@ -75,8 +85,9 @@ const view = new View(source);
 
 signIn(sessionStorage.getItem("token"));
 byId("names").addEventListener("click", () => {
-  if (!sessionStorage.getItem("token")) return byId("sign-in").showModal();
+  if (!sessionStorage.getItem("token")) return askForToken();
   signIn(null);
+  view.forget();
   view.refresh();
 });
 byId("cancel").addEventListener("click", () => byId("sign-in").close());
@@ -89,9 +100,9 @@ byId("sign-in").addEventListener("submit", (event) => {
   view.refresh();
 });
 
-byId("csv").hidden = false;
+byId("csv").hidden = byId("insights").hidden = false;
 byId("csv").addEventListener("click", async () => {
-  const question = { ...questionOf(currentPlace(), source.usualPeriod), format: "csv" };
+  const question = { ...questionOf(currentPlace(), source.usualPeriod), cursor: "", format: "csv" };
   const response = await request("api/calls", question).catch(() => view.refresh());
   if (!response) return;
   const href = URL.createObjectURL(await response.blob());

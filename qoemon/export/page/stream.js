@@ -32,7 +32,6 @@ class StreamView {
   #windows = [];
   #gaps = [];
   #chosen = null;
-  #id;
   #identity;
   #chart;
 
@@ -44,7 +43,10 @@ class StreamView {
       scales: { y: { range: [0.9, 5] } },
       axes: [timeAxis(), axis({ size: 24, splits: [1, 2, 3, 4, 5] })],
       hooks: { drawAxes: [painting(() => this.#paintBehind())] },
-    }, (time) => this.#choose(this.#nearest(time + WINDOW_SECONDS / 2)));
+    }, {
+      picked: (time) => this.#choose(this.#nearest(time + WINDOW_SECONDS / 2)),
+      centre: () => this.#chosen?.time - WINDOW_SECONDS / 2,
+    });
     byId("stream-chart").addEventListener("keydown", (event) => {
       const step = { ArrowLeft: -1, ArrowRight: 1 }[event.key];
       if (!step) return;
@@ -54,16 +56,18 @@ class StreamView {
   }
 
   show(place, call, windows) {
-    if (place.stream !== this.#id) this.#chart.zoomOut();
     const stream = call?.streams.find((each) => each.stream === place.stream);
-    [this.#id, this.#windows, this.#gaps] = [place.stream, windows ?? [], gapsOf(windows ?? [])];
+    [this.#windows, this.#gaps] = [windows ?? [], gapsOf(windows ?? [])];
     this.#identity = stream?.identity;
     draw(byId("stream-head"),
       html("div", {}, html("h2", { tabindex: -1 }, stream ? pathOf(namesOf(call), stream) : "Stream"),
         note(html("code", {}, wireText(place.stream)), stream && ` ${period(stream.start, stream.end)}`)),
       html("a", { class: "button", href: linkToCall() }, "Close"));
     byId("stream-chart").hidden = byId("stream-key").hidden = !this.#windows.length;
-    if (!this.#windows.length) return draw(byId("window"), note("No windows of this stream are kept here."));
+    if (!this.#windows.length) {
+      this.#chart.hide();
+      return draw(byId("window"), note("No windows of this stream are kept here."));
+    }
     this.#chosen = this.#wanted(place.at, call.live && stream?.end >= call.end - WINDOW_SECONDS);
     const span = [windows[0].time - WINDOW_SECONDS, Math.max(windows.at(-1).time, windows[0].time + 25)];
     this.#chart.show(seriesOf(windows), span, CHART_HEIGHT);
@@ -73,7 +77,7 @@ class StreamView {
   /** The worst window of the period asked for. Else the latest if it goes on, or its worst. */
   #wanted(at, goesOn) {
     if (!at && goesOn) return this.#windows.at(-1);
-    const [start, end = start + 1] = at ? at.split("-").map(Number) : [-Infinity, Infinity];
+    const [start, end] = spanOf(at) ?? [-Infinity, Infinity];
     const within = this.#windows.filter(({ time }) => time > start && time - WINDOW_SECONDS < end);
     if (!within.length) return this.#nearest(start);
     return within.reduce((worst, each) => ((delivered(each) ?? 6) < (delivered(worst) ?? 6) ? each : worst));
@@ -81,13 +85,14 @@ class StreamView {
 
   #nearest(time) {
     const distance = (record) => Math.abs(record.time - time);
-    return this.#windows.reduce((best, each) => (distance(each) < distance(best) ? each : best));
+    return this.#windows.reduce((best, each) => (distance(each) < distance(best) ? each : best), this.#windows[0]);
   }
 
   #choose(record) {
     if (!record) return;
     this.#chosen = record;
     adjustPlace({ at: record.time - WINDOW_SECONDS });
+    this.#chart.reveal(record.time - WINDOW_SECONDS, record.time);
     this.#chart.redraw();
     this.#describe();
   }

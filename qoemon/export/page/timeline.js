@@ -2,7 +2,9 @@
 
 const SIDES = ["sending", "receiving"];
 const SIDE_VERBS = { sending: "sends", receiving: "gets" };
+const ROLES = { sending: "sender", receiving: "receiver" };
 const MOST_LANES = 50;
+const MOST_COMPARED = 200; // streams, which come worst first
 // Heights in CSS pixels. style.css sets the names beside them to match.
 const AXIS_HEIGHT = 24;
 const INCIDENTS_HEIGHT = 44;
@@ -37,39 +39,44 @@ class Timeline {
   #call;
   #levels = [];
   #strips = []; // {person, side, scores}, from the top
-  #cursor = null; // {strip, step}
+  #cursor = null; // {strip, step} under the mouse or the keys. What was picked is in the address.
   #chart;
+  #source;
 
-  constructor() {
+  constructor(source) {
+    this.#source = source;
     this.#chart = new Chart(byId("lanes"), {
       padding: [0, 20, 0, 4],
       series: [{}, { show: false }],
       scales: { y: { range: [0, 1] } },
       axes: [timeAxis({ side: 0, size: AXIS_HEIGHT }), { show: false }],
       hooks: { draw: [painting(() => this.#paint())], setCursor: [(plot) => this.#hover(plot)] },
-    }, (time, down) => {
-      const level = down * (this.#chart.plot.height - AXIS_HEIGHT);
-      if (level < INCIDENTS_HEIGHT) return this.#openIncident(time, level);
-      this.#point(time, level);
-      this.#open();
+    }, {
+      picked: (time, down) => {
+        const level = down * (this.#chart.plot.height - AXIS_HEIGHT);
+        if (level < INCIDENTS_HEIGHT) this.#openIncident(time, level);
+        else this.#open(this.#cellAt(time, level));
+      },
+      centre: () => (this.#cursor ? this.#timeOf(this.#cursor.step + 0.5) : this.#picked()?.start),
+      keys: byId("timeline"),
     });
     byId("timeline").addEventListener("keydown", (event) => this.#press(event));
+    for (const name of ["mouseleave", "blur"]) byId("timeline").addEventListener(name, () => this.#move(null));
+    addEventListener("adjusted", () => this.#call && this.#describe());
     draw(byId("timeline-key"), Object.entries(GRADE_NAMES).map(([grade, name]) =>
       key(grade, grade === "unscored" ? "no score: muted, or too little to judge" : name)),
-    key("fault", "at fault"), html("span", {}, "blank: no stream"));
+    key("fault", "at fault"), key("picked", "picked"), html("span", {}, "blank: no stream"));
   }
 
   show(call, place) {
-    if (call.call !== this.#call?.call) {
-      this.#cursor = null;
-      this.#chart.zoomOut();
-    }
+    if (call.call !== this.#call?.call) this.#cursor = null;
     [this.#call, this.#levels] = [call, levelsOf(call.incidents)];
     const { start, step } = call.timeline;
     // Where nobody is known by name or address, the call as a whole has the one lane.
     const anyone = { id: null, name: "All streams", start, end: call.end };
     const lanes = { null: { sending: call.timeline.call, receiving: call.timeline.call }, ...call.timeline.lanes };
-    const people = call.participants.length ? peopleShown(call, place.person, MOST_LANES) : [anyone];
+    const opened = call.streams.find((each) => each.stream === place.stream);
+    const people = call.participants.length ? peopleShown(call, [place.person, opened?.sender, opened?.receiver], MOST_LANES) : [anyone];
     const has = (role) => new Set(call.streams.map((each) => each[role]));
     const active = { sending: has("sender"), receiving: has("receiver") };
     this.#strips = people.flatMap((person) => SIDES.map((side) =>
@@ -115,10 +122,25 @@ class Timeline {
       });
     }
     for (const [incident, level] of this.#levels) this.#paintIncident(incident, level);
-    if (!this.#cursor) return;
-    const { strip, step } = this.#cursor;
-    Object.assign(ctx, { strokeStyle: colour("accent"), lineWidth: 2 * uPlot.pxRatio });
-    ctx.strokeRect(...this.#box(this.#timeOf(step), this.#timeOf(step + 1), this.#top(strip), STRIP_HEIGHT));
+    const outline = (tint, width, strip, start, end) => {
+      Object.assign(ctx, { strokeStyle: colour(tint), lineWidth: width * uPlot.pxRatio });
+      const box = this.#box(start, end, this.#top(strip), STRIP_HEIGHT);
+      if (box[2]) ctx.strokeRect(...box);
+    };
+    const [cursor, picked] = [this.#cursor, this.#picked()];
+    if (cursor) outline("minor", 1, cursor.strip, this.#timeOf(cursor.step), this.#timeOf(cursor.step + 1));
+    if (picked) outline("accent", 3, picked.strip, picked.start, picked.end);
+  }
+
+  /** The strip of the open stream, and the moment that it shows. */
+  #picked() {
+    const { stream, at, side } = currentPlace();
+    const [opened, span] = [this.#call.streams.find((each) => each.stream === stream), spanOf(at)];
+    if (!opened || !span) return null;
+    const its = side || (opened.receiver == null ? "sending" : "receiving");
+    const strip = this.#strips.findIndex((each) => each.side === its && each.person.id === opened[ROLES[its]]);
+    const { start, step } = this.#call.timeline;
+    return strip < 0 ? null : { strip, step: Math.floor((span[0] - start) / step), start: span[0], end: span[1] };
   }
 
   #paintIncident(incident, level) {
@@ -142,60 +164,71 @@ class Timeline {
   }
 
   #hover({ cursor }) {
-    if (cursor.left >= 0 && cursor.top >= INCIDENTS_HEIGHT && byId("lanes").matches(":hover")) {
-      this.#point(this.#chart.plot.posToVal(cursor.left, "x"), cursor.top);
+    if (this.#call && cursor.left >= 0 && byId("lanes").matches(":hover")) {
+      const time = this.#chart.plot.posToVal(cursor.left, "x");
+      this.#move(cursor.top < INCIDENTS_HEIGHT ? null : this.#cellAt(time, cursor.top));
     }
   }
 
-  #point(time, level) {
+  #cellAt(time, level) {
     const { start, step } = this.#call.timeline;
-    this.#move(Math.floor((2 * (level - INCIDENTS_HEIGHT)) / PERSON_HEIGHT), Math.floor((time - start) / step));
+    return this.#cell(Math.floor((2 * (level - INCIDENTS_HEIGHT)) / PERSON_HEIGHT), Math.floor((time - start) / step));
   }
 
-  #move(strip, step) {
+  /** The nearest that there is. */
+  #cell(strip, step) {
     const within = (value, count) => Math.max(0, Math.min(count - 1, value));
-    const { start, step: seconds } = this.#call.timeline;
-    const moved = {
-      strip: within(strip, this.#strips.length),
-      step: within(step, Math.ceil((this.#call.end - start) / seconds)),
-    };
-    if (moved.strip === this.#cursor?.strip && moved.step === this.#cursor.step) return;
-    this.#cursor = moved;
+    return { strip: within(strip, this.#strips.length), step: within(step, this.#call.timeline.call.length) };
+  }
+
+  #move(cell) {
+    if (cell?.strip === this.#cursor?.strip && cell?.step === this.#cursor?.step) return;
+    this.#cursor = cell;
     this.#describe();
     this.#chart.redraw();
   }
 
   #press(event) {
     const move = { ArrowLeft: [0, -1], ArrowRight: [0, 1], ArrowUp: [-1, 0], ArrowDown: [1, 0] }[event.key];
-    if (event.key === "Enter") this.#open();
+    if (event.key === "Enter" && this.#cursor) this.#open(this.#cursor);
     if (!move) return;
     event.preventDefault();
-    const { strip, step } = this.#cursor ?? { strip: -move[0], step: -move[1] };
-    this.#move(strip + move[0], step + move[1] * (event.shiftKey ? 12 : 1));
+    const { strip, step } = this.#cursor ?? this.#picked() ?? { strip: -move[0], step: -move[1] };
+    this.#move(this.#cell(strip + move[0], step + move[1] * (event.shiftKey ? 12 : 1)));
+    this.#chart.reveal(this.#timeOf(this.#cursor.step), this.#timeOf(this.#cursor.step + 1));
   }
 
   #describe() {
-    const strip = this.#strips[this.#cursor?.strip];
-    if (!strip) return draw(byId("pointed"), minor("Pick a moment to see its causes."));
-    const [score, time] = [strip.scores[this.#cursor.step], this.#timeOf(this.#cursor.step)];
-    const absent = strip.scores.length && covers(strip.person, time) ? "no score" : "no stream";
-    draw(byId("pointed"), joined(clock(time), html("b", {}, wireText(strip.person.name), ` ${SIDE_VERBS[strip.side]}`),
-      score == null ? absent : `${scoreText(score)}, ${gradeOf(score)}`));
+    const picked = this.#picked();
+    const text = ({ strip: place, step }, steps = 1) => {
+      const { person, side, scores } = this.#strips[place];
+      const [known, time] = [present(scores.slice(step, step + steps)), this.#timeOf(step)];
+      const absent = scores.length && covers(person, time) ? "no score" : "no stream";
+      const score = Math.min(...known);
+      return [html("b", {}, wireText(person.name), ` ${SIDE_VERBS[side]}`),
+        known.length ? `${scoreText(score)}, ${gradeOf(score)}` : absent];
+    };
+    const { start, step } = this.#call.timeline;
+    draw(byId("picked"), picked
+      ? joined(`Picked: ${period(picked.start, picked.end)}`, text(picked, Math.ceil((picked.end - start) / step) - picked.step))
+      : minor("Pick a moment to see its causes."));
+    const cursor = this.#strips[this.#cursor?.strip] && this.#cursor;
+    draw(byId("pointed"), cursor && joined(clock(this.#timeOf(cursor.step)), text(cursor)));
   }
 
-  /** Of the streams behind a strip: one that an incident then hurt, or else the worst. */
-  #open() {
-    const strip = this.#strips[this.#cursor?.strip];
-    if (!strip) return;
-    const [start, end] = [0, 1].map((next) => this.#timeOf(this.#cursor.step + next));
-    const during = (each) => each.start < end && start < each.end;
-    const hurt = new Set(this.#call.incidents.filter(during).flatMap((incident) => incident.streams));
-    const role = strip.side === "sending" ? "sender" : "receiver";
-    const rank = (each) => (each.lowest_mos ?? 6) - 10 * hurt.has(each.stream) - 20 * during(each) -
-      40 * (role === "sender" && each.receiver == null);
-    const [best] = this.#call.streams.filter((each) => each[role] === strip.person.id)
-      .sort((a, b) => rank(a) - rank(b));
-    if (best) location.hash = linkTo({ stream: best.stream, at: `${start}-${end}` });
+  /** Of the streams behind a strip, the one whose score the cell shows. */
+  async #open({ strip, step }) {
+    const [call, { person, side }] = [this.#call, this.#strips[strip]];
+    const [start, end] = [this.#timeOf(step), this.#timeOf(step + 1)];
+    const its = call.streams.filter((each) => each[ROLES[side]] === person.id && each.start < end && start < each.end);
+    // A downlink is part of its viewer's strip alone.
+    const own = its.filter((each) => side === "receiving" || each.direction !== "downlink");
+    const streams = (own.length ? own : its).slice(0, MOST_COMPARED).map((each) => each.stream);
+    if (!streams.length) return;
+    const windows = streams.length > 1 ? await this.#source.windowsWithin(call, streams, start, end).catch(() => ({})) : {};
+    const lowest = (stream) => Math.min(6, ...present((windows[stream] ?? []).map(delivered)));
+    const stream = streams.reduce((worst, each) => (lowest(each) < lowest(worst) ? each : worst));
+    if (currentPlace().call === call.call) location.hash = linkTo({ stream, at: `${start}-${end}`, side });
   }
 
   #openIncident(time, level) {

@@ -5,6 +5,7 @@
 //   streams(q, grade)     of /api/streams, or null
 //   call(id)              of /api/calls/CALL, or null; a stream's id gives its call
 //   windows(call, stream) to a stream's windows, or null
+//   windowsWithin(call, streams, start, end)   to those streams' windows in that time, by id
 //   status(answer), usualPeriod, whenEmpty, whenHidden, whenMissing
 
 /** The reason for having no current figures, as a sentence for the operator. */
@@ -34,6 +35,15 @@ class View {
     this.refresh();
   }
 
+  /** Takes every name off the screen at once, whether or not the source then answers. */
+  forget() {
+    this.#known = null;
+    adjustPlace(without("q", "find", "where"));
+    for (const id of ["search", "call", "stream"]) byId(id).hidden = true;
+    for (const node of document.querySelectorAll("main [data-drawn]")) node.replaceChildren();
+    byId("find").value = "";
+  }
+
   #press({ key, target }) {
     const { call, stream } = this.#shown;
     if (target.closest("dialog") || (target.matches("input") && target.value)) return;
@@ -54,7 +64,7 @@ class View {
     if (request !== this.#requests) return; // overtaken by a later one
     const failed = show instanceof Trouble;
     document.body.classList.toggle("stale", failed);
-    draw(byId("trouble"), failed && html("p", { class: "notice" }, show.message, " What is shown is not current."));
+    draw(byId("trouble"), failed && html("p", { class: "notice" }, show.message, byId("search").hidden && byId("call").hidden ? "" : " What is shown is not current."));
     if (!failed) show();
   }
 
@@ -99,11 +109,11 @@ class View {
     if (answer) draw(byId("status"), this.#source.status(answer));
     if (answer?.notices) draw(byId("notices"), answer.notices.map((text) => html("p", { class: "notice" }, text)));
     fill();
-    this.#moveFocus(before, place);
+    this.#moveFocus(before, place, focused);
   }
 
   /** Into what has opened, or back to what opened that which has closed. */
-  #moveFocus(before, { call, stream, person }) {
+  #moveFocus(before, { call, stream, person, cursor }, focused) {
     const heading = (id) => byId(id).querySelector("h2");
     const focus = (...choices) => choices.find((node) => node?.checkVisibility() && node !== document.body)?.focus();
     if (stream && stream !== before.stream) {
@@ -116,6 +126,9 @@ class View {
       focus(byId("calls").querySelector(`[data-key="${CSS.escape(before.call)}"]`), this.#openers.call, byId("q"));
     } else if (!stream && before.stream) {
       focus(this.#openers.stream, heading("call"));
+    } else if (cursor !== before.cursor && !call && focused.closest("#count")) {
+      scrollTo(0, 0);
+      focus(byId("calls").querySelector("a"));
     } else if (person && person !== before.person) {
       focus(byId("streams").querySelector("a"));
     }

@@ -22,6 +22,19 @@ const costBars = (record) =>
 const finding = (badge, title, ...text) =>
   html("div", { class: "finding" }, badge, html("div", {}, html("b", {}, title), text));
 
+/** As `rule_seconds` in history/moments.py. */
+function ruleSeconds({ outage_seconds: outage, video, audio }) {
+  const longest = Math.max(video?.frozen_seconds ?? 0, WINDOW_SECONDS * (audio?.concealed_ratio ?? 0));
+  return 2 * outage >= longest ? outage : longest;
+}
+
+/** The first rule found most of the damage. */
+function evidenceOf(record) {
+  const [evidence, length] = [RULES[record.rules?.[0]], ruleSeconds(record)];
+  return evidence && length >= 0.1 &&
+    html("p", { title: record.rules.join(", ") }, `The evidence is that ${evidence.replace("{}", seconds(length))}.`);
+}
+
 function causes(record) {
   const { mos, reason, frame_mos: looks, picture_status: status } = record;
   const picture = pictureCause(record);
@@ -30,6 +43,7 @@ function causes(record) {
     html("h3", {}, period(record.time - WINDOW_SECONDS, record.time)),
     finding(scoreBadge(mos, "MOS"), mos == null ? `No score: ${reason}` : reason,
       REASONS[reason] ?? reason?.split(" and ").map((cause) => REASONS[cause]).join(" ")),
+    evidenceOf(record),
     costBars(record),
     record.blame && html("p", { class: "fault" }, blameTag(record.blame), BLAME_DETAILS[record.blame_detail]),
     marksOf(record).map((name) => note(markTag(name), MARKS[name])),

@@ -7,12 +7,13 @@ const BLAMES = {
   gateway: "Gateway",
   unknown: "Unknown",
 };
-const BLAME_DETAILS = EMBEDDED.blame_details;
+const { blame_details: BLAME_DETAILS, rules: RULES } = EMBEDDED;
 
 const REASONS = {
   "no impairment": "Nothing costs this stream much.",
   "video loss": "Video packets are lost and not repaired, so the picture breaks up.",
   "audio loss": "Audio packets are lost, so speech breaks up.",
+  "late audio": "Audio arrives too late to be played, so speech breaks up.",
   "low bit rate": "Few bits are sent, so the picture is likely to be soft or blocky.",
   "low frame rate": "Few frames are sent, so motion is jerky.",
   "audio codec": "The audio codec limits how good speech can sound.",
@@ -21,6 +22,7 @@ const REASONS = {
   "freezes": "The picture stands still against the sender's will.",
   "low resolution": "The picture is small.",
   "lip sync": "The picture and the sound are out of step.",
+  "recovery": "The call has mended, and its score is still climbing back.",
 
   "no media": "Nothing is being sent: the participant is muted or on hold, or has just left.",
   "too few packets": "Too little was sent to judge, as at a call's start or in silence.",
@@ -56,7 +58,7 @@ const PICTURE_CAUSES = {
 };
 
 /** Janus's words for an ordinary hang-up read like faults. */
-const HANG_UPS = new Set(["DTLS alert", "Close PC"]);
+const HANG_UPS = new Set(["DTLS alert", "Close PC", "BYE"]);
 
 const MARKS = {
   estimated: "Loss at the receiver was inferred, not counted.",
@@ -73,7 +75,45 @@ const FEATURES = {
   worst_second_audio_loss_ratio: "Audio lost, worst second",
   video_bitrate: "Video bit rate",
   mean_frame_bytes: "Mean frame size",
-  frame_rate: "Frame rate",
+  frame_rate: "Frames sent",
+  frozen_ratio: "Time frozen",
+  moving_frame_rate: "Frames shown between freezes",
+  concealed_ratio: "Sound concealed",
+  network_loss_ratio: "Packets lost before repair",
+  jitter_seconds: "Jitter",
+  delay_seconds: "Delay",
+  enlargement: "Picture enlarged on screen",
+  bitrate_shortfall: "Bit rate wanted, over that sent",
+  frame_shortfall: "Frames missing",
+  bitrate_as_720p: "Bit rate, scaled to 720p",
+  codec_generation: "Codec",
+  coarseness: "Quantiser, of its range",
+  repairs: "Freezes on loss",
+  size_known: "Picture size is known",
+  freezes_known: "Freezes can be seen",
+  screen: "Shared screen",
+  strain: "Link under strain",
+  limited: "Sender says it is limited",
+  bitrate_drop: "Fall in bit rate",
+  keyframe_requests: "Keyframes asked for",
+  recent_loss_ratio: "Packets lost lately",
+  recent_frozen_ratio: "Time frozen lately",
+  recent_jitter_seconds: "Jitter lately",
+  recent_keyframe_requests: "Keyframes asked for lately",
+};
+const CODEC_GENERATIONS = ["like H.264", "like VP9", "like AV1"];
+
+const VERDICT_LABELS = { what: "What happened", why: "Whose fault", try: "What to try", fine: "What was fine", note: "Note" };
+
+/** How to bring calls to each way in, by the name of its setting. */
+const WAYS_IN = {
+  rtp: ["RTP and RTCP on UDP", "Have the gateway mirror or forward its media there."],
+  capture: ["Packets on the interface", "Make a call through the gateway on this host, and check that it uses this interface."],
+  hep: ["HEP on", "Point the HEP agent of Kamailio or rtpengine at it."],
+  janus_events: ["Janus's events on", "Set it as the backend of Janus's sample event handler."],
+  mediasoup: ["mediasoup's events on", "Add qoemon's Node module to the application."],
+  livekit: ["LiveKit's webhooks on", "Add it to the webhook URLs in LiveKit's configuration."],
+  client_stats: ["Browsers' statistics on", "Load qoemon.js from it in your page, and watch each connection."],
 };
 
 const IDENTITY_FIELDS = {
