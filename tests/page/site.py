@@ -70,8 +70,9 @@ class Site:
                 self.status.apply(update)
                 self._keeper.apply(update)
             self._keeper.tick(self.status)
-            while self._keeper.queue_writer.queued_bytes:
-                self._keeper.queue_writer.step(self.now)
+            writer = self._keeper.queue_writer
+            while writer.queued_bytes and (writer.step(self.now) or not writer.problem):
+                pass
 
         self._run(on_its_thread())
 
