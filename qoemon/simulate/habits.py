@@ -23,7 +23,7 @@ class Habits:
     strips_red: bool = False
     """Viewers get plain Opus of a publisher's RED."""
     audio_rtx: bool = False
-    """Lost audio is asked for, and comes again on an SSRC of its own."""
+    """Lost audio is asked for, and comes again as it was, with its SSRC and number."""
     drops_dtx: bool = False
     """A pause in speech reaches the viewer as nothing, as with mediasoup's `ignoreDtx`."""
     reports_worst_loss: bool = False

@@ -122,7 +122,6 @@ class Meeting:
         if person.microphone:
             packets = speech(person.microphone, leg.span, red, leg.seed)
             audio = SentTrack("audio", packets, next(numbers), _RED if red else _OPUS)
-            audio.rtx_ssrc = audio.ssrc ^ 0xFFFF if self.room.sfu.audio_rtx else None
         if encoder := self._encoders.get(person.name):
             for layer in range(encoder.best.max() + 1):
                 track = SentTrack("video", encoder.packets(layer), next(numbers), _VP8)
@@ -193,5 +192,5 @@ def _deliver(leg: Leg, keeps_seconds: float, most_resends: int) -> None:
     leg.link.load([each.packets.time for each in tracks], [each.packets.size for each in tracks])
     for track in tracks:
         track.deliver(leg.link)
-        if track.rtx_ssrc:
+        if track.kind == "video" or leg.room.sfu.audio_rtx:
             track.repair(leg.link, leg.back, keeps_seconds, most_resends)

@@ -53,6 +53,8 @@ def sendings(leg: Leg) -> list[Sending]:
             first = rtx_sequences.get(track.ssrc, track.first_sequence * 7 % 2**15 or 1)
             found.append(_repairs(track, extra, first, leg))
             rtx_sequences[track.ssrc] = first + len(found[-1].size)
+        else:
+            found.append(_copies(found[-1], track.resent))
     if videos and own_ssrc:
         count = np.arange(len(leg.probes))
         sizes = np.full(len(count), _PROBE_BYTES)
@@ -66,6 +68,11 @@ def media(track: SentTrack) -> Sending:
     numbers = track.first_sequence + rows, track.ticks(packets.taken), packets.size
     trips = Trips(rows, packets.time, track.arrival)
     return Sending(track, trips, track.ssrc, track.payload_type, *numbers)
+
+
+def _copies(first: Sending, resent: Trips) -> Sending:
+    sequence, ticks, size = (each[resent.row] for each in (first.sequence, first.ticks, first.size))
+    return first._replace(trips=resent, sequence=sequence, ticks=ticks, size=size)
 
 
 def _repairs(track: SentTrack, probes: Trips, first_sequence: int, leg: Leg) -> Sending:

@@ -36,7 +36,6 @@ KNOWN_MISSES = {
     "probes by copies": "uplink",
     "Firefox with audio alone": "uplink",
     "DTX dropped": "uplink",
-    "audio RTX": "uplink",
 }
 """The situations in which each change does harm. A miss that is mended must be taken out."""
 
