@@ -131,8 +131,10 @@ def _browser_call(scenario: Scenario, folder: Path) -> Schedule:
         for name, browser in people.items():
             if others := [feed for sender, feed in feeds.items() if sender != name]:
                 browser.call("watch", others)
+        for browser in people.values():
             browser.call("collectStatistics")
         schedule = _play(scenario, room.switch, people) | {"paths": _paths(people)}
+        lags = [browser.run("longestLag") for browser in people.values()]
         lines = [line for browser in people.values() for line in browser.run("statistics")]
     _write_lines(folder / "stats.jsonl.gz", sorted(lines, key=lambda line: line["time"]))
     if events:
@@ -140,8 +142,6 @@ def _browser_call(scenario: Scenario, folder: Path) -> Schedule:
     if posts.exists():
         Path(f"{posts}.gz").write_bytes(gzip.compress(posts.read_bytes()))
         posts.unlink()
-    # Statistics are due on the second.
-    lags = (round((line["time"] + 0.05) % 1 - 0.05, 3) for line in lines)
     schedule["longest_lag_seconds"] = max(schedule["longest_lag_seconds"], *lags)
     return schedule | {
         "gateway": room.gateway.address,

@@ -9,6 +9,7 @@ var connections = {}; // `pub` and `sub`
 var hooks = []; // Each is called with a connection and its name, before media flows.
 var received = []; // {from, label, ssrc} of each track. A label is `audio`, `video` or `screen`.
 var statistics = [];
+var longestLag = 0; // Of the timer below, in seconds. It shows a host that is short of CPU.
 
 function connect(name) {
   const configuration = { bundlePolicy: "max-bundle", ...settings.configuration };
@@ -68,12 +69,15 @@ async function share() {
 
 // On the second, as windows end: frames come in bursts, so their count cannot be interpolated.
 function collectStatistics() {
+  const wait = 1100 - ((Date.now() + 100) % 1000);
+  const due = Date.now() + wait;
   setTimeout(async () => {
+    longestLag = Math.max(longestLag, (Date.now() - due) / 1000);
     collectStatistics();
     for (const [name, connection] of Object.entries(connections)) {
       const stats = [...(await connection.getStats()).values()];
       const who = { room: String(settings.room), participant: settings.name, connection: name };
       statistics.push({ time: Date.now() / 1000, ...who, stats });
     }
-  }, 1100 - ((Date.now() + 100) % 1000));
+  }, wait);
 }
