@@ -19,7 +19,7 @@ from qoemon.text import printable
 from qoemon.text_files import read_text
 
 LARGEST_FILE_MIB = 1
-_PATH_KEYS = ("narx_model", "picture_model", "sdp_files")
+_PATH_KEYS = ("narx_model", "picture_model", "sdp_files", "mmdb_files")
 # Kubernetes sets these for each Service whose name begins with qoemon.
 _SERVICE_VARIABLE = re.compile(r"_SERVICE_(HOST|PORT)|_PORT_\d+_(TCP|UDP|SCTP)|_PORT=\w+://")
 log = logging.getLogger("qoemon")
