@@ -78,10 +78,12 @@ class Reading(IntEnum):
     """Janus's running share of what is sent that the viewer reports getting, in percent."""
     # Of a gateway's transport:
     HEARD = 39
-    """Any count that rises while the far end is heard, media or none."""
+    """Bytes received of all kinds, so it rises while the far end is there, media or none."""
+    WITHHELD = 40
+    """Of a downlink: 1 while the gateway sends none of it, for lack of bandwidth."""
 
 
-KEPT_READINGS, READINGS = 22, 40
+KEPT_READINGS, READINGS = 22, 41
 assert (Reading.MUTED + 1, len(Reading)) == (KEPT_READINGS, READINGS)
 
 

@@ -3,12 +3,13 @@
 from math import inf, isnan, nan
 from typing import Any
 
-from qoemon.findings import LINK_QUALITY_FELL, TRACKS_STOPPED
+from qoemon.findings import FEEDBACK_STOPPED, LAYERS_WITHHELD, LINK_QUALITY_FELL, TRACKS_STOPPED
 from qoemon.inference.browser_viewer import LONGEST_SILENCE_SECONDS, TOGETHER_SECONDS
+from qoemon.inference.gateway_feedback import FeedbackVolume
 from qoemon.inference.gateway_liveness import Liveness
-from qoemon.inference.ice_checks import SILENCE_SECONDS
 from qoemon.inference.jitter_buffer import LEAST_OUTAGE_SECONDS
-from qoemon.inference.spans import OUTAGE, SILENCE, book_reading
+from qoemon.inference.spans import OUTAGE, SILENCE, WITHHELD, book_reading
+from qoemon.ledger.closing import REPORT_SECONDS
 from qoemon.ledger.packet import AUDIO, VIDEO
 from qoemon.ledger.stats_deltas import StatsDeltas
 from qoemon.ledger.track import Track
@@ -26,9 +27,11 @@ _MOST_VIEWING_CONNECTIONS = 8
 """A bound on time."""
 _VIEWER_FIGURES = (
     *(Reading.RTT_SECONDS, Reading.JITTER_SECONDS, Reading.NACKS),
-    *(Reading.RECEIVER_LOST, Reading.LINK_QUALITY, Reading.LAST_REPORT, Reading.HEARD),
+    *(Reading.RECEIVER_LOST, Reading.LINK_QUALITY, Reading.LAST_REPORT),
 )
-"""What only a viewer's RTCP or STUN can move."""
+"""What only a viewer's RTCP can move. Its STUN goes on when nothing reaches it."""
+_SLOWEST_PACKET_RATE = 25.0
+"""Readings may be 20 s apart. A few packets in that time did not flow throughout."""
 
 
 class GatewayConnection:
@@ -65,6 +68,7 @@ class GatewayTrack:
     # Of a downlink:
     paused_at: float = -inf
     alive_until: float = nan
+    feedback: FeedbackVolume | None
     is_unreached: bool
     """The viewer's reports show that none of it arrives."""
 
@@ -88,9 +92,12 @@ class GatewayConnections:
             total = liveness.silence_seconds
             book_reading(stats, TRACKS_STOPPED, SILENCE, total - own.booked_seconds, 1.0)
         else:
-            _take_downlink(own, stats, time)
+            _take_downlink(own, stats, track.role == VIDEO, time)
             total = liveness.outage_seconds
-            book_reading(stats, liveness.outage_rule, OUTAGE, total - own.booked_seconds, 1.0)
+            if stats.last(Reading.WITHHELD) == 1 and stats.before(Reading.WITHHELD) == 1:
+                book_reading(stats, LAYERS_WITHHELD, WITHHELD, time - stats.since, 1.0)
+            elif stats.last(Reading.MUTED) != 1:
+                book_reading(stats, liveness.outage_rule, OUTAGE, total - own.booked_seconds, 1.0)
         own.booked_seconds = total
 
     def _seat(self, track: Track, own: GatewayTrack, sends: bool, time: float) -> None:
@@ -121,7 +128,7 @@ def _take_uplink(own: GatewayTrack, stats: StatsDeltas, time: float) -> None:
         if stats.rise(Reading.HEARD):
             own.connection.liveness.hear_sender(time)
         else:
-            _look_for_silence(own, time)
+            _look_for_silence(own, stats.last(Reading.HEARD) > 0, time)
         return
     rise = stats.last(Reading.PACKETS) if stats.since == -inf else stats.rise(Reading.PACKETS)
     own.poured_at = time if rise >= own.last_rise // _TRICKLE_FACTOR else own.poured_at
@@ -129,7 +136,7 @@ def _take_uplink(own: GatewayTrack, stats: StatsDeltas, time: float) -> None:
     own.connection.liveness.hear_sender(time)
 
 
-def _look_for_silence(own: GatewayTrack, time: float) -> None:
+def _look_for_silence(own: GatewayTrack, hears_rtcp: bool, time: float) -> None:
     """Nobody turns off camera and microphone in the same second, but a link does."""
     tracks = [it for it in own.connection.uplinks if it.number and not it.ended]
     last, poured_at, roles, liveness = -inf, -inf, 0, own.connection.liveness
@@ -142,8 +149,16 @@ def _look_for_silence(own: GatewayTrack, time: float) -> None:
         last, poured_at = max(last, each.flowed_at), max(poured_at, each.poured_at)
     for track in tracks:
         each = track.inferred
-        roles |= track.role if each.flowed_at > poured_at - TOGETHER_SECONDS else 0
-    if roles != AUDIO | VIDEO:
+        is_muted: bool = track.stats is not None and track.stats.last(Reading.MUTED) == 1
+        roles |= track.role if each.flowed_at > poured_at - TOGETHER_SECONDS and not is_muted else 0
+    if hears_rtcp:  # which a sender that only rests goes on sending, at least for its video
+        is_sudden: bool = roles & VIDEO != 0 and liveness.heard_at < last + TOGETHER_SECONDS
+        if not roles or time - liveness.heard_at < (
+            LEAST_OUTAGE_SECONDS if is_sudden else REPORT_SECONDS
+        ):
+            return
+        last = liveness.heard_at
+    elif roles != AUDIO | VIDEO:
         return
     for viewing in own.person.viewing:  # whoever is heard as a viewer has a link that works
         if viewing is not liveness and last + LEAST_OUTAGE_SECONDS < viewing.heard_at < inf:
@@ -152,7 +167,7 @@ def _look_for_silence(own: GatewayTrack, time: float) -> None:
     liveness.note_silence(last, time)
 
 
-def _take_downlink(own: GatewayTrack, stats: StatsDeltas, time: float) -> None:
+def _take_downlink(own: GatewayTrack, stats: StatsDeltas, is_video: bool, time: float) -> None:
     if isnan(stats.last(Reading.LOST)):  # the viewer has not reported yet
         own.alive_until = nan
         return
@@ -161,6 +176,8 @@ def _take_downlink(own: GatewayTrack, stats: StatsDeltas, time: float) -> None:
         own.paused_at, own.is_unreached = time, False
     for figure in _VIEWER_FIGURES:
         has_moved = has_moved or stats.changed(figure)
+    sending = own.person.sending
+    silent_since = inf if sending is None or sending is liveness else sending.silent_since
     if has_moved:
         liveness.hear_viewer(time)
         lost_more: bool = stats.changed(Reading.RECEIVER_LOST)
@@ -168,10 +185,21 @@ def _take_downlink(own: GatewayTrack, stats: StatsDeltas, time: float) -> None:
             # With nothing sent, there is nothing to get either.
             is_steady: bool = not lost_more and time - own.paused_at > _STEADY_SECONDS
             own.is_unreached = is_steady and _got_nothing(stats)
-    elif time - liveness.heard_at > SILENCE_SECONDS - TOGETHER_SECONDS and time > own.paused_at:
-        sending = own.person.sending
-        silent_since = inf if sending is None or sending is liveness else sending.silent_since
-        liveness.miss_viewer(time, stats.last(Reading.LAST_REPORT) > 0, silent_since)
+    elif time > own.paused_at and not stats.restarted:
+        sent_seconds = min(
+            time - stats.since, 1 + stats.rise(Reading.PACKETS) / _SLOWEST_PACKET_RATE
+        )
+        liveness.miss_viewer(time, sent_seconds, stats.last(Reading.LAST_REPORT) > 0, silent_since)
+    # What a connection's own uplinks bring would hide the feedback.
+    if (
+        is_video
+        and stats.last(Reading.HEARD) > 0
+        and not (own.connection.uplinks or stats.restarted)
+    ):
+        feedback: FeedbackVolume = own.feedback or FeedbackVolume()
+        own.feedback = feedback
+        if feedback.has_stopped(stats, time, silent_since < inf):
+            liveness.note_outage(FEEDBACK_STOPPED, feedback.fell_at, time)
     if own.is_unreached:
         liveness.note_outage(LINK_QUALITY_FELL, time - _STEADY_SECONDS / 2, time)
     heard, own.alive_until = (

@@ -7,7 +7,7 @@ from math import inf, log
 from typing import Any
 
 from qoemon.findings import VIEWER_UNHEARD
-from qoemon.inference.browser_viewer import LONGEST_SILENCE_SECONDS
+from qoemon.inference.browser_viewer import LONGEST_SILENCE_SECONDS, TOGETHER_SECONDS
 from qoemon.inference.ice_checks import SILENCE_SECONDS
 from qoemon.inference.jitter_buffer import LEAST_OUTAGE_SECONDS
 from qoemon.ledger.closing import REPORT_SECONDS
@@ -39,6 +39,8 @@ class Liveness:
     _usual_gap: float = inf
     _longest_gap: float
     _gaps: int
+    _unheard_seconds: float
+    _missed_at: float = -inf
     _trusted_until: float = -inf
 
     def alive_until(self, time: float) -> float:
@@ -46,7 +48,7 @@ class Liveness:
         return min(time, self._trusted_until)
 
     def hear_sender(self, time: float) -> None:
-        self.heard_at, self.silent_since = time, inf
+        self.heard_at, self.silent_since, self._unheard_seconds = time, inf, 0
         self._trusted_until = time + _LEAST_TRUST_SECONDS
 
     def hear_viewer(self, time: float) -> None:
@@ -56,19 +58,32 @@ class Liveness:
             self._usual_gap = usual + (min(gap, _OUTLIER_FACTOR * usual) - usual) / self._gaps
             if self._booked_until < self.heard_at:
                 self._longest_gap = max(gap, self._longest_gap * (1 - 1 / _REMEMBERED_GAPS))
+        self._unheard_seconds = 0
         trust = max(_LEAST_TRUST_SECONDS, _TRUST_FACTOR * self._longest_gap)
         self.heard_at, self._trusted_until = time, time + min(trust, _MOST_TRUST_SECONDS)
 
-    def miss_viewer(self, time: float, is_dated: bool, uplink_silent_since: float) -> None:
-        """Media goes out, and no figure moved. `is_dated`: each report would move one."""
-        still = time - self.heard_at
-        with_uplink: bool = self.heard_at <= uplink_silent_since + LEAST_OUTAGE_SECONDS < time
+    def miss_viewer(
+        self, time: float, sent_seconds: float, is_dated: bool, uplink_silent_since: float
+    ) -> None:
+        """Media went out, and no figure moved. `is_dated`: each report would move one."""
+        if time > self._missed_at + _SAME_READING_SECONDS:
+            # A viewer has nothing to report of the time in which nothing was sent to it.
+            self._unheard_seconds += min(sent_seconds, time - self.heard_at)
+            self._missed_at = time
+        still = self._unheard_seconds
+        if still <= SILENCE_SECONDS - TOGETHER_SECONDS:
+            return
+        if self.heard_at <= uplink_silent_since + LEAST_OUTAGE_SECONDS < time:
+            # Nothing gets from this person to the gateway, so what they get is not known.
+            self._trusted_until = min(self._trusted_until, time)
+            return
         # If a figure moves in one second of `_usual_gap`, it stays for `still` at these odds.
         chance = max(1 - 1 / self._usual_gap, _LEAST_CHANCE) if self._gaps >= _FEWEST_GAPS else 1.0
         is_long: bool = still > _OUTLIER_FACTOR * self._longest_gap
         is_unlikely: bool = is_long and still * log(chance) < -log(_LEAST_ODDS)
-        if with_uplink or is_unlikely or (is_dated and still > REPORT_SECONDS):
-            self.note_outage(VIEWER_UNHEARD, max(self.heard_at, time - SILENCE_SECONDS), time)
+        if is_unlikely or (is_dated and still > REPORT_SECONDS):
+            reach = max(SILENCE_SECONDS, sent_seconds)
+            self.note_outage(VIEWER_UNHEARD, max(self.heard_at, time - reach), time)
 
     def note_outage(self, rule: Any, since: float, until: float) -> None:
         self.outage_seconds += max(until - max(since, self._booked_until), 0.0)

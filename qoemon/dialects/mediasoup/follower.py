@@ -7,6 +7,7 @@ from math import inf, nan
 
 from qoemon.counters import Counters
 from qoemon.dialects.mediasoup import notes
+from qoemon.dialects.mediasoup.losses import OwnLoss
 from qoemon.dialects.mediasoup.schema import (
     Consumer,
     Post,
@@ -31,6 +32,7 @@ _HEADER_BYTES_IN, _HEADER_BYTES_OUT = 24, 36
 """RTP's header with the usual extensions. mediasoup counts them, and a codec's rate does not."""
 _BOTH = (Reading.PACKETS, Reading.PAYLOAD_BYTES, Reading.LOST, Reading.REPAIRS, Reading.NACKS)
 _BOTH_WAYS = (*_BOTH, Reading.RTT_SECONDS, Reading.HEARD, Reading.MUTED)
+_OUT = (Reading.KEYFRAME_REQUESTS, Reading.LAST_REPORT, Reading.WITHHELD)
 
 
 @dataclass(slots=True)
@@ -40,7 +42,8 @@ class RtpStream:
     bytes: int = 0
     rise_bytes: int = 0
     """Between its last two readings."""
-    reported: bool = False
+    time: float = -inf
+    loss: OwnLoss | None = None
 
 
 @dataclass(slots=True)
@@ -88,7 +91,7 @@ class Follower:
         self._facts: list[Input] = []
         self._ends: list[Input] = []
         self._in = Rows(SOURCE, Vantage.GATEWAY_IN, *_BOTH_WAYS, Reading.JITTER_SECONDS)
-        self._out = Rows(SOURCE, Vantage.GATEWAY_OUT, *_BOTH_WAYS)
+        self._out = Rows(SOURCE, Vantage.GATEWAY_OUT, *_BOTH_WAYS, *_OUT)
 
     def take(self, body: bytes, now: float) -> tuple[Post, list[Input]]:
         """A post, and the inputs in it. Raises `Rejected`."""
@@ -184,17 +187,22 @@ class Follower:
             rtt = stats.round_trip_time / 1000 or nan
             if isinstance(track, Consumer):
                 # Until the viewer's first report, its figures are 0 whatever happens.
-                stream.reported |= bool(stats.round_trip_time or stats.packets_lost)
+                if stream.loss is None and (stats.round_trip_time or stats.packets_lost):
+                    stream.loss = OwnLoss()
+                if stream.loss:
+                    stream.loss.note(_signed(stats.packets_lost), track, stream.time, place.time)
                 self._out.add(
                     *head,
                     _payload_bytes(stats, _HEADER_BYTES_OUT),
-                    _signed(stats.packets_lost) if stream.reported else nan,
+                    stream.loss.count if stream.loss else nan,
                     0,
-                    # A switch of layers skips a sequence number, which the viewer does not miss.
-                    stats.packets_repaired + (track.layers.switches if track.layers else 0),
+                    stats.packets_repaired,  # what was asked for in vain has not been mended
                     rtt,
                     transport.bytes_received,
                     track.paused or track.producer_paused,
+                    stats.pli_count,
+                    stats.round_trip_time,  # its fraction differs in every report
+                    bool(track.layers and track.layers.withheld),
                 )
             else:
                 self._in.add(
@@ -210,7 +218,7 @@ class Follower:
                     stats.jitter / track.clock_rate if track.clock_rate else nan,
                 )
             stream.rise_bytes = 0 if track.paused else stats.byte_count - stream.bytes
-            stream.bytes = stats.byte_count
+            stream.bytes, stream.time = stats.byte_count, place.time
 
     def _end(self, process: Process, tracks: Mapping[str, TrackState], now: float) -> None:
         for name, state in tracks.items():

@@ -53,10 +53,10 @@ def of_consumer(consumer: Consumer, height: float | None) -> str | None:
         return f"The application paused a {_MEDIA[consumer.source.kind]} stream to this person."
     if layers is None:
         return None
-    if layers.offered is None:
-        return ""
-    if layers.current is None:
+    if layers.withheld:
         return "The gateway stopped a video to this person for lack of bandwidth."
+    if layers.offered is None or layers.current is None:
+        return ""
     if layers.current < layers.offered:
         size = _size(layers.current, scales, height)
         return f"The gateway lowered a video to {size} for lack of bandwidth."

@@ -51,6 +51,7 @@ class Stream(Struct, rename="camel", gc=False):
     """A producer's is counted by mediasoup. A consumer's is what its viewer last reported."""
     packets_repaired: Count = 0
     nack_packet_count: Count = 0
+    pli_count: Count = 0
     rtx_ssrc: Ssrc | None = None
     jitter: Amount = 0
     """In ticks of the RTP clock. Only a producer has it."""
@@ -65,7 +66,8 @@ class Layers(Struct, gc=False):
     preferred: Layer | None = None
     offered: Layer | None = None
     """The highest up to `preferred` that reaches mediasoup."""
-    switches: Count = 0
+    withheld: bool = False
+    """mediasoup sends none, since the viewer's bandwidth has no room for the lowest."""
 
 
 class Track(Struct, rename="camel", kw_only=True, gc=False):
@@ -86,6 +88,10 @@ class Consumer(Track, rename="camel", gc=False):
     """None if the producer came through a pipe, from another process."""
     producer_paused: bool = False
     layers: Layers | None = None
+    holes: Count = 0
+    """Sequence numbers that mediasoup never sent: the sender's loss, and switches of layer."""
+    sender_loses: bool = False
+    """The sender's transport has lost packets in the last few seconds."""
 
 
 class Transport(Struct, rename="camel", gc=False):

@@ -75,11 +75,26 @@ function offeredLayer(consumer, inbound) {
   return layer >= 0 ? layer : undefined;
 }
 
+async function layersOf(consumer, inbound) {
+  const current = consumer.currentLayers?.spatialLayer, offered = offeredLayer(consumer, inbound);
+  const isDue = current === undefined && offered !== undefined && !consumer.paused && !consumer.producerPaused;
+  // A consumer that has a target is only waiting for a keyframe.
+  const withheld = isDue && (await consumer.dump()).targetSpatialLayer < 0;
+  return { current, offered, preferred: consumer.preferredLayers?.spatialLayer, withheld };
+}
+
+/** Adds what never reached mediasoup of the stream that a consumer now carries. */
+function countHoles(item, inbound) {
+  const missing = inbound && inbound.packetsLost - (inbound.rtxSsrc ? inbound.packetsRepaired : 0);
+  if (inbound && inbound.ssrc === item.carried && missing > item.missing) item.holes += missing - item.missing;
+  [item.carried, item.missing] = [inbound?.ssrc, missing];
+}
+
 function counters(stats) {
   const { ssrc, rtxSsrc, packetCount, byteCount, packetsLost, packetsRepaired } = stats;
-  const { nackPacketCount, jitter, roundTripTime } = stats;
+  const { nackPacketCount, pliCount, jitter, roundTripTime } = stats;
   return { ssrc, rtxSsrc, packetCount, byteCount, packetsLost, packetsRepaired, nackPacketCount,
-    jitter, roundTripTime };
+    pliCount, jitter, roundTripTime };
 }
 
 /** The routers, transports, producers and consumers that are open, and whose each one is. */
@@ -133,10 +148,11 @@ class Server {
     this.on(transport, "newconsumer", (consumer) => {
       const source = this.producers.get(consumer.producerId);
       if (!source) return;
-      const item = { consumer, source, layerSwitches: 0 };
+      const item = { consumer, source, holes: 0 };
       keep(entry.consumers, item, consumer);
       this.on(consumer, "layerschange", (layers) => {
-        item.layerSwitches += layers?.spatialLayer !== item.layer;
+        // A switch may skip a sequence number on purpose.
+        if (layers && layers.spatialLayer !== item.layer) item.holes += 1;
         item.layer = layers?.spatialLayer;
       });
     });
@@ -196,15 +212,13 @@ class Server {
     const stats = idle && item.idleStats || await consumer.getStats();
     item.idleStats = idle && stats;
     const inbound = stats.find((each) => each.type === "inbound-rtp");
-    const layered = consumer.type === "simulcast" || consumer.type === "svc";
+    countHoles(item, inbound);
     return {
       id: consumer.id, producerId: source.entry.type === "pipe" ? undefined : consumer.producerId,
       source: source.description, mimeType: codec.mimeType, clockRate: codec.clockRate,
       paused: consumer.paused, producerPaused: consumer.producerPaused,
-      layers: layered ? {
-        current: consumer.currentLayers?.spatialLayer, offered: offeredLayer(consumer, inbound),
-        preferred: consumer.preferredLayers?.spatialLayer, switches: item.layerSwitches,
-      } : undefined,
+      holes: item.holes, senderLoses: source.entry.lossReceived > 0 || undefined,
+      layers: ["simulcast", "svc"].includes(consumer.type) ? await layersOf(consumer, inbound) : undefined,
       streams: stats.filter((each) => each.type === "outbound-rtp").map(counters),
     };
   }
@@ -232,7 +246,7 @@ class Server {
     ]);
     if (transport.closed) return undefined;
     const tuple = transport.iceSelectedTuple ?? transport.tuple;
-    entry.read = true;
+    [entry.read, entry.lossReceived] = [true, stats.rtpPacketLossReceived];
     return {
       id: transport.id, clock: clock(), room, tenant, person: { id, name }, unnamed, tags,
       address: tuple?.remoteIp, protocol: tuple?.protocol,

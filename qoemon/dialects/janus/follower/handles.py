@@ -34,7 +34,6 @@ class HandleTrack:
     reported: Reported
     flowed_at: float = -inf
     muted: float = nan
-    spiked_jitter: int = 0
     described: Described | None
 
     def __init__(self, number: int, mid: str, kind: Kind, direction: Direction) -> None:

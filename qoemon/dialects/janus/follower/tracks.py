@@ -65,7 +65,7 @@ class Tracks:
                 it.bytes_received - _RTP_HEADER_BYTES * packets,
                 lost,
                 it.nacks_sent,
-                _local_jitter_seconds(track, it.jitter_local),
+                it.jitter_local / 1000,
                 rtt,
                 it.retransmissions_received,
             )
@@ -192,13 +192,6 @@ def _place(handle: Handle, tracks: dict[tuple[str, str], HandleTrack], new: Hand
 
 def _seconds(milliseconds: int) -> float:
     return milliseconds / 1000 if milliseconds < _LONGEST_MS else nan
-
-
-def _local_jitter_seconds(track: HandleTrack, milliseconds: int) -> float:
-    """One miscalculated sample makes it half an hour, and it takes seconds to fall back."""
-    spiked: bool = milliseconds >= _LONGEST_MS or 2 * milliseconds < track.spiked_jitter
-    track.spiked_jitter = milliseconds if spiked else 0
-    return nan if spiked else milliseconds / 1000
 
 
 def _signed(lost: int) -> int:

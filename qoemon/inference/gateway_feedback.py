@@ -1,0 +1,56 @@
+"""A dead downlink, from how many bytes a gateway gets back from the viewer.
+
+libwebrtc goes on reporting for 6 s after its last packet, and afterwards counts none of the
+outage as lost. But its transport-cc feedback, which is most of what it sends, stops at once.
+"""
+
+from math import inf
+
+from qoemon.ledger.closing import REPORT_SECONDS
+from qoemon.ledger.stats_deltas import StatsDeltas
+from qoemon.readings import Reading
+
+_LEAST_USUAL_BYTES, _FALLEN_SHARE = 450.0, 0.4
+"""A second. Through mediasoup, Chromium sends 500 to 1,100 while it gets video, and up to 160
+without. With its STUN counted too, that is 1,050 and 400."""
+_USUAL_GROWTH = 1.1
+"""The usual is the recent least, since NACKs can treble the bytes for seconds on end."""
+_FEWEST_PACKETS, _KEPT_PACKET_SHARE = 10.0, 0.5
+"""A second. Feedback also thins out when there is less video to tell of."""
+_LEAST_FALL_SECONDS = 2.5
+"""libwebrtc asks for a keyframe after 3 s without a frame (video_receive_stream2.h)."""
+
+
+class FeedbackVolume:
+    """As seen beside one video."""
+
+    fell_at: float = inf
+    _usual_bytes: float = inf
+    _usual_packets: float
+    _is_confirmed: bool
+    _only_silence: bool
+
+    def has_stopped(self, stats: StatsDeltas, time: float, uplink_is_silent: bool) -> bool:
+        """Whether nothing has reached the viewer since `fell_at`."""
+        seconds = time - stats.since
+        heard, packets = stats.rise(Reading.HEARD) / seconds, stats.rise(Reading.PACKETS) / seconds
+        flows: bool = packets >= max(_FEWEST_PACKETS, _KEPT_PACKET_SHARE * self._usual_packets)
+        is_low: bool = _LEAST_USUAL_BYTES <= self._usual_bytes < inf
+        is_low = is_low and heard < _FALLEN_SHARE * self._usual_bytes
+        # A viewer that still reports on this video, or does so again, is getting it.
+        is_late: bool = stats.since > self.fell_at + REPORT_SECONDS
+        if not (is_low and flows) or (is_late and stats.changed(Reading.LAST_REPORT)):
+            if packets >= _FEWEST_PACKETS:
+                grown = max(_USUAL_GROWTH * self._usual_bytes, _LEAST_USUAL_BYTES)
+                self._usual_bytes = min(heard, grown)
+            self._usual_packets, self.fell_at, self._is_confirmed = packets, inf, False
+            return False
+        if self.fell_at == inf:
+            self.fell_at, self._only_silence = stats.since, True
+        self._only_silence = self._only_silence and not (heard and stats.since > self.fell_at)
+        if time - self.fell_at >= _LEAST_FALL_SECONDS:
+            # A link that is dead only toward the gateway is as silent as one dead both ways.
+            is_gone: bool = self._only_silence and not heard and not uplink_is_silent
+            asks: bool = stats.rise(Reading.KEYFRAME_REQUESTS) > 0
+            self._is_confirmed = self._is_confirmed or asks or is_gone
+        return self._is_confirmed
