@@ -18,6 +18,8 @@ EVENTS = {"janus_events": "127.0.0.1:9978"}
         ({"janus_api": "http://127.0.0.1:8088/janus"}, "--janus-api: set janus_events too"),
         (EVENTS | {"janus_api": "http://192.0.2.1/janus"}, "set janus_forward"),
         (EVENTS | {"janus_forward": "0.0.0.0:9978"}, "must be one IP address"),
+        ({"mediasoup": "0.0.0.0:9980"}, "--mediasoup: .* set mediasoup_secret too"),
+        ({"janus_admin_api": "http://127.0.0.1:7088/admin"}, "set janus_events too"),
         ({"whep_token": "s3cret\nmore"}, "a token is one line of ASCII"),
         ({"whep": ["rtsp://me:s3cret@127.0.0.1/x"]}, "--whep: URL scheme should be"),
     ],
