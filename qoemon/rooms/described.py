@@ -19,6 +19,8 @@ class DescribedTracks:
     def __init__(self, registry: Registry) -> None:
         self.numbers: defaultdict[str, dict[int, int]] = defaultdict(dict)
         """By source, from its own numbers to the registry's."""
+        self.repairs: dict[int, Track] = {}
+        """By the SSRC that a gateway says carries their retransmissions."""
         self._registry = registry
         self._streams: dict[tuple[str, str], list[Track]] = {}
         self._feeds: WeakValueDictionary[Hashable, _Feed] = WeakValueDictionary()
@@ -56,6 +58,7 @@ class DescribedTracks:
         track.stats.has_rtx = fact.kind == "video" if fact.has_rtx is None else fact.has_rtx
         self._streams.setdefault((fact.source, fact.stream), []).append(track)
         self._link(track, fact)
+        self.repairs |= dict.fromkeys(fact.repair_ssrcs if fact.trusted else (), track)
         registry.touch(track)
         return track if before and before.stream != fact.stream else None
 
@@ -91,6 +94,9 @@ class DescribedTracks:
             (siblings := self._streams[fact.source, fact.stream]).remove(track)
             if not siblings:
                 del self._streams[fact.source, fact.stream]
+            for ssrc in fact.repair_ssrcs:
+                if self.repairs.get(ssrc) is track:
+                    del self.repairs[ssrc]
             for feed in self._published.pop(track, ()):
                 feed.remove(track)
 

@@ -138,6 +138,10 @@ class Streams:
                 return False
             elif fact.room is None:
                 self._unjoinable[track] = False
+        elif (rtp := track.rtp) and rtp.shape and track.ssrc in self.described.repairs:
+            # After an outage, a run of retransmissions has the shape of a video.
+            track.role = SIDE
+            rtp.cast(SIDE, rtp.shape.payload_type, 0)
         role, fit = track.role, is_fit_for_a_stream(track, self._descriptions)
         self._calls.identify(track)
         if track.role == SIDE:
