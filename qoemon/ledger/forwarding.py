@@ -17,10 +17,11 @@ from qoemon.ledger.registry import Registry
 from qoemon.ledger.rtp_stream import RtpStreamState
 from qoemon.ledger.track import Track
 from qoemon.ledger.transport import Host, TransportDirection
-from qoemon.native import FloatView, IntTable, IntView
+from qoemon.native import FloatView, IntTable, IntView, signed
 
 _FORWARDING_SECONDS = 0.3
-_KEPT_ARRIVALS, _MOST_ARRIVALS_COMPARED, _HOST_CHAINS = 8192, 1024, 1024
+_KEPT_ARRIVALS, _HOST_CHAINS = 8192, 1024
+_FIRST_DEPTH, _MOST_DEPTH = 32, 1024
 _ARRIVAL_TRACK, _ARRIVAL_FRAME, _ARRIVAL_TIMESTAMP, _ARRIVAL_HOST, _ARRIVAL_BEFORE = range(5)
 _COMPARED_STEPS, _MOST_RED_BLOCKS = 12, 3
 _SURE_BITS, _LEAST_BITS, _MOST_BITS_OF_A_STEP = 30, 12, 8.0
@@ -103,10 +104,17 @@ class ForwardingMatcher:
         sizes_tell: bool = arrival > 0 and self._weigh(rtp.frames) >= _LEAST_BITS
         best: Track | None = None
         most_bits, rival_bits, best_steps = 0.0, -inf, 0
-        for _ in range(_MOST_ARRIVALS_COMPARED):
+        # Searches that fail look further back, as they become fewer.
+        depth, rivals_from = (
+            _FIRST_DEPTH << min(rtp.frames.failed_matches // 2, _MOST_DOUBLINGS),
+            inf,
+        )
+        for compared in range(_MOST_DEPTH):
             place = arrival & _KEPT_ARRIVALS - 1
             time: float = self._arrival_times[place]
             if arrival <= max(self._count - _KEPT_ARRIVALS, 0) or time < earliest:
+                break
+            if time < rivals_from and (compared >= depth or most_bits >= _SURE_BITS):
                 break
             arrival = self._arrivals[place, _ARRIVAL_BEFORE]
             kept: bool = self._arrivals[place, _ARRIVAL_TIMESTAMP] == packet.timestamp
@@ -115,7 +123,8 @@ class ForwardingMatcher:
             source: Track | None = self._registry.tracks[self._arrivals[place, _ARRIVAL_TRACK]]
             if source is None or source.rtp is None or not _may_feed(source, rtp, transport):
                 continue
-            steps = _agreeing_steps(rtp, source.rtp, self._arrivals[place, _ARRIVAL_FRAME])
+            frame: int = self._arrivals[place, _ARRIVAL_FRAME]
+            steps = _agreeing_steps(rtp, source.rtp, frame, _COMPARED_STEPS)
             bits = self._bits[steps] if sizes_tell else 0.0
             if kept and (packet.timestamp >= _LEAST_RANDOM_TIMESTAMP or source.ssrc == track.ssrc):
                 bits += _SURE_BITS
@@ -124,9 +133,10 @@ class ForwardingMatcher:
                 rival_bits = max(rival_bits, min(bits, most_bits))
             if bits > most_bits:
                 best, most_bits, best_steps = source, bits, steps
-            if bits >= _SURE_BITS:
-                rivals_from = packet.time - _RIVAL_FACTOR * (packet.time - time) - _RIVAL_SECONDS
-                earliest = max(earliest, rivals_from)
+                if bits >= _LEAST_BITS:
+                    rivals_from = (
+                        packet.time - _RIVAL_FACTOR * (packet.time - time) - _RIVAL_SECONDS
+                    )
         if best is None or most_bits < _LEAST_BITS or most_bits < rival_bits + _LEAST_BITS / 2:
             return None
         # Only the last two steps are certain not to have been counted before.
@@ -165,7 +175,7 @@ def _may_feed(source: Track, rtp: RtpStreamState, transport: TransportDirection)
 def _still_carries(rtp: RtpStreamState, uplink: RtpStreamState, time: float) -> bool:
     if time - uplink.advanced_at < _FORWARDING_SECONDS:
         for ahead in range(4):
-            if _agreeing_steps(rtp, uplink, uplink.frames.count - 1 - ahead) >= 2:
+            if _agreeing_steps(rtp, uplink, uplink.frames.count - 1 - ahead, 2) == 2:
                 return True
     return False
 
@@ -180,38 +190,42 @@ def _is_orphan(track: Track, rtp: RtpStreamState, time: float) -> bool:
     return True
 
 
-def _agreeing_steps(rtp: RtpStreamState, uplink: RtpStreamState, frame: int) -> int:
+def _agreeing_steps(rtp: RtpStreamState, uplink: RtpStreamState, frame: int, most: int) -> int:
     """How many frames back the two agree, if the downlink's newest is this one of the uplink's."""
-    steps = _steps_alike(rtp.frames, 1, uplink.frames, 1, frame)
-    # A packet of RED holds its own frame and one or two before it.
-    for blocks in range(2, _MOST_RED_BLOCKS + 1 if VIDEO not in (rtp.role, uplink.role) else 0):
-        steps = max(steps, _steps_alike(rtp.frames, blocks, uplink.frames, 1, frame))
-        steps = max(steps, _steps_alike(rtp.frames, 1, uplink.frames, blocks, frame))
+    down, up = rtp.frames, uplink.frames
+    steps = _steps_alike(down, 1, up, 1, frame, most)
+    if steps < 2 and rtp.role != VIDEO and uplink.role != VIDEO:
+        # A packet of RED holds its own frame and one or two before it.
+        for blocks in range(2, _MOST_RED_BLOCKS + 1):
+            steps = max(steps, _steps_alike(down, blocks, up, 1, frame, most))
+            steps = max(steps, _steps_alike(down, 1, up, blocks, frame, most))
     return steps
 
 
-def _steps_alike(down: Frames, down_blocks: int, up: Frames, up_blocks: int, frame: int) -> int:
+def _steps_alike(
+    down: Frames, down_blocks: int, up: Frames, up_blocks: int, frame: int, most: int
+) -> int:
     """Each side's sizes are summed over that many frames."""
     newest, oldest = down.count - 1, max(up.count - REMEMBERED_FRAMES, 0) + up_blocks - 1
     if not oldest <= frame < up.count:
         return 0
     added = _summed(down, newest, down_blocks) - _summed(up, frame, up_blocks)
     ticks, steps = up.ticks_of(frame) - down.ticks_of(newest), 0
-    while steps < min(_COMPARED_STEPS, newest - down_blocks + 1):
+    while steps < min(most, newest - down_blocks + 1):
         own, frame = newest - steps - 1, frame - 1
-        while frame >= oldest and (up.ticks_of(frame) - down.ticks_of(own) - ticks) & 0xFFFFFFFF:
+        wanted = down.ticks_of(own) + ticks
+        while frame > oldest and signed(up.ticks_of(frame) - wanted, 32) > 0:
             frame -= 1  # the SFU dropped it
-        if (
-            frame < oldest
-            or _summed(down, own, down_blocks) - _summed(up, frame, up_blocks) != added
-        ):
+        if frame < oldest or signed(up.ticks_of(frame) - wanted, 32):
+            break
+        if _summed(down, own, down_blocks) - _summed(up, frame, up_blocks) != added:
             break
         steps += 1
     return steps
 
 
 def _summed(frames: Frames, frame: int, blocks: int) -> int:
-    total = 0
-    for each in range(frame - blocks + 1, frame + 1):
+    total = frames.head_bytes_of(frame)
+    for each in range(frame - blocks + 1, frame):
         total += frames.head_bytes_of(each)
     return total
