@@ -20,6 +20,7 @@ _LOOPBACK, _OUTGOING = 772, 4
 _TAGS_AND_LABELS = (0x8100, 0x88A8, 0x9100, 0x8926, 0x8864, 0x8847, 0x8848)
 _TUNNELS_AND_EXTENSIONS = (0, 4, 41, 43, 44, 47, 51, 60, 97, 137, 143)
 _ESP, _LARGEST_UNSPLIT = 50, 1500
+_HEP3 = int.from_bytes(b"HEP3")
 
 WHOLE = 65535 + 40
 HEADERS_ONLY = 128
@@ -37,7 +38,7 @@ _Line = tuple[int, int] | tuple[int, int, str | None, str | None] | str
 class Snap(NamedTuple):
     rtp_bytes: int = HEADERS_ONLY
     wrapped_bytes: int = WHOLE
-    """Of tunnels, TCP and fragments, in which anything may be anywhere."""
+    """Of TURN, tunnels, TCP and fragments, in which anything may be anywhere."""
     tcp_ports: Sequence[int] = ()
     """Of connections that carry media, which are kept whole all the same."""
 
@@ -84,13 +85,11 @@ def _udp() -> list[_Line]:
     return [
         "udp",
         (_LOAD_HALF_AT_X, 8),  # the payload's first two bytes
-        (_IF_AT_LEAST, 0xFF00, "whole", None),  # Teams' channels
         (_IF_AT_LEAST, 0xC000, "wrapped", None),
         (_IF_AT_LEAST, 0x8000, "media", None),
-        (_IF_AT_LEAST, 0x4000, "whole", None),  # TURN's channels, SIP and HEP
-        *_if_any((0x0016, 0x0017), "whole"),  # TURN's indications
+        *_if_any([start >> 16 for start in (*SIP_STARTS, _HEP3)], "whole"),
         *_if_any((0x0400, 0x17FE), "headers"),  # WireGuard and DTLS, to be counted
-        (_IF_AT_LEAST, 0, "wrapped", "wrapped"),  # STUN and tunnels
+        (_IF_AT_LEAST, 0, "wrapped", "wrapped"),  # STUN, TURN, tunnels and QUIC
         "media",
         (_IF_EQUAL, 0x8800, "wrapped", None),  # VXLAN with a group policy
         (_AND, 0xE0),

@@ -148,6 +148,26 @@ def test_the_kernel_filter_keeps_what_is_read_and_cuts_only_rtp():
     assert [(packet[28:32], len(packet)) for packet in got] == [(p[:4], n) for p, n in kept.items()]
 
 
+def test_on_a_busy_link_turn_and_quic_are_cut_but_not_signalling():
+    filler, cut = bytes(1000), packet_filter.TUNNELLED_HEADERS
+    kept = {
+        struct.pack(">HH", 0x4000, 1000) + filler: cut,
+        struct.pack(">HH", 0xFF10, 1000) + filler: cut,
+        b"\0\x17" + filler: cut,
+        b"\x5b\x9c" + filler: cut,  # QUIC's short header
+        b"INVITE" + filler: 1034,
+        b"SIP/" + filler: 1032,
+        b"HEP3" + filler: 1032,
+    }
+    with tap_and_sender() as (tap, sock):
+        attach_filter(tap, Snap(HEADERS_ONLY, cut))
+        tap.bind(("lo", 3))
+        tap.settimeout(5)
+        for payload in kept:
+            sock.sendto(payload, ("127.0.0.1", 6000))
+        assert [len(tap.recv(10_000)) for _ in kept] == list(kept.values())
+
+
 @pytest.mark.parametrize(("rings", "overflows"), [(2, False), (4, True)])
 def test_a_busy_reader_loses_nothing_until_the_copies_fill_too(monkeypatch, rings, overflows):
     monkeypatch.setattr(ring, "BLOCKS", 8)
