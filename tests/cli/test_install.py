@@ -18,7 +18,7 @@ pytestmark = pytest.mark.skipif(os.environ.get("CI") != "true", reason="download
 
 def run(*command, **options):
     done = subprocess.run(command, capture_output=True, text=True, timeout=400, **options)
-    assert done.returncode == 0, done.stderr
+    assert done.returncode == 0 and "runs uncompiled" not in done.stderr, done.stderr
     return done.stdout
 
 
@@ -44,12 +44,18 @@ def place(tmp_path_factory):
 @pytest.mark.parametrize(("way", "demo_seconds"), [("wheel", 68), ("git", 17)])
 def test_demo_and_analyze_work_when_installed(place, way, demo_seconds):
     pip, qoemon = place / "venv/bin/pip", place / "venv/bin/qoemon"
-    target = f"git+file://{place}/source"
+    target, options, environment = f"git+file://{place}/source", [], None
     if way == "wheel":
-        run(pip, "wheel", "--no-deps", "--wheel-dir", place, place / "source")
-        (target,) = place.glob("qoemon-*.whl")
+        run(sys.executable, place / "source/native_build/portable_wheel.py")
+        (target,) = place.glob("source/dist/qoemon-*manylinux*.whl")
+        # No compiler can be found, and nothing may be built.
+        options = ["--only-binary=:all:"]
+        environment = os.environ | {"PATH": str(place / "venv/bin"), "CC": "none"}
     run(pip, "uninstall", "--yes", "qoemon")
-    run(pip, "install", "--no-compile", "--constraint", needs.ROOT / "constraints.txt", target)
+    options += ["--no-compile", "--constraint", needs.ROOT / "constraints.txt"]
+    run(pip, "install", *options, target, env=environment)
+    (manifest,) = place.glob("venv/lib/*/site-packages/qoemon/_compiled/manifest.json")
+    assert json.loads(manifest.read_text())["checksums"] == {}
     assert "torch" not in run(pip, "list")
 
     lines = run(qoemon, "analyze", "call.pcap", "--json", cwd=place).splitlines()
