@@ -14,6 +14,7 @@ from qoemon.text import table
 NAMES = (
     "idle",
     "analyze",
+    "drawn",
     "shapes",
     "files",
     "ring",
@@ -29,7 +30,7 @@ NAMES = (
     "soak",
     "fault_injection",
 )
-_TWO_AT_ONCE = ("analyze", "shapes", "soak", "files", "hep")
+_TWO_AT_ONCE = ("drawn", "analyze", "shapes", "soak", "files", "hep")
 """These are long, and have no target that a neighbour would bend. The rest run alone."""
 
 

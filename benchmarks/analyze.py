@@ -4,13 +4,13 @@ import tempfile
 from pathlib import Path
 
 from benchmarks import loads
-from benchmarks.meter import cost, released, scored_streams
+from benchmarks.meter import cost, released, scored_streams, tshark_cost
 from benchmarks.rows import Row
 from qoemon.simulate import Meeting, Person, Room
 from tests.support.daemon import QOEMON
 
 _ROOMS, _SECONDS = 100, 22
-_TARGETS = {2_000_000: 6, 10_000_000: 12}
+_TARGETS = {2_000_000: 6, 10_000_000: 20}
 _LEAST_SCORED_SECONDS = 3
 
 
@@ -21,7 +21,7 @@ def rows(scale):
         ours, old = (cost(*each, *QOEMON, "analyze", path, runs=3) for each in ((), released()))
         assert scored_streams(ours) == 4, ours.output
         held = ours.seconds <= 1.5 * old.seconds
-        yield Row("`analyze`, a call of 50 s", str(ours), f"0.1.0: {old}", "1.5 times that", held)
+        yield Row("`analyze`, a call of 50 s", str(ours), f"0.2.0: {old}", "1.5 times that", held)
 
         rooms = loads.scaled(_ROOMS, scale)
         whole, starts = loads.captured(loads.meetings(rooms, _SECONDS))
@@ -30,9 +30,7 @@ def rows(scale):
             streams = (starts < capture.time[-1] - _LEAST_SCORED_SECONDS).sum()
             begun = (starts < capture.time[-1]).sum()
             ours = cost(*QOEMON, "analyze", capture.write_pcap(path), runs=2)
-            tshark = cost(
-                "tshark", "-r", path, "--enable-heuristic", "rtp_udp", "-qz", "rtp,streams"
-            )
+            tshark = tshark_cost(path)
             assert tshark.output.count("RTPType") > 2 * streams
             lead, scored = tshark.seconds / ours.seconds, scored_streams(ours)
             yield Row(

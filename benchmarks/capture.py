@@ -39,7 +39,7 @@ def rows(scale):
     yield Row(
         f"Live capture, {round(len(capture) / _SECONDS, -3):,.0f} packets a second",
         str(ours),
-        f"0.1.0: {old}; tcpdump: {dumping:.0%}",
+        f"0.2.0: {old}; tcpdump: {dumping:.0%}",
         "all scored",
         live.did_the_work(ours, rooms * loads.STREAMS_A_ROOM),
     )

@@ -51,5 +51,5 @@ def rows(scale):
             yield Row(
                 f"`analyze` as {form}, {rooms} rooms for {_SECONDS} s",
                 f"{ours}; a tenth: {small.seconds:.2f} s",
-                f"0.1.0, a tenth: {old.seconds:.2f} s",
+                f"0.2.0, a tenth: {old.seconds:.2f} s",
             )

@@ -24,7 +24,7 @@ def rows(scale):
     with live.daemon(hep=first) as new, live.daemon(old=True, hep=second) as released:
         ours, old = live.watch([new, released], partial(send_datagrams, addresses, *columns))
     held = live.did_the_work(ours, 4 * calls)
-    yield Row(f"{4 * calls:,} streams by HEP", str(ours), f"0.1.0: {old}", "all scored", held)
+    yield Row(f"{4 * calls:,} streams by HEP", str(ours), f"0.2.0: {old}", "all scored", held)
 
 
 def hep_columns(calls):

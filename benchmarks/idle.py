@@ -12,4 +12,4 @@ def rows(scale):
             assert daemon.get("/-/ready")[0] == daemon.get("/metrics")[0] == 200
             found.append((cpu_seconds(daemon.process.pid), peak_megabytes(daemon.process.pid)))
     ours, theirs = (f"{seconds:.2f} s, {megabytes:.0f} MB" for seconds, megabytes in found)
-    yield Row("Starting, and idle", ours, f"0.1.0: {theirs}", "150 MB", found[0][1] <= 150)
+    yield Row("Starting, and idle", ours, f"0.2.0: {theirs}", "150 MB", found[0][1] <= 150)

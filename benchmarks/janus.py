@@ -34,12 +34,12 @@ def rows(scale):
         plays = (partial(post_all, port, "/", posts, _SECONDS) for port in ports)
         ours, theirs = live.watch([new, old], *plays, warm_up=_WARM_UP_SECONDS)
         held = ours.share <= 0.2 and live.did_the_work(ours, streams)
-        yield Row(f"{streams:,} Janus streams", str(ours), f"0.1.0: {theirs}", "20%", held)
+        yield Row(f"{streams:,} Janus streams", str(ours), f"0.2.0: {theirs}", "20%", held)
         yield live.pause_row(ours, theirs)
         for path in ("/metrics", "/api/streams"):
-            yield Row(f"`{path}` then", _answer(new, path), f"0.1.0: {_answer(old, path)}")
+            yield Row(f"`{path}` then", _answer(new, path), f"0.2.0: {_answer(old, path)}")
         page, old_page = _answer(new, "/", "/api/calls?live=1"), _answer(old, "/", "/api/streams")
-        yield Row("The page and its first list then", page, f"0.1.0: {old_page}")
+        yield Row("The page and its first list then", page, f"0.2.0: {old_page}")
 
 
 def _answer(daemon, *paths, times=5):

@@ -22,10 +22,9 @@ _MOST_PAUSE_SECONDS = 0.05
 
 @contextlib.contextmanager
 def daemon(*arguments, old=False, **settings):
-    """0.1.0 yields the CPU, since some of these loads are more than it can take."""
-    prefix = (*released(), "nice", "-n", "19") if old else ()
+    prefix = released() if old else ()
     with tempfile.TemporaryDirectory() as folder:
-        usual = {"max_streams": 200_000} | ({} if old else {"history": f"{folder}/history.db"})
+        usual = {"max_streams": 200_000, "history": f"{folder}/history.db"}
         with running(*arguments, prefix=prefix, quiet=True, **usual | settings) as started:
             yield started
 
@@ -85,7 +84,7 @@ def did_the_work(use, streams):
     return all_scored(use.scored, streams) and not use.dropped
 
 
-def pause_row(ours, other, name="0.1.0"):
+def pause_row(ours, other, name="0.2.0"):
     own, theirs = (f"{1000 * use.pause_seconds:,.0f} ms" for use in (ours, other))
     held = ours.pause_seconds <= _MOST_PAUSE_SECONDS
     return Row("Its longest pause", own, f"{name}: {theirs}", "50 ms", held)

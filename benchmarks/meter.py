@@ -13,17 +13,18 @@ from typing import NamedTuple
 from benchmarks.rows import ROOT
 from tests.support.daemon import QOEMON
 
-_RELEASE_COMMIT = "df47361"
+_RELEASE_COMMIT = "7c3cee2"
 
 
 @functools.cache
 def released():
-    """What to put before a Python command so that it imports qoemon 0.1.0."""
-    folder = ROOT / "build" / "qoemon-0.1.0"
+    """What to put before a Python command so that it imports qoemon 0.2.0."""
+    folder = ROOT / "build" / "qoemon-0.2.0"
     if not folder.exists():
-        line = ["git", "-C", ROOT, "archive", _RELEASE_COMMIT, "qoemon", "models"]
+        line = ["git", "-C", ROOT, "archive", _RELEASE_COMMIT, "qoemon", "models", "native_build"]
         with tarfile.open(fileobj=io.BytesIO(subprocess.check_output(line))) as archive:
             archive.extractall(folder)
+    subprocess.run([QOEMON[0], folder / "native_build/compile.py"], check=True)
     # Both have their bytecode, as after an install.
     subprocess.run([QOEMON[0], "-m", "compileall", "-q", folder, ROOT / "qoemon"], check=True)
     return "env", f"PYTHONPATH={folder}", "PYTHONSAFEPATH=1"
@@ -52,6 +53,12 @@ def _cost(command):
         user, system, kilobytes = map(float, done.stderr.split()[-3:])
         output.seek(0)
         return Cost(user + system, kilobytes / 1000, output.read())
+
+
+def tshark_cost(path):
+    found = cost("tshark", "-r", path, "--enable-heuristic", "rtp_udp", "-qz", "rtp,streams")
+    assert "RTPType" in found.output, found.output
+    return found
 
 
 def scored_streams(analysis):

@@ -1,4 +1,4 @@
-"""What a picture score costs: beside decoding, beside 0.1.0, and under more video than fits."""
+"""What a picture score costs: beside decoding, beside 0.2.0, and under more video than fits."""
 
 import heapq
 import socket
@@ -33,7 +33,7 @@ def rows(scale: float) -> Iterator[Row]:
         pebbles().save(photo := Path(folder) / "photo.jpg")
         command = [*QOEMON, "picture", *[photo] * round(1 + 19 * scale)]
         ours, theirs = cost(*command), cost(*released(), *command)
-    yield Row("`qoemon picture` on 20 photos of 720p", str(ours), f"0.1.0: {theirs}")
+    yield Row("`qoemon picture` on 20 photos of 720p", str(ours), f"0.2.0: {theirs}")
     yield _over_budget(max(10 * scale, 2))
 
 

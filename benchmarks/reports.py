@@ -26,12 +26,12 @@ def rows(scale):
     found = list(loads.meetings(_ROOMS, _SECONDS + 1, sfus=[MEDIASOUP], churn=False, **plain))
     copies = loads.scaled(_STREAMS / (10 * _ROOMS * loads.STREAMS_A_ROOM), scale)
     streams = copies * _ROOMS * loads.STREAMS_A_ROOM
-    # 0.1.0 gets only the smaller load, since the larger would take it the other core and more.
+    # 0.2.0 gets only the smaller load, since the larger would take it the other core and more.
     with live.daemon() as first, live.daemon() as second, live.daemon(old=True) as released:
         plays = load_of(found, 10 * copies, [first]), load_of(found, copies, [second, released])
         large, small, old = live.watch([first, second, released], *plays, warm_up=_WARM_UP_SECONDS)
     held = live.did_the_work(small, streams)
-    yield Row(f"{streams:,} streams by RTCP", str(small), f"0.1.0: {old}", "all scored", held)
+    yield Row(f"{streams:,} streams by RTCP", str(small), f"0.2.0: {old}", "all scored", held)
     held = large.share <= 0.5 and large.megabytes <= 400 and live.did_the_work(large, 10 * streams)
     yield Row("Ten times as many", str(large), "the row above", "50%, 400 MB", held)
-    yield live.pause_row(large, old, "0.1.0, a tenth")
+    yield live.pause_row(large, old, "0.2.0, a tenth")

@@ -47,11 +47,11 @@ def rows(scale):
     capture, starts = loads.captured(loads.meetings(rooms, _SECONDS + 1, churn=False))
     rate = len(capture) / (_SECONDS + 1)
     ours, old = read(capture, (), released())
-    held = ours.nanoseconds <= 300 and ours.megabytes < 500 and all_scored(ours.scored, len(starts))
+    held = ours.nanoseconds <= 250 and ours.megabytes < 500 and all_scored(ours.scored, len(starts))
     work = (
         f"A packet, ring block to score: {rate / 1e6:.2f} million a second, {len(starts):,} streams"
     )
-    yield Row(work, str(ours), f"0.1.0: {old}", "300 ns, 500 MB", held)
+    yield Row(work, str(ours), f"0.2.0: {old}", "250 ns, 500 MB", held)
 
     # With no loss, since TCP has none.
     rooms = loads.scaled(_TUNNELLED_ROOMS, scale)

@@ -1,6 +1,6 @@
 """Reads runs of ring blocks from its input, as live capture does, and prints what that cost.
 
-It runs under this qoemon and under 0.1.0.
+It runs under this qoemon and under 0.2.0.
 """
 
 import json
@@ -8,7 +8,6 @@ import pickle
 import sys
 import time
 from collections import Counter
-from importlib.util import find_spec
 from itertools import accumulate
 from pathlib import Path
 
@@ -16,19 +15,17 @@ import numpy as np
 
 from qoemon.allocator import tune_for_batches
 from qoemon.counters import Counters
-from qoemon.engine import Engine
+from qoemon.engine import Engine, Options
+from qoemon.inputs import Origin, Traffic
+from qoemon.scoring.scorer import Scorer
 from qoemon.wire.datagrams import host_number
+from qoemon.wire.dissect import Dissector
+from qoemon.wire.records import Walk
 
 _OPTIONS = {"max_streams": 200_000, "gateway_hosts": frozenset([host_number("10.0.0.1")])}
 
 
-def current():
-    from qoemon.engine import Options
-    from qoemon.inputs import Origin, Traffic
-    from qoemon.scoring.scorer import Scorer
-    from qoemon.wire.dissect import Dissector
-    from qoemon.wire.records import Walk
-
+def reader():
     engine, dissector = Engine(Scorer(), Options(**_OPTIONS), Counters()), Dissector(True)
 
     def read(blocks, now):
@@ -43,27 +40,8 @@ def current():
     return read
 
 
-def released():
-    from qoemon.scoring.narx import Narx
-    from qoemon.tracking.origin import Origin
-    from qoemon.tracking.tracker import TrackerOptions
-    from qoemon.wire.link import unwrap
-
-    from qoemon.sources.ring import _frames
-
-    engine = Engine(Narx(), TrackerOptions(**_OPTIONS), Counters())
-
-    def read(blocks, now):
-        datagrams = unwrap(_frames(blocks)).udp
-        engine.tracker.add_datagrams(datagrams, Origin("capture"))
-        scores = [score for update in engine.advance(now) for score in update.scores]
-        return len(datagrams), [score.window.end for score in scores if score.mos]
-
-    return read
-
-
 def main(warm_until):
-    read = current() if find_spec("qoemon.ledger") else released()
+    read = reader()
     tune_for_batches()
     seconds, packets, scored = 0.0, 0, Counter()
     while run := pickle.load(sys.stdin.buffer):

@@ -65,7 +65,7 @@ def rows(scale):
             yield Row(
                 f"`analyze`, {name.format(size)}",
                 f"{ours}, {scored:,} scored; a tenth: {small.seconds:.2f} s",
-                f"0.1.0, a tenth: {old.seconds:.2f} s",
+                f"0.2.0, a tenth: {old.seconds:.2f} s",
                 "linear",
                 growth <= 10 * _MOST_GROWTH and all_scored(scored, streams),
             )
