@@ -6,11 +6,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from qoemon.experience.counts import from_reports, from_statistics, is_unheard
+from qoemon.experience.counts import from_reports, from_statistics, is_unheard, reading
 from qoemon.experience.measures import Measures, ratio, zeroed
 from qoemon.experience.packets import from_packets
 from qoemon.inference.across_streams import inherited_outage, loss_behind_feedback
 from qoemon.ledger import BY_BROWSER, BY_GATEWAY, BY_PACKETS, BY_REPORTS, Counted, Seen
+from qoemon.readings import Reading
 from qoemon.windows import (
     INPUT_DROPPED,
     NO_MEDIA,
@@ -63,6 +64,8 @@ def weigh(
         by_packets, best = own_measures.known == 1, own_measures.over(best)
         problem[packets[:, Seen.DROPPED] > 0] = INPUT_DROPPED
     seen = best = _with_upstream(best, upstream, present, by_packets)
+    if gateway is not None:  # packets cannot tell what it paused from what it withholds
+        seen.known = (seen.known == 1) & (reading(gateway, Reading.MUTED) != 1)
     if (browser := tables.get(BY_BROWSER)) is not None:
         viewed = from_statistics(browser, video, np.zeros(count, np.bool_), is_sent)
         # The gateway knows best what reached it, and a sender's word must not blame its viewers.
@@ -120,6 +123,8 @@ def _beyond_capture(
         # A stall that loses nothing shows only in the rhythm of feedback.
         hidden = downlink & (table[:, Seen.STALLS_SHOW] + table[:, Seen.FORWARDED] == 0)
         own.frozen_seconds[hidden & (own.frozen_seconds == 0)] = np.nan
+        # The gateway itself knows when it withholds a video.
+        own.frozen_seconds = np.fmax(own.frozen_seconds, counted.frozen_seconds)
         own.freezes = np.where(np.isnan(own.frozen_seconds), np.nan, own.freezes)
     else:
         # What retransmissions tell of is booked as concealed already, second by second.
