@@ -25,7 +25,7 @@ from qoemon.wire.demux import Content
 
 _CLEAN_SECONDS = 10.0
 """On a link with no gap for this long, a late frame after a keyframe was paced (`slides`)."""
-_HOT_BYTES = (184, 152, 152, 112, 40)
+_HOT_BYTES = (184, 152, 168, 112, 40)
 """Of each object that a packet touches, the bytes that most need, as their fields are ordered."""
 
 
