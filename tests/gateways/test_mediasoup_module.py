@@ -89,6 +89,7 @@ def test_app_data_names_rooms_tenants_and_people_and_their_tracks_pair_up(app, p
     assert streams(tracks) == [("Ann", to, *each) for to in ("", "ben") for each in kinds]
     assert len({it.publication for it in tracks}) == 4
     tags = {"tag.plan": "pro", "tag.release": "42", "tag.tenant": "acme"}
+    tags |= {"outcome": "connected"}
     assert posts.facts["Ann"] == tags | {"id": "1", "address": "127.0.0.1", "transport": "udp"}
     assert stat.S_IMODE(posts.path.stat().st_mode) == 0o600
 

@@ -3,8 +3,9 @@
 import msgspec
 
 from qoemon.address import Address
-from qoemon.dialects.mediasoup.follower import SOURCE, Follower
+from qoemon.dialects.mediasoup.follower import Follower
 from qoemon.dialects.mediasoup.schema import LARGEST_BODY
+from qoemon.dialects.mediasoup.tracks import SOURCE
 from qoemon.sources.base import Inlet
 from qoemon.sources.mediasoup.forwards import Forwards
 from qoemon.sources.own_traffic import OwnTraffic

@@ -8,8 +8,9 @@ from math import inf
 import numpy as np
 
 from qoemon.address import Address
-from qoemon.dialects.mediasoup.follower import SOURCE, Follower, flowing_videos
+from qoemon.dialects.mediasoup.follower import Follower, flowing_videos
 from qoemon.dialects.mediasoup.schema import Post
+from qoemon.dialects.mediasoup.tracks import SOURCE
 from qoemon.inputs import Forwarded, Origin, Traffic
 from qoemon.sources.allowance import Allowance
 from qoemon.sources.base import Inlet

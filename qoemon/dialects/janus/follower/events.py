@@ -183,7 +183,7 @@ class Follower:
             remote = it.candidates.remote
             facts = {"transport": remote.transport, "relay": float(remote.type == "relay")}
         elif it.connection == "webrtcup":
-            handle.connected = True
+            handle.connected, facts = True, {"outcome": "connected"}
         elif it.connection == "hangup":
             up = handle.connected or handle.began_stamp < inf
             failed = not up and it.reason.startswith(("ICE", "DTLS"))
