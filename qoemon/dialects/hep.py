@@ -1,4 +1,4 @@
-"""Opens HEP frames: RTCP as the datagrams that an agent saw, and SIP for its SDP."""
+"""Opens HEP frames: RTCP as the datagrams that an agent saw, and SIP."""
 
 import hmac
 from typing import NamedTuple
@@ -17,7 +17,8 @@ class Opened(NamedTuple):
     rtcp: Datagrams
     notes: list[tuple[str | None, float]]
     """Each one's Call-ID, and its time on the agent's clock."""
-    sip: list[tuple[bytes, float]]
+    sip: list[tuple[bytes, int, float]]
+    """Each message, with the host that sent it and its time."""
 
 
 def open_frames(frames: Datagrams, key: bytes | None, counters: Counters) -> Opened:
@@ -29,7 +30,7 @@ def open_frames(frames: Datagrams, key: bytes | None, counters: Counters) -> Ope
             if key is not None and not hmac.compare_digest(packet.key, key):
                 raise Rejected("hep_wrong_key")
             if packet.protocol == hep.SIP:
-                sip.append((packet.payload(), time))
+                sip.append((packet.payload(), packet.flow.source, time))
             elif packet.protocol == hep.RTCP:
                 payload = packet.payload()
                 binary = bool(payload) and payload[0] >> 6 == 2

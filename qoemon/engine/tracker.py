@@ -11,9 +11,11 @@ from qoemon import inputs
 from qoemon.counters import Counters
 from qoemon.dialects.hep import HEP, open_frames
 from qoemon.engine.queue import Piece
+from qoemon.engine.sip.calls import PhoneCalls
+from qoemon.engine.sip.media import PhoneMedia
 from qoemon.inference.packet_loop import PacketLoop
 from qoemon.inference.reading_loop import ReadingLoop
-from qoemon.inference.window_end import expired
+from qoemon.inference.window_end import expired, may_resume
 from qoemon.ledger import IDLE_SECONDS, Intake, Registry, Track
 from qoemon.people import Remembered
 from qoemon.pictures.feed import PictureFeed
@@ -24,9 +26,9 @@ from qoemon.rooms.descriptions import Descriptions
 from qoemon.rooms.endpoints import Endpoints
 from qoemon.rooms.streams import Streams
 from qoemon.windows import GRACE_SECONDS, WINDOW_SECONDS
-from qoemon.wire.datagrams import Datagrams
+from qoemon.wire.datagrams import Datagrams, host_of_halves
 from qoemon.wire.demux import Content
-from qoemon.wire.sdp import Format, parse_sdp, parse_sip
+from qoemon.wire.sdp import Format, parse_sdp
 
 _TRACKS_PER_STREAM = 4  # audio, video, the video's retransmissions, and room for layers
 _FORGOTTEN_SECONDS = 600.0
@@ -59,6 +61,10 @@ class Tracker:
         self.feed = PictureFeed(pictures, self._descriptions.describe)
         self.connections: list[inputs.Connection] = []
         self.keeps_idle = True
+        """False once all input has been given."""
+        media = PhoneMedia(self.streams, self.registry.known_host)
+        self._phones = PhoneCalls(self._endpoints, self._descriptions, media, counters, self.take)
+        self._traffic_at = -math.inf
         self._intake = Intake(self.registry, self.feed.sniff)
         self._packets = PacketLoop(self.registry, self._intake)
         self._readings = ReadingLoop(self.registry)
@@ -67,7 +73,7 @@ class Tracker:
 
     @property
     def busy(self) -> bool:
-        return bool(self.registry.count or self.connections)
+        return bool(self.registry.count or self.connections or self._phones.signalling)
 
     def take(self, item: inputs.Input) -> None:
         described = self.streams.described
@@ -86,7 +92,7 @@ class Tracker:
             case inputs.Connection():
                 self.connections.append(item)
             case inputs.Negotiated(time, sdp):
-                self._descriptions.add(parse_sdp(sdp), None, time)
+                self._descriptions.add(parse_sdp(sdp), None, time, live=False)
             case inputs.HungUp(time, origin):
                 for track in filter(None, self.registry.tracks):
                     if track.origin == origin:
@@ -121,20 +127,18 @@ class Tracker:
         counts = np.bincount(piece.content, minlength=len(Content))
         if counts[Content.OTHER]:
             self._counters.rejects["not_rtp_or_rtcp"] += counts.item(Content.OTHER)
+        self._traffic_at = piece.datagrams.time.item(-1)
         if counts[Content.SIP]:
-            for each in piece.datagrams.select(piece.content == Content.SIP).timed_payloads():
-                self._take_sip(*each)
+            rows = piece.datagrams.select(piece.content == Content.SIP)
+            hosts = map(host_of_halves, rows.source_high.tolist(), rows.source_low.tolist())
+            messages = zip(rows.payloads(), hosts, rows.time.tolist(), strict=True)
+            self._phones.take(messages, piece.origin.source, self._traffic_at)
         if counts[Content.HEP]:
             self._take_hep(piece.datagrams.select(piece.content == Content.HEP))
 
-    def _take_sip(self, message: bytes, time: float) -> None:
-        call_id, sections = parse_sip(message)
-        self._descriptions.add(sections, call_id, time)
-
     def _take_hep(self, frames: Datagrams) -> None:
         rtcp, notes, sip = open_frames(frames, self._options.hep_key, self._counters)
-        for each in sip:
-            self._take_sip(*each)
+        self._phones.take(sip, HEP.source, self._traffic_at)
         self._packets.take(HEP, self._scope(HEP), rtcp, np.full(len(rtcp), Content.RTCP), notes)
 
     def take_media(self, piece: Piece) -> None:
@@ -156,6 +160,10 @@ class Tracker:
 
     def settle(self, now: float) -> Iterator[None]:
         """Call each second, before windows close."""
+        seen_until = now if self.keeps_idle else min(now, self._traffic_at)
+        if now > seen_until + IDLE_SECONDS:
+            self._phones.end_all(seen_until)
+        self._phones.settle(now, seen_until, bool(self.dropped_in(now)))
         return self.streams.settle(now)
 
     def expire(self, now: float) -> Iterator[None]:
@@ -166,7 +174,8 @@ class Tracker:
             if track.stats and not track.ended and now - track.heard_at < kept_seconds:
                 self.streams.detach(track)
             elif track.ended or not self._may_be_missed(track, now):
-                self.streams.remove(track)
+                keeps = self.keeps_idle and may_resume(track, now)
+                (self.streams.detach if keeps else self.streams.remove)(track)
             if count % _EXPIRED_AT_ONCE == 0:
                 yield
         self._endpoints.expire(now)

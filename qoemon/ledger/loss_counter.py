@@ -111,6 +111,8 @@ class LossCounter:
     inferred: Any
     """What `inference/` keeps of it."""
     # Of receiver reports:
+    is_relayed: bool
+    """They are another receiver's, passed on by this leg's. So they say nothing of this leg."""
     _highest: Int32 = -1
     _lost: Int32
     _went_back: bool
@@ -136,7 +138,8 @@ class LossCounter:
             self._highest_nacked, self._nacked = sequence, self._nacked + 1
 
     def note_keyframe_request(self) -> None:
-        self.asks, self._keyframe_requests = True, self._keyframe_requests + 1
+        """It is no sign of repairs: many phones ask for keyframes, and never for packets."""
+        self._keyframe_requests += 1
 
     def report(
         self, time: float, highest: int, lost: int, sending: bool, rtp: RtpStreamState | None
@@ -226,7 +229,12 @@ class LossCounter:
         rtp: RtpStreamState | None,
     ) -> None:
         """Counts are before repair. A repair that was only asked for fails if two tries do."""
-        self.counters.share(self.row, since, time, Counted.GAPS, max(gaps, 0.0), True)
+        explained = 0.0
+        if rtp is not None and time - rtp.gap_at < 10:
+            explained = min(rtp.unreported, max(gaps, 0.0))
+            rtp.unreported -= int(explained)
+        # Gaps that were seen here are in their own windows. A report would smear them over others.
+        self.counters.share(self.row, since, time, Counted.GAPS, max(gaps, 0.0) - explained, True)
         if gaps > 0:
             weight = 1 - exp((since - time) / 5)
             self._gap_ratio += weight * min(gaps / max(expected, 1.0), 1.0) / (1 - weight / 2)
@@ -252,10 +260,6 @@ class LossCounter:
         self._owed += self.open_lost + failed
         lost = floor(self._owed)
         self._owed -= lost
-        explained = 0.0
-        if rtp is not None and time - rtp.gap_at < 10:
-            explained = min(rtp.unreported, gaps)
-            rtp.unreported -= int(explained)
         self._open_further = floor(lost * (1 - explained / gaps) + 0.5) if gaps else 0
         if self._open_further:
             self.missed_at = time

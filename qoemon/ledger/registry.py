@@ -5,6 +5,9 @@ relay repeats an SSRC on several legs. So the first of each is matched to the ne
 still lacks one, and the choice is remembered as a route.
 """
 
+import struct
+from typing import Any
+
 from qoemon.counters import Counters
 from qoemon.inputs import Origin
 from qoemon.ledger.ends import Ends
@@ -73,6 +76,11 @@ class Registry:
             host = self.hosts[key] = Host()
             host.key, host.number = key, host_of_halves(high, low)
         return host
+
+    def known_host(self, number: Any) -> Host | None:
+        """`number` is as `host_number` gives it."""
+        high, low = struct.unpack(">qq", number.to_bytes(16))
+        return self.hosts.get(mixed(high, low) >> 4)
 
     def new_transport(self, ends: Ends, time: float) -> TransportDirection:
         """It lasts only if a track comes to use it: call `tidy` after."""

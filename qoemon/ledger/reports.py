@@ -12,6 +12,8 @@ from qoemon.native import ByteView, IntTable, mixed, u8
 from qoemon.wire.rtcp import Item, Rtcp
 
 _MOST_COMPARED_BLOCKS = 31  # as many as one report holds
+_AUTHORS_SECONDS = 0.25
+"""A relay passes a report on at once: rtpengine within a millisecond."""
 
 
 class Reports:
@@ -29,15 +31,24 @@ class Reports:
     unreceived: list[Track]
     """Of the last compound packet: its transport-cc feedback, and the tracks that got nothing."""
     _registry: Registry
+    _authors: dict[int, tuple[int, float]]
+    """New reporters, by author and the host reported to: from which host, and when."""
+    _earlier_authors: dict[int, tuple[int, float]]
+    _authors_since: float = -inf
+    _start: int
+    _stop: int
+    """The rows of the compound packet that is being taken."""
     _is_copy: bool
     """An agent's, of a report that is captured too. It adds only its Call-ID."""
 
     def __init__(self, registry: Registry) -> None:
         self._registry, self.transport_cc_lengths, self.unreceived = registry, [], []
+        self._authors, self._earlier_authors = {}, {}
 
     def take(self, transport: TransportDirection, ends: Ends, start: int, stop: int) -> None:
         """`transport` is the packet's own, so its receiver reports are about the reverse."""
         blocks = empty = False
+        self._start, self._stop = start, stop
         self.transport_cc_lengths.clear()
         self.unreceived.clear()
         self._is_copy = self.by_agent and self.time < transport.reported_at + IDLE_SECONDS
@@ -132,10 +143,29 @@ class Reports:
             track = registry.nearest(transport, ssrc, self.call_id, FOR_RECEIVER)
             track = track or registry.create(self.origin, transport, ssrc, self.time)
             registry.give_loss_counter(track, transport)
+        assert track.loss is not None
+        if transport.addressed and self._is_passed_on(transport, row):
+            track.loss.is_relayed, name = True, None
         track.reporter, track.reporter_cname = reporter, name or track.reporter_cname
         registry.route(key, track)
         registry.touch(track)
         return track
+
+    def _is_passed_on(self, transport: TransportDirection, row: int) -> bool:
+        """Whether a reporter that is new on this leg has just reported to its receiver elsewhere.
+
+        A relay keeps the reporter's SSRC, or where it transcodes, at least the CNAME.
+        """
+        author = mixed(self.items[row, Rtcp.OWNER], self.items[row, Rtcp.SSRC] << 32)
+        # rtpengine rewrites the reporter's SSRC, but not the one that its CNAME is given for.
+        for other in range(self._start, min(self._stop, self._start + _MOST_COMPARED_BLOCKS)):
+            author = self._name_mark(other) or author
+        if self.time > self._authors_since + _AUTHORS_SECONDS:
+            self._earlier_authors, self._authors, self._authors_since = self._authors, {}, self.time
+        self._authors[mixed(author, transport.source.key)] = transport.destination.key, self.time
+        key = mixed(author, transport.destination.key)
+        host, time = self._authors.get(key) or self._earlier_authors.get(key) or (0, -inf)
+        return host != transport.source.key and self.time - time < _AUTHORS_SECONDS
 
     def _take_request(self, transport: TransportDirection, row: int) -> None:
         if not self.items[row, Rtcp.SSRC]:
@@ -160,7 +190,7 @@ class Reports:
             return
         loss, sender, rtp = track.loss, track.sender, track.rtp
         assert loss is not None
-        if self.time < self.untimed_until:
+        if self.time < self.untimed_until or loss.is_relayed:
             loss.forget_last()
         if rtp is not None:
             sending = rtp.flowing_since < loss.time and self.time - rtp.advanced_at < 0.2
@@ -172,6 +202,8 @@ class Reports:
         loss.report(self.time, highest, lost, sending, rtp)
         if loss.unreceived_until != known_until:
             self.unreceived.append(track)
+        if loss.is_relayed:
+            return
         loss.jitter = self.items[row, Rtcp.JITTER]
         mark = self.items[row, Rtcp.LAST_SENDER_REPORT]
         if sender is not None:

@@ -11,6 +11,7 @@ from qoemon.wire.sdp import STATIC_FORMATS, VIDEO_CLOCK_RATE, Format, Media
 MOST_BYTES = 8 << 20
 KEPT_SECONDS = 600.0
 _BYTES_OF_AN_ENTRY = 200
+_MOST_OF_A_CALL = 64
 
 
 class _Entry(NamedTuple):
@@ -26,20 +27,29 @@ class Descriptions:
         self._defaults = {**STATIC_FORMATS, **declared}
         self._counters = counters
         self._entries: deque[_Entry] = deque()
+        self._of_calls: dict[str | None, list[_Entry]] = {}
         self._found: dict[Hashable, _Entry] = {}
         self._bytes = 0
 
-    def add(self, sections: list[Media], call_id: str | None, time: float) -> None:
+    def add(self, sections: list[Media], call_id: str | None, time: float, live: bool) -> None:
+        """The latest SDP of a `live` call is kept until its release, and any other for a while."""
+        own = self._of_calls.setdefault(call_id, []) if live else []
         for media in sections:
             # RTCP is on the same port or the next.
             keys: list[Hashable] = [(media.host, media.port + step, media.kind) for step in (0, 1)]
             entry = _Entry(media, call_id, time, [*keys, *media.ssrcs])
-            self._entries.append(entry)
+            (own if live else self._entries).append(entry)
             self._found.update(dict.fromkeys(entry.keys, entry))
-            self._bytes += _size(entry)
+            self._bytes += 0 if live else _size(entry)
+        while len(own) > _MOST_OF_A_CALL:
+            self._unlist(own.pop(0))
         while self._bytes > MOST_BYTES:
             self._drop_oldest()
             self._counters.drops["too_much_sdp"] += 1
+
+    def release(self, call_id: str) -> None:
+        for entry in self._of_calls.pop(call_id, ()):
+            self._unlist(entry)
 
     def expire(self, now: float) -> None:
         while self._entries and abs(now - self._entries[0].time) > KEPT_SECONDS:
@@ -83,6 +93,9 @@ class Descriptions:
     def _drop_oldest(self) -> None:
         entry = self._entries.popleft()
         self._bytes -= _size(entry)
+        self._unlist(entry)
+
+    def _unlist(self, entry: _Entry) -> None:
         for key in entry.keys:
             if self._found.get(key) is entry:
                 del self._found[key]

@@ -1,8 +1,10 @@
-"""What SDP (RFC 8866) says of media, and the SIP messages (RFC 3261) that carry it."""
+"""What SDP (RFC 8866) says of media."""
 
 import re
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Literal, NamedTuple
 
 from qoemon.wire.datagrams import host_number
@@ -55,64 +57,98 @@ class Media:
     kind: Kind
     port: int
     host: int | None
-    formats: dict[int, Format] = field(default_factory=dict)
+    formats: Mapping[int, Format] = field(default_factory=dict)
     """By payload type, the preferred first."""
     mid: str | None = None
     ssrcs: set[int] = field(default_factory=set)
     repair_ssrcs: set[int] = field(default_factory=set)
     """Those that carry only retransmissions or FEC."""
     has_nack: bool = False
+    direction: str = "sendrecv"
+    rtcp_port: int = 0
+    """0 unless it is given."""
+    names_rtcp: bool = False
+    """Some attribute of it is about RTCP, so that its author is known to take part in that."""
 
 
 _MEDIA_LINE = re.compile(r"(audio|video) (\d{1,5})(?:/\d+)? \S+((?: \d{1,3}){0,128})", re.ASCII)
-_CONNECTION = re.compile(r"^c=IN IP[46] ([0-9a-fA-F.:]{2,45})", re.MULTILINE)
-_FLAGS = re.MULTILINE | re.ASCII
-_RTPMAP = re.compile(r"^a=rtpmap:(\d{1,3}) ([\w.-]{1,32})/([1-9]\d{2,6})\b", _FLAGS)
-_FMTP = re.compile(rf"^a=fmtp:(\d{{1,3}}) ([ -~]{{1,{_LONGEST_FMTP}}})", _FLAGS)
-_MID = re.compile(r"^a=mid:(\S{1,32})", _FLAGS)
-_SSRC = re.compile(r"^a=ssrc:(\d{1,10})", _FLAGS)
-_REPAIR_SSRC = re.compile(r"^a=ssrc-group:(?:FID|FEC-FR) \d{1,10} (\d{1,10})", _FLAGS)
-_NACK = re.compile(r"^a=rtcp-fb:\S{1,3} nack$", _FLAGS)
-_CALL_ID = re.compile(r"^(?:call-id|i)[ \t]*:[ \t]*(\S{1,256})", re.MULTILINE | re.IGNORECASE)
+_CONNECTION = re.compile(r"IN IP[46] ([0-9a-fA-F.:]{2,45})")
+_RTPMAP = re.compile(r"(\d{1,3}) ([\w.-]{1,32})/([1-9]\d{2,6})\b", re.ASCII)
+_FMTP = re.compile(rf"(\d{{1,3}}) ([ -~]{{1,{_LONGEST_FMTP}}})", re.ASCII)
+_NUMBER = re.compile(r"\d{1,10}", re.ASCII)
+_REPAIR_SSRC = re.compile(r"(?:FID|FEC-FR) \d{1,10} (\d{1,10})", re.ASCII)
+_DIRECTIONS = {"a=sendrecv", "a=sendonly", "a=recvonly", "a=inactive"}
 
 
 def parse_sdp(text: str) -> list[Media]:
     """The audio and video sections. Lines that cannot be read are passed over."""
-    lines = "\n".join(" ".join(line.split()) for line in text.splitlines())
-    session, *sections = ("\n" + lines).split("\nm=")
-    session_host = _host(session)
-    found = []
+    if "  " in text or "\t" in text or " \r" in text or " \n" in text or "\n " in text:
+        text = "\n".join(" ".join(line.split()) for line in text.splitlines())
+    session, *sections = ("\n" + text.lstrip()).split("\nm=", MOST_MEDIA + 1)
+    defaults, found = Media("audio", 0, None), []
+    _read_lines(defaults, session)
     for section in sections[:MOST_MEDIA]:
         if line := _MEDIA_LINE.match(section):
             kind: Kind = "audio" if line[1] == "audio" else "video"
-            mid = _MID.search(section)
-            media = Media(kind, int(line[2]), _host(section) or session_host, mid=mid and mid[1])
-            media.formats = _formats(kind, [int(number) for number in line[3].split()], section)
-            media.ssrcs = set(map(int, _SSRC.findall(section)[:_MOST_SSRCS]))
-            media.repair_ssrcs = set(map(int, _REPAIR_SSRC.findall(section)[:_MOST_SSRCS]))
-            media.has_nack = bool(_NACK.search(section))
+            media = Media(kind, int(line[2]), defaults.host, direction=defaults.direction)
+            media.formats = _formats(kind, line[3], _read_lines(media, section))
             found.append(media)
     return found
 
 
-def parse_sip(message: bytes) -> tuple[str | None, list[Media]]:
-    """A SIP message's Call-ID, and the media of the SDP in its body, multipart or not."""
-    headers, _, body = message.decode(errors="replace").partition("\r\n\r\n")
-    call_id = _CALL_ID.search(headers)
-    return call_id and call_id[1], parse_sdp(body)
+def _read_lines(media: Media, section: str) -> str:
+    """Returns those that are about formats."""
+    formats = []
+    for line in section.splitlines():
+        name, _, value = line.partition(":")
+        if name in ("a=rtpmap", "a=fmtp"):
+            formats.append(line)
+        elif name in _DIRECTIONS:
+            media.direction = name[2:]
+        elif line.startswith("c="):
+            media.host = _host(line[:64]) or media.host
+        elif name == "a=ssrc":
+            if len(media.ssrcs) < _MOST_SSRCS and (number := _NUMBER.match(value)):
+                media.ssrcs.add(int(number[0]))
+            media.names_rtcp = media.names_rtcp or " cname:" in value
+        elif name.startswith("a=rtcp"):
+            media.names_rtcp = True
+            if name == "a=rtcp" and (number := _NUMBER.match(value)):
+                media.rtcp_port = int(number[0])
+            elif name == "a=rtcp-fb" and value.partition(" ")[2] == "nack":
+                media.has_nack = True
+        elif name == "a=mid":
+            media.mid = value.partition(" ")[0][:32] or None
+        elif name == "a=ssrc-group" and len(media.repair_ssrcs) < _MOST_SSRCS:
+            media.repair_ssrcs.update(map(int, _REPAIR_SSRC.findall(value)[:1]))
+    return "\n".join(formats)
 
 
-def _host(text: str) -> int | None:
-    if line := _CONNECTION.search(text):
+@lru_cache(1024)
+def _host(line: str) -> int | None:
+    if found := _CONNECTION.match(line, 2):
         with suppress(ValueError):
-            return host_number(line[1])
+            return host_number(found[1])
     return None
 
 
-def _formats(kind: Kind, payload_types: list[int], section: str) -> dict[int, Format]:
-    parameters = {int(number): fmtp for number, fmtp in _FMTP.findall(section)}
+@lru_cache(64)  # Phones of one make all offer the same.
+def _formats(kind: Kind, payload_types: str, lines: str) -> Mapping[int, Format]:
+    names: dict[int, tuple[str, int]] = {}
+    parameters: dict[int, str] = {}
+    for line in lines.split("\n"):
+        if line.startswith("a=rtpmap:") and (found := _RTPMAP.match(line, 9)):
+            names[int(found[1])] = found[2].lower(), int(found[3])
+        elif line.startswith("a=fmtp:") and (found := _FMTP.match(line, 7)):
+            parameters[int(found[1])] = found[2]
     mapped = STATIC_FORMATS | {
-        int(number): Format(kind, name.lower(), int(rate), parameters.get(int(number), ""))
-        for number, name, rate in _RTPMAP.findall(section)
+        number: Format(kind, name, rate, parameters.get(number, ""))
+        for number, (name, rate) in names.items()
     }
-    return {number: mapped[number] for number in payload_types if number in mapped}
+    return {
+        number: mapped[number] for number in map(int, payload_types.split()) if number in mapped
+    }
+
+
+def parse_sip(message: bytes) -> list[Media]:
+    return parse_sdp(message.decode(errors="replace").partition("\r\n\r\n")[2])

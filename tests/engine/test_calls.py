@@ -8,12 +8,15 @@ import pytest
 from qoemon.dialects.browser import follower as browsers
 from qoemon.dialects.browser.schema import parse_samples
 from qoemon.dialects.janus import follower as janus
-from qoemon.inputs import Described
+from qoemon.inputs import Described, Endpoint
+from qoemon.inputs import Person as Named
 from qoemon.rooms.participants import MOST_UNCONFIRMED_SENDERS
 from qoemon.simulate import (
+    LIVEKIT,
     SFUS,
     T0,
     Camera,
+    Capture,
     Meeting,
     Person,
     Room,
@@ -143,3 +146,31 @@ def test_the_gateway_is_no_participant(evidence):
     assert run.scores and people(run) <= {"sender@example.org"}
     run = replay(traffic(evidence, sound), gateway_hosts=frozenset([host_number(RECEIVER)]))
     assert len(people(run)) == 1
+
+
+def endpoints(meeting, time, by):
+    for leg in meeting.legs:
+        who = Named(leg.person.name.lower(), leg.person.name)
+        fact = Endpoint(T0 + time, "gateway", who, room=meeting.room.name, tenant="acme")
+        yield by(fact._replace(connection=str(leg.is_uplink)), leg)
+
+
+def by_video_ssrc(fact, leg):
+    videos = [t.ssrc for each in leg.streams for t in each.tracks if t.kind == "video"]
+    return fact._replace(ssrcs=tuple(videos) * leg.is_uplink)
+
+
+@pytest.mark.parametrize("time", [-1, 7])
+def test_publishers_ssrcs_name_their_streams_whenever_they_are_given(time):
+    rooms = [room(21, (f"A{n}", f"B{n}"), name=f"r{n}", seed=n, sfu=LIVEKIT) for n in range(2)]
+    run = Replay.start()
+    for fact in (fact for each in rooms for fact in endpoints(each, time, by_video_ssrc)):
+        run.engine.take(fact)
+    run.feed(Capture.join(each.capture() for each in rooms).datagrams(96)).finish()
+    last = [s for s in run.scores if s.end == T0 + 20]
+    assert sorted((s.call.room, s.call.tenant, s.sender.name, s.direction) for s in last) == [
+        (f"r{n}", "acme", f"{who}{n}", way)
+        for n in range(2)
+        for who in "AB"
+        for way in ("downlink", "uplink")
+    ]

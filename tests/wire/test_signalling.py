@@ -7,7 +7,7 @@ from qoemon.dialects.rtcp_json import rtcp_of_json
 from qoemon.wire.datagrams import Flow, host_number
 from qoemon.wire.hep import parse_hep, split_frames
 from qoemon.wire.rejected import Rejected
-from qoemon.wire.sdp import Format, parse_sdp, parse_sip
+from qoemon.wire.sdp import Format, parse_sdp
 from tests.support import packets
 from tests.wire import parsed
 
@@ -105,9 +105,3 @@ def test_sdp(text):
     assert (video.host, video.mid) == (host_number("2001:db8::1"), "v")
     assert video.formats[96] == Format("video", "h264", 90_000, "packetization-mode=1")
     assert (video.ssrcs, video.repair_ssrcs) == ({11}, {12})
-
-
-def test_sip_with_compact_headers_and_a_multipart_body():
-    body = f"--x\r\nContent-Type: application/sdp\r\n\r\n{SDP}--x--"
-    call_id, media = parse_sip(f"INVITE sip:a SIP/2.0\r\ni: abc@host\r\n\r\n{body}".encode())
-    assert (call_id, len(media)) == ("abc@host", 2)
