@@ -27,6 +27,7 @@ WAYS = {
 _LEAST_OUTAGE_SECONDS = 3
 _STARVED_SECONDS = 0.2
 """A lag of the switch or of a page's timer that would show as a freeze."""
+_LEAST_SHARE_OF_FRAMES = 0.7
 _LEAVE_THE_CAMERA = ("shareBeside()", "nextSlide()")
 _LEGS = {
     "up": ("publisher", "up"),
@@ -95,6 +96,8 @@ class Recording:
         self.files = {way: each for way, each in by_way.items() if each}
         if len(joinable := [each for way, each in self.files.items() if way != "script"]) > 1:
             self.files["joined"] = [path for each in joinable for path in each]
+        media = self.schedule.get("media")
+        self._media = media if isinstance(media, dict) else {}
         self.senders: dict[int, str] = {}
         """Whose uplink each SSRC is."""
         self.paths = list(self._paths(self._read_statistics()))
@@ -118,9 +121,7 @@ class Recording:
             | {f"{each[0]['kind']}_ssrc": ssrc for ssrc, each in received.items()}
         ]
         # A browser books the pauses that the gateway leaves out as concealed sound.
-        hides_pauses = isinstance(schedule.get("media"), dict) and schedule["media"].get(
-            "ignore_dtx"
-        )
+        hides_pauses = self._media.get("ignore_dtx")
         for path in paths:
             video, audio = (received.get(path.get(f"{k}_ssrc"), []) for k in ("video", "audio"))
             times = [each["time"] for each in video or audio] or [
@@ -148,6 +149,10 @@ class Recording:
         for got in self.paths:
             if (frozen := got.frozen_seconds(got.span[0], until - 1)) >= 1:
                 return f"{got.receiver}'s picture froze for {frozen:.1f} s with nothing done to it"
+            first, last = got.span[0] + 1, until - 1
+            rate = got.frames(first, last) / (last - first) if last - first >= 2 else math.nan
+            if rate < _LEAST_SHARE_OF_FRAMES * self._media.get("frame_rate", 0):
+                return f"{got.receiver} got only {rate:.0f} frames a second, with nothing done"
         return None
 
     @property

@@ -51,7 +51,8 @@ def innocent_is_not_blamed(run: Run) -> Iterator[Result]:
             for each in run.windows
             if (name := run.blamed(each)) and (name not in culprits or each["time"] <= began)
         ]
-        detail = f"{_blames(run, wrong)}; it was {' and '.join(sorted(culprits))}"
+        since = f"from {began - recording.schedule['start']:.0f} s"
+        detail = f"{_blames(run, wrong)}; it was {' and '.join(sorted(culprits))}, {since}"
         yield Result(recording.name, run.way, not wrong, detail)
 
 
@@ -140,7 +141,9 @@ def frames_agree(estimate: Estimate) -> bool | None:
 
 
 def concealed_agrees(estimate: Estimate) -> bool | None:
-    applies = estimate.way in _BY_CAPTURE and estimate.got.audio
+    # A browser books a paused track as concealed.
+    is_known = estimate.got.audio and not estimate.recording.is_deliberate
+    applies = is_known and estimate.way in _BY_CAPTURE
     return estimate.concealed_ratio.error <= 0.05 if applies else None
 
 

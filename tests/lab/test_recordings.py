@@ -11,7 +11,21 @@ from lab.truth import Recording, places
 
 RECORDINGS = {each.name: each for each in places(Path(__file__).with_name("recordings"))}
 
-KNOWN_MISSES = {}
+KNOWN_MISSES = {
+    "janus-thumbnail": {"capture": "calm", "joined": "calm"},
+    "kamailio-blackout": {"hep": "outage"},
+    "kamailio-loss-down": {
+        "capture": "culprit innocent windows",
+        "joined": "culprit innocent windows",
+    },
+    "kamailio-transcoded-loss": {"capture": "culprit windows", "joined": "culprit windows"},
+    "mediasoup-loss-up": {"capture": "frames frozen windows", "events": "poor"},
+    "mediasoup-low-rate": {"capture": "calm", "client": "calm", "joined": "calm"},
+    "mediasoup-queue-down": {"capture": "audio"},
+    "mediasoup-room-viewer": {"capture": "frames", "joined": "unhurt"},
+    "mediasoup-screen": {"events": "calm"},
+    "mediasoup-thumbnail": {"capture": "calm"},
+}
 """The targets that each way in misses. A miss that is mended must be taken out."""
 
 
@@ -32,6 +46,7 @@ def missed(run):
 
 @pytest.mark.parametrize("name", RECORDINGS)
 def test_every_target_holds_but_for_the_known_misses(name):
+    assert not recording(name).flaw
     found = {way: missed(Run(recording(name), way)) for way in recording(name).files}
     misses = {way: " ".join(sorted(each)) for way, each in found.items() if each}
     assert misses == KNOWN_MISSES.get(name, {})
@@ -61,3 +76,12 @@ def test_a_monitor_that_sees_nothing_wrong_misses_the_targets():
 def test_a_monitor_that_blames_the_wrong_side_misses_the_targets(blame):
     assert missed(altered("blackout-up", blame=blame)) >= {"innocent", "culprit"}
     assert missed(altered("mute", blame=blame)) >= {"calm"}
+
+
+@pytest.mark.parametrize(
+    ("change", "flaw"), [({"longest_lag_seconds": 0.5}, "short of CPU"), ({"steps": []}, "froze")]
+)
+def test_a_recording_whose_harm_is_not_in_its_schedule_is_not_judged(change, flaw):
+    spoilt = Recording(RECORDINGS["blackout-up"])
+    spoilt.schedule |= change
+    assert flaw in spoilt.flaw
