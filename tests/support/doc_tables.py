@@ -10,6 +10,7 @@ from qoemon.config import Settings
 from qoemon.export.fields import FIELDS
 from qoemon.export.fleet import COUNTERS, HISTOGRAMS, SUMS
 from qoemon.export.prometheus import OWN, STREAMS_MEANING
+from qoemon.findings import RULES
 
 
 def _metric(name, label=None):
@@ -51,7 +52,13 @@ def _own():
         yield _metric(name, own.label), own.meaning
 
 
-_TABLES = {"settings": _settings, "fields": _fields, "fleet": _fleet, "own": _own}
+def _rules():
+    yield "rule", "basis", "it fires when"
+    for rule in RULES.values():
+        yield f"`{rule.name}`", rule.basis, rule.test
+
+
+_TABLES = {"rules": _rules, "settings": _settings, "fields": _fields, "fleet": _fleet, "own": _own}
 
 
 def with_current_tables(page):
