@@ -5,7 +5,7 @@ from collections.abc import Hashable, Iterable, Iterator
 from weakref import WeakValueDictionary
 
 from qoemon.inputs import Described, Forwarded, Origin
-from qoemon.ledger import LossCounter, Registry, StatsDeltas, StreamState, Track
+from qoemon.ledger import LossCounter, Registry, StatsDeltas, StreamState, Track, upstream_of
 from qoemon.rooms.classify import ROLES
 
 _MOST_COMPARED = 256
@@ -121,6 +121,30 @@ class DescribedTracks:
         for other in _sole_matches(track, same) if len(same) > 1 else ():
             if track in _sole_matches(other, same) and _may_join(track, other):
                 yield other
+
+
+def are_kept_apart(one: StreamState | None, other: StreamState | None) -> bool:
+    """Whether a gateway says that they are two streams."""
+    if one is None or other is None or one is other:
+        return False
+    names = {fact.source: fact.stream for fact in _gateway_facts(one)}
+    return any(names.get(f.source, f.stream) != f.stream for f in _gateway_facts(other))
+
+
+def withdraw_guessed_feeds(state: StreamState) -> None:
+    """Of those that a gateway contradicts."""
+    uplinks = [upstream_of(t) for t in state.tracks if t.described and t.described.trusted]
+    for uplink in filter(None, uplinks):
+        for track in state.tracks:
+            guessed = upstream_of(track) if track.described is None else None
+            if guessed and are_kept_apart(guessed.state, uplink.state):
+                track.feed = None
+
+
+def _gateway_facts(state: StreamState) -> list[Described]:
+    return [
+        t.described for t in state.tracks if t.described and t.described.trusted and not t.ended
+    ]
 
 
 def _ice_users(track: Track) -> list[str]:

@@ -149,7 +149,10 @@ def succeeds(track: Track, other: Track) -> bool:
 def has_resumed(track: Track, successor: Track) -> bool:
     """Whether it has flowed beside the track that was taken to have replaced it."""
     (_, flowed_at), (began, until) = _span(track), _span(successor)
-    return flowed_at > began + 1 and until > track.rtp.flowing_since + 1 if track.rtp else False
+    if track.rtp is None or flowed_at < began + 1:
+        return False
+    # A still screen flows anew with each frame.
+    return until > min(flowed_at, track.rtp.flowing_since + 1) + 2 * _OVERLAP_SECONDS
 
 
 def _are_layers(track: Track, other: Track, videos: int, viewers: Viewers) -> bool:

@@ -7,6 +7,7 @@ from collections.abc import Hashable, Iterable, Iterator
 from qoemon.counters import Counters
 from qoemon.inputs import Described
 from qoemon.ledger import (
+    AUDIO,
     SIDE,
     VIDEO,
     Host,
@@ -20,7 +21,7 @@ from qoemon.people import Stream
 from qoemon.rooms import guess
 from qoemon.rooms.calls import Calls
 from qoemon.rooms.classify import is_fit_for_a_stream
-from qoemon.rooms.described import DescribedTracks
+from qoemon.rooms.described import DescribedTracks, are_kept_apart, withdraw_guessed_feeds
 from qoemon.rooms.descriptions import Descriptions
 
 MOST_FOUND_GATEWAYS = 64
@@ -161,6 +162,12 @@ class Streams:
             self._begin(track, now)
         self.described.note_placed(track)
         for other in self.described.same_stream(track):
+            captured = track if track.stats is None else other
+            if captured.stats is None and are_kept_apart(track.state, other.state):
+                # A guess had put it in the wrong stream.
+                self.detach(captured)
+                self._begin(captured, now)
+                self._move(captured, guess.place_of(captured))
             self._join(other, track)
         if track.stats is None:
             self._move(track, guess.place_of(track))
@@ -206,9 +213,10 @@ class Streams:
         for one, other in list(guess.find_same_uplink(tracks)):
             self._join(one, other)
             # Silent audio that was only thought to be this publisher's gives way.
-            here = [each for each in one.state.tracks if each.rtp] if one.state else []
-            linked = {each.role for each in here if each.feed}
-            self._place_again([each for each in here if not each.feed and each.role in linked])
+            tracks_here = one.state.tracks if one.state else []
+            audios = [each for each in tracks_here if each.rtp and each.role == AUDIO]
+            if any(each.feed for each in audios):
+                self._place_again([each for each in audios if not each.feed])
         alone = {t.state: t for t in tracks if t.state is not None and t.state.lone_role()}
         for one, other in list(guess.find_pairs(list(alone.values()))):
             self._join(one, other)
@@ -239,6 +247,8 @@ class Streams:
         """Makes one stream of their two. One that has been scored keeps its id."""
         kept, gone = one.state, other.state
         if kept is None or gone is None or kept is gone:
+            return
+        if one.stats is None and other.stats is None and are_kept_apart(kept, gone):
             return
         if len(kept.tracks) + len(gone.tracks) > MOST_TRACKS_OF_A_STREAM:
             return
@@ -281,6 +291,8 @@ class Streams:
     def introduce(self, states: list[StreamState], end: float) -> Iterator[None]:
         """Looks up the calls and the people of streams whose windows are due."""
         while stale := stale_streams(states, end):
+            for state in stale if self.described.numbers else ():
+                withdraw_guessed_feeds(state)
             stale.sort(key=lambda state: state.upstream() is not None)
             for count, state in enumerate(stale, 1):
                 if state.stream is None:

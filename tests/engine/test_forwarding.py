@@ -1,10 +1,13 @@
 """Which uplink a downlink carries on, and when that cannot be known."""
 
+import json
 from dataclasses import replace
 
 import numpy as np
 import pytest
 
+from qoemon.dialects.janus.follower import Follower
+from qoemon.rooms import guess
 from qoemon.simulate import (
     JANUS,
     LIVEKIT,
@@ -16,10 +19,11 @@ from qoemon.simulate import (
     Microphone,
     Person,
     Room,
+    janus_events,
 )
 from qoemon.wire.datagrams import host_number
 from tests.support import packets
-from tests.support.calls import replay
+from tests.support.calls import Replay, replay
 
 CAMERA = Camera(200_000, 24)
 GATEWAY = "10.0.0.1"
@@ -79,6 +83,47 @@ def test_silent_microphones_join_no_rooms(seed):
     run = played(*(meeting.capture() for meeting in meetings))
     for meeting in meetings:
         assert_is_understood(run, meeting)
+
+
+def with_events(meetings, capture):
+    run = Replay.start()
+    follower = Follower(run.counters, 100)
+    events = [event for meeting in meetings for event in janus_events(meeting)]
+    for event in sorted(events, key=lambda event: event["timestamp"]):
+        for each in follower.take(json.dumps(event).encode(), event["timestamp"] / 1e6):
+            run.engine.take(each)
+    return run.feed(capture.datagrams(96)).finish()
+
+
+@pytest.mark.parametrize("dtx", [False, True])
+def test_a_gateways_word_undoes_a_wrong_pairing_of_silent_audio(monkeypatch, dtx):
+    def wrongly(alone, rightly=guess._pairs_by_timing):
+        pairs = list(rightly(alone))
+        return [(video, pairs[n - 1][1]) for n, (video, _) in enumerate(pairs)]
+
+    monkeypatch.setattr(guess, "_pairs_by_timing", wrongly)
+    meeting = Meeting(Room([Person(name, CAMERA, silent(dtx)) for name in "abcd"], 16))
+    with pytest.raises(AssertionError):
+        assert_is_understood(played(meeting.capture()), meeting)
+    assert_is_understood(with_events([meeting], meeting.capture()), meeting)
+
+
+def test_a_gateways_word_undoes_a_link_to_another_room():
+    """One viewer's packets are made to match those of another room."""
+    rooms = [
+        Room([Person(f"{name}1", CAMERA, watches=False), Person(f"{name}2", None, None)], 12, name)
+        for name in "ab"
+    ]
+    ours, theirs = map(Meeting, rooms)
+    for own, copied in zip(
+        ours.stream("a1", "a2").tracks, theirs.stream("b1", "b2").tracks, strict=True
+    ):
+        own.packets, own.arrival, own.got = copied.packets, copied.arrival, copied.got
+    capture = Capture.join([ours.capture(), theirs.capture()])
+    assert len({stream[-1].upstream for stream in played(capture).streams}) == 2
+    last = [stream[-1] for stream in with_events([ours, theirs], capture).streams]
+    rooms = {score.stream: score.identity.room for score in last}
+    assert sorted(rooms[s.upstream] + rooms[s.stream] for s in last if s.upstream) == ["aa", "bb"]
 
 
 def with_other_ssrcs(capture, meeting):
