@@ -22,10 +22,10 @@ from qoemon.scoring.scorer import Scorer
 from qoemon.sources.input_file import InputFile
 from qoemon.wire.hep import parse_hep, split_frames
 from qoemon.wire.rejected import Rejected
-from qoemon.wire.sdp import parse_sip
 from qoemon.wire.video_payload import VIDEO_CODECS, sniff_codec
 from tests.gateways.events import medium, meeting
 from tests.picture.senders import Packet, batch
+from tests.sip import fuzz_targets as sip_calls
 from tests.support import packets
 from tests.support.calls import T0, audio, captured, in_order, played, video
 from tests.support.needs import ROOT
@@ -194,7 +194,7 @@ TARGETS = {
     "rtcp": (rtcp, [_RTCP, packets.srtcp(_RTCP, random.Random(1))]),
     "hep": (hep, [packets.hep(*_ENDS, _JSON, 1.5, zipped=z, key="k") for z in (False, True)]),
     "rtcp_json": (rtcp_json, [_JSON]),
-    "sip": (parse_sip, [_SIP]),
+    **sip_calls.TARGETS,
     "video": (video_payload, _video_runs()),
     "janus": (janus, _janus_bodies()),
     "browser": (browser, _browser_files()),
