@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: build demo test lint benchmark lab
+.PHONY: build demo test lint benchmark lab wheel
 
 # Long enough for one meeting, with its bad sender and its bad viewer, and for its verdict.
 demo: $(VENV)/.base
@@ -11,6 +11,10 @@ demo: $(VENV)/.base
 # Compiles the hot loops again after they change.
 build: $(VENV)/.test
 	$(BIN)/python native_build/compile.py
+
+# A manylinux wheel in dist/, which installs with no compiler.
+wheel: $(VENV)/.test
+	$(BIN)/python native_build/portable_wheel.py
 
 # Threads of the maths libraries would spin against the other workers.
 test: build
