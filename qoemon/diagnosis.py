@@ -1,4 +1,4 @@
-"""Says in words why input is not being scored."""
+"""Says in words why input is not being scored, and how well the rules agree with browsers."""
 
 from collections import Counter
 from collections.abc import Mapping
@@ -25,6 +25,8 @@ _WHEN_NOTHING_IS_SCORED = {
     "client_bad_sample": "Some statistics are not in the form that browsers give.",
 }
 _TOO_LITTLE = "There are too few packets or reports: a score needs 1.5 s of RTP, or two reports."
+OF_A_YOUNG_CALL = ("unscored", "too_little", "rtp_unconfirmed", "not_rtp_or_rtcp")
+"""These hold for a healthy call too, while it rings, connects and waits for its first reports."""
 
 
 def diagnose(
@@ -38,3 +40,18 @@ def diagnose(
             causes["unscored"] = f"Streams have no score: {unscored.most_common(1)[0][0]}."
         found |= causes or ({} if found else {"too_little": _TOO_LITTLE})
     return found
+
+
+def agreement(checks: Mapping[tuple[str, str], int]) -> str | None:
+    """How well the rules agree with browsers, from the checks by rule and result."""
+    if not (total := sum(checks.values())):
+        return None
+    agreed = sum(count for (_, result), count in checks.items() if result == "agreed")
+    text = (
+        f"Browsers' own statistics agreed with what qoemon's rules found in"
+        f" {100 * agreed // total}% of {total:,} checks."
+    )
+    wrong = Counter({rule: n for (rule, result), n in checks.items() if result == "contradicted"})
+    return text + "".join(
+        f" They contradicted the rule {rule} most." for rule, _ in (+wrong).most_common(1)
+    )

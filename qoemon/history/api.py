@@ -12,6 +12,7 @@ from typing import TypeVar
 from aiohttp import web
 from multidict import MultiMapping
 
+from qoemon.diagnosis import agreement
 from qoemon.errors import UserError
 from qoemon.export.api import limit_of, may_see_names, refuse_unknown, respond, respond_json
 from qoemon.export.records import Record
@@ -86,8 +87,9 @@ def add_routes(app: web.Application, history_service: HistoryService, status: St
             return response
         limit = limit_of(given, DEFAULT_CALLS, MOST_CALLS)
         page = await read(lambda readers: _page(readers, query, limit), named)
-        arrived = {"arrived": bool(+status.counters.inputs), "listening": status.listening}
-        return await respond_json(request, common(named) | arrived | page)
+        about: Record = {"arrived": bool(+status.counters.inputs), "listening": status.listening}
+        about["agreement"] = agreement(status.counters.rule_checks)
+        return await respond_json(request, common(named) | about | page)
 
     async def call(request: web.Request) -> web.Response:
         named, wanted = may_see_names(request, status), request.match_info["call"]

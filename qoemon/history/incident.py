@@ -28,8 +28,8 @@ _CLIMB = 1.25
 """A bit rate that has risen so far above its lowest shows that the link has mended."""
 _MOST_STREAMS = 100
 _HALF = WINDOW_SECONDS / 2
-_LEAST_SHARE = 0.12
-"""Of all the costs, for a cause to be named."""
+_LEAST_SHARE, _LEAST_WEIGHT = 0.12, 30
+"""For a further cause to be named: its share of all costs, and its cost in hundredths."""
 _Number = TypeVar("_Number", int, float)
 
 
@@ -92,7 +92,8 @@ class Incident(Struct, array_like=True, gc=False):
     def main_causes(self) -> list[str]:
         """All that mattered, the costliest first."""
         total, outage = sum(self.causes.values()), self.longest(OUTAGE)
-        named = {cause for cause, weight in self.causes.items() if weight >= _LEAST_SHARE * total}
+        least = max(_LEAST_SHARE * total, min(_LEAST_WEIGHT, max(self.causes.values(), default=0)))
+        named = {cause for cause, weight in self.causes.items() if weight >= least}
         # One cause can take the whole drop, and so hide another that would have been as bad.
         named |= {cause for cause in (OUTAGE, FREEZES, AUDIO_LOSS) if self.longest(cause) >= 1}
         if self.causes.get(LATE_AUDIO, 0) > self.causes.get(AUDIO_LOSS, 0) and AUDIO_LOSS in named:
@@ -121,7 +122,8 @@ class Incident(Struct, array_like=True, gc=False):
 
     def may_be_strained(self, slot: int) -> bool:
         """Signs that nobody would notice carry an incident on, but not for ever."""
-        return self.is_near(slot) and slot <= self.harmed_slot + _LONGEST_RECOVERY_WINDOWS
+        latest = max(self.harmed_slot, self.lane.first)
+        return self.is_near(slot) and slot <= latest + _LONGEST_RECOVERY_WINDOWS
 
     def add_score(self, moment: Moment) -> None:
         self.lane.put(moment.slot, moment.level)

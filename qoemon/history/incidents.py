@@ -2,7 +2,8 @@
 
 from qoemon.history.call_summary import CallSummary
 from qoemon.history.incident import GAP_WINDOWS, Incident
-from qoemon.scoring.grades import GOOD_FROM
+from qoemon.scoring.causes import OUTAGE
+from qoemon.scoring.grades import GOOD_FROM, POOR_BELOW
 from qoemon.windows import WINDOW_SECONDS
 
 
@@ -42,9 +43,11 @@ def _explains(one: Incident, other: Incident) -> bool:
         return other.blame == "unknown" and _is_its_recovery(one, other)
     if one.culprit and one.culprit == other.culprit:
         return True  # A link that fails one way often fails the other way too.
+    relayed = other.blame == "unknown" and not other.hurt
     only_its_paths = {
         "sender": other.senders <= {one.culprit} and bool(other.senders or other.hurt <= one.hurt),
-        "receiver": other.hurt == {one.culprit},
+        # A gateway may pass a viewer's reports of loss on to the senders.
+        "receiver": other.hurt == {one.culprit} or (relayed and other.senders <= one.senders),
         "gateway": True,
     }.get(one.blame, False)
     if not only_its_paths or other.blame == "unknown":
@@ -62,13 +65,16 @@ def _is_its_recovery(one: Incident, other: Incident) -> bool:
 
 
 def _is_slight(incident: Incident, summary: CallSummary) -> bool:
-    """A moment that is no fault: one long round trip, or the half window in which people leave."""
+    """One window that is no fault: a long round trip, a stream's start, or people leaving."""
     if incident.windows > 1:
         return False
     if incident.harmed_slot and not incident.details and incident.lowest >= GOOD_FROM:
         return True
     tallies = [summary.streams[each] for each in incident.streams if each in summary.streams]
     slot = incident.last_slot
+    if not tallies or incident.longest(OUTAGE) >= WINDOW_SECONDS:
+        return False
+    if all(slot <= tally.first + 1 for tally in tallies):
+        return incident.lowest >= POOR_BELOW
     over = summary.closed or summary.lane.end > (slot + GAP_WINDOWS) * WINDOW_SECONDS
-    left = bool(tallies) and all(tally.first < slot >= tally.last_scored for tally in tallies)
-    return over and left and (incident.tail < WINDOW_SECONDS or not incident.longest("outage"))
+    return over and all(tally.first < slot >= tally.last_scored for tally in tallies)

@@ -47,7 +47,7 @@ _LEAST_COST, _LEAST_VIDEO_LOSS, _STARVED_COST = 0.05, 0.005, 0.3
 COLUMNS_READ = (
     *("mos", "frame_mos", "picture_loss", "reason", "cause", "blame", "blame_detail", "rules"),
     *(f"{kind}.packets_{what}" for kind in KINDS for what in ("expected", "lost")),
-    *("evidence", "estimated", "video.present", "video.height", "video.bitrate"),
+    *("direction", "evidence", "estimated", "video.present", "video.height", "video.bitrate"),
     *_HARM,
     *_STRAIN,
     *_COSTS,
@@ -193,7 +193,9 @@ def _troubles(windows: Windows, named: NDArray[Any], harmed: NDArray[Any]) -> It
     frozen = numbers("video.frozen_seconds")
     each_cost = zip(*map(numbers, _COSTS), strict=True)
     costs = map(_costs, each_cost, named.tolist(), frozen)
-    counted = column(windows, "evidence", "word") == "packets"
+    # What a viewer lost cannot be counted in the packets that leave the gateway.
+    counted = column(windows, "direction", "word") != "downlink"
+    counted &= column(windows, "evidence", "word") == "packets"
     bases = np.where(column(windows, "estimated", "flag"), 0, 1 + counted).tolist()
     rules = [RULES.get(each[0]) if each else None for each in words("rules")]
     return map(

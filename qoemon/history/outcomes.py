@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from qoemon.history import facts
+from qoemon.history.advice import MEDIA_BLOCKED
 from qoemon.history.batch import Facts
 from qoemon.history.call_summary import CallSummary
 from qoemon.history.sentences import Names, clock, day, listed, series
@@ -24,12 +25,11 @@ _FOR_A_CLASS = {
     4: "Check the caller's account, and whether it may call that number.",
     5: "Look at the log of the proxy or trunk that answered, for that time.",
 }
-_MEDIA_BLOCKED = (
-    "Check for a firewall or NAT that blocks RTP, and for a wrong address in either side's SDP."
-)
 _JOIN_BLOCKED = (
     "Check for a firewall or VPN that blocks UDP, and that a TURN server can be reached over TLS."
 )
+_BY_THE_PAGE = "reported by the page"
+_ASK_THE_PAGE = "The application reported that itself, so look in its own log for the reason."
 _SILENT = {
     facts.ONE_WAY: "was answered, but its media flowed only one way",
     facts.NO_MEDIA: "was answered, but no media flowed either way",
@@ -51,7 +51,7 @@ def outcome_lines(
         callees = [name for key, name in names.items() if key != caller]
         call = f"the call from {names[caller]}" + f" to {listed(callees)}" * bool(callees)
         what, to_try = _dialled(outcome, connections[caller])
-        lines = ("what", f"{when}, {call} {what}"), *[("try", to_try)] * bool(to_try)
+        lines = ("what", f"{when}, {call} {what}"), *[("try", to_try)] * bool(to_try and not hurt)
         return Outcome(f"The call {what}", lines)
     if failed := {
         names[k]: str(own["failed"]) for k, own in connections.items() if own.get("failed")
@@ -59,9 +59,8 @@ def outcome_lines(
         what = f"connection failed for {listed(failed)}"
         where = f"In the call on {day(start)}" if hurt or summary.lane.levels else when
         why = series(sorted(set(failed.values()))[:3])
-        return Outcome(
-            f"A {what}.", (("what", f"{where}, a {what} ({why})."), ("try", _JOIN_BLOCKED))
-        )
+        to_try = _ASK_THE_PAGE if why == _BY_THE_PAGE else _JOIN_BLOCKED
+        return Outcome(f"A {what}.", (("what", f"{where}, a {what} ({why})."), ("try", to_try)))
     if caller and not summary.lane.levels:
         what = "was answered. It has no score, because qoemon saw none of its media."
         return Outcome(
@@ -73,7 +72,7 @@ def outcome_lines(
 def _dialled(outcome: str, caller: Facts) -> tuple[str, str]:
     """What became of a SIP call, and what to try."""
     if outcome in _SILENT:
-        return f"{_SILENT[outcome]}.", _MEDIA_BLOCKED
+        return f"{_SILENT[outcome]}.", MEDIA_BLOCKED
     if not caller.get("failed"):
         return (
             f"{_NO_FAULT.get(str(caller.get('ended')), 'was not answered')}. That is no fault.",

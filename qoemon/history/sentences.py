@@ -42,8 +42,8 @@ _LEGS = {
     "device": "Its browser said that it was short of CPU.",
 }
 _SURE = {
-    "counted": "We are sure, because qoemon counted the packets on that leg.",
-    "reported": "We are fairly sure, because an end of that leg reported the damage.",
+    "counted": "We are sure, because qoemon counted the packets on that connection.",
+    "reported": "We are fairly sure, because a device on that connection reported the damage.",
     "inferred": "This is likely but not certain, because qoemon had to infer it.",
 }
 
@@ -130,8 +130,9 @@ def experience(incident: Incident, seconds: float, names: Names) -> str:
 
     def lasting(cause: str) -> str:
         """Nothing where that would only repeat the incident's own length."""
-        own = round(incident.longest(cause))
-        return f" for {duration(own)} of that time" if 0 < own < 0.8 * seconds else ""
+        if (own := incident.longest(cause)) < 0.5:
+            return " briefly" if own else ""
+        return f" for {duration(own)} of that time" if round(own) < seconds - 2 else ""
 
     if causes.OUTAGE in found:
         source = f" from {senders[0]}" if len(senders) == 1 else ""
@@ -142,8 +143,8 @@ def experience(incident: Incident, seconds: float, names: Names) -> str:
     if heard := list(dict.fromkeys(_HEARD[cause] for cause in found if cause in _HEARD)):
         clauses.append(f"heard {'the' if seen else whose} sound {series(heard)}")
     if causes.DELAY in found:
-        long = incident.rtt >= LONG_RTT_SECONDS
-        clauses.append("had a long delay" + f" (a round trip of {incident.rtt:.1f} s)" * long)
+        long = f"had a long delay (a round trip of {incident.rtt:.1f} s)"
+        clauses.append(long if incident.rtt >= LONG_RTT_SECONDS else "had added delay")
     worded = {*_SEEN, *_HEARD, causes.OUTAGE, causes.DELAY}
     clauses += [f"had {cause}" for cause in found if cause not in worded]
     several = len(clauses) > 2 or any(" and " in each for each in clauses)
@@ -177,8 +178,8 @@ def evidence(incident: Incident, seconds: float) -> str | None:
     fired = {rule for own in incident.seconds.values() for rule in own.keys() & RULES.keys()}
     longest = sorted(((incident.longest(rule), rule) for rule in fired), reverse=True)
     said = [
-        RULES[rule].sentence(min(own, seconds))
+        RULES[rule].evidence.format(duration(min(own, seconds)) if own >= 0.5 else f"{own:.1f} s")
         for own, rule in longest[:_MOST_RULES]
-        if own >= longest[0][0] / 4
+        if own >= max(longest[0][0] / 4, 0.1)
     ]
     return f"The evidence is that {'; and that '.join(said)}." if said else None

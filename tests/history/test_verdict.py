@@ -64,8 +64,8 @@ def test_it_says_when_who_what_whose_fault_how_sure_what_to_try_and_what_was_fin
     assert [line["text"] for line in call["verdict_lines"]] == [
         "On 15 Jan 2027 from 09:00:17 to 09:00:35 CET (18 s), Cy saw the picture freeze and heard"
         " the sound break up. The score fell to 1.3 on a scale of 1 to 5, which is poor.",
-        "Cy's downlink was at fault. That is the connection from the gateway to Cy. We are sure,"
-        " because qoemon counted the packets on that leg.",
+        "Cy's downlink was at fault. That is the connection from the gateway to Cy. We are fairly"
+        " sure, because a device on that connection reported the damage.",
         "Cy could use a cable or move nearer to the Wi-Fi, and stop any other downloads.",
         "What Ann and Bob received was good throughout. Nothing points to the gateway, or to the"
         " connections of Ann and Bob.",
@@ -177,10 +177,14 @@ def test_advice_fits_the_command_and_the_way_in(gateway, source, detail, option)
 
 @pytest.mark.parametrize(
     ("columns", "words"),
-    [({"evidence": "client"}, "fairly sure"), ({"estimated": True}, "not certain")],
+    [
+        ({}, "We are sure"),
+        ({"evidence": "client"}, "fairly sure"),
+        ({"estimated": True}, "not certain"),
+    ],
 )
 def test_it_is_less_sure_of_what_was_not_counted(gateway, columns, words):
-    gateway.play(room("red", PAIR), 20, VIEWER, 2, "receiver", **columns)
+    gateway.play(room("red", PAIR), 20, [("Ann", None), *VIEWER], 2, "sender", **columns)
     assert words in gateway.find()[0]["verdict"]
 
 
@@ -226,6 +230,21 @@ def test_a_gateways_notes_are_all_kept_with_their_times(gateway):
     call = gateway.reader().call(gateway.find()[0]["call"])
     bob = next(each["id"] for each in call["participants"] if each["name"] == "Bob")
     assert [(n["time"] - T0, n["participant"]) for n in call["notes"]] == [(10, bob), (20, bob)]
+
+
+@pytest.mark.parametrize(("ended", "status"), [("busy", 486.0), ("cancelled", 487.0)])
+def test_a_busy_or_cancelled_call_is_no_fault(gateway, ended, status):
+    facts = {"outcome": "failed", "status_code": status, "ended": ended}
+    said = tuple(
+        Connection(gateway.now, "sip", None, None, Person(name, name), own, None, "a Call-ID")
+        for name, own in (("1002", {"numbers": "1002"}), ("1001", facts))
+    )
+    gateway.apply(Update([], None, said))
+    gateway.wait(40)
+    (call,) = gateway.find(words="1002")
+    (line,) = call["verdict_lines"]
+    assert "from 1001 to 1002" in line["text"] and ended in line["text"]
+    assert line["text"].endswith("That is no fault.")
 
 
 def test_numbers_match_however_they_are_written():

@@ -151,3 +151,12 @@ def test_a_gateways_word_on_layers_shows(page, site):
     site.apply(Update([], None, (said,)))
     page.open(f"{site.url}#call={site.call_of(gateway)}")
     assert f"Cy · {note}" in page.text("#notes")
+
+
+def test_one_line_says_how_well_the_rules_agree_with_browsers(page, site):
+    page.open(site.url)
+    assert page.text("#agreement") == ""
+    checks = {("none", "agreed"): 97, ("repeated_nack", "contradicted"): 2, ("none", "missed"): 1}
+    site.status.counters.rule_checks.update(checks)
+    page.refresh()
+    page.shows("#agreement", "in 97% of 100 checks. They contradicted the rule repeated_nack most.")

@@ -46,8 +46,8 @@ function nothingArrived(listening) {
     html("h2", {}, "Nothing has arrived yet"),
     html("p", {}, "qoemon is running, but has had no packet or report since it started. It listens for:"),
     html("ul", {}, Object.entries(listening).map(way)),
-    html("p", {}, "To connect a gateway another way, set ",
-      joined(Object.keys(WAYS_IN).filter((each) => !listening[each]).map((each) => html("code", {}, each))),
+    html("p", {}, "To connect a gateway another way, use one of the settings ",
+      Object.keys(WAYS_IN).filter((each) => !listening[each]).map((each, place) => [place > 0 && ", ", html("code", {}, each)]),
       ". The manual's gateways.md has a recipe for each. To see a call now, run ", html("code", {}, "qoemon demo"), "."),
   ];
 }
@@ -134,6 +134,7 @@ class SearchView {
     byId("sort").hidden = Boolean(list.around);
     byId("welcome").hidden = !untouched;
     draw(byId("welcome"), untouched && nothingArrived(list.listening));
+    draw(byId("agreement"), list.agreement);
     draw(byId("calls"), rows(calls.map(callRow)));
     draw(byId("count"), this.#countText(place, list));
     draw(byId("grades"), streams && gradeLinks(streams.grades, place.grade));

@@ -126,7 +126,7 @@ class View {
       focus(byId("calls").querySelector(`[data-key="${CSS.escape(before.call)}"]`), this.#openers.call, byId("q"));
     } else if (!stream && before.stream) {
       focus(this.#openers.stream, heading("call"));
-    } else if (cursor !== before.cursor && !call && focused.closest("#count")) {
+    } else if (cursor !== (before.cursor ?? cursor) && !focused.matches("input, select")) {
       scrollTo(0, 0);
       focus(byId("calls").querySelector("a"));
     } else if (person && person !== before.person) {

@@ -91,7 +91,7 @@ const windowView = (record, identity) => [
     ["Delay", milliseconds(record.delay_seconds)],
     ["Round trip", milliseconds(record.rtt_seconds)],
     ["Picture after sound", milliseconds(record.sync_seconds)],
-    ["Known from", joined(record.evidence, record.source)],
+    ["Known from", joined([...new Set([record.evidence, record.source])])],
     ...Object.entries(IDENTITY_FIELDS).map(([field, name]) =>
       [name, identity?.[field] && wireText(identity[field])]),
   ])),

@@ -112,8 +112,7 @@ const WAYS_IN = {
   hep: ["HEP on", "Point the HEP agent of Kamailio or rtpengine at it."],
   janus_events: ["Janus's events on", "Set it as the backend of Janus's sample event handler."],
   mediasoup: ["mediasoup's events on", "Add qoemon's Node module to the application."],
-  livekit: ["LiveKit's webhooks on", "Add it to the webhook URLs in LiveKit's configuration."],
-  client_stats: ["Browsers' statistics on", "Load qoemon.js from it in your page, and watch each connection."],
+  client_stats: ["Browsers' statistics on", "Load qoemon.js from it in your page, and watch each connection. Jitsi and LiveKit can post there too."],
 };
 
 const IDENTITY_FIELDS = {
