@@ -64,6 +64,7 @@ def fleet_dashboard(t: Thresholds) -> Json:
         (8, _harm()),
         (9, _culprits(t)),
         (9, _overview(t)),
+        (8, _joins()),
         "By gateway and direction",
         (8, _split(t, "instance", "gateway") + _split(t, "direction", "direction")),
         "Pictures, and streams with no score",
@@ -111,6 +112,20 @@ def _harm() -> list[Json]:
         minutes("Outages", "Media was sent, and none arrived.", "outage"),
         minutes("Frozen pictures", "Outages included.", "frozen"),
         lines("Freezes", "How many begin in a minute.", freezes, stacked=True),
+    ]
+
+
+def _joins() -> list[Json]:
+    def minutely(outcomes: str, by: str) -> str:
+        return f"60 * {_rate('qoemon_joins_total', by, f'{_GATEWAYS}, {outcomes}')}"
+
+    every = {"{{outcome}}": minutely('outcome!="declined"', "outcome")}
+    bad = {"{{instance}}": minutely('outcome=~"failed|one way|no media"', "instance")}
+    return [
+        lines(
+            "Joins, by how they went", "Attempts and SIP calls in a minute.", every, stacked=True
+        ),
+        lines("Joins that went wrong, by gateway", "Failed, one way or silent, in a minute.", bad),
     ]
 
 

@@ -1,5 +1,7 @@
 """Alerts that wake someone: about a whole gateway, or all of them."""
 
+from urllib.parse import quote
+
 from deploy.generate.alerts import GATEWAY, PAGE, VALUE, Rule, alert, duration, main_cause, with_top
 from deploy.generate.thresholds import Thresholds
 from qoemon.windows import WINDOW_SECONDS
@@ -27,6 +29,17 @@ def _gateway_fault(t: Thresholds) -> Rule:
         + f"{t.gateway_span_seconds}.",
         link=PAGE + call,
     )
+
+
+def _bad_joins(t: Thresholds, name: str, outcomes: str, share: float, **texts: str) -> Rule:
+    def joins(which: str) -> str:
+        series = f"qoemon_joins_total{{{which}}}[{duration(t.joins_span_seconds)}]"
+        return f"sum by ({GATEWAY}) (increase({series}))"
+
+    bad, tried = joins(f'outcome=~"{outcomes}"'), joins('outcome!="declined"')
+    lines = (bad, f"/ {tried} > {share}", f"and {bad} >= {t.fewest_bad_joins}")
+    link = f"{PAGE}#where=outcome%3D{quote(outcomes.partition('|')[0])}&sort=recent"
+    return alert(name, "critical", t.joins_for_seconds, *lines, **texts, link=link)
 
 
 def fleet_rules(t: Thresholds) -> list[Rule]:
@@ -87,5 +100,22 @@ def fleet_rules(t: Thresholds) -> list[Rule]:
             not_by_senders("direction"),
             summary=f"The mean {{{{ $labels.direction }}}} MOS of all gateways fell by {VALUE}",
             description=cause("direction") + "Look for what changed in the last minutes.",
+        ),
+        _bad_joins(
+            t,
+            "QoemonJoinsFailing",
+            "failed",
+            t.failed_join_share,
+            summary="{{ $value | humanizePercentage }} of joins fail on {{ $labels.instance }}",
+            description="Check TURN, certificates and the firewall, or the SIP status codes.",
+        ),
+        _bad_joins(
+            t,
+            "QoemonOneWayCalls",
+            "one way|no media",
+            t.one_way_share,
+            summary="{{ $value | humanizePercentage }} of calls on {{ $labels.instance }} have"
+            " media one way only, or none",
+            description="Check NAT, the firewall, and the addresses in the SDP.",
         ),
     ]

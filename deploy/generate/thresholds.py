@@ -52,6 +52,13 @@ class Thresholds(BaseModel):
     fleet_for_seconds: Wait = 180
     fleet_past_seconds: Span = 3600
 
+    failed_join_share: Share = 0.1
+    one_way_share: Share = 0.05
+    """Of joins and SIP calls that had media one way, or none."""
+    fewest_bad_joins: PositiveInt = 5
+    joins_span_seconds: Span = 600
+    joins_for_seconds: Wait = 120
+
     silent_for_seconds: Wait = 600
     lately_busy_seconds: Span = 3 * 3600
     dropping_for_seconds: Wait = 300

@@ -92,7 +92,9 @@ class Output:
         if not (self._scored or self._unscored or calls or text):
             _say(f"no calls were found in {', '.join(map(name_of, self._files))}")
         faults = counters.rejects + counters.drops
-        findings = diagnose(faults, bool(counters.inputs), self._scored, self._unscored).values()
+        # A refused or silent call is a result, though it has no window.
+        unanswered = bool(counters.inputs) and bool(self._unscored or not (calls or text))
+        findings = diagnose(faults, unanswered, self._scored, self._unscored).values()
         for text in findings:
             _say(text)
         if self._replay and self._html:

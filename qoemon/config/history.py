@@ -1,18 +1,21 @@
 """Settings of what is kept, and who may see it."""
 
+import base64
 import ipaddress
 import re
 from pathlib import Path
 from typing import Annotated, Self
+from urllib.parse import unquote
 
 from pydantic import (
     AfterValidator,
     BaseModel,
     Field,
+    HttpUrl,
     model_validator,
 )
 
-from qoemon.config.values import Several, Token
+from qoemon.config.values import Secret, Several, Token, revealed
 from qoemon.state import checked_history, usual_history
 
 
@@ -34,6 +37,28 @@ def parse_range(text: str) -> tuple[ipaddress.IPv4Network | ipaddress.IPv6Networ
 def _checked_range(text: str) -> str:
     parse_range(text)
     return text
+
+
+def webhook_key(secret: str) -> bytes:
+    """A secret of Standard Webhooks is `whsec_` and the key in Base64. Any other is the key."""
+    if not secret.startswith("whsec_"):
+        return secret.encode()
+    try:
+        return base64.b64decode(secret.removeprefix("whsec_") + "==")
+    except ValueError:
+        raise ValueError("webhook_secret must be Base64 after whsec_") from None
+
+
+def parse_headers(text: str) -> dict[str, str]:
+    """As OTEL_EXPORTER_OTLP_HEADERS has them."""
+    pairs = [unquote(each).partition("=") for each in text.split(",") if each.strip()]
+    if not all(re.fullmatch(r" *[\w.-]+ *=[ -~]+", "".join(each), re.ASCII) for each in pairs):
+        raise ValueError("otlp_headers must be NAME=VALUE, with commas between several")
+    return {name.strip(): value.strip() for name, _, value in pairs}
+
+
+def _with_logs_path(url: HttpUrl) -> HttpUrl:
+    return HttpUrl(f"{url}v1/logs") if url.path == "/" and not url.query else url
 
 
 _TagKey = Annotated[str, AfterValidator(_checked_key)]
@@ -66,9 +91,21 @@ class HistorySettings(BaseModel):
     """Files in MaxMind's format that give an address's provider or country."""
     shared_rooms: bool = True
     """Rooms of one name on several gateways are one meeting. Else somebody must be in both."""
+    webhook: HttpUrl | None = Field(None, repr=False)
+    """Where to post an event when an incident starts or ends, and when a call ends."""
+    webhook_secret: Secret | None = None
+    """What those posts are signed with."""
+    otlp_logs: Annotated[HttpUrl, AfterValidator(_with_logs_path)] | None = Field(None, repr=False)
+    """An OTLP/HTTP collector for the same events, such as `http://localhost:4318`."""
+    otlp_headers: Secret | None = None
+    """Headers for it, such as `Authorization=Bearer abc,X-Scope-OrgID=1`."""
 
     @model_validator(mode="after")
-    def _public_tags_are_kept(self) -> Self:
+    def _fit_together(self) -> Self:
+        if self.webhook and not self.webhook_secret:
+            raise ValueError("webhook needs a webhook_secret to sign with")
+        webhook_key(revealed(self.webhook_secret) or "")
+        parse_headers(revealed(self.otlp_headers) or "")
         if unknown := set(self.public_tags) - set(self.tags):
             raise ValueError(f"public_tags has {min(unknown)}, which tags does not list")
         return self

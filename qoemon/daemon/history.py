@@ -1,11 +1,15 @@
 """Makes the daemon's history from its settings."""
 
 import socket
+from collections.abc import Iterator
 
 from qoemon.clock import Clock
 from qoemon.config import Settings
-from qoemon.config.history import parse_range
+from qoemon.config.history import parse_headers, parse_range, webhook_key
+from qoemon.config.values import revealed
+from qoemon.history.delivery import Delivery
 from qoemon.history.dimensions import Dimensions, Locator
+from qoemon.history.receivers import OtlpLogs, Receiver, Webhook
 from qoemon.history.retention import Limits
 from qoemon.history.service import HistoryService
 
@@ -18,6 +22,15 @@ def make_dimensions(settings: Settings, usual_gateway: str) -> Dimensions:
     )
 
 
+def _receivers(settings: Settings) -> Iterator[Receiver]:
+    if settings.webhook and (secret := revealed(settings.webhook_secret)):
+        yield Webhook(str(settings.webhook), webhook_key(secret))
+    if settings.otlp_logs:
+        yield OtlpLogs(
+            str(settings.otlp_logs), parse_headers(revealed(settings.otlp_headers) or "")
+        )
+
+
 def make_history(settings: Settings, clock: Clock) -> HistoryService:
     return HistoryService(
         settings.history,
@@ -27,4 +40,8 @@ def make_history(settings: Settings, clock: Clock) -> HistoryService:
         listen=str(settings.listen),
         dimensions=make_dimensions(settings, socket.gethostname()),
         shared_rooms=settings.shared_rooms,
+        deliveries=[
+            Delivery(it, settings.show_identities, settings.public_tags)
+            for it in _receivers(settings)
+        ],
     )

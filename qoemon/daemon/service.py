@@ -18,6 +18,7 @@ from qoemon.counters import Counters
 from qoemon.daemon.assembly import engine_options, make_sources
 from qoemon.daemon.diagnostics import Diagnostics
 from qoemon.daemon.history import make_history
+from qoemon.daemon.listening import listening
 from qoemon.daemon.supervisor import Supervisor
 from qoemon.daemon.wall_clock import follow_step, shifted
 from qoemon.engine import Engine
@@ -27,8 +28,9 @@ from qoemon.export import whois
 from qoemon.export.api import make_app
 from qoemon.export.board import Board
 from qoemon.export.fleet import Fleet
+from qoemon.export.joins import Joins
 from qoemon.export.status import Status
-from qoemon.history.api import add_routes
+from qoemon.history import api, insights_api
 from qoemon.history.filters import OPEN_KEYS
 from qoemon.http import serving
 from qoemon.inputs import Stalled
@@ -83,13 +85,16 @@ class Daemon:
             self._health_problem,
             self.history.call_ids,
             token,
+            listening=listening(settings),
             public_keys=(*OPEN_KEYS, *settings.public_tags),
+            joins=Joins(names, settings.public_tags, self.history.dimensions.value),
         )
 
     async def run(self, meanwhile: Callable[[], Coroutine[Any, Any, object]]) -> None:
         """Serves until `meanwhile`, which starts once the sources have, returns."""
         listen, app = self._settings.listen, make_app(self.status)
-        add_routes(app, self.history, self.status)
+        api.add_routes(app, self.history, self.status)
+        insights_api.add_routes(app, self.history, self.status)
         try:
             async with (
                 self.history.running(self.status),

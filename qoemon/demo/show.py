@@ -9,8 +9,11 @@ from itertools import islice
 from qoemon.demo.media import camera
 from qoemon.demo.player import play
 from qoemon.demo.script import cues, standup
+from qoemon.demo.week import add_week
 from qoemon.export.board import Board
 from qoemon.export.records import records
+from qoemon.history.insights import Scope
+from qoemon.history.overview import Question
 from qoemon.history.query import Query
 from qoemon.history.service import HistoryService
 from qoemon.simulate import Meeting, Room
@@ -31,10 +34,15 @@ async def show(
     history: HistoryService,
     bad_seconds: float,
     seconds: float | None,
+    week: bool,
     say: Say,
 ) -> None:
     for line in await asyncio.to_thread(_verdicts, history, _EARLIER_CALLS):
         say(f"An earlier call, from history. {line}\n")
+    if week and (database := history.database()):
+        await asyncio.to_thread(add_week, database, history.now())
+        for each in (await asyncio.to_thread(Question(database, Scope()).answer, None))["lines"]:
+            say(f"What stands out in a simulated week of a small fleet: {each['text']}\n")
     video = await asyncio.to_thread(camera)
     with contextlib.suppress(TimeoutError):
         async with asyncio.timeout(seconds):
@@ -74,5 +82,5 @@ def _scores(windows: Windows) -> str:
 
 
 def _verdicts(history: HistoryService, count: int) -> list[str]:
-    found = history.readers(named=True)[0].find(Query(recent_first=True), count)
+    found = history.readers(named=True)[0].find(Query(room="standup", recent_first=True), count)
     return [f"{call['call']}: {call['verdict']}" for call in islice(found, count)]

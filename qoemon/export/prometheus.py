@@ -18,6 +18,15 @@ _VERSION = version("qoemon")
 _PLACE = ("source", "direction")
 _Samples = Iterable[tuple[tuple[str | None, ...], float]]
 STREAMS_MEANING = "Streams tracked now, `scored` or `unscored`"
+RULE_CHECKS_MEANING = "Windows in which a browser's statistics could check a rule"
+BY_TAGS = {
+    "joins_total": (
+        "People's attempts to join, and SIP calls, by how they went",
+        ("source", "outcome"),
+    ),
+    "received_seconds_total": ("Time that people received, if there are `public_tags`", ("grade",)),
+}
+"""Each has a further label for each public tag."""
 
 
 class Own(NamedTuple):
@@ -44,6 +53,8 @@ OWN = {
     "history_up": Own("1 while history is being saved", lambda s: s.history.up),
     "history_errors_total": Own("Tries at saving it that failed", lambda s: s.history.errors),
     "history_queued_bytes": Own("What waits to be saved", lambda s: s.history.queued_bytes),
+    "events_waiting":
+        Own("Events that a receiver has not taken yet", lambda s: s.events_waiting, "receiver"),
     "build_info": Own("Always 1", lambda _: {_VERSION: 1}, "version"),
 }
 # fmt: on
@@ -55,7 +66,7 @@ class Scrape(Collector):
     def __init__(self, status: Status) -> None:
         self._status = status
         self._exported = status.board.exported()
-        self._families = [*_fleet(status), _streams(status), *_own(status)]
+        self._families = [*_fleet(status), _streams(status), *_joins(status), *_own(status)]
 
     def collect(self) -> Iterator[Metric]:
         yield from self._families
@@ -104,7 +115,17 @@ def _streams(status: Status) -> Metric:
     return _family("streams", STREAMS_MEANING, (*_PLACE, "state"), samples)
 
 
+def _joins(status: Status) -> Iterator[Metric]:
+    joins = status.joins
+    for (name, (meaning, labels)), counts in zip(
+        BY_TAGS.items(), (joins.joins, joins.seconds), strict=True
+    ):
+        yield _family(name, meaning, (*labels, *joins.label_names), sorted(counts.items()))
+
+
 def _own(status: Status) -> Iterator[Metric]:
+    checks = sorted(status.counters.rule_checks.items())
+    yield _family("rule_checks_total", RULE_CHECKS_MEANING, ("rule", "result"), checks)
     for name, own in OWN.items():
         value = own.read(status)
         by_word = sorted(value.items()) if isinstance(value, Mapping) else [(None, value)]

@@ -8,6 +8,7 @@ from qoemon.counters import Counters
 from qoemon.export.board import Board
 from qoemon.export.fleet import Fleet
 from qoemon.export.ids import CallIds
+from qoemon.export.joins import Joins
 from qoemon.notices import Notices
 from qoemon.windows import Update
 
@@ -34,9 +35,12 @@ class Status:
     history: HistoryHealth = field(default_factory=HistoryHealth)
     public_keys: tuple[str, ...] = ()
     """The keys whose values anyone may see."""
+    joins: Joins = field(default_factory=Joins)
+    events_waiting: dict[str, int] = field(default_factory=dict)
     listening: dict[str, list[str]] = field(default_factory=dict)
 
     def apply(self, update: Update) -> None:
         self.board.apply(update)
+        self.joins.apply(update)
         if update.windows:
             self.fleet.observe(update.windows)

@@ -103,6 +103,19 @@ class Database:
             for _ in range(min(free - _SPARE_PAGES, 10 * _SPARE_PAGES)):
                 connection.exec_driver_sql("PRAGMA incremental_vacuum(1)").close()
 
+    def rewrite(self, *tables: sql.Table) -> None:
+        """So that nothing which was deleted from them stays in the files."""
+        with self._engine.connect().execution_options(isolation_level="AUTOCOMMIT") as connection:
+            run = connection.exec_driver_sql
+            if self.shared:
+                run(f"VACUUM (FULL, ANALYZE) {', '.join(table.name for table in tables)}")
+                return
+            run("PRAGMA busy_timeout = 60000")
+            run("PRAGMA temp_store = FILE")
+            run("VACUUM")
+            if run("PRAGMA wal_checkpoint(TRUNCATE)").scalar():
+                raise UserError("a reader keeps its old pages in use: run this again")
+
     def release(self) -> None:
         self._engine.dispose()
 

@@ -11,6 +11,7 @@ from qoemon.errors import UserError
 from qoemon.history.daily_sums import DAY_SECONDS
 from qoemon.history.facts import OUTCOMES, alias_tags
 from qoemon.history.names import PERSON, Namer
+from qoemon.history.query import parse_time
 from qoemon.history.schema import DIMENSIONS, calls, participants, people, terms
 
 DAY, PARTICIPANT, OUTCOME = "day", "participant", "outcome"
@@ -51,6 +52,13 @@ def day_start(day: str) -> float:
         raise UserError(f"day: {day[:40]!r} is not a date such as 2026-03-01") from None
 
 
+def parse_time_or_day(text: str | None, now: float, what: str) -> float | None:
+    """A date alone begins in UTC, as the days of the sums do."""
+    if re.fullmatch(r"\d{4}-\d\d-\d\d", text := (text or "").strip()):
+        return day_start(text)
+    return parse_time(text, now, what)
+
+
 def tag_text(key: str, value: str) -> str:
     """As it stands in `participants.tags`."""
     return f"{json.dumps(key)}:{json.dumps(value)}"
@@ -82,9 +90,8 @@ def persons_named(namer: Namer, text: str) -> sql.Select[str]:
     tags = alias_tags(text, namer)
     its_calls = sql.select(terms.c.call).where(terms.c.term.in_([PERSON + tag for tag in tags]))
     others = participants.alias()
-    present = sql.select(others.c.person).where(others.c.call.in_(its_calls))
-    named = sql.or_(*(people.c.hashes.contains(tag.hex()) for tag in tags))
-    return sql.select(people.c.person).where(people.c.person.in_(present), named)
+    named = sql.or_(*(others.c.hashes.contains(tag.hex()) for tag in tags))
+    return sql.select(others.c.person).where(others.c.call.in_(its_calls), named)
 
 
 def calls_where(namer: Namer, where: Sequence[tuple[str, str]]) -> list[Condition]:

@@ -12,6 +12,8 @@ from qoemon.history.statements import KEEP, Row, insert
 from qoemon.windows import WINDOW_SECONDS
 
 INCIDENT_STARTED, INCIDENT_ENDED, CALL_ENDED = "incident.started", "incident.ended", "call.ended"
+CALM_SECONDS = (GAP_WINDOWS + 1) * WINDOW_SECONDS
+LONGEST_WAIT_SECONDS = 3 * 86_400
 
 
 def _event(call: str, kind: str, time: float, blame: str | None, *identity: object) -> Row:
@@ -24,7 +26,7 @@ def incident_events(
     call: str, part: str, summary: CallSummary, incidents: Sequence[Incident], over: bool = False
 ) -> list[Row]:
     found = []
-    calm_since = summary.lane.end - (GAP_WINDOWS + 1) * WINDOW_SECONDS
+    calm_since = summary.lane.end - CALM_SECONDS
     for each in incidents:
         identity = (part, each.blame, each.culprit, each.lane.first)
         kinds = [INCIDENT_STARTED] + [INCIDENT_ENDED] * (over or each.end < calm_since)

@@ -107,7 +107,7 @@ class Recorder:
         rows, at, ends = self._rows, windows["row"], windows["end"]
         self._follow(moved, batch)
         packed = Packed.of(windows, rows["id"][at])
-        _enter(packed, rows["shard"][at], batch)
+        enter(packed, rows["shard"][at], batch)
         hurt = poor(windows)
         batch.poor = [call for call, _ in set(zip(packed.calls[hurt], ends[hurt], strict=True))]
         young = ends < rows["born"][at] + YOUNG_SECONDS
@@ -170,10 +170,10 @@ class Recorder:
         for packed in self._young if moved else ():
             if again := packed.of_streams(moved):
                 again.calls = np.array([moved[stream] for stream in again.streams], object)
-                _enter(again, np.array([shard_of(call) for call in again.calls]), batch)
+                enter(again, np.array([shard_of(call) for call in again.calls]), batch)
 
 
-def _enter(packed: Packed, shards: NDArray[Any], batch: Batch) -> None:
+def enter(packed: Packed, shards: NDArray[Any], batch: Batch) -> None:
     for shard in np.unique(shards).tolist():
         part = packed.select(shards == shard)
         marks = " ".join(map(mark_of, set(part.calls.tolist())))

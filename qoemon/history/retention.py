@@ -7,6 +7,7 @@ import sqlalchemy as sql
 from qoemon.export.ids import LONGEST_CALL_SECONDS, began_and_place
 from qoemon.history.daily_sums import DAY_SECONDS, day_of
 from qoemon.history.database import Database
+from qoemon.history.outbox import LONGEST_WAIT_SECONDS
 from qoemon.history.saving import delete_calls, delete_windows
 from qoemon.history.schema import calls, daily, events, legends, participants, people
 from qoemon.history.statements import take_turn
@@ -28,7 +29,8 @@ def trim(database: Database, limits: Limits, now: float) -> bool:
         oldest = sql.select(calls.c.id, calls.c.summary_bytes + calls.c.window_bytes)
         oldest = oldest.where(calls.c.summed).order_by(calls.c.heard).limit(_CALLS_A_STEP)
         unsent = sql.exists().where(events.c.call == calls.c.id, events.c.due.is_not(None))
-        expired = oldest.where(calls.c.heard < now - limits.seconds, ~unsent)
+        given_up = calls.c.heard + 0 < now - LONGEST_WAIT_SECONDS
+        expired = oldest.where(calls.c.heard < now - limits.seconds, ~unsent | given_up)
         if ids := connection.scalars(expired).all():
             delete_calls(connection, ids)
             return True

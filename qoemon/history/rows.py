@@ -77,6 +77,7 @@ def participant_rows(
         known = told.get(person.name.tag, {})
         row = {"part": part_id, "id": key, "call": call}
         row |= {"person": person_key(part, person.name, known)}
+        row["hashes"] = " ".join(it.tag.hex() for it in (person.name, *facts.aliases(known)))
         lanes = [lane for lane in (person.sending, person.receiving) if lane.levels]
         span = [(it.start, it.end) for it in lanes] or [_span_without_media(part, known)]
         times = {"start_time": min(span)[0], "end_time": max(end for _, end in span)}
@@ -157,11 +158,10 @@ def _poor_slots(lane: Lane) -> set[int]:
 
 
 def _identity(person: str, name: Name, known: Facts, heard: float) -> Row:
-    hashes = " ".join(each.tag.hex() for each in (name, *facts.aliases(known)))
     texts = {"name": name.text, "user_id": known.get("id"), "address": known.get("address")}
     # PostgreSQL's text cannot hold a zero, nor any database half of a surrogate pair.
     plain = {
         k: v and str(v).replace("\0", "").encode(errors="replace").decode()
         for k, v in texts.items()
     }
-    return {"person": person, "hashes": hashes, **plain, "heard": heard}
+    return {"person": person, **plain, "heard": heard}

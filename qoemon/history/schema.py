@@ -79,6 +79,8 @@ participants = sql.Table(
     Column("id", Text, primary_key=True),
     Column("call", Text, nullable=False),
     Column("person", Text, nullable=False),
+    # Of the name, the id and the numbers that the person had in this call.
+    Column("hashes", Text, nullable=False),
     Column("start_time", Double, nullable=False),
     Column("end_time", Double, nullable=False),
     *(Column(name, Text, nullable=False) for name in DIMENSIONS),
@@ -106,7 +108,6 @@ people = sql.Table(
     "qoemon_people",
     metadata,
     Column("person", Text, primary_key=True),
-    Column("hashes", Text, nullable=False),
     Column("name", Text),
     Column("user_id", Text),
     Column("address", Text),

@@ -16,6 +16,7 @@ import sqlalchemy as sql
 from qoemon.export.ids import CallIds
 from qoemon.export.status import HistoryHealth, Status
 from qoemon.history.database import FAULTS, Database
+from qoemon.history.delivery import Delivery
 from qoemon.history.dimensions import Dimensions
 from qoemon.history.finding import SETTLED_SECONDS
 from qoemon.history.loading import interrupted
@@ -46,7 +47,7 @@ class HistoryService:
         listen: str = "",
         dimensions: Dimensions | None = None,
         shared_rooms: bool = True,
-        receivers: tuple[str, ...] = (),
+        deliveries: Sequence[Delivery] = (),
     ) -> None:
         self.now, self.started = now, now()
         self._seat = socket.socket(socket.AF_UNIX)
@@ -61,7 +62,8 @@ class HistoryService:
                     since = now() - RESUME_SECONDS - SETTLED_SECONDS
                     left, self.remembered = interrupted(connection, self._daemon, since)
                 self.call_ids = CallIds(left, now())
-        policy = Policy(keeps_names, shared_rooms, receivers)
+        self.deliveries = deliveries
+        policy = Policy(keeps_names, shared_rooms, tuple(it.receiver.name for it in deliveries))
         self.queue_writer = QueueWriter(place, self._daemon, policy, limits)
         self.queue_writer.take_spooled()
         if database:
@@ -105,6 +107,9 @@ class HistoryService:
                 self.tick(status)
 
         (thread := threading.Thread(target=self._run, name="history", daemon=True)).start()
+        for each in self.deliveries:
+            arguments = (self.database, self.now, self._stop)
+            threading.Thread(target=each.run, args=arguments, name="events", daemon=True).start()
         ticker = asyncio.create_task(keep_ticking())
         try:
             yield
@@ -168,11 +173,21 @@ class HistoryService:
             "history_lost", text if self.now() < when + _LOSS_SHOWN_SECONDS else None
         )
         status.counters.drops["too_many_values"] = self.dimensions.refused
+        for each in self.deliveries:
+            name = each.receiver.name
+            text = f"Events are not reaching the {name} receiver ({each.problem}). They wait."
+            status.notices.set(name, text if each.problem else None)
+            status.events_waiting[name] = each.waiting
+            status.counters.drops[f"{name}_backlog_full"] = each.dropped
         status.history = HistoryHealth(not problem, queue_writer.errors, queue_writer.queued_bytes)
         status.counters.drops["history_queue_full"] = queue_writer.dropped
         status.counters.drops["history_too_much"] = (
             queue_writer.refused + self._recorder.connections.refused
         )
+
+    def database(self) -> Database | None:
+        """The store itself, and not what stands in for it."""
+        return store.database if (store := self.queue_writer.store) else None
 
     def readers(self, named: bool) -> list[Reader]:
         """There is always one. The one with the latest changes is first."""

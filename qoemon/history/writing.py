@@ -20,6 +20,7 @@ from qoemon.history.database import Database
 from qoemon.history.hiding import StoreNamer
 from qoemon.history.meetings import join_meetings
 from qoemon.history.moments import COLUMNS_READ, moments
+from qoemon.history.outbox import CALM_SECONDS
 from qoemon.history.packed import Packed
 from qoemon.history.parts import Part
 from qoemon.history.rows import meeting_key
@@ -74,7 +75,11 @@ class Writer:
         latest = max((entry.latest for entry in batch.entries), default=0.0)
         for call, time in (dict.fromkeys(batch.poor, latest) | times).items():
             first, _ = self.urgent.get(shard := shard_of(call), (time, time))
-            self.urgent[shard] = first, time
+            # An incident is known to have ended only after some calm windows.
+            self.urgent[shard] = (
+                first,
+                time + (0 if call in times else CALM_SECONDS + WINDOW_SECONDS),
+            )
 
     def _learn(self, connection: sql.Connection, changes: dict[str, CallNews]) -> int:
         known = saving.open_parts(connection, list(changes))

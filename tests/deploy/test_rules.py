@@ -15,8 +15,9 @@ from qoemon.export.fleet import Fleet
 from qoemon.export.ids import CallIds, culprit_id
 from qoemon.export.prometheus import Scrape
 from qoemon.export.status import Status
+from qoemon.inputs import Connection, Person
 from qoemon.notices import Notices
-from qoemon.windows import NO_MEDIA, STILL_PICTURE, TOO_FEW_PACKETS
+from qoemon.windows import NO_MEDIA, STILL_PICTURE, TOO_FEW_PACKETS, Update
 from tests.blame.gateway import CLEAN, DEAD, FROZEN, Gateway, unscored
 from tests.deploy.base_image import output
 from tests.support import needs
@@ -279,6 +280,28 @@ def test_only_lasting_drops_of_real_calls_alert(check, reason, seconds, fired):
 )
 def test_qoemon_itself(check, inputs, fired):
     check(inputs, 60, fired, minutes=25)
+
+
+@pytest.mark.parametrize(
+    ("facts", "every", "fired"),
+    [
+        ({"outcome": "failed", "failed": "ICE failed"}, 15, {"QoemonJoinsFailing": 1}),
+        ({"outcome": "one way"}, 60, {"QoemonOneWayCalls": 1}),
+        ({"outcome": "failed", "failed": "ICE failed"}, 120, {}),
+        ({"outcome": "failed", "status_code": 486.0}, 5, {}),
+    ],
+)
+def test_joins_alert_when_many_go_wrong(check, facts, every, fired):
+    def join(status, time):
+        outcomes = [{"outcome": "connected"}, *[facts] * (time % every == 0)]
+        people = (Person(f"{time} {number}") for number in range(2))
+        joins = (
+            Connection(time, "capture", None, "a", *it)
+            for it in zip(people, outcomes, strict=False)
+        )
+        status.apply(Update([], None, tuple(joins)))
+
+    check(scraped([], {}, 15, join), 15, fired)
 
 
 WORKDAY, NOTHING = [0] * 8 + [60] * 10 + [0] * 6, [0] * 24

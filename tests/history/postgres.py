@@ -1,13 +1,20 @@
+import contextlib
 import itertools
 import os
 import shutil
+import socket
 import subprocess
 from pathlib import Path
 
 import psycopg
 
 from tests.support import needs
-from tests.support.daemon import free_port
+from tests.support.daemon import free_port, wait_for
+
+
+def _listens(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
 
 
 class Postgres:
@@ -39,6 +46,23 @@ class Postgres:
 
     def stop(self):
         self._run("pg_ctl", "stop", "-m", "fast")
+
+    @contextlib.contextmanager
+    def pooled(self, url):
+        """The URL by way of PgBouncer, which gives each transaction another connection."""
+        port, settings = free_port(), Path(self._folder, "pgbouncer.ini")
+        settings.write_text(
+            f"[databases]\n* = host=127.0.0.1 port={self._port} user=qoemon\n[pgbouncer]\n"
+            f"listen_addr = 127.0.0.1\nlisten_port = {port}\nunix_socket_dir =\nauth_type = any\n"
+            "pool_mode = transaction\nserver_reset_query_always = 1\n"
+        )
+        line = [needs.program("pgbouncer"), "-q", settings]
+        with subprocess.Popen(line, user=self._user, cwd="/") as process:
+            try:
+                wait_for(lambda: _listens(port))
+                yield url.replace(f":{self._port}/", f":{port}/")
+            finally:
+                process.kill()
 
     def new_database(self):
         server, name = f"postgresql://qoemon:hunter2@127.0.0.1:{self._port}", next(self._numbers)

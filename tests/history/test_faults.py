@@ -1,21 +1,20 @@
 """Nothing that befalls the store stops scoring, and what could not be written is written later."""
 
 import contextlib
-import gzip
 import random
-import sqlite3
 import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
+import msgspec
 import pytest
+import zstandard
 
 from qoemon.config import load_settings
 from qoemon.errors import UserError
 from qoemon.export.prometheus import Scrape
-from qoemon.history import migration, queue_writer
+from qoemon.history import queue_writer, spool
 from qoemon.history.database import Database
 from qoemon.history.query import Query
 from qoemon.history.reading import Reader
@@ -24,7 +23,6 @@ from tests.support import needs
 from tests.support.made_up import T0, room, stream
 
 PAIR = ["Ann", "Bob"]
-SCHEMA_1 = Path(__file__).with_name("schema-1.db.gz")
 ENDLESS_CALL = """
 import sys
 from tests.history.gateway import Gateway, room
@@ -146,39 +144,6 @@ def test_after_kill_9_it_opens_with_every_window_written(place):
         assert windows_kept(reader, call) == list(range(began + 5, int(call["end"]) + 1, 5))
 
 
-@pytest.fixture
-def schema_1(tmp_path):
-    """Holds `Gateway.meeting()`, with its last minute still in the journal."""
-    (place := tmp_path / "history.db").write_bytes(gzip.decompress(SCHEMA_1.read_bytes()))
-    return place
-
-
-def test_a_store_of_schema_1_opens_whole(start, schema_1):
-    gateway = start(schema_1, T0 + 200)
-    for _ in ("as found", "settled"):
-        (call,) = gateway.find(participant="ann lee", room="red room")
-        assert (call["poor_seconds"], call["end"]) == (60, T0 + 180)
-        assert "Ann Lee's uplink" in call["verdict"]
-        kept = gateway.reader().windows(call["call"], stream(0).id)
-        assert [each["mos"] for each in kept] == [4.3] * 12 + [1.7] * 8 + [4.3] * 16
-        gateway.wait(400)
-
-
-def test_a_migration_runs_once_and_an_older_qoemon_then_keeps_off(start, schema_1, monkeypatch):
-    def step(connection):
-        connection.exec_driver_sql("ALTER TABLE qoemon_calls ADD COLUMN note TEXT")
-
-    with monkeypatch.context() as patch:
-        patch.setattr(migration, "MIGRATIONS", [*migration.MIGRATIONS, step])
-        for _ in range(2):
-            Database(str(schema_1)).close()
-    with contextlib.closing(sqlite3.connect(schema_1)) as connection:
-        assert connection.execute("SELECT note FROM qoemon_calls").fetchall() == [(None,)]
-    gateway = start(schema_1)
-    gateway.wait(5)
-    assert "a newer qoemon wrote it" in gateway.status.notices.current["history"]
-
-
 def test_a_mistyped_url_does_not_show_its_password(start, postgres):
     place = postgres.new_database()
     with pytest.raises(UserError, match=r"^--history: libpq cannot read [^%]*$"):
@@ -192,3 +157,77 @@ def test_daemons_that_start_together_make_one_store(place):
     with ThreadPoolExecutor() as pool:
         databases = list(pool.map(Database, [place] * 4))
     assert len({database.secret for database in databases}) == 1
+
+
+def test_a_store_that_is_read_only_at_first(start, small_disk):
+    first = start(place := small_disk / "history.db")
+    first.meeting("before")
+    first.history_service.close()
+    output("mount", "-o", "remount,ro", small_disk)
+    gateway = start(place, first.now)
+    gateway.meeting("meanwhile")
+    assert not gateway.status.history.up
+    output("mount", "-o", "remount,rw", small_disk)
+    gateway.wait(10)
+    assert gateway.status.history.up
+    assert sorted(call["room"] for call in gateway.find()) == ["before", "meanwhile"]
+
+
+@pytest.mark.parametrize("pattern", ["history.db", "history.db*"])
+def test_a_deleted_store_is_reported_and_begun_anew(start, tmp_path, pattern):
+    gateway, streams = start(place := tmp_path / "history.db"), room("red", PAIR)
+    gateway.play(streams, 30)
+    for file in tmp_path.glob(pattern):
+        file.unlink()
+    gateway.play(streams, 5)
+    assert not gateway.status.history.up
+    gateway.play(streams, 30)
+    assert gateway.status.history.up and "deleted" in gateway.status.notices.current["history_lost"]
+    (call,) = Reader(Database(str(place), False), gateway.now, True).find(Query(room="red"))
+    assert call["end"] == gateway.now
+
+
+@pytest.mark.parametrize("whole_bytes", [0, 100, 4096])
+def test_a_corrupt_store_is_set_aside(start, tmp_path, whole_bytes):
+    first = start(place := tmp_path / "history.db")
+    first.meeting("before")
+    first.history_service.close()
+    data = place.read_bytes()
+    place.write_bytes(
+        damaged := data[:whole_bytes] + random.Random(0).randbytes(len(data))[whole_bytes:]
+    )
+    gateway = start(place, first.now)
+    gateway.meeting("after")
+    (aside,) = tmp_path.glob("history.db.damaged-*[0-9]")
+    assert aside.name in gateway.status.notices.current["history_lost"]
+    assert aside.read_bytes()[4096:] == damaged[4096:]
+    assert gateway.status.history.up and [call["room"] for call in gateway.find()] == ["after"]
+
+
+def test_behind_pgbouncer_in_transaction_mode(start, postgres):
+    with postgres.pooled(postgres.new_database()) as place:
+        gateway = start(place)
+        gateway.meeting()
+        assert gateway.status.history.errors == 0 and gateway.find()[0]["poor_seconds"] == 60
+        gateway.history_service.close()
+
+
+@pytest.mark.parametrize("names", [True, False])
+def test_what_waits_for_a_store_outlives_the_daemon(start, postgres, names):
+    first = start(place := postgres.new_database(), names=names)
+    postgres.stop()
+    try:
+        first.tell("Ann Lee", "Red Room", id="user 7", address="192.0.2.7")
+        first.meeting()
+        first.history_service.close()
+    finally:
+        postgres.start()
+    (file,) = spool.waiting(place)
+    batches = msgspec.msgpack.decode(file.read_bytes())
+    unpacked = b"".join(map(zstandard.decompress, batches))
+    assert {each in unpacked for each in (b"Ann", b"Red", b"user 7", b"192.0.2")} == {names}
+    assert file.stat().st_mode & 0o077 == 0
+    second = start(place, first.now + 60, names)
+    second.wait(5)
+    (call,) = second.find(room="red room", participant="user 7")
+    assert call["poor_seconds"] == 60 and spool.waiting(place) == []

@@ -9,7 +9,7 @@ from qoemon.cli import run
 from qoemon.config import Settings
 from qoemon.export.fields import FIELDS
 from qoemon.export.fleet import COUNTERS, HISTOGRAMS, SUMS
-from qoemon.export.prometheus import OWN, STREAMS_MEANING
+from qoemon.export.prometheus import BY_TAGS, OWN, RULE_CHECKS_MEANING, STREAMS_MEANING
 from qoemon.findings import RULES
 
 
@@ -44,12 +44,15 @@ def _fleet():
     yield _metric("streams", "state"), STREAMS_MEANING
     for name, total in (HISTOGRAMS | COUNTERS).items():
         yield _metric(name, total.label), total.meaning
+    for name, (meaning, labels) in BY_TAGS.items():
+        yield _metric(name, ",".join(labels)), meaning
 
 
 def _own():
     yield "name", "meaning"
     for name, own in OWN.items():
         yield _metric(name, own.label), own.meaning
+    yield _metric("rule_checks_total", "rule,result"), RULE_CHECKS_MEANING
 
 
 def _rules():

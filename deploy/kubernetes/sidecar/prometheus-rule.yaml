@@ -123,6 +123,32 @@ spec:
         summary: The mean {{ $labels.direction }} MOS of all gateways fell by {{ printf "%.1f" $value }}
         description: '{{ range printf `topk(1, sum by (cause) (rate(qoemon_impairment_total{direction=%q}[2m])) > 0)` $labels.direction | query }}Main cause: {{ label "cause" . }}. {{ end }}Look for what changed in the last minutes.'
         runbook_url: docs/alerts.md#qoemonfleetmosdropped
+    - alert: QoemonJoinsFailing
+      expr: |-
+        sum by (instance, qoemon_page) (increase(qoemon_joins_total{outcome=~"failed"}[10m]))
+        / sum by (instance, qoemon_page) (increase(qoemon_joins_total{outcome!="declined"}[10m])) > 0.1
+        and sum by (instance, qoemon_page) (increase(qoemon_joins_total{outcome=~"failed"}[10m])) >= 5
+      for: 2m
+      labels:
+        severity: critical
+      annotations:
+        summary: '{{ $value | humanizePercentage }} of joins fail on {{ $labels.instance }}'
+        description: Check TURN, certificates and the firewall, or the SIP status codes.
+        link: '{{ or $labels.qoemon_page (printf "http://%s" $labels.instance) }}/#where=outcome%3Dfailed&sort=recent'
+        runbook_url: docs/alerts.md#qoemonjoinsfailing
+    - alert: QoemonOneWayCalls
+      expr: |-
+        sum by (instance, qoemon_page) (increase(qoemon_joins_total{outcome=~"one way|no media"}[10m]))
+        / sum by (instance, qoemon_page) (increase(qoemon_joins_total{outcome!="declined"}[10m])) > 0.05
+        and sum by (instance, qoemon_page) (increase(qoemon_joins_total{outcome=~"one way|no media"}[10m])) >= 5
+      for: 2m
+      labels:
+        severity: critical
+      annotations:
+        summary: '{{ $value | humanizePercentage }} of calls on {{ $labels.instance }} have media one way only, or none'
+        description: Check NAT, the firewall, and the addresses in the SDP.
+        link: '{{ or $labels.qoemon_page (printf "http://%s" $labels.instance) }}/#where=outcome%3Done%20way&sort=recent'
+        runbook_url: docs/alerts.md#qoemononewaycalls
   - name: qoemon-health
     rules:
     - alert: QoemonInputSilent
