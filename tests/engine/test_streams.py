@@ -84,7 +84,8 @@ def test_a_screen_share_is_a_stream_of_its_own():
 @pytest.mark.parametrize("evidence", ["packets", "reports", "both"])
 def test_the_same_ssrc_on_two_legs_of_a_relay_is_two_streams(evidence):
     first = call(0, 31)
-    second = [replace(t, hosts=(RECEIVER, "192.0.2.3")).losing(0.05) for t in first]
+    far = {"hosts": (RECEIVER, "192.0.2.3"), "receiver_cname": "far@example.org"}
+    second = [replace(t, **far).losing(0.05) for t in first]
     run = replay(traffic(evidence, *first, *second))
     assert pairs(run) == [(10, 50), (10, 50)]
     lossy = {s[3].identity.receiver.split(":")[0]: s[3].mos < 2.5 for s in run.streams}
