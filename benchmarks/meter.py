@@ -57,7 +57,7 @@ def _cost(command):
 
 def tshark_cost(path):
     found = cost("tshark", "-r", path, "--enable-heuristic", "rtp_udp", "-qz", "rtp,streams")
-    assert "RTPType" in found.output, found.output
+    assert " 0x" in found.output, "tshark lists no SSRC"
     return found
 
 
