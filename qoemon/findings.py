@@ -242,8 +242,8 @@ NOT_HEARD = _rule(
 UPLINK_OUTAGE = _rule(
     "uplink_outage",
     "inferred",
-    "nothing reached the gateway from the sender for {}",
-    "The uplink that a downlink carries on has an outage.",
+    "nothing whole reached the gateway from the sender for {}",
+    "A downlink has nothing to carry, while its uplink has an outage or a freeze.",
 )
 DECODER_STALLED = _rule(
     "decoder_stalled",

@@ -38,6 +38,9 @@ class Damage(NamedTuple):
     def worst(self) -> Floats:
         return _worst(self.carried, self.round_trip)
 
+    def worst_passed_on(self) -> Floats:
+        return _worst(self.carried, self.carried[0])
+
     def worst_but_stalls(self) -> Floats:
         return _worst(self.carried[1:], self.round_trip)
 

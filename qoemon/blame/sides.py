@@ -48,6 +48,9 @@ class Sides:
         has_cause = np.fmax(felt.worst_but_stalls(), own_leg) >= _FAINT
         own = np.where(by_browser & ~has_cause, 0, own)
 
+        # A sender's round trip explains delay, and no loss or stall.
+        lately = np.where(own >= 1, np.fmax(of_uplink.worst_passed_on(), before / 2), lately)
+
         receivers, senders = Groups(windows["receiver"]), Groups(windows["sender"])
         clean_feed = down & (lately < 1)
         seen_own = seen.beyond(of_uplink)
@@ -61,7 +64,7 @@ class Sides:
 
         uplink_votes = senders.one_vote_each(Vote.on(seen.worst(), up))
         # Someone whose uplink is bad has a bad link, and their feedback cannot be read.
-        votes = uplink_seen & ~np.isin(windows["receiver"], windows["sender"][uplink_votes.bad])
+        votes = uplink_seen & ~np.isin(windows["receiver"], windows["sender"][up & (seen.worst_passed_on() >= 1)])
         viewer_votes = Vote.on(seen_own, clean_feed & votes)
         most_uplinks = _most(self._uplinks, windows, servers, uplink_votes, "sender")
         most_viewers = _most(
@@ -69,7 +72,11 @@ class Sides:
         )
         by_uplink = (lately >= 1) & (only_this_feed | ~(own > 2 * lately))
         relayed = windows.columns.get("leg.may_be_relayed", np.zeros(len(windows), np.bool_))
+        # Browsers alone cannot tell a gateway's fault from everyone's at once.
+        in_call = Groups(windows["call"]).count(receivers.one_vote_each(Vote.on(own, down)))
+        everyone = in_call.most() & (in_call.bad >= _LEAST_PEOPLE_OF_A_CALL) & np.isnan(seen.worst())
         rules = [
+            (everyone, Fault.MOST_BROWSERS),
             (relayed & ~(np.fmax(felt.round_trip, own_leg) >= 1), Fault.MAY_BE_RELAYED),
             ((up | by_uplink) & most_uplinks, Fault.MOST_UPLINKS),
             (up | by_uplink, Fault.UPLINK),
@@ -89,7 +96,7 @@ class Sides:
         conditions, faults = zip(*rules, strict=True)
         fault = np.select(conditions, faults, Fault.UPLINK_UNSEEN)
         worst, but_stalls = (np.fmax(inherited, d) for d in (felt.worst(), felt.worst_but_stalls()))
-        return Pointers(fault, worst, but_stalls, np.nan_to_num(inherited))
+        return Pointers(fault, worst, but_stalls, np.nan_to_num(of_uplink.worst_passed_on()))
 
 
 def _most(poll: Poll, windows: Windows, servers: Ints, vote: Vote, side: str) -> Flags:

@@ -82,6 +82,9 @@ def _with_senders_word(windows: Windows, fault: Ints, upstream: Ints, fallen: Fl
     """A browser may own up to a fall that was measured without it, and that nothing explains."""
     up = windows["direction"] == "uplink"
     cpu, bandwidth = (up & (windows["limitation"] == word) for word in ("cpu", "bandwidth"))
+    # An SFU may pass a slow viewer's estimate of the bandwidth on to the sender.
+    slowed = np.isin(np.arange(len(windows)), upstream[fault == Fault.DOWNLINK])
+    bandwidth &= ~slowed | (fault == Fault.UPLINK)
     # Browsers also say "bandwidth" while they ramp up, and under a room's cap.
     lowered = fallen | (fault == Fault.UPLINK) | (cpu & (windows["mos"] < GOOD_FROM))
     fault = np.select([cpu & lowered, bandwidth & lowered], [Fault.CPU, Fault.BANDWIDTH], fault)

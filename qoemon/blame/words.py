@@ -17,6 +17,7 @@ DETAILS = {
     "gateway unknown": "It is not known which end is the gateway.",
     "links look clean": "Neither link shows the damage.",
     "may be relayed": "The gateway reports this loss, and may only be passing on a viewer's.",
+    "most browsers": "Most people's browsers report damage at once, so it may be the gateway.",
 }
 """Why that side is blamed, or why it is `unknown`."""
 
@@ -36,9 +37,10 @@ class Fault(IntEnum):
     GATEWAY_UNKNOWN = 9
     LINKS_LOOK_CLEAN = 10
     MAY_BE_RELAYED = 11
+    MOST_BROWSERS = 12
 
 
 DETAIL_OF_FAULT = np.array([None, *DETAILS], object)
 BLAME_OF_FAULT = np.array(
-    [None, *["sender"] * 3, *["receiver"] * 2, *["gateway"] * 2, *["unknown"] * 4], object
+    [None, *["sender"] * 3, *["receiver"] * 2, *["gateway"] * 2, *["unknown"] * 5], object
 )

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from qoemon.experience.counts import from_reports, from_statistics, is_unheard, reading
 from qoemon.experience.measures import Measures, ratio, zeroed
 from qoemon.experience.packets import from_packets
-from qoemon.inference.across_streams import inherited_outage, loss_behind_feedback
+from qoemon.inference.across_streams import inherited_freeze, inherited_outage, loss_behind_feedback
 from qoemon.ledger import BY_BROWSER, BY_GATEWAY, BY_PACKETS, BY_REPORTS, Counted, Seen
 from qoemon.readings import Reading
 from qoemon.windows import (
@@ -163,10 +163,13 @@ def _with_upstream(own: Measures, upstream: Ints, present: Flags, exact: Flags) 
     if not linked.any():
         return own
     knows = own.known == 1
-    flowing = np.where(knows, own.seconds, 0) * exact
+    own_seconds = np.where(knows, own.seconds, 0)
+    flowing = own_seconds * exact
     outage = np.where(linked, inherited_outage(own.outage_seconds[upstream], flowing), 0)
     own.outage_seconds = np.fmax(np.where(knows, own.outage_seconds, 0), outage)
-    own.known = knows | (outage > 0)
+    frozen = np.where(linked & (exact | ~knows), inherited_freeze(own.frozen_seconds[upstream], own_seconds), np.nan)
+    own.frozen_seconds = np.where(frozen > 0, np.fmax(own.frozen_seconds, frozen), own.frozen_seconds)
+    own.known = knows | (outage > 0) | (frozen > 0)
     # A gateway's counts of a downlink leave out, or take for repaired, what it never had.
     lost = own.placed_lost + own.unplaced_lost - own.carried_lost
     above = zeroed(ratio(lost, own.expected - own.carried_lost))[upstream] * own.expected

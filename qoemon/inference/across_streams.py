@@ -20,6 +20,12 @@ def inherited_outage(upstream_outage: Floats, flowing_seconds: Floats) -> Floats
     return np.minimum(upstream_outage, WINDOW_SECONDS - flowing_seconds + _SLACK_SECONDS)
 
 
+def inherited_freeze(upstream_frozen: Floats, flowing_seconds: Floats) -> Floats:
+    """An SFU sends on nothing of a video whose frames do not reach it whole."""
+    idle = WINDOW_SECONDS - flowing_seconds
+    return np.where(idle > flowing_seconds, np.minimum(upstream_frozen, idle), np.nan)
+
+
 def outage_of_statistics(
     by_counts: Floats, by_link: Floats, silence: Floats, silence_counts: Flags, by_viewer: Flags
 ) -> Floats:

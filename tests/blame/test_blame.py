@@ -80,10 +80,12 @@ def test_a_gateway_that_sees_all_its_calls_at_one_address_can_still_be_blamed():
     assert gateway.blamed((hurt, FROZEN)) == all_of(hurt, "gateway")
 
 
-def test_by_browsers_alone_it_is_said_that_the_gateway_may_be_at_fault():
+def test_by_browsers_alone_damage_at_everyone_names_nobody():
     hurt = "ab ac ba bc ca cb"
     told = ("a b c " + hurt, {"evidence": "client"}), (hurt, FROZEN)
-    assert Gateway("abc").blamed(*told, column="blame_detail") == all_of(hurt, "all feeds")
+    assert Gateway("abc").blamed(*told, column="blame_detail") == all_of(hurt, "most browsers")
+    one = ("a b c " + hurt, {"evidence": "client"}), ("ac bc", FROZEN)
+    assert Gateway("abc").blamed(*one, column="blame_detail") == all_of("ac bc", "all feeds")
 
 
 def test_a_gateways_fault_shows_across_calls_that_come_in_several_batches():
@@ -193,3 +195,23 @@ def test_a_dead_sender_is_no_longer_blamed_once_all_are_dead():
     gateway, still_dead = Gateway("ab"), DEAD | {"video.freezes": 0.0, "video.frozen_seconds": 5.0}
     assert gateway.blamed(("a ab", DEAD)) == all_of("a ab", "sender")
     assert gateway.blamed(("a b ab ba", still_dead)) == all_of("a b ab ba", "gateway")
+
+
+def test_a_senders_long_round_trip_does_not_explain_a_viewers_loss():
+    found = Gateway("ab").blamed(
+        ("a", {"rtt_seconds": 0.7}), ("ab", {"mos": 3.0, "audio.concealed_ratio": 0.1})
+    )
+    assert found == {"ab": "receiver"}
+
+
+def test_a_hole_that_a_downlink_has_at_the_gateway_is_not_the_viewers():
+    counted = {"counted.stalled_seconds": 3.0, "counted.loss_ratio": 0.2}
+    clean = ("a b ab ba", dict.fromkeys(counted, 0.0))
+    assert Gateway("ab").blamed(clean, ("ab", FROZEN | counted)) == {"ab": "unknown"}
+
+
+def test_a_sender_that_an_sfu_slows_for_one_viewer_is_not_blamed():
+    gateway = Gateway("abc")
+    gateway.blamed()
+    found = gateway.blamed(("a ab", SMALL), ("a", {"limitation": "bandwidth"}), ("ac bc", FROZEN))
+    assert found == all_of("ac bc", "receiver")
