@@ -64,7 +64,9 @@ class Sides:
 
         uplink_votes = senders.one_vote_each(Vote.on(seen.worst(), up))
         # Someone whose uplink is bad has a bad link, and their feedback cannot be read.
-        votes = uplink_seen & ~np.isin(windows["receiver"], windows["sender"][up & (seen.worst_passed_on() >= 1)])
+        votes = uplink_seen & ~np.isin(
+            windows["receiver"], windows["sender"][up & (seen.worst_passed_on() >= 1)]
+        )
         viewer_votes = Vote.on(seen_own, clean_feed & votes)
         most_uplinks = _most(self._uplinks, windows, servers, uplink_votes, "sender")
         most_viewers = _most(
@@ -74,7 +76,9 @@ class Sides:
         relayed = windows.columns.get("leg.may_be_relayed", np.zeros(len(windows), np.bool_))
         # Browsers alone cannot tell a gateway's fault from everyone's at once.
         in_call = Groups(windows["call"]).count(receivers.one_vote_each(Vote.on(own, down)))
-        everyone = in_call.most() & (in_call.bad >= _LEAST_PEOPLE_OF_A_CALL) & np.isnan(seen.worst())
+        everyone = (
+            in_call.most() & (in_call.bad >= _LEAST_PEOPLE_OF_A_CALL) & np.isnan(seen.worst())
+        )
         rules = [
             (everyone, Fault.MOST_BROWSERS),
             (relayed & ~(np.fmax(felt.round_trip, own_leg) >= 1), Fault.MAY_BE_RELAYED),

@@ -33,8 +33,9 @@ def command(paths: tuple[Path, ...]) -> None:
 def _places() -> dict[str, list[str]]:
     use = re.compile(rf"\b({'|'.join(RULES).upper()})\b")
     places = defaultdict(list)
-    for path in sorted([*_PACKAGE.glob("inference/*.py"), _PACKAGE / "experience/findings.py"]):
-        lines = path.read_text(encoding="utf-8").splitlines()
+    for path in sorted(_PACKAGE.rglob("*.py")):
+        text = path.read_text(encoding="utf-8")
+        lines = text.splitlines() if "from qoemon.findings import" in text else []
         for number, line in enumerate(lines, 1):
             is_import = re.fullmatch(r"from .*|\s+\w+,", line)
             for name in () if is_import else use.findall(line.replace("Reading.", "Reading")):

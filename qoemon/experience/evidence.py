@@ -60,7 +60,7 @@ def weigh(
         best = _from_gateway(gateway, video, tables.get(BY_PACKETS), upstream, is_sent).over(best)
         problem[is_unheard(gateway) & (gateway[:, Counted.EXPECTED] > 0)] = NO_RECEIVER_REPORTS
     if (packets := tables.get(BY_PACKETS)) is not None:
-        own_measures, unseen = _beyond_capture(tables, best, video, uplink, downlink)
+        own_measures, unseen = _beyond_capture(tables, best, video, uplink, downlink, np.isin(np.arange(count), upstream))
         by_packets, best = own_measures.known == 1, own_measures.over(best)
         problem[packets[:, Seen.DROPPED] > 0] = INPUT_DROPPED
     seen = best = _with_upstream(best, upstream, present, by_packets)
@@ -89,9 +89,12 @@ def weigh(
 
 
 def _beyond_capture(
-    tables: dict[int, Floats], counted: Measures, video: bool, uplink: Flags, downlink: Flags
+    tables: dict[int, Floats], counted: Measures, video: bool, uplink: Flags, downlink: Flags, ends_here: Flags
 ) -> tuple[Measures, Flags]:
-    """Adds to the packets' measures what was lost after they passed. Flags where none can tell."""
+    """Adds to the packets' measures what was lost after they passed. Flags where none can tell.
+
+    A stream that is seen to be sent on `ends_here`, so no report can overrule its count.
+    """
     table, reports = tables[BY_PACKETS], tables.get(BY_REPORTS)
     own, has_counts = from_packets(table, video), (counted.known == 1) & (counted.expected > 0)
     # A gateway's forward may start or stop in mid-window, while its statistics go on.
@@ -115,9 +118,9 @@ def _beyond_capture(
         reported = reports[:, Counted.EXPECTED] > 0
         further, guessed = np.where(reported, lost, further), guessed & ~reported
         misses = (reports[:, Counted.MISSES] > 0) & ~uplink
-    further = np.where(guessed, after, further * has_counts)
+    further = np.where(guessed, after, further * (has_counts & ~ends_here))
     own.unplaced_lost = np.clip(zeroed(further), 0, own.expected - own.placed_lost)
-    own.gaps = np.fmax(own.gaps + zeroed(before) * guessed, np.where(has_counts, counted.gaps, 0))
+    own.gaps = np.fmax(own.gaps + zeroed(before) * guessed, np.where(has_counts & ~(ends_here & (reports is not None)), counted.gaps, 0))
     own.outage_seconds = np.fmax(own.outage_seconds, np.where(uplink, 0, counted.outage_seconds))
     if video:
         # A stall that loses nothing shows only in the rhythm of feedback.
@@ -167,8 +170,14 @@ def _with_upstream(own: Measures, upstream: Ints, present: Flags, exact: Flags) 
     flowing = own_seconds * exact
     outage = np.where(linked, inherited_outage(own.outage_seconds[upstream], flowing), 0)
     own.outage_seconds = np.fmax(np.where(knows, own.outage_seconds, 0), outage)
-    frozen = np.where(linked & (exact | ~knows), inherited_freeze(own.frozen_seconds[upstream], own_seconds), np.nan)
-    own.frozen_seconds = np.where(frozen > 0, np.fmax(own.frozen_seconds, frozen), own.frozen_seconds)
+    frozen = np.where(
+        linked & (exact | ~knows),
+        inherited_freeze(own.frozen_seconds[upstream], own_seconds),
+        np.nan,
+    )
+    own.frozen_seconds = np.where(
+        frozen > 0, np.fmax(own.frozen_seconds, frozen), own.frozen_seconds
+    )
     own.known = knows | (outage > 0) | (frozen > 0)
     # A gateway's counts of a downlink leave out, or take for repaired, what it never had.
     lost = own.placed_lost + own.unplaced_lost - own.carried_lost

@@ -148,15 +148,17 @@ class BrowserViewer:
         missed = audio.lost + stats.rise(Reading.NACKS)
         # A packet that came, and was concealed as well, came late.
         surplus = audio.packets * _AUDIO_FRAME_SECONDS + self._concealed / max(rate, 1.0) - seconds
-        # A pause may be counted as concealed only in the sample after it.
-        owed, self._deficit = self._deficit * self._drops_dtx, min(surplus, 0.0)
-        late = 2 * max(surplus + owed - _LATE_FRAMES * _AUDIO_FRAME_SECONDS, 0.0)
+        # A pause may be counted as concealed only in a later sample.
+        balance = surplus + self._deficit * self._drops_dtx
+        self._deficit = min(max(balance, -1.0), 0.0)
+        late = 2 * max(balance - _LATE_FRAMES * _AUDIO_FRAME_SECONDS, 0.0)
         jitter = stats.last(Reading.JITTER_SECONDS)
         is_jittery: bool = jitter > _CALM_JITTER_SECONDS
         late += _JITTER_GAIN * stats.rise(Reading.JITTER_SECONDS) * is_jittery
         self._is_late_or_lost = late + missed > 0
         most = (late + missed * _LATE_FRAMES * _AUDIO_FRAME_SECONDS) * rate
-        if is_jittery and not self._drops_dtx:
+        # Where DTX does come, its comfort noise hides a surplus.
+        if is_jittery and not self._drops_dtx and surplus < -_LATE_FRAMES * _AUDIO_FRAME_SECONDS:
             most += _SPEECH_PAUSE_SHARE * self._played
         # What the last sample held back, and this one does not explain, was a pause.
         self._drops_dtx = self._drops_dtx or held - most > _AUDIBLE_SHARE * rate

@@ -13,6 +13,7 @@ from qoemon.inference.ice_checks import (
 )
 from qoemon.inference.jitter_buffer import buffer_of
 from qoemon.inference.nack_freezes import NackFreezes
+from qoemon.inference.nack_requests import PROMPT_SECONDS
 from qoemon.inference.remb_cadence import RembCadence
 from qoemon.inference.sequence_gaps import GIVE_UP_SECONDS, asks_without_end, keyframe_asked_at
 from qoemon.inference.transport_cc import TransportCcCadence
@@ -101,7 +102,7 @@ class TransportDetectors:
             return
         if not transport.take_retransmission(time):
             recent = self._probe_age if time - self._probe_at < 1 else 0.0
-            self._probe_at, self._probe_age = time, max(recent, age)
+            self._probe_at, self._probe_age = time, max(recent, age + PROMPT_SECONDS)
             return
         if rtp.role == VIDEO and not transport.ends_here:
             ticks, steady = rtp.extended(packet.timestamp), self._transport_cc.is_steady()
