@@ -76,9 +76,8 @@ class Sides:
         relayed = windows.columns.get("leg.may_be_relayed", np.zeros(len(windows), np.bool_))
         # Browsers alone cannot tell a gateway's fault from everyone's at once.
         in_call = Groups(windows["call"]).count(receivers.one_vote_each(Vote.on(own, down)))
-        everyone = (
-            in_call.most() & (in_call.bad >= _LEAST_PEOPLE_OF_A_CALL) & np.isnan(seen.worst())
-        )
+        is_wide = (in_call.judged >= _LEAST_PEOPLE_OF_A_CALL) & (2 * in_call.bad > in_call.judged)
+        everyone = is_wide & ~in_call.spares_some() & np.isnan(seen.worst())
         rules = [
             (everyone, Fault.MOST_BROWSERS),
             (relayed & ~(np.fmax(felt.round_trip, own_leg) >= 1), Fault.MAY_BE_RELAYED),

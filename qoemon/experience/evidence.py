@@ -60,7 +60,9 @@ def weigh(
         best = _from_gateway(gateway, video, tables.get(BY_PACKETS), upstream, is_sent).over(best)
         problem[is_unheard(gateway) & (gateway[:, Counted.EXPECTED] > 0)] = NO_RECEIVER_REPORTS
     if (packets := tables.get(BY_PACKETS)) is not None:
-        own_measures, unseen = _beyond_capture(tables, best, video, uplink, downlink, np.isin(np.arange(count), upstream))
+        own_measures, unseen = _beyond_capture(
+            tables, best, video, uplink, downlink, np.isin(np.arange(count), upstream)
+        )
         by_packets, best = own_measures.known == 1, own_measures.over(best)
         problem[packets[:, Seen.DROPPED] > 0] = INPUT_DROPPED
     seen = best = _with_upstream(best, upstream, present, by_packets)
@@ -89,7 +91,12 @@ def weigh(
 
 
 def _beyond_capture(
-    tables: dict[int, Floats], counted: Measures, video: bool, uplink: Flags, downlink: Flags, ends_here: Flags
+    tables: dict[int, Floats],
+    counted: Measures,
+    video: bool,
+    uplink: Flags,
+    downlink: Flags,
+    ends_here: Flags,
 ) -> tuple[Measures, Flags]:
     """Adds to the packets' measures what was lost after they passed. Flags where none can tell.
 
@@ -120,7 +127,10 @@ def _beyond_capture(
         misses = (reports[:, Counted.MISSES] > 0) & ~uplink
     further = np.where(guessed, after, further * (has_counts & ~ends_here))
     own.unplaced_lost = np.clip(zeroed(further), 0, own.expected - own.placed_lost)
-    own.gaps = np.fmax(own.gaps + zeroed(before) * guessed, np.where(has_counts & ~(ends_here & (reports is not None)), counted.gaps, 0))
+    own.gaps = np.fmax(
+        own.gaps + zeroed(before) * guessed,
+        np.where(has_counts & ~(ends_here & (reports is not None)), counted.gaps, 0),
+    )
     own.outage_seconds = np.fmax(own.outage_seconds, np.where(uplink, 0, counted.outage_seconds))
     if video:
         # A stall that loses nothing shows only in the rhythm of feedback.

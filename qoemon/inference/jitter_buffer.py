@@ -16,8 +16,8 @@ KEYFRAME_WAIT_SECONDS = 3.0
 """A receiver asks for a keyframe after so long without a frame (video_receive_stream2.cc)."""
 LEAST_OUTAGE_SECONDS = 1.5
 """A shorter stop is a stall. It lies above the longest stalls of the Janus calls, of 1 s."""
-FIXED_AUDIO_BUFFER_SECONDS, _ADAPTIVE_AUDIO_BUFFER_SECONDS = 0.25, 1.0
-"""The longest that a phone's buffer and a browser's grow. Assumed; and from `stalls-down`."""
+_LONGEST_BUFFER_SECONDS = 1.0
+"""An audio buffer grows with the stalls that it meets, up to this (`stalls-down`)."""
 _FLOOR_SECONDS = 5.0
 """The quickest packet of the last two such periods shows the path with empty queues. A window."""
 _LEAST_BUFFER_SECONDS, _VIDEO_BUFFER_SECONDS = 0.03, 0.06
@@ -61,8 +61,6 @@ class JitterBuffer:
     _frozen_until: float = -inf
     # Most packets need none of the rest.
     spans: Spans | None
-    is_adaptive: bool
-    """The receiver is a browser, whose audio buffer grows far."""
     gap_open_at: float = -inf
     """When the stream last had an open gap at the gateway."""
     gap_ticks: int
@@ -170,8 +168,7 @@ class JitterBuffer:
         elif late > self._audio_level:
             self.own_spans().book_new(rule, CONCEALMENT, time - (late - self._audio_level), time)
             self._audio_level = late
-        longest = _ADAPTIVE_AUDIO_BUFFER_SECONDS if self.is_adaptive else FIXED_AUDIO_BUFFER_SECONDS
-        self._peak_late = max(self._peak_late, min(late, longest))
+        self._peak_late = max(self._peak_late, min(late, _LONGEST_BUFFER_SECONDS))
 
     def stall(self, rule: Any, since: float, until: float) -> None:
         """What passed here in that time reached the receiver all at its end."""

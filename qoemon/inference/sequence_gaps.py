@@ -5,7 +5,6 @@ from math import inf
 from qoemon.findings import LOST_PACKETS, SEQUENCE_JUMP
 from qoemon.inference.ice_checks import checks_like_libwebrtc
 from qoemon.inference.jitter_buffer import (
-    FIXED_AUDIO_BUFFER_SECONDS,
     KEYFRAME_WAIT_SECONDS,
     JitterBuffer,
     buffer_of,
@@ -22,6 +21,8 @@ from qoemon.windows import GRACE_SECONDS
 
 GIVE_UP_SECONDS = KEYFRAME_WAIT_SECONDS + 0.25
 """Seconds from a gap until the keyframe that ends it. Measured on the Janus calls."""
+_AUDIO_PATIENCE_SECONDS = 0.25
+"""A packet of audio that is out of order by more is no longer played. Assumed."""
 _FEWEST_IN_JUMP, _LEAST_JUMP_SHARE = 10, 0.25
 """A silence is an outage if so many packets are missing, and such a share of what its length would
 hold. A camera that comes back may skip a few (`camera-off`, `blackout-up`)."""
@@ -77,7 +78,7 @@ def _is_skipped(rtp: RtpStreamState, source: Track, count: int, time: float) -> 
 def settle_gaps(rtp: RtpStreamState, now: float) -> None:
     """Gives up the gaps whose time is over. A receiver that repairs shows nothing past one."""
     buffer = buffer_of(rtp)
-    patience = FIXED_AUDIO_BUFFER_SECONDS if rtp.role == AUDIO else GRACE_SECONDS
+    patience = _AUDIO_PATIENCE_SECONDS if rtp.role == AUDIO else GRACE_SECONDS
     blocks: bool = rtp.role == VIDEO and buffer.transport.asks_for_repairs(rtp)
     done, mended_at = 0, -inf
     buffer.gap_open_at = now if rtp.has_gaps else buffer.gap_open_at

@@ -27,6 +27,8 @@ from qoemon.windows import WINDOW_SECONDS
 
 _LONGEST_WITHHELD_SECONDS = 120.0
 """After this long the viewer may well have closed the tile. Assumed."""
+_OLDEST_PROBE_SECONDS = 0.25
+"""Jitsi probes with copies of its last packets (ProbingDataSender.kt). Assumed no older."""
 
 
 class TransportDetectors:
@@ -35,7 +37,6 @@ class TransportDetectors:
     _unknown_since: float = inf
     """The viewer has been wholly silent since then, and may or may not still receive."""
     _probe_at: float = -inf
-    _probe_age: float
     _feedback_loss: FeedbackLoss
     _remb: RembCadence | None
     _nacks: NackFreezes | None
@@ -95,14 +96,13 @@ class TransportDetectors:
         """Takes a retransmission that fills no gap here: for a loss further on, or a probe."""
         time, transport = packet.time, buffer_of(rtp).transport
         rtp.counters.add(rtp.row, time, Seen.REPEATS, 1)
-        age = time - buffer_of(rtp).sent_at(rtp.extended(packet.timestamp) / rtp.clock())
         # A NACK for what the gateway never had may be followed by a probe that copies a packet.
         is_probing: bool = time - self._probe_at < 1 and time - transport.gap_at < GIVE_UP_SECONDS
-        if is_probing and age <= self._probe_age and time - transport.nack_at < 1:
-            return
         if not transport.take_retransmission(time):
-            recent = self._probe_age if time - self._probe_at < 1 else 0.0
-            self._probe_at, self._probe_age = time, max(recent, age + PROMPT_SECONDS)
+            self._probe_at = time
+            return
+        age = time - buffer_of(rtp).sent_at(rtp.extended(packet.timestamp) / rtp.clock())
+        if is_probing and age < _OLDEST_PROBE_SECONDS:
             return
         if rtp.role == VIDEO and not transport.ends_here:
             ticks, steady = rtp.extended(packet.timestamp), self._transport_cc.is_steady()

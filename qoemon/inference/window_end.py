@@ -149,7 +149,6 @@ def _describe(out: FloatTable, place: int, lead: Track, way: int, end: float) ->
     rtp, sender = lead.rtp, lead.sender
     if way == BY_PACKETS and rtp is not None:
         buffer = buffer_of(rtp)
-        buffer.is_adaptive = lead.transport.asks_for_repairs(rtp)
         out[place, Seen.BUFFER_SECONDS] = buffer.seconds
         out[place, Seen.CAPTURE_DELAY_SECONDS] = capture_delay(lead, end)
         out[place, Seen.STALLS_SHOW] = detectors_of(lead.transport).shows_stalls()
