@@ -235,7 +235,15 @@ NOT_HEARD = _rule(
     "not_heard",
     "reported",
     "the phone's reports show that it received no audio for {}",
-    "A phone that is known to report what it receives reports nothing new of promised audio.",
+    "A phone that is known to report what it receives reports nothing new of promised audio,"
+    " while the other side's packets or reports reach the gateway.",
+    names_leg=True,
+)
+PHONE_SILENT = _rule(
+    "phone_silent",
+    "inferred",
+    "for {}, one phone sent no reports, and the other's showed that it received no audio",
+    "With no packets to count, a phone that takes part in RTCP is silent, and is not heard.",
 )
 
 # From another stream, or from the decoded picture.

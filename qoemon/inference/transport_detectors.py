@@ -13,7 +13,6 @@ from qoemon.inference.ice_checks import (
 )
 from qoemon.inference.jitter_buffer import buffer_of
 from qoemon.inference.nack_freezes import NackFreezes
-from qoemon.inference.nack_requests import PROMPT_SECONDS
 from qoemon.inference.remb_cadence import RembCadence
 from qoemon.inference.sequence_gaps import GIVE_UP_SECONDS, asks_without_end, keyframe_asked_at
 from qoemon.inference.transport_cc import TransportCcCadence
