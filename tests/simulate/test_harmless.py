@@ -32,12 +32,6 @@ from qoemon.simulate import (
 SEEDS = range(2)
 SITUATIONS = {"calm": None, "uplink": "Ben", "downlink": "Cy"}
 """Who is at fault in each."""
-KNOWN_MISSES = {
-    "probes by copies": "uplink",
-    "Firefox with audio alone": "uplink",
-    "DTX dropped": "uplink",
-}
-"""The situations in which each change does harm. A miss that is mended must be taken out."""
 
 
 def drawn(situation, seed):
@@ -136,14 +130,8 @@ def culprits(situation):
     return {SITUATIONS[situation]} - {None}
 
 
-def cases(*names):
-    for name, situation in itertools.product(names, SITUATIONS):
-        is_known = situation in KNOWN_MISSES.get(name, "").split()
-        mark = pytest.mark.xfail(is_known, reason="known", raises=AssertionError, strict=True)
-        yield pytest.param(name, situation, marks=mark)
-
-
-@pytest.mark.parametrize(("name", "situation"), list(cases(*CHANGES)))
+@pytest.mark.parametrize("name", CHANGES)
+@pytest.mark.parametrize("situation", SITUATIONS)
 def test_another_habit(name, situation):
     for seed in SEEDS:
         meeting = Meeting(CHANGES[name](drawn(situation, seed)))
@@ -155,16 +143,16 @@ def test_another_habit(name, situation):
     assert blamed(meeting, ["client"]) <= culprits(situation)
 
 
-@pytest.mark.parametrize(("name", "situation"), list(cases("silent room beside")))
-def test_another_room(name, situation):
+@pytest.mark.parametrize("situation", SITUATIONS)
+def test_another_room(situation):
     for seed in SEEDS:
         silent = [Person(each, None, Microphone(muted=[(0, 99)])) for each in ("Di", "Ed", "Flo")]
         beside = Meeting(Room(silent, 35, "other", sfu=replace(JANUS, port=5000), seed=seed))
         assert blamed(usual(situation, seed), ["capture"], beside) == culprits(situation)
 
 
-@pytest.mark.parametrize(("name", "situation"), list(cases("a further way in")))
-def test_more_evidence(name, situation):
+@pytest.mark.parametrize("situation", SITUATIONS)
+def test_more_evidence(situation):
     meeting = Meeting(replace(drawn(situation, 0), sfu=JANUS))
     ways = ("capture", "events", "client")
     choices = [each for count in (1, 2, 3) for each in itertools.combinations(ways, count)]
