@@ -15,10 +15,18 @@ window.fetch = (url, options) => {
   return realFetch(url, options);
 };
 
+// The posts for a room since the last call, once there is one.
+async function nextPosts(room) {
+  const isOfRoom = (it) => !it.taken && it.url.endsWith(`?room=${room}`);
+  await until(() => posts.some(isOfRoom));
+  return posts.filter(isOfRoom).map((it) => Object.assign(it, { taken: true })).slice(-3);
+}
+
 let devices;
 async function camera() {
-  const video = { width: 160, height: 90, frameRate: 10 };
-  devices ??= navigator.mediaDevices.getUserMedia({ audio: true, video });
+  const video = { width: 160, height: 90, frameRate: 5 };
+  const audio = { echoCancellation: false, noiseSuppression: false, autoGainControl: false };
+  devices ??= navigator.mediaDevices.getUserMedia({ audio, video });
   return (await devices).getTracks().map((it) => it.clone());
 }
 
@@ -193,5 +201,5 @@ function jitsiRtcstats({ analytics }) {
 }
 
 window.calls = {
-  posts, messages, livekit, LiveKitServer, connect, standBy, joinLiveKit, jitsiConference, jitsiRtcstats,
+  nextPosts, messages, livekit, LiveKitServer, connect, standBy, joinLiveKit, jitsiConference, jitsiRtcstats,
 };

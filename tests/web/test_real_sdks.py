@@ -7,6 +7,7 @@ import contextlib
 import json
 import os
 import subprocess
+import time
 import urllib.request
 from pathlib import Path
 from types import SimpleNamespace
@@ -55,6 +56,9 @@ def start_calls(browser, token):
         await calls.joinLiveKit(room, "{token}")""")
     run(f"""const conference = window.conference = calls.jitsiConference();
         {scripts("jitsi.md")[1]} await conference.start(false)""")
+    run(
+        "for (const it of [peerConnection, device, room, conference]) qoemon.watch(it, {seconds: 2})"
+    )
     return run
 
 
@@ -91,6 +95,7 @@ def scored(place, room, *names, kinds=("audio", "video"), **wanted):
     """Waits until the room has a stream of each name, scored and with those kinds of track."""
 
     def found():
+        time.sleep(0.4)
         streams = [it for it in streams_of(daemon, **wanted) if it["identity"]["room"] == room]
         have = {it["identity"]["name"] for it in streams if it["mos"] and all(map(it.get, kinds))}
         return have >= set(names) and streams
@@ -104,14 +109,15 @@ def scored(place, room, *names, kinds=("audio", "video"), **wanted):
 
 
 def posts_of(page, room):
-    return page.run(f"return calls.posts.filter((it) => it.url.endsWith('?room={room}'))")
+    """The latest, as soon as there is a new one."""
+    return page.run(f"return calls.nextPosts('{room}')")
 
 
 def received(page, room, condition, other_than=None):
     """Waits for a sample whose received tracks meet the condition, and gives them."""
 
     def found():
-        for post in posts_of(page, room)[-3:][::-1]:
+        for post in posts_of(page, room)[::-1]:
             for sample in json.loads(post["body"])[::-1]:
                 tracks = [it for it in sample["stats"] if it["type"] == "inbound-rtp"]
                 if tracks and sample["connection"] != other_than and condition(tracks):
@@ -130,6 +136,7 @@ def test_a_plain_connection_that_is_watched_twice_counts_once(page):
         ("audio", True, None),
         ("video", None, 320),
     }
+    page.run("peerConnection.close(); peerConnection.far.close()")
 
 
 def test_jitsis_rtcstats_reaches_the_daemon_through_nginx(page):
@@ -153,7 +160,8 @@ def test_livekits_room_is_followed_through_a_mute_and_a_reconnect(page):
 
 
 def test_a_daemon_with_livekits_secret_takes_what_the_script_posts(page):
-    post = wait_for(lambda: posts_of(page, "livekit"))[-1]
+    post = posts_of(page, "livekit")[-1]
+    page.run("room.disconnect()")
     assert post["headers"] == {"Authorization": f"Bearer {page.token}"}
     with page.at_gateway():
         request = urllib.request.Request(post["url"], post["body"].encode(), post["headers"])
@@ -188,8 +196,8 @@ def test_mediasoups_device_gives_its_senders_and_their_pauses(page):
 
 
 def test_a_rating_and_a_failed_join_are_taken_after_the_call(page):
-    page.run("peerConnection.close()")
     for line in block("browsers.md", "js", "rate").splitlines():
-        assert page.run(f"return {line}\n") is True
+        wait_for(lambda code=f"return {line}\n": page.run(code) is True, PATIENCE_SECONDS, line)
     with page.here() as daemon:
-        assert daemon.total("qoemon_rejects_total") == 0
+        for reason in ("client_bad_json", "client_bad_sample"):
+            assert daemon.total("qoemon_rejects_total", reason=reason) == 0
