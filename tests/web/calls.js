@@ -49,6 +49,9 @@ async function connect(near, endpoint = "0badcafe") {
   near.addEventListener("track", ({ track }) => show(track));
   for (const track of await camera()) near.addTrack(track);
   for (const track of await camera()) far.addTrack(track, streams[track.kind]);
+  // A dozen Opus encoders would take much of a core.
+  const cheap = RTCRtpReceiver.getCapabilities("audio").codecs.filter((it) => it.mimeType === "audio/PCMU");
+  near.getTransceivers()[0].setCodecPreferences(cheap);
   await far.setRemoteDescription({ type: "offer", sdp: await described(near) });
   let sdp = await described(far);
   for (const [kind, { id }] of Object.entries(streams)) sdp = sdp.replaceAll(id, `${endpoint}-${kind}-0-1`);
@@ -159,7 +162,8 @@ async function joinLiveKit(room, token) {
   room.on("trackSubscribed", (track) => {
     document.body.append(Object.assign(track.attach(), { style: "width: 160px; height: 90px" }));
   });
-  await room.connect("ws://livekit.invalid", token);
+  // The SDK's own 15 s can run out on a loaded machine.
+  await room.connect("ws://livekit.invalid", token, { peerConnectionTimeout: 80000, websocketTimeout: 80000 });
   const [microphone] = await camera();
   await room.localParticipant.publishTrack(microphone, { source: "microphone" });
 }

@@ -44,6 +44,8 @@ def start_calls(browser, token):
 
     for page in ("browsers.md", "livekit.md", "jitsi.md"):
         browser.run(LOAD % scripts(page)[0])
+    run(f"""const room = window.room = new calls.livekit.Room(); {scripts("livekit.md")[1]}
+        await calls.joinLiveKit(room, "{token}")""")
     config = block("jitsi.md", "js").replace("wss://meet.example.com", "ws://127.0.0.1:8443")
     run(f"const config = {{}}; {config} window.traced = calls.jitsiRtcstats(config)")
     run("await traced(false)")
@@ -52,13 +54,10 @@ def start_calls(browser, token):
         Object.assign(window, {{peerConnection, watcher}})""")
     run(f"""const roomName = "mediasoup", userName = "Ann"; {block("browsers.md", "js", "device")}
         await watch([await publish()])""")
-    run(f"""const room = window.room = new calls.livekit.Room(); {scripts("livekit.md")[1]}
-        await calls.joinLiveKit(room, "{token}")""")
     run(f"""const conference = window.conference = calls.jitsiConference();
         {scripts("jitsi.md")[1]} await conference.start(false)""")
-    run(
-        "for (const it of [peerConnection, device, room, conference]) qoemon.watch(it, {seconds: 2})"
-    )
+    watched = "[peerConnection, device, room, conference]"
+    run(f"for (const it of {watched}) qoemon.watch(it, {{seconds: 2}})")
     return run
 
 
