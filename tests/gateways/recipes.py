@@ -1,4 +1,4 @@
-"""The recipes of docs/gateways.md, to be run as they are printed."""
+"""The manual's recipes for gateways, to be run as they are printed."""
 
 import contextlib
 import os
@@ -12,17 +12,17 @@ from tests.support.needs import ROOT
 _USUAL_PORT = 9977
 
 
-def blocks(heading, language):
+def blocks(heading, language, name="gateways.md"):
     """The code under a heading, down to the next of its level."""
-    page = (ROOT / "docs/gateways.md").read_text()
+    page = (ROOT / "docs" / name).read_text()
     section = page.partition(f"\n## {heading}\n")[2].partition("\n## ")[0]
     return re.findall(rf"(?ms)^```{language}\n(.*?)^```$", section)
 
 
 @contextlib.contextmanager
-def following(heading, host, folder, **settings):
+def following(heading, host, folder, page="gateways.md", **settings):
     """The daemon that the heading's commands start, in a host that the caller has entered."""
-    (commands,) = blocks(heading, "sh")
+    (commands,) = blocks(heading, "sh", page)
     environment = os.environ | {f"QOEMON_{key.upper()}": str(it) for key, it in settings.items()}
     environment["PATH"] = f"{Path(sys.executable).parent}:{environment['PATH']}"
     script = commands.replace("qoemon run", "exec qoemon run")
