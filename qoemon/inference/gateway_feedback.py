@@ -6,26 +6,31 @@ outage as lost. But its transport-cc feedback, which is most of what it sends, s
 
 from math import inf
 
+from qoemon.inference.browser_viewer import TOGETHER_SECONDS
+from qoemon.inference.ice_checks import SILENCE_SECONDS
 from qoemon.ledger.closing import REPORT_SECONDS
 from qoemon.ledger.stats_deltas import StatsDeltas
 from qoemon.readings import Reading
 
-_LEAST_USUAL_BYTES, _FALLEN_SHARE = 450.0, 0.4
+_LEAST_USUAL_BYTES, _FALLEN_SHARE, _RISEN_SHARE = 450.0, 0.55, 0.8
 """A second. Through mediasoup, Chromium sends 500 to 1,100 while it gets video, and up to 160
-without. With its STUN counted too, that is 1,050 and 400."""
+without. Where a transport has its own port, STUN is counted too, which makes that 260 to 450."""
+_SURGE_FACTOR = 1.6
+"""After 3 s of nothing, Chromium's ICE checks come to 2,000 bytes a second."""
 _USUAL_GROWTH = 1.1
-"""The usual is the recent least, since NACKs can treble the bytes for seconds on end."""
+"""The usual grows only so fast, since NACKs can treble the bytes for seconds on end."""
 _FEWEST_PACKETS, _KEPT_PACKET_SHARE = 10.0, 0.5
 """A second. Feedback also thins out when there is less video to tell of."""
-_LEAST_FALL_SECONDS = 2.5
-"""libwebrtc asks for a keyframe after 3 s without a frame (video_receive_stream2.h)."""
+_LEAST_FALL_SECONDS = 1.9
+"""libwebrtc asks for a keyframe after 3 s without a frame (video_receive_stream2.h), and the first
+second of a fall may not show."""
 
 
 class FeedbackVolume:
     """As seen beside one video."""
 
     fell_at: float = inf
-    _usual_bytes: float = inf
+    _usual_bytes: float
     _usual_packets: float
     _is_confirmed: bool
     _only_silence: bool
@@ -35,14 +40,17 @@ class FeedbackVolume:
         seconds = time - stats.since
         heard, packets = stats.rise(Reading.HEARD) / seconds, stats.rise(Reading.PACKETS) / seconds
         flows: bool = packets >= max(_FEWEST_PACKETS, _KEPT_PACKET_SHARE * self._usual_packets)
-        is_low: bool = _LEAST_USUAL_BYTES <= self._usual_bytes < inf
-        is_low = is_low and heard < _FALLEN_SHARE * self._usual_bytes
+        share = _FALLEN_SHARE if self.fell_at == inf else _RISEN_SHARE
+        is_low: bool = self._usual_bytes >= _LEAST_USUAL_BYTES and heard < share * self._usual_bytes
+        has_lasted: bool = time - self.fell_at >= _LEAST_FALL_SECONDS
+        surges: bool = heard > _SURGE_FACTOR * self._usual_bytes and not stats.rise(Reading.NACKS)
         # A viewer that still reports on this video, or does so again, is getting it.
         is_late: bool = stats.since > self.fell_at + REPORT_SECONDS
-        if not (is_low and flows) or (is_late and stats.changed(Reading.LAST_REPORT)):
+        is_back: bool = is_late and stats.changed(Reading.LAST_REPORT)
+        if not flows or is_back or not (is_low or (surges and has_lasted)):
             if packets >= _FEWEST_PACKETS:
                 grown = max(_USUAL_GROWTH * self._usual_bytes, _LEAST_USUAL_BYTES)
-                self._usual_bytes = min(heard, grown)
+                self._usual_bytes = min((heard + self._usual_bytes) / 2, grown)
             self._usual_packets, self.fell_at, self._is_confirmed = packets, inf, False
             return False
         if self.fell_at == inf:
@@ -51,6 +59,7 @@ class FeedbackVolume:
         if time - self.fell_at >= _LEAST_FALL_SECONDS:
             # A link that is dead only toward the gateway is as silent as one dead both ways.
             is_gone: bool = self._only_silence and not heard and not uplink_is_silent
+            is_gone = is_gone and time - self.fell_at > SILENCE_SECONDS - TOGETHER_SECONDS
             asks: bool = stats.rise(Reading.KEYFRAME_REQUESTS) > 0
             self._is_confirmed = self._is_confirmed or asks or is_gone
         return self._is_confirmed
