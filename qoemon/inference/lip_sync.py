@@ -1,6 +1,6 @@
 """How much later the picture arrives than the sound, by the sender's own reports."""
 
-from math import nan
+from math import inf, nan
 
 from qoemon.inference.jitter_buffer import buffer_of
 from qoemon.ledger.closing import REPORT_SECONDS
@@ -18,6 +18,5 @@ def capture_delay(track: Track, end: float) -> float:
         return nan
     if sender.time < max(end - 2 * REPORT_SECONDS, rtp.flowing_since) or not sender.ntp_seconds():
         return nan
-    return (
-        buffer_of(rtp).sent_at(rtp.extended(sender.ticks()) / rtp.clock_rate) - sender.ntp_seconds()
-    )
+    arrived_at = buffer_of(rtp).sent_at(rtp.extended(sender.ticks()) / rtp.clock_rate)
+    return arrived_at - sender.ntp_seconds() if arrived_at < inf else nan
