@@ -1,101 +1,126 @@
-"""Searching a store of a million calls, and opening a long call of many people."""
+"""Searching and summing a million calls, and opening a long call of many people."""
 
 import contextlib
+import os
 import sqlite3
 import tempfile
 import time
-from functools import partial
-from itertools import islice
+from pathlib import Path
 
 import msgspec
 import numpy as np
 
-from benchmarks.meter import cost
+from benchmarks import million
+from benchmarks.million import END, PLANTED, START
 from benchmarks.rows import Row
 from qoemon.history import blobs
-from qoemon.history.call_summary import CallSummary
 from qoemon.history.database import Database
-from qoemon.history.names import PERSON, Namer
+from qoemon.history.finding import Search
+from qoemon.history.insights import Scope
+from qoemon.history.matching import phrases
+from qoemon.history.names import Namer
+from qoemon.history.overview import Question
+from qoemon.history.parts import Part
 from qoemon.history.query import Query
-from qoemon.history.reading import Reader
+from qoemon.history.schema import DIMENSIONS
 from tests.history.gateway import Gateway
-from tests.support.daemon import QOEMON
+from tests.history.postgres import Postgres
 from tests.support.made_up import T0, room
 
-TARGET_SECONDS = 0.3
-_WEEK = 604_800
+TARGET_SECONDS, SUMS_TARGET_SECONDS = 0.3, 1
+_ACME = (("tenant", "acme"),)
+_WEEK = Scope((), START, END)
+QUESTIONS = {
+    "The slowest grouping of a week by one key or two": [
+        *((key, _WEEK) for key in ("tenant", "release", *DIMENSIONS, "day")),
+        *((key, _WEEK._replace(where=_ACME)) for key in ("network", "browser")),
+        ("tenant", Scope((("country", "DE"),), START + 40_000, END - 40_000)),
+        ("tenant", Scope((), END - 8 * 3600)),
+        ("day", _WEEK._replace(where=(("participant", "guest123"),))),
+    ],
+    "The same by three keys, by outcome or by person": [
+        ("network", _WEEK._replace(where=(*_ACME, ("browser", "Firefox")))),
+        ("tenant", _WEEK._replace(where=(("outcome", "failed"),))),
+        ("participant", _WEEK),
+    ],
+    "The standouts of that week": [(None, _WEEK)],
+    "A trend of 13 months": [
+        ("day", Scope(where)) for where in ((), _ACME, (*_ACME, ("browser", "Firefox")))
+    ],
+}
+SEARCHES = [
+    *(Query(), Query(participant="Guest123"), Query(participant="bob"), Query("guest12")),
+    *(Query("gu"), Query("bob, guest123", recent_first=True), Query(since=END - 6 * 3600)),
+    *(Query(since=END - 86_400), Query(since=START + 300_000, until=END), Query("early")),
+    *(Query("early", recent_first=True), Query("guest1, guest2"), Query(around=START + 40_000)),
+    *(
+        Query(where=_ACME),
+        Query(where=tuple(PLANTED.items())),
+        Query(where=(("outcome", "failed"),)),
+    ),
+]
 
 
 def rows(scale):
-    with tempfile.TemporaryDirectory() as folder:
-        yield search(many := f"{folder}/many.db", round(1_000_000 * scale))
-        line = *QOEMON, "calls", "--search", "guest123", "--history"
-        ours, least = (cost(*line, place, runs=2) for place in (many, _one_call(f"{folder}/1.db")))
-        yield Row("`qoemon calls --search` among them", str(ours), f"in one call: {least}")
+    week = million.week(count := round(1_000_000 * scale))
+    with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryDirectory() as own:
+        server = Postgres(own)
+        try:
+            places = [f"{folder}/many.db", server.new_database()]
+            for place in places:
+                million.fill(place, *week)
+            yield from among_many(places, count)
+        finally:
+            server.stop()
         yield opening(f"{folder}/long.db", max(round(50 * scale**0.5), 3))
+
+
+def among_many(places, count):
+    # One process does all of a query's work, so that its CPU time can be read.
+    alone = "?options=-c%20max_parallel_workers_per_gather%3D0"
+    stores = [Database(places[0], False), Database(places[1] + alone, False)]
+    scan = "SELECT network, sum(poor_seconds) FROM qoemon_participants GROUP BY network"
+    with stores[0].reading() as connection:
+        peer = f"one grouping in plain SQL on SQLite: {cpu_seconds(lambda: connection.exec_driver_sql(scan).all()):.2f} s"
+    works = {name: (_answer, each, SUMS_TARGET_SECONDS) for name, each in QUESTIONS.items()}
+    works[f"The slowest of {len(SEARCHES)} kinds of search"] = _search, SEARCHES, TARGET_SECONDS
+    for name, (work, questions, target) in works.items():
+        seconds = [max(seconds_on(store, work, each) for each in questions) for store in stores]
+        ours = "SQLite {:.2f} s, PostgreSQL {:.2f} s".format(*seconds)
+        yield Row(
+            f"{name}, among {count:,} calls", ours, peer, f"{target} s", max(seconds) < target
+        )
+
+
+def _answer(store, question):
+    lines = Question(store, question[1]).answer(question[0])["lines"]
+    return lines and (question[0] or lines[0]["where"] == PLANTED)
+
+
+def _search(store, query):
+    """It finds the first 50, and does not open them."""
+    namer = Namer(store.secret, False)
+    with store.reading() as connection:
+        return Search(connection, namer, END).find(query, phrases(query, namer, True), 50)
+
+
+def seconds_on(store, work, question):
+    """Of this process and of the server's."""
+    with store.reading() as connection:
+        pid = store.shared and connection.exec_driver_sql("SELECT pg_backend_pid()").scalar()
+
+    def of_the_server():
+        fields = Path(f"/proc/{pid}/stat").read_text().split()[13:15] if pid else ()
+        return sum(map(int, fields)) / os.sysconf("SC_CLK_TCK")
+
+    before = of_the_server()
+    return cpu_seconds(lambda: work(store, question)) + of_the_server() - before
 
 
 def cpu_seconds(work):
     began = time.process_time()
     assert work()
     return time.process_time() - began
-
-
-def _one_call(place):
-    gateway = Gateway(place)
-    gateway.meeting()
-    gateway.wait(150)
-    gateway.history_service.close()
-    return place
-
-
-def search(place, count):
-    """One real call is copied over a week, under 50,000 people's names. All have Bob in them."""
-    namer = Namer(Database(_one_call(place), may_write=False).secret, True)
-    people = [f"guest{number}" for number in range(50_000)]
-    tags = [PERSON + namer.tag(name) for name in people]
-    with contextlib.closing(sqlite3.connect(place)) as store, store:
-        store.create_function("tag", 1, lambda number: tags[number % len(tags)])
-        store.executescript(f"""
-            PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; PRAGMA cache_size = -300000;
-            CREATE TEMP TABLE copies AS
-              WITH RECURSIVE numbers(n) AS
-                (VALUES (0) UNION ALL SELECT n + 1 FROM numbers LIMIT {count})
-              SELECT n, at, printf('%08x%010x', at, n) AS id
-              FROM (SELECT n, {int(T0) - _WEEK} + n * {_WEEK} / {count} AS at FROM numbers);
-            INSERT INTO qoemon_calls
-              SELECT id, '', at + 180, 1, (n % 7 = 0) * (n % 500), 0, 0 FROM copies;
-            INSERT INTO qoemon_stories SELECT id, (SELECT story FROM qoemon_stories) FROM copies;
-            DROP INDEX qoemon_terms_term;
-            WITH kinds(k) AS (VALUES (0), (1), (2)) INSERT INTO qoemon_terms
-              SELECT id, CAST(CASE k WHEN 0 THEN 'Pbob' WHEN 1 THEN 'Pguest' || (n % {len(people)})
-                ELSE tag(n) END AS BLOB) FROM copies CROSS JOIN kinds;
-            INSERT INTO qoemon_terms SELECT id, CAST('Rearly' AS BLOB) FROM copies
-              WHERE n < {count} / 10 AND n % 7 > 0;
-            CREATE INDEX qoemon_terms_term ON qoemon_terms (term, call);
-        """)  # fmt: skip
-        scan = "SELECT call FROM qoemon_terms NOT INDEXED WHERE instr(term, 'guest123')"
-        peer = cpu_seconds(lambda: store.execute(scan).fetchall())
-    reader = Reader(Database(place, may_write=False), T0 + 200, True)
-    queries = [Query(), Query(participant="Guest123"), Query(participant="bob")]
-    queries += [Query("guest12"), Query("gu"), Query("bob guest123", recent_first=True)]
-    queries += [Query(since=T0 - 3600), Query(since=T0 - 3600, recent_first=True)]
-    queries += [Query(since=T0 - 86_400), Query(since=T0 - 300_000, until=T0)]
-    # A word that only the week's first calls have, and common words that no call has together.
-    queries += [Query("early"), Query("early", recent_first=True)]
-    apart = [Query("guest1 guest2"), Query("bob guest3 guest4", recent_first=True)]
-
-    def is_answered(query):
-        return bool(list(islice(reader.find(query, 50), 50))) != (query in apart)
-
-    seconds = [cpu_seconds(partial(is_answered, query)) for query in queries + apart]
-    return Row(
-        f"The slowest of {len(seconds)} kinds of search among {count:,} calls",
-        f"{max(seconds):.2f} s",
-        f"a scan of the names in SQL: {peer:.2f} s",
-        f"{TARGET_SECONDS} s",
-        max(seconds) < TARGET_SECONDS,
-    )
 
 
 def opening(place, people):
@@ -111,15 +136,15 @@ def opening(place, people):
     play(60)
     gateway.wait(150)
     with contextlib.closing(sqlite3.connect(place)) as store, store:
-        ((call, data),) = store.execute("SELECT call, story FROM qoemon_stories")
-        story = blobs.load(data, CallSummary)
+        ((call, data),) = store.execute("SELECT call, content FROM qoemon_parts")
+        summary = (part := blobs.load(data, Part)).summary
         for lane in (
-            story.lane,
-            *(n for p in story.people.values() for n in (p.sending, p.receiving)),
+            summary.lane,
+            *(n for p in summary.people.values() for n in (p.sending, p.receiving)),
         ):
             lane.levels = bytearray(rng.integers(100, 225, 1440, np.uint8).tobytes())
-        story.incidents = (story.incidents * 120)[:500]
-        store.execute("UPDATE qoemon_stories SET story = ?", [blobs.dump(story)])
+        summary.incidents = (summary.incidents * 120)[:500]
+        store.execute("UPDATE qoemon_parts SET content = ?", [blobs.dump(part)])
     gateway.now = T0 + 7200
     play(140)
     seconds = cpu_seconds(lambda: msgspec.json.encode(gateway.reader().call(call)))

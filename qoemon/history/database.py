@@ -76,7 +76,9 @@ class Database:
 
     def reading(self) -> contextlib.AbstractContextManager[sql.Connection]:
         """Of one moment, so that no window is met both settled and in the journal."""
-        return self._transaction("BEGIN", "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
+        # Compiling a query takes PostgreSQL longer than it saves.
+        begin = "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ; SET LOCAL jit = off"
+        return self._transaction("BEGIN", begin)
 
     @contextlib.contextmanager
     def _transaction(self, on_sqlite: str, on_postgresql: str) -> Iterator[sql.Connection]:
