@@ -10,6 +10,7 @@ Both programs send HEP to HEP_PORT of the gateway's address.
 
 import contextlib
 import json
+import re
 import socket
 import tempfile
 from collections.abc import Iterator
@@ -75,23 +76,38 @@ class Phone:
         self.program.wait_until(lambda: self.program.log.count("Call established") > before, 30)
 
 
+@dataclass
+class Hep:
+    """Lines for each program's configuration, in place of the lab's own for HEP."""
+
+    kamailio: str
+    rtpengine: str
+
+
 class Exchange:
-    def __init__(self, cleanup: contextlib.ExitStack, transcode_to: str | None) -> None:
+    def __init__(
+        self, cleanup: contextlib.ExitStack, transcode_to: str | None, hep: Hep | None
+    ) -> None:
         self._cleanup = cleanup
         self._folder = Path(cleanup.enter_context(tempfile.TemporaryDirectory()))
         self.switch: Switch = cleanup.enter_context(switched())
         self.gateway = host = self.switch.host("gateway")
         collector = f"{host.address}:{HEP_PORT}"
-        relaying = f"""rtpengine --config-file=none --table=-1 --interface={host.address}
-            --listen-ng=127.0.0.1:2223 --homer={collector} --homer-protocol=udp --num-threads=1
-            --foreground --log-stderr"""
+        homer = hep.rtpengine if hep else f"homer = {collector}\nhomer-protocol = udp\n"
+        (settings := self._folder / "rtpengine.conf").write_text("[rtpengine]\n" + homer)
+        relaying = f"""rtpengine --config-file={settings} --table=-1 --interface={host.address}
+            --listen-ng=127.0.0.1:2223 --num-threads=1 --foreground --log-stderr"""
         relay = cleanup.enter_context(host.started(*relaying.split()))
         relay.wait_until(lambda: "Startup complete" in relay.log)
         offer = f"{_FLAGS} codec-transcode={transcode_to}" if transcode_to else _FLAGS
         defined = {"COLLECTOR": f"sip:{collector}", "OFFER": offer, "ANSWER": _FLAGS}
         options = [word for name, text in defined.items() for word in ("-A", f'{name}="{text}"')]
         options += ["-l", f"udp:{host.address}:{SIP_PORT}", "-Y", str(self._folder)]
-        configuration = Path(__file__).with_name("kamailio.cfg")
+        text = Path(__file__).with_name("kamailio.cfg").read_text()
+        if hep:
+            text = re.sub(r".*siptrace.*\n", "", text)
+            text = text.replace("request_route {", hep.kamailio + "request_route {")
+        (configuration := self._folder / "kamailio.cfg").write_text(text)
         proxy = cleanup.enter_context(
             host.started("kamailio", "-DD", "-f", configuration, *options)
         )
@@ -111,7 +127,7 @@ class Exchange:
 
 
 @contextlib.contextmanager
-def exchange(transcode_to: str | None = None) -> Iterator[Exchange]:
+def exchange(transcode_to: str | None = None, hep: Hep | None = None) -> Iterator[Exchange]:
     """With `transcode_to`, rtpengine offers callees that codec as well as the caller's own."""
     with contextlib.ExitStack() as cleanup:
-        yield Exchange(cleanup, transcode_to)
+        yield Exchange(cleanup, transcode_to, hep)
