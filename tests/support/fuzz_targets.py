@@ -6,12 +6,14 @@ import io
 import json
 import random
 import struct
+from pathlib import Path
 
 import numpy as np
 
 from qoemon.analysis import Analysis
 from qoemon.counters import Counters
 from qoemon.dialects.janus.follower import Follower
+from qoemon.dialects.mediasoup.follower import Follower as MediasoupFollower
 from qoemon.dialects.rtcp_json import rtcp_of_json
 from qoemon.engine import Engine, Options
 from qoemon.errors import UserError
@@ -114,6 +116,17 @@ def janus(data):
     check(engine.finish())
 
 
+def mediasoup(data):
+    """A post of the module, after the real one that came before it."""
+    engine = Engine(_SCORER, Options(), counters := Counters())
+    follower = MediasoupFollower(counters, 100)
+    for second, body in enumerate((_MEDIASOUP_POSTS[0], data)):
+        with contextlib.suppress(Rejected):
+            for each in follower.take(body, T0 + second)[1]:
+                engine.take(each)
+    check(engine.finish())
+
+
 def browser(data):
     """A file of statistics, or a dump."""
     engine = Engine(_SCORER, Options(), counters := Counters())
@@ -189,6 +202,9 @@ def _janus_bodies():
     return [json.dumps(events).encode() for events in (medium(12), of_rooms, *one_of_each_type)]
 
 
+_MEDIASOUP_CALL = Path(__file__).parents[1] / "gateways/mediasoup_call.jsonl.gz"
+_MEDIASOUP_POSTS = gzip.decompress(_MEDIASOUP_CALL.read_bytes()).splitlines()[10:14]
+
 # Name: (target, well-formed inputs to start from)
 TARGETS = {
     "rtcp": (rtcp, [_RTCP, packets.srtcp(_RTCP, random.Random(1))]),
@@ -197,6 +213,7 @@ TARGETS = {
     **sip_calls.TARGETS,
     "video": (video_payload, _video_runs()),
     "janus": (janus, _janus_bodies()),
+    "mediasoup": (mediasoup, _MEDIASOUP_POSTS[1:]),
     "browser": (browser, _browser_files()),
     "frames": (frames, _frame_runs()),
     "capture": (capture, _captures()),
