@@ -135,12 +135,16 @@ class Run:
         return {each["stream"]: self._by_address(each) for each in self.windows} | found
 
     def _by_address(self, window: Window) -> Ends:
-        people = {
-            host: name for name, host in self.recording.schedule.get("participants", {}).items()
-        }
+        identity, addresses = window["identity"], self.recording.schedule.get("participants", {})
+        people = {host: name for name, host in addresses.items()}
         sender, receiver = (
-            people.get((window["identity"][end] or "").rpartition(":")[0]) for end in Ends._fields
+            people.get((identity[e] or "").rpartition(":")[0]) for e in Ends._fields
         )
+        if not (sender or receiver):  # Of audio that never came, there are only the names.
+            sender, _, receiver = (
+                next((name for name in addresses if name in part), None)
+                for part in (identity["name"] or "").partition(" to ")
+            )
         heard = [path.sender for path in self.recording.paths if path.receiver == receiver]
         return Ends(sender or (heard[0] if len(heard) == 1 else None), receiver)
 
