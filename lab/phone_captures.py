@@ -1,4 +1,7 @@
-"""What was done in the phone calls of ../shared/data/sip, which come with no schedule."""
+"""What was done in the phone calls of ../shared/data/sip, which come with no schedule.
+
+`desk-opaque-cname` is left out: its caller sends in bursts of 250 ms, so it is not calm.
+"""
 
 import gzip
 import struct
@@ -7,7 +10,6 @@ from typing import Any
 
 _EVENT, _THROUGHOUT = (12, 32), (0, 42)
 CALLS: dict[str, tuple[list[int], dict[str, dict[str, float]], tuple[int, int]]] = {
-    "desk-opaque-cname": ([1007], {}, _EVENT),
     "g711-clean": ([1003], {}, _EVENT),
     "g711-deaf": ([1005], {"1006_down": {"loss": 1}}, _THROUGHOUT),
     "g711-down10b": ([1001], {"1002_down": {"loss": 0.1}}, _EVENT),
