@@ -22,6 +22,7 @@ NAMES = (
     "reports",
     "hep",
     "janus",
+    "mediasoup",
     "browsers",
     "scoring",
     "recording",
