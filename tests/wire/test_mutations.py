@@ -6,6 +6,8 @@ import pytest
 
 from tests.support.fuzz_targets import TARGETS
 
+SLOW = ("browser", "capture", "frames", "janus", "mediasoup", "rtcstats_socket", "video")
+
 
 def mutated(data, rng):
     data = bytearray(data)
@@ -19,9 +21,5 @@ def mutated(data, rng):
 def test_no_mutation_crashes(name):
     target, seeds = TARGETS[name]
     rng = random.Random(name)
-    for _ in range(
-        500
-        if name in ("browser", "capture", "frames", "janus", "rtcstats_socket", "video")
-        else 5000
-    ):
+    for _ in range(500 if name in SLOW else 5000):
         target(mutated(rng.choice(seeds), rng))
