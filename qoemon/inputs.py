@@ -3,9 +3,7 @@
 from collections.abc import Hashable, Mapping
 from typing import Literal, NamedTuple
 
-from qoemon.readings import Reading as Reading
-from qoemon.readings import Readings as Readings
-from qoemon.readings import Vantage as Vantage
+from qoemon.readings import Readings
 from qoemon.wire.datagrams import Datagrams
 from qoemon.wire.sdp import Kind
 
@@ -122,7 +120,7 @@ class Connection(NamedTuple):
     room: str | None
     person: Person
     facts: Mapping[str, str | float]
-    """Of `failed`, `first_frame_seconds`, `transport`, `relay`, `browser` and `ended`."""
+    """Such as `failed`, `ended`, `outcome`, `status_code`, `numbers`, `browser` and `tag.KEY`."""
     tenant: str | None = None
     call_id: str | None = None
 

@@ -4,11 +4,11 @@ frame:  | "HEP3" | total length, 2 bytes | chunks
 chunk:  | vendor, 2 bytes | type, 2 bytes | length with this header, 2 bytes | value
 """
 
-import struct
 import zlib
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from qoemon.wire.datagrams import Flow, host_number
+from qoemon.native import ByteView, be16, u8
+from qoemon.wire.datagrams import IPV4_MAPPED, Flow
 from qoemon.wire.rejected import Rejected
 
 MAGIC = b"HEP3"
@@ -19,7 +19,6 @@ _LONGEST_CALL_ID = 256
 _SOURCE_V4, _DESTINATION_V4, _SOURCE_V6, _DESTINATION_V6 = 3, 4, 5, 6
 _SOURCE_PORT, _DESTINATION_PORT, _SECONDS, _MICROSECONDS, _PROTOCOL = 7, 8, 9, 10, 11
 _KEY, _PAYLOAD, _COMPRESSED_PAYLOAD, _CALL_ID = 14, 15, 16, 17
-_CHUNK = struct.Struct(">HHH")
 
 
 class HepPacket(NamedTuple):
@@ -47,40 +46,64 @@ class HepPacket(NamedTuple):
 
 
 def parse_hep(frame: bytes) -> HepPacket:
-    end = int.from_bytes(frame[4:6])
+    data: ByteView = frame
+    end: int = be16(data, 4) if len(frame) >= 6 else 0
     if not frame.startswith(MAGIC) or not 6 <= end <= len(frame):
         raise Rejected("hep_malformed")
-    chunks: dict[int, bytes] = {}
-    position = 6
+    source: Any = 0
+    destination: Any = 0
+    source_port = destination_port = seconds = microseconds = protocol = 0
+    key = call_id = plain = packed = b""
+    position: int = 6
     while position + 6 <= end:
-        vendor, kind, length = _CHUNK.unpack_from(frame, position)
-        if length < 6 or position + length > end:
+        vendor, kind = be16(data, position), be16(data, position + 2)
+        start: int = position + 6
+        position += be16(data, position + 4)
+        if not start <= position <= end:
             raise Rejected("hep_malformed")
-        if vendor == 0:
-            chunks[kind] = frame[position + 6 : position + length]
-        position += length
+        if vendor != 0:
+            continue
+        if kind in (_SOURCE_V4, _SOURCE_V6):
+            source = source or _host(frame[start:position])
+        elif kind in (_DESTINATION_V4, _DESTINATION_V6):
+            destination = destination or _host(frame[start:position])
+        elif kind == _SOURCE_PORT:
+            source_port = _number(data, start, position) & 0xFFFF
+        elif kind == _DESTINATION_PORT:
+            destination_port = _number(data, start, position) & 0xFFFF
+        elif kind == _SECONDS:
+            seconds = _number(data, start, position)
+        elif kind == _MICROSECONDS:
+            microseconds = _number(data, start, position)
+        elif kind == _PROTOCOL:
+            protocol = _number(data, start, position) & 0xFF
+        elif kind == _KEY:
+            key = frame[start:position]
+        elif kind == _CALL_ID:
+            call_id = frame[start : min(position, start + _LONGEST_CALL_ID)]
+        elif kind == _PAYLOAD:
+            plain = frame[start:position]
+        elif kind == _COMPRESSED_PAYLOAD:
+            packed = frame[start:position]
+    flow = Flow(source, source_port, destination, destination_port)
+    name = call_id.decode(errors="replace") if call_id else None
+    time = seconds + microseconds / 1e6
+    return HepPacket(flow, time, protocol, key, name, packed or plain, bool(packed))
 
-    def number(kind: int, width: int) -> int:
-        return int.from_bytes(chunks.get(kind, b"")[-width:])
 
-    def host(v4: int, v6: int) -> int:
-        packed = chunks.get(v4) or chunks.get(v6, b"")
-        return host_number(packed) if len(packed) in (4, 16) else 0
+def _number(data: ByteView, start: int, stop: int) -> int:
+    """Its last four bytes, since agents differ in how wide they write a number."""
+    number: int = 0
+    for at in range(max(start, stop - 4), stop):
+        number = number << 8 | u8(data, at)
+    return number
 
-    return HepPacket(
-        flow=Flow(
-            host(_SOURCE_V4, _SOURCE_V6),
-            number(_SOURCE_PORT, 2),
-            host(_DESTINATION_V4, _DESTINATION_V6),
-            number(_DESTINATION_PORT, 2),
-        ),
-        agent_time=number(_SECONDS, 4) + number(_MICROSECONDS, 4) / 1e6,
-        protocol=number(_PROTOCOL, 1),
-        key=chunks.get(_KEY, b""),
-        call_id=chunks.get(_CALL_ID, b"")[:_LONGEST_CALL_ID].decode(errors="replace") or None,
-        body=chunks.get(_COMPRESSED_PAYLOAD) or chunks.get(_PAYLOAD, b""),
-        compressed=bool(chunks.get(_COMPRESSED_PAYLOAD)),
-    )
+
+def _host(packed: bytes) -> Any:
+    """As `host_number` gives it, or 0."""
+    if len(packed) == 4:
+        return int.from_bytes(packed) | IPV4_MAPPED
+    return int.from_bytes(packed) if len(packed) == 16 else 0
 
 
 def split_frames(stream: bytes) -> tuple[list[bytes], bytes | None]:

@@ -72,7 +72,8 @@ class Media:
 
 
 _MEDIA_LINE = re.compile(r"(audio|video) (\d{1,5})(?:/\d+)? \S+((?: \d{1,3}){0,128})", re.ASCII)
-_CONNECTION = re.compile(r"IN IP[46] ([0-9a-fA-F.:]{2,45})")
+_LINE = re.compile(r"\n((c=IN|a=[rfsim][\w-]*)[: ]?([^\r\n]*))", re.ASCII)
+_CONNECTION = re.compile(r"IP[46] ([0-9a-fA-F.:]{2,45})")
 _RTPMAP = re.compile(r"(\d{1,3}) ([\w.-]{1,32})/([1-9]\d{2,6})\b", re.ASCII)
 _FMTP = re.compile(rf"(\d{{1,3}}) ([ -~]{{1,{_LONGEST_FMTP}}})", re.ASCII)
 _NUMBER = re.compile(r"\d{1,10}", re.ASCII)
@@ -99,14 +100,13 @@ def parse_sdp(text: str) -> list[Media]:
 def _read_lines(media: Media, section: str) -> str:
     """Returns those that are about formats."""
     formats = []
-    for line in section.splitlines():
-        name, _, value = line.partition(":")
+    for line, name, value in _LINE.findall(section):
         if name in ("a=rtpmap", "a=fmtp"):
             formats.append(line)
+        elif name == "c=IN":
+            media.host = _host(value[:64]) or media.host
         elif name in _DIRECTIONS:
             media.direction = name[2:]
-        elif line.startswith("c="):
-            media.host = _host(line[:64]) or media.host
         elif name == "a=ssrc":
             if len(media.ssrcs) < _MOST_SSRCS and (number := _NUMBER.match(value)):
                 media.ssrcs.add(int(number[0]))
@@ -124,9 +124,9 @@ def _read_lines(media: Media, section: str) -> str:
     return "\n".join(formats)
 
 
-@lru_cache(1024)
-def _host(line: str) -> int | None:
-    if found := _CONNECTION.match(line, 2):
+@lru_cache(8192)
+def _host(text: str) -> int | None:
+    if found := _CONNECTION.match(text):
         with suppress(ValueError):
             return host_number(found[1])
     return None
@@ -148,7 +148,3 @@ def _formats(kind: Kind, payload_types: str, lines: str) -> Mapping[int, Format]
     return {
         number: mapped[number] for number in map(int, payload_types.split()) if number in mapped
     }
-
-
-def parse_sip(message: bytes) -> list[Media]:
-    return parse_sdp(message.decode(errors="replace").partition("\r\n\r\n")[2])

@@ -1,10 +1,10 @@
 """SIP messages (RFC 3261), as far as a monitor needs them."""
 
 import re
-from dataclasses import dataclass
 from typing import NamedTuple
 from urllib.parse import unquote
 
+from qoemon.native import ByteView, u8
 from qoemon.wire.rejected import Rejected
 
 MOST_HEADERS = 256
@@ -17,7 +17,7 @@ _COMPACT = {
     b"l": b"content-length",
     b"r": b"refer-to",
 }
-_FOLD = re.compile(rb"\r?\n[ \t]+")
+_LINE_FEED, _RETURN, _COLON, _SPACE = 10, 13, 58, 32
 _TAG = re.compile(rb";[ \t]*tag[ \t]*=[ \t]*([^;, \t\r]{1,128})", re.IGNORECASE)
 _BRANCH = re.compile(rb";[ \t]*branch[ \t]*=[ \t]*([^;, \t\r]{1,128})", re.IGNORECASE)
 _ADDRESS = re.compile(
@@ -29,7 +29,6 @@ _PHONE_NUMBER = re.compile(r"\+?[\d*#(). -]+", re.ASCII)
 _VISUAL_SEPARATORS = str.maketrans("", "", "(). -")
 
 
-@dataclass(slots=True)
 class Message:
     method: bytes
     """Of a response, that of its request."""
@@ -45,6 +44,8 @@ class Message:
     headers: dict[bytes, bytes]
     """By full name in lower case. Repeated ones are joined by commas."""
     body: bytes
+    rest: bytes
+    """What follows it: TCP may bring several messages in one segment."""
 
     def text(self, name: bytes) -> str:
         return text_of(self.headers.get(name, b""))
@@ -63,35 +64,72 @@ def text_of(value: bytes) -> str:
     return value[:_LONGEST_TEXT].decode(errors="replace").strip()
 
 
-def parse_sip(data: bytes) -> tuple[Message, bytes]:
-    """The first message, and what follows it: TCP may bring several in one segment."""
-    head, found, body = data.partition(b"\r\n\r\n")
-    if not found:
-        head, _, body = data.partition(b"\n\n")
-    if b"\n " in head or b"\n\t" in head:
-        head = _FOLD.sub(b" ", head)
-    lines = head.split(b"\n", MOST_HEADERS)
-    headers: dict[bytes, bytes] = {}
-    for line in lines[1:]:
-        name, _, value = line.partition(b":")
-        name = name.rstrip().lower()
-        name = _COMPACT.get(name, name)
-        headers[name] = headers[name] + b"," + value if name in headers else value
-    rest, length = b"", headers.get(b"content-length", b"").strip()
-    if length.isdigit() and len(length) < 7:
-        body, rest = body[: int(length)], body[int(length) :].lstrip()
-    first, sequence = lines[0].split(None, 2), headers.get(b"cseq", b"").split()
-    call_id = text_of(headers.get(b"call-id", b""))
-    if len(first) < 2 or len(lines) > MOST_HEADERS:
+def parse_sip(data: bytes) -> Message:
+    message = Message()
+    first: list[bytes] = _split(message, data).split(None, 2)
+    headers = message.headers
+    length: bytes = headers.get(b"content-length", b"")
+    if length.isdigit():
+        size = min(_decimal(length), len(message.body))
+        message.body, message.rest = message.body[:size], message.body[size:].lstrip()
+    if len(first) < 2:
         raise Rejected("sip_malformed")
-    method, status, target = first[0], 0, first[1]
-    if method.startswith(b"SIP/"):
-        if len(target) != 3 or not target.isdigit() or target < b"100":
+    sequence: list[bytes] = headers.get(b"cseq", b"").split()
+    message.method, message.target = first[0], first[1]
+    if message.method.startswith(b"SIP/"):
+        message.status, message.target = _decimal(first[1]), b""
+        message.method = sequence[1] if len(sequence) > 1 else b""
+        if not 100 <= message.status < 700:
             raise Rejected("sip_malformed")
-        method, status, target = sequence[1] if len(sequence) > 1 else b"", int(target), b""
-    number = int(sequence[0][:10]) if sequence and sequence[0].isdigit() else 0
-    hops = headers.get(b"via", b"").count(b",") + 1
-    return Message(method, status, target, call_id, number, hops, headers, body), rest
+    message.call_id = text_of(headers.get(b"call-id", b""))
+    message.sequence = _decimal(sequence[0]) if sequence else 0
+    message.hops = headers.get(b"via", b"").count(b",") + 1
+    return message
+
+
+def _split(message: Message, data: bytes) -> bytes:
+    """Sets the headers and the body, and returns the first line."""
+    view: ByteView = data
+    headers: dict[bytes, bytes] = {}
+    first = name = b""
+    start: int = 0
+    size: int = len(data)
+    message.headers, message.body, message.rest = headers, b"", b""
+    for number in range(MOST_HEADERS):
+        stop: int = start
+        colon: int = -1
+        while stop < size and u8(view, stop) != _LINE_FEED:
+            colon = stop if colon < 0 and u8(view, stop) == _COLON else colon
+            stop += 1
+        following: int = stop + 1
+        while stop > start and u8(view, stop - 1) <= _SPACE:
+            stop -= 1
+        if stop <= start:
+            message.body = data[min(following, size) :]
+            return first
+        if number == 0:
+            first = data[start:stop]
+        elif u8(view, start) <= _SPACE and name:  # a folded line
+            headers[name] += b" " + data[start:stop].lstrip()
+        elif colon > start:
+            name = data[start:colon].rstrip().lower()
+            name = _COMPACT.get(name, name) if len(name) == 1 else name
+            start = colon + 1
+            while start < stop and u8(view, start) <= _SPACE:
+                start += 1
+            value = data[start:stop]
+            headers[name] = headers[name] + b"," + value if name in headers else value
+        start = following
+    raise Rejected("sip_malformed")
+
+
+def _decimal(digits: bytes) -> int:
+    """0 if it is not a number."""
+    number: int = 0
+    digit: int
+    for digit in digits[:10] if digits.isdigit() else b"":
+        number = 10 * number + digit - 48
+    return number
 
 
 def tag_of(value: bytes) -> bytes:

@@ -22,6 +22,8 @@ class Phone:
     sdp_host: str = ""
     attributes: str = "a=rtcp-rsize\r\n"
     agent: str = "Phone/1"
+    report_tick: int = 200
+    """Of each 250 packets, after which it sends RTCP."""
     ssrc: int = field(default_factory=lambda: next(_NUMBERS) * 7919)
 
     def __post_init__(self):
@@ -59,6 +61,8 @@ class Dialog:
     call_id: str = "call-1"
     proxy: str | None = GATEWAY
     relay: str | None = GATEWAY
+    advertised: str | None = None
+    """The relay's address in SDP, if it is not its own."""
     sent: list = field(default_factory=list)
     sequence: int = 1
 
@@ -74,7 +78,7 @@ class Dialog:
             vias = f"Via: SIP/2.0/UDP {asker.host};branch=z9hG4bK{self.sequence}\r\n"
             if self.proxy and hop == is_request:
                 vias = f"Via: SIP/2.0/UDP {self.proxy};branch=z9hG4bK{callee.tag}\r\n{vias}"
-            anchor = (self.relay, other.relay_port) if hop and self.relay else ()
+            anchor = (self.advertised or self.relay, other.relay_port) if hop and self.relay else ()
             body = author.sdp(direction, *anchor) if direction else ""
             text = (
                 f"{first}\r\n{vias}Max-Forwards: 70\r\nFrom: {asker.uri};tag={asker.tag}\r\n"
@@ -147,7 +151,7 @@ class Dialog:
                 hears = not is_deaf if is_caller else not (is_dead or is_muted)
                 if hears and (not speakers or listener in speakers):
                     heard = ticks[0] + their_count
-                if reports and tick % 250 == 200:
+                if reports and tick % 250 == speaker.report_tick:
                     blocks = [packets.block(listener.ssrc, heard)] if heard else []
                     counts = tick * 160 + speaker.ssrc, ticks[0] + count, 160 * (ticks[0] + count)
                     report = packets.sender_report(speaker.ssrc, T0 + time, *counts, *blocks)
@@ -171,11 +175,11 @@ def by_hep(datagrams):
     return found
 
 
-def behind_b2bua(headers="", caller_headers=""):
+def behind_b2bua(headers="", caller_headers="", **callers):
     """Two dialogs, each between a phone and the gateway."""
     near = replace(ben(), host=GATEWAY, port=30_000, agent="PBX")
     far = replace(ann(), host=GATEWAY, port=30_002, agent="PBX")
-    first = Dialog(ann(), near, "call-1", None, None)
+    first = Dialog(ann(**callers), near, "call-1", None, None)
     second = Dialog(far, ben(), "call-2", None, None)
     first.invite(0, headers=caller_headers)
     second.set_up(0.02, headers=headers)

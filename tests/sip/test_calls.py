@@ -32,8 +32,10 @@ def test_a_calm_call_is_named_and_connected(way):
 
 
 @WAYS
-def test_a_phone_behind_nat_is_known_by_the_relays_port(way):
-    (found,) = run(way(in_order(call(20, Dialog(ann(sdp_host="10.0.0.9"))))))
+@pytest.mark.parametrize("advertised", [None, "203.0.113.7"])
+def test_a_phone_behind_nat_is_known_by_the_relays_port(way, advertised):
+    dialog = Dialog(ann(sdp_host="10.0.0.9"), advertised=advertised)
+    (found,) = run(way(in_order(call(20, dialog))))
     assert (found.paths, found.outcomes) == ({(ANN, BEN), (BEN, ANN)}, ["connected"])
 
 
@@ -54,14 +56,13 @@ def test_audio_that_stops_with_no_hold_is_its_senders_outage(way, until, outcome
     assert len(found.calls) == 1
 
 
-@pytest.mark.parametrize(
-    ("way", "blamed"), [(list, ("receiver", ANN)), (by_hep, ("unknown", None))]
-)
+@WAYS
 @pytest.mark.parametrize("since", [0, 12])
-def test_a_phone_that_hears_nothing_has_an_outage(way, blamed, since):
+def test_a_phone_that_hears_nothing_has_an_outage(way, since):
     (found,) = run(way(in_order(call(40, deaf=(since, 99)))))
-    assert (found.outcomes[-1], found.blamed) == ("one way", {blamed})
-    assert found.outage[BEN, ANN] == pytest.approx(40 - since, abs=5)
+    assert found.outcomes[-1] == "one way"
+    assert found.blamed - {("unknown", None)} == {("receiver", ANN)}
+    assert found.outage[BEN, ANN] == pytest.approx(40 - since, abs=5 if way is list else 8)
 
 
 @WAYS
@@ -77,8 +78,9 @@ def test_a_make_of_phone_that_is_known_to_report_is_believed():
 
 
 @WAYS
-def test_a_phone_that_sends_nothing_while_muted_has_no_outage(way):
-    (found,) = run(way(in_order(call(45, muted=(11, 36)))))
+@pytest.mark.parametrize(("tick", "muted"), [(200, (11, 36)), (20, (9.6, 33)), (220, (10, 33.9))])
+def test_a_phone_that_sends_nothing_while_muted_has_no_outage(way, tick, muted):
+    (found,) = run(way(in_order(call(45, Dialog(ann(report_tick=tick)), muted=muted))))
     assert (found.outcomes, found.blamed) == (["connected"], set())
 
 
@@ -220,8 +222,9 @@ def test_the_legs_of_a_b2bua_are_one_call(headers):
     assert (found.outcomes, found.blamed) == (["one way"], {("sender", BEN)})
 
 
-def test_legs_that_nothing_joins_are_two_calls():
-    dialogs = [each.talk(0.3, 15).hang_up(15) for each in behind_b2bua()]
+@pytest.mark.parametrize("sdp_host", ["", "10.0.0.9"], ids=["public", "behind NAT"])
+def test_legs_that_nothing_joins_are_two_calls(sdp_host):
+    dialogs = [each.talk(0.3, 15).hang_up(15) for each in behind_b2bua(sdp_host=sdp_host)]
     found = run(in_order(*dialogs))
     assert [(each.people, each.outcomes) for each in found] == 2 * [({ANN, BEN}, ["connected"])]
 

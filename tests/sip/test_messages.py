@@ -26,13 +26,13 @@ INVITE = in_order(Dialog().invite())[1].payload
     ids=["plain", "compact", "folded", "one Via line", "bare line feeds"],
 )
 def test_each_spelling_of_a_message_reads_alike(change):
-    message, rest = parse_sip(change(INVITE))
+    message = parse_sip(change(INVITE))
     assert (message.method, message.status, message.target) == (
         b"INVITE",
         0,
         b"sip:1002@pbx.example",
     )
-    assert (message.call_id, message.sequence, message.hops, rest) == ("call-1", 1, 2, b"")
+    assert (message.call_id, message.sequence, message.hops) == ("call-1", 1, 2)
     assert tag_of(message.headers[b"from"]) and not tag_of(message.headers[b"to"])
     assert [each.direction for each in parse_sdp(message.body.decode())] == ["sendrecv"]
 
@@ -53,7 +53,7 @@ def test_a_message_cut_at_any_length_is_read_or_refused():
     refused = 0
     for size in range(len(INVITE)):
         try:
-            assert "call-1".startswith(parse_sip(INVITE[:size])[0].call_id)
+            assert "call-1".startswith(parse_sip(INVITE[:size]).call_id)
         except Rejected:
             refused += 1
     assert refused == len("INVITE s")

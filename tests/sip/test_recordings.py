@@ -16,7 +16,7 @@ TRUTHS = {
     "h264-down5": ("Phone 5 (1005)", "1006", "connected", "receiver", "unknown"),
     "h264-tbf400": ("Phone 5 (1005)", "1006", "connected", "sender", "unknown"),
     "g711-oneway": ("Phone 9 (1009)", "1010", "one way", "sender", "sender"),
-    "g711-deaf": ("Phone 5 (1005)", "1006", "one way", "receiver", "unknown"),
+    "g711-deaf": ("Phone 5 (1005)", "1006", "one way", "receiver", "receiver"),
     "g711-nomedia": ("Phone 7 (1007)", "1008", "no media", "unknown", None),
     "fail-404": ("Phone 1 (1001)", "1999", "failed", None, None),
     # Its caller sends a quarter of a second of packets at a time, which reports do not show.

@@ -67,8 +67,9 @@ class SipCalls:
         """Takes what that host sent."""
         try:
             while data and not _says_nothing(data):
-                size, (message, data) = len(data), parse_sip(data)
-                self._take(message, size - len(data), host, time, source)
+                message = parse_sip(data)
+                self._take(message, len(data) - len(message.rest), host, time, source)
+                data = message.rest
         except Rejected as rejection:
             self._counters.rejects[rejection.reason] += 1
 

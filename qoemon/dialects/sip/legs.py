@@ -1,7 +1,7 @@
 """One dialog: its two sides, their SDP before and after a proxy, and how its INVITE fared."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from math import inf
 from typing import Any
 
@@ -65,13 +65,18 @@ class Side:
         self.own, self.host, self.relayed = first.media, first.host, []
         for later in self._copies:
             if self._distance(later) > self._distance(first):
-                for own, each in zip(first.media, later.media, strict=False):
-                    # With the port kept, a new address is a proxy's correction for NAT.
-                    moved = each.port != own.port or own.host != each.host == later.host
-                    if moved and each.port and each.host not in _NOWHERE:
-                        self.relayed.append(each)
-                        self.relay_signals = each.host == later.host
+                self._find_relay(later)
         return True
+
+    def _find_relay(self, later: _Copy) -> None:
+        for own, each in zip(self.own, later.media, strict=False):
+            # With the port kept, a new address is a proxy's correction for NAT.
+            moved = each.port != own.port or own.host != each.host == later.host
+            if moved and each.port and each.host not in _NOWHERE:
+                self.relayed.append(each)
+                self.relay_signals = each.host == later.host
+                # In a cloud, SDP gives a public address that the host's packets lack.
+                self.relayed += [] if self.relay_signals else [replace(each, host=later.host)]
 
     def _distance(self, copy: _Copy) -> tuple[int, bool]:
         return copy.distance, copy.host != self._copies[0].host
@@ -156,8 +161,12 @@ class Leg:
         if tag not in self._early and len(self._early) < _MOST_BRANCHES:
             first = not self._early
             self._early[tag] = self.callee if first else Side(self.callee.subscriber)
-        is_gateway, self.callee = self.callee.is_gateway, self._early.get(tag, self.callee)
-        self.callee.tag, self.callee.is_gateway = tag, is_gateway
+        last, self.callee = self.callee, self._early.get(tag, self.callee)
+        self.callee.tag, self.callee.is_gateway, self.callee.state = (
+            tag,
+            last.is_gateway,
+            last.state,
+        )
         if message.status >= 200:
             self.answered_at = self.changed_at = time
             self.ended_at, self.status, self._open, self._early = inf, message.status, [], {}

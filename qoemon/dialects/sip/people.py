@@ -50,9 +50,12 @@ def subscriber(asserted: bytes, given: bytes, dialled: bytes = b"") -> Subscribe
 
 
 def tags(invite: Message) -> dict[str, str]:
-    """`X-Tenant: acme` is the tag `tenant`. History keeps only those that the operator lists."""
+    """`X-Tenant: acme` is the tag `tenant`. History keeps only those that the operator lists.
+
+    Of several values the last counts, since a proxy appends its own to the caller's.
+    """
     found = {
-        key[1].decode().replace("-", "_"): text_of(value.rpartition(b"\r,")[2])
+        key[1].decode().replace("-", "_"): text_of(value.rpartition(b",")[2])
         for name, value in invite.headers.items()
         if name.startswith(b"x-") and name != b"x-cid" and (key := _TAG_KEY.fullmatch(name))
     }

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
+from functools import lru_cache
 from http import HTTPStatus
 from math import inf
 
@@ -34,6 +35,8 @@ _PHRASES = {
     608: "Rejected",
 }
 _AS_IN_HTTP = (*range(400, 408), 410, 415, *range(500, 505))
+
+_host_text = lru_cache(8192)(host_text)
 
 
 @dataclass(slots=True)
@@ -75,6 +78,7 @@ class PhoneCalls:
         own_hosts = {m.host for each in call.legs for side in _people(each) for m in side.own}
         for side, other in leg.sides():
             if side.is_gateway:
+                self._leave(side, now)  # it may have answered by itself at first, as a menu does
                 continue
             # The ports that the other side's SDP gives are the ones for this side to send to.
             given = other.relayed or (other.own if other.is_gateway else [])
@@ -194,7 +198,7 @@ def _facts(call: PhoneCall, side: Side) -> dict[str, str | float]:
         subscriber = subscriber.also_reached_as(first.callee.subscriber)
     facts = subscriber.facts()
     if side.host:
-        facts["address"] = host_text(side.host)
+        facts["address"] = _host_text(side.host)
     for key, value in call.tags.items():
         facts[f"tag.{key}"] = value
     return facts

@@ -10,7 +10,7 @@ from qoemon.dialects.sip.calls import PhoneCall
 from qoemon.dialects.sip.legs import Leg, Side
 from qoemon.engine.sip import promised_audio
 from qoemon.engine.sip.promised_audio import FIRST_PACKET_SECONDS, Missing, Phone
-from qoemon.findings import NEVER_CAME, NOT_HEARD
+from qoemon.findings import NEVER_CAME
 from qoemon.inputs import Described, Direction
 from qoemon.ledger import Host, Track
 from qoemon.ledger.closing import REPORT_SECONDS
@@ -40,6 +40,15 @@ class MediaCheck:
     alive_at: float = -inf
     given_up_at: float = inf
     timed_out: bool = False
+    _unheard_at: dict[Side, float] = field(default_factory=dict)
+
+    def note_unheard(self, side: Side, speaker: Phone, listener: Phone) -> float:
+        if (time := promised_audio.unheard_report(speaker, listener)) is None:
+            self._unheard_at.pop(side, None)
+            return inf
+        if self._unheard_at.get(side, -inf) <= listener.heard_at:
+            self._unheard_at[side] = time
+        return self._unheard_at[side]
 
 
 class PhoneMedia:
@@ -109,13 +118,17 @@ class PhoneMedia:
             return self._look_at_silence(call, leg, check, found, since, now)
         self._learn(leg, tracks, by_packets)
         phones = {side: self._phone(side, other, by_packets) for side, other in leg.sides()}
-        look = promised_audio.look_at_packets if by_packets else promised_audio.look_at_reports
         count, both = 0, phones.values()
         for side, other in leg.sides():
             speaker, listener = phones[side], phones[other]
             check.alive_at = max(check.alive_at, speaker.sent_at, speaker.reported_at)
             check.is_in_doubt |= listener.heard_at < listener.reported_at
-            if (missing := look(speaker, listener, since, now)) is None:
+            if by_packets:
+                missing = promised_audio.look_at_packets(speaker, listener, since, now)
+            else:
+                unheard_at = check.note_unheard(side, speaker, listener)
+                missing = promised_audio.look_at_reports(speaker, listener, since, now, unheard_at)
+            if missing is None:
                 continue
             if missing.leg == "uplink" and self._is_gateway(side):
                 # A gateway is silent while it records a message, and passes on others' outages.
@@ -183,8 +196,11 @@ class PhoneMedia:
         sent, received = (side.state.sent, side.state.received) if side.state else ([], [])
         if other.state and not side.state:  # a B2BUA
             sent, received = other.state.received, other.state.sent
-        elif other.state and not by_packets:  # a relay's reports make one track, end to end
+        elif other.state and not (by_packets and sent):
+            # Reports make one track from end to end. Behind NAT, only the far end's port matches.
             sent = sent + other.state.received
+        if other.state and not (received or side.relayed):
+            received = other.state.sent
         formats = [each.formats.values() for each in (side.audio, other.audio) if each]
         codecs = [{it.codec for it in each} for each in formats]
         silent = bool(_SILENT_CODECS.intersection(*codecs))
@@ -258,6 +274,6 @@ class PhoneMedia:
         for track in filter(lambda each: each.number, tracks):
             if not leg.promises_audio() and until < missing.until + REPORT_SECONDS:
                 promised_audio.book_missing(track, missing._replace(until=min(until, now)))
-            if track.state is not None and missing.rule is NOT_HEARD:
+            if track.state is not None and missing.is_reported:
                 track.state.held_until = -inf
             track.ended = track.ended or track.stats is not None

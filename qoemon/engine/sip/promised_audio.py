@@ -4,7 +4,14 @@ from collections.abc import Sequence
 from math import inf
 from typing import Literal, NamedTuple
 
-from qoemon.findings import NEVER_CAME, NOT_HEARD, STOPPED_UNANNOUNCED, Rule
+from qoemon.findings import (
+    NEVER_CAME,
+    NOT_HEARD,
+    PHONE_SILENT,
+    REPORTS_STALLED,
+    STOPPED_UNANNOUNCED,
+    Rule,
+)
 from qoemon.inference.jitter_buffer import buffer_of
 from qoemon.inference.spans import COUNTED_OUTAGE, spans_of_counts
 from qoemon.ledger import VIDEO, Track
@@ -40,6 +47,11 @@ class Missing(NamedTuple):
     leg: Literal["uplink", "downlink", "unknown"]
     since: float
     until: float
+
+    @property
+    def is_reported(self) -> bool:
+        """Then `until` moves on only with the listener's next report."""
+        return self.rule.basis != "counted"
 
 
 def phone(
@@ -90,19 +102,34 @@ def _stopped_unwillingly(speaker: Phone, last: float, now: float) -> bool:
         return not speaker.may_fall_silent
     senders = (track.sender for track in speaker.sent if track.sender)
     says_it_sends = any(sender.sending_since > last for sender in senders)
-    return says_it_sends or now - max(speaker.reported_at, last - 1) > REPORT_SECONDS
+    # One that has reported since is muted, and may only have had a report lost.
+    patience = REPORT_SECONDS * (2 if speaker.reported_at > last else 1)
+    return says_it_sends or now - max(speaker.reported_at, last - 1) > patience
 
 
-def look_at_reports(speaker: Phone, listener: Phone, since: float, now: float) -> Missing | None:
-    """Reports go from end to end. Only a sender that is wholly silent shows which leg is dead."""
+def unheard_report(speaker: Phone, listener: Phone) -> float | None:
+    """The time of a sender report that counts packets, all sent after the listener's last."""
+    senders = (track.sender for track in speaker.sent if track.sender)
+    times = (each.time for each in senders if each.sending_since > listener.heard_at)
+    return max(times, default=None)
+
+
+def look_at_reports(
+    speaker: Phone, listener: Phone, since: float, now: float, unheard_at: float
+) -> Missing | None:
+    """Reports go from end to end, but the speaker's own show whether its uplink is alive.
+
+    `unheard_at` is the first of the `unheard_report`s that the listener has not made good.
+    """
     if (missing := _not_heard(listener, since, "unknown")) is None:
         return None
-    if speaker.sent_at > missing.since + _UNHEARD_SECONDS:
-        return missing
+    was_sent = listener.reported_at > unheard_at or listener.heard_at == -inf
+    if was_sent and speaker.sent_at > now - REPORT_SECONDS:
+        return missing._replace(rule=NOT_HEARD, leg="downlink")
     if now - max(speaker.reported_at, since) > REPORT_SECONDS:
         has_reported = speaker.reported_at > -inf
         if has_reported or speaker.takes_part_in_rtcp:
-            return missing._replace(leg="uplink")
+            return missing._replace(rule=PHONE_SILENT, leg="uplink")
         return missing if listener.heard_at == -inf or not speaker.may_fall_silent else None
     never = listener.heard_at == -inf and missing.until - since > REPORT_SECONDS
     return missing if never else None
@@ -114,7 +141,8 @@ def _not_heard(
     """Some devices never put a block in their reports, and say nothing by leaving it out."""
     since = max(listener.heard_at, sent_since)
     if listener.takes_part_in_rtcp and listener.reported_at > since + _UNHEARD_SECONDS:
-        return Missing(NOT_HEARD, leg, since, listener.reported_at)
+        rule = NOT_HEARD if leg == "downlink" else REPORTS_STALLED
+        return Missing(rule, leg, since, listener.reported_at)
     return None
 
 
@@ -129,7 +157,7 @@ def book_missing(track: Track, missing: Missing) -> None:
         loss.began_at = min(loss.began_at, since)
         loss.keep_alive(until)
     keep(track, until)
-    if state is not None and missing.rule is NOT_HEARD:
+    if state is not None and missing.is_reported:
         state.held_until = until + REPORT_SECONDS if until < state.next_end else -inf
 
 
