@@ -21,6 +21,7 @@ NAMES = (
     "capture",
     "reports",
     "hep",
+    "sip",
     "janus",
     "mediasoup",
     "browsers",
