@@ -22,17 +22,22 @@ _SECONDS = _WARM_UP_SECONDS + live.MEASURED_SECONDS + 1
 _ROOMS = """
     worker = await mediasoup.createWorker();
     for (let room = 0; room < %(rooms)d; room += 1) {
-      const router = await createRouter(worker, {roomId: room}), sent = [];
+      const router = await createRouter(worker, {roomId: room}), sent = [], cameras = [];
+      // With no feedback from viewers, congestion control would stop every video.
+      const all = {rtpCapabilities: {codecs: router.rtpCapabilities.codecs}};
       for (let peerId = 0; peerId < %(people)d; peerId += 1) {
         const transport = await createTransport(router, {peerId});
-        const video = await produce(transport, "video", {}, {scalabilityMode: "L1T3"});
+        const video = await produce(transport, "video", {}, {scalabilityMode: "L1T3", silent: true});
+        cameras.push([transport, video]);
         sent.push([await produce(transport, "audio"), video]);
       }
       for (let peerId = 0; peerId < %(people)d; peerId += 1) {
         const transport = await createTransport(router, {peerId});
+        await connect(transport);
         const others = sent.filter((_, sender) => sender !== peerId).flat();
-        await Promise.all(others.map((producer) => consume(router, transport, producer)));
+        await Promise.all(others.map((producer) => consume(router, transport, producer, all)));
       }
+      for (const camera of cameras) await sendKeyframe(...camera);
     }"""
 
 
@@ -49,10 +54,10 @@ def rows(scale):
             app.run(f'watching = watch(mediasoup, {{url: "http://127.0.0.1:{port}"}})')
             app.run(_ROOMS % {"rooms": rooms, "people": _PEOPLE})
             read = -daemon.total("qoemon_input_total", source="mediasoup")
-            share = _share(app, seconds=20)
+            share = _share(app, seconds=25)
             read += daemon.total("qoemon_input_total", source="mediasoup")
             app.run("watching.close()")
-            peer = f"without it: {_share(app, seconds=3):.1%}"
+            peer = f"without it: {_share(app, seconds=5):.1%}"
     # Each of a person's two transports is read at least once in that time.
     held = share <= 0.05 and read >= 0.9 * 2 * _PEOPLE * rooms
     yield Row(
@@ -61,7 +66,7 @@ def rows(scale):
 
 
 def _share(app, seconds):
-    time.sleep(1)
+    time.sleep(3)
     before = cpu_seconds(app.process.pid)
     time.sleep(seconds)
     return (cpu_seconds(app.process.pid) - before) / seconds

@@ -31,7 +31,7 @@ _VIEWER_FIGURES = (
 )
 """What only a viewer's RTCP can move. Its STUN goes on when nothing reaches it."""
 _SLOWEST_PACKET_RATE = 25.0
-"""Readings may be 20 s apart. A few packets in that time did not flow throughout."""
+"""Readings may be 25 s apart. A few packets in that time did not flow throughout."""
 
 
 class GatewayConnection:

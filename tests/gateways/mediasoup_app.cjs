@@ -20,13 +20,20 @@ const helpers = {
     const ssrc = (nextSsrc += 1), codec = { ...(kind === "audio" ? OPUS : H264), payloadType: kind === "audio" ? 111 : 96 };
     const rtpParameters = { codecs: [codec], encodings: [{ ssrc, ...encoding }] };
     const producer = await transport.produce({ kind, appData, rtpParameters });
-    if (silent) return producer;
+    if (!silent) await helpers.sendKeyframe(transport, producer);
+    return producer;
+  },
+
+  async connect(transport) {
     if (!socket.bound) await new Promise((done) => socket.bind(0, "127.0.0.1", (socket.bound = done)));
     if (!transport.tuple.remotePort) await transport.connect({ ip: "127.0.0.1", port: socket.address().port });
-    const packet = Buffer.from([0x80, codec.payloadType, 0, 1, 0, 0, 0, 0, 0, 0, 0, 0, 0x41, 0, 0, 0]);
-    packet.writeUInt32BE(ssrc, 8);
+  },
+
+  async sendKeyframe(transport, { rtpParameters: { codecs, encodings } }) {
+    await helpers.connect(transport);
+    const packet = Buffer.from([0x80, codecs[0].payloadType, 0, 1, 0, 0, 0, 0, 0, 0, 0, 0, 0x67, 0, 0, 0]);
+    packet.writeUInt32BE(encodings[0].ssrc, 8);
     socket.send(packet, transport.tuple.localPort, "127.0.0.1");
-    return producer;
   },
 
   consume: (router, transport, producer, options) =>

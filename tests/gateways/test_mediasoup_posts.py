@@ -149,7 +149,7 @@ def test_a_publishers_loss_is_not_counted_again_as_its_viewers():
     assert sent > 20 and viewed <= 1.2 * sent
 
 
-@pytest.mark.parametrize("every", [5, 19])
+@pytest.mark.parametrize("every", [5, 25])
 def test_a_busy_modules_slow_round_keeps_the_streams_and_their_blame(every):
     assert len(played(every).replay.streams) == 2
     calm = windows("thumbnail", UPLINK, every, late=5)

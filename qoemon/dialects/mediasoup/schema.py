@@ -10,7 +10,7 @@ from qoemon.wire.rejected import Rejected
 
 LARGEST_BODY = 8 << 20
 MOST_TRANSPORTS = 20_000
-"""In one post. The module reads a twentieth of its transports for each, or 1,000."""
+"""In one post. The module reads a twenty-fifth of its transports for each, or up to 800."""
 MOST_LAYERS = 8
 
 Word = Annotated[str, Meta(max_length=128)]

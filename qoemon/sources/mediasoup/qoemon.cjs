@@ -12,7 +12,7 @@ const { setTimeout: sleep } = require("node:timers/promises");
 
 const FORMAT = 1;
 const POST_MS = 1000, RETRY_MS = 3000, TIMEOUT_MS = 5000;
-const LONGEST_ROUND_SECONDS = 20; // qoemon takes a longer gap between readings for a restart.
+const LONGEST_ROUND_SECONDS = 25; // qoemon takes 30 s between two readings for a restart.
 const REQUESTS_AT_ONCE = 100; // About 3 ms of the application's event loop.
 const MOST_CLOSED = 5000, MOST_TAGS = 16, LONGEST_TEXT = 128, LONGEST_ANSWER = 1 << 20;
 const KEYS = {
@@ -75,11 +75,12 @@ function offeredLayer(consumer, inbound) {
   return layer >= 0 ? layer : undefined;
 }
 
-async function layersOf(consumer, inbound) {
+async function layersOf(item, inbound) {
+  const { consumer } = item;
   const current = consumer.currentLayers?.spatialLayer, offered = offeredLayer(consumer, inbound);
   const isDue = current === undefined && offered !== undefined && !consumer.paused && !consumer.producerPaused;
   // A consumer that has a target is only waiting for a keyframe.
-  const withheld = isDue && (await consumer.dump()).targetSpatialLayer < 0;
+  const withheld = (item.withheld = isDue && (item.withheld || (await consumer.dump()).targetSpatialLayer < 0));
   return { current, offered, preferred: consumer.preferredLayers?.spatialLayer, withheld };
 }
 
@@ -153,7 +154,7 @@ class Server {
       this.on(consumer, "layerschange", (layers) => {
         // A switch may skip a sequence number on purpose.
         if (layers && layers.spatialLayer !== item.layer) item.holes += 1;
-        item.layer = layers?.spatialLayer;
+        [item.layer, item.withheld] = [layers?.spatialLayer, false];
       });
     });
   }
@@ -218,7 +219,7 @@ class Server {
       source: source.description, mimeType: codec.mimeType, clockRate: codec.clockRate,
       paused: consumer.paused, producerPaused: consumer.producerPaused,
       holes: item.holes, senderLoses: source.entry.lossReceived > 0 || undefined,
-      layers: ["simulcast", "svc"].includes(consumer.type) ? await layersOf(consumer, inbound) : undefined,
+      layers: ["simulcast", "svc"].includes(consumer.type) ? await layersOf(item, inbound) : undefined,
       streams: stats.filter((each) => each.type === "outbound-rtp").map(counters),
     };
   }
@@ -382,7 +383,7 @@ function watch(mediasoup, options) {
 }
 
 async function report(server, options, signal, warn) {
-  const { url = "http://127.0.0.1:9980", secret, file, requestsPerSecond = 1000 } = options;
+  const { url = "http://127.0.0.1:9980", secret, file, requestsPerSecond = 800 } = options;
   const send = url && poster(new URL(url), secret), forwards = new Forwards();
   const head = { mediasoup: FORMAT, server: text(options.server ?? hostname()), process: randomUUID() };
   let answer, pictures = false, credit = 0, began = clock(), pause = 0;

@@ -9,7 +9,7 @@ export interface Options {
   file?: string;
   /** Whether to forward video, which is not encrypted. By default, only over loopback. */
   pictures?: boolean;
-  /** How many getStats() calls may be made: 1,000 by default. */
+  /** How many getStats() calls may be made: 800 by default. */
   requestsPerSecond?: number;
   /** Stands in for the appData of a router, a transport or a producer. */
   identify?: (object: { id: string; appData: any }) => object | undefined;
