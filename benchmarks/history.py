@@ -81,7 +81,8 @@ def among_many(places, count):
     stores = [Database(places[0], False), Database(places[1] + alone, False)]
     scan = "SELECT network, sum(poor_seconds) FROM qoemon_participants GROUP BY network"
     with stores[0].reading() as connection:
-        peer = f"one grouping in plain SQL on SQLite: {cpu_seconds(lambda: connection.exec_driver_sql(scan).all()):.2f} s"
+        plain = cpu_seconds(lambda: connection.exec_driver_sql(scan).all())
+    peer = f"one grouping in plain SQL on SQLite: {plain:.2f} s"
     works = {name: (_answer, each, SUMS_TARGET_SECONDS) for name, each in QUESTIONS.items()}
     works[f"The slowest of {len(SEARCHES)} kinds of search"] = _search, SEARCHES, TARGET_SECONDS
     for name, (work, questions, target) in works.items():

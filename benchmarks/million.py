@@ -47,7 +47,7 @@ def week(count):
 
 
 def fill(place, columns, firsts, sums):
-    """People are `guest1` and so on. Every call also has Bob, and the first tenth the room Early."""
+    """People are `guest1` and so on. All calls have Bob, and the first tenth the room Early."""
     database = Database(place)
     namer, own = Namer(database.secret, True), {k: v.tolist() for k, v in columns.items()}
     names = [namer.name(f"guest{number}") for number in range(max(own["number"]) + 1)]

@@ -55,14 +55,15 @@ def command(
     from qoemon.history.insights import Scope
     from qoemon.history.overview import Question, UnknownKey
 
-    place, now = history_place(settings_from(config, {"history": history})), time.time()
+    settings = settings_from(config, {"history": history})
+    place, now = history_place(settings), time.time()
     since, until = (parse_time_or_day(times[n], now, f"--{n}") for n in ("since", "until"))
     scope, by = Scope(parse_where(where), since, until), by and parse_key(by)
     if html:
         check_report_place(html, [place])
     try:
         with store_faults(place):
-            question = Question(Database(place, may_write=False), scope)
+            question = Question(Database(place, may_write=False), scope, tags=settings.tags)
             answer, report = question.answer(by), html and question.report()
     except UnknownKey as error:
         raise UserError(str(error)) from None

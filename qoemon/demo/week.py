@@ -51,8 +51,7 @@ def add_week(database: Database, now: float) -> None:
     writer = Writer(database, "simulated", Policy(keeps_names=True))
     writer.write([batch])
     writer.settle_all(math.inf)
-    while writer.conclude(now):
-        pass
+    writer.conclude_own()
 
 
 def _call(

@@ -68,7 +68,7 @@ class Joins:
         if self._cap and any(given):
             each = zip(self._tags, given, person.labels, strict=True)
             labels = (
-                self._cap(k, str(new), it.time, (it.room, name)) if new else old
+                self._cap(k, str(new), it.time, (it.tenant, it.room, name)) if new else old
                 for k, new, old in each
             )
             person.labels = self._admit(tuple(labels))

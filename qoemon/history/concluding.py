@@ -24,16 +24,16 @@ _FINAL_CALL = f"""UPDATE {calls.name} SET start_time = ?, end_time = ?, heard = 
 
 
 def conclude_due(
-    connection: sql.Connection, now: float, receivers: Sequence[str], abandoned: bool
+    connection: sql.Connection, now: float, receivers: Sequence[str], only_of: str | None
 ) -> bool:
     """Does one short step. Returns whether there may be more to do."""
     of_part = (journal.c.shard == parts.c.shard, journal.c.gateway == parts.c.daemon)
     unsettled = sql.exists().where(
         parts.c.call == calls.c.id, *of_part, journal.c.latest <= parts.c.heard
     )
-    over = (
-        calls.c.closed | (calls.c.heard < now - ABANDONED_SECONDS) if abandoned else calls.c.closed
-    )
+    over = calls.c.closed | (calls.c.heard < now - ABANDONED_SECONDS)
+    if only_of:
+        over = sql.exists().where(parts.c.call == calls.c.id, parts.c.daemon == only_of)
     due = sql.select(calls.c.id).where(IS_UNSUMMED, calls.c.heard < now - CLOSED_SECONDS)
     due = due.where(over, ~unsettled).order_by(calls.c.heard).limit(_CALLS_A_STEP)
     if connection.scalar(due.limit(1)) is None:

@@ -35,6 +35,7 @@ class _Known:
     closed_at: float = math.inf
     kept_seconds: float = _RATING_SECONDS
     has_streams: bool = True
+    tenant: str | None = None
 
 
 @dataclass(slots=True)
@@ -74,10 +75,11 @@ class Connections:
         if not (place or member.told):
             return
         known = self._known.setdefault(id_of_call, _Known(call.server))
-        known.server, known.closed_at = call.server, math.inf
+        known.server, known.tenant, known.closed_at = call.server, call.tenant, math.inf
         known.names.update(names)
         known.kept_seconds = _RATING_SECONDS if call.room or not place else PATIENCE_SECONDS
-        for key in [(call.tenant, name) for name in ([place] if place else names)]:
+        # A gateway may not know the tenant that its browsers give.
+        for key in itertools.product({call.tenant, None}, [place] if place else names):
             self._calls.setdefault(key, {})[id_of_call] = known
             known.keys.add(key)
             self._opened.add(key)
@@ -107,11 +109,11 @@ class Connections:
 
     def _take(self, connection: Connection, batch: Batch) -> None:
         time, name = connection.time, _name(connection)
-        key, who = (
-            (connection.tenant, connection.room or connection.call_id or name),
-            (connection.server, name),
+        key = connection.tenant, connection.room or connection.call_id or name
+        who = connection.server, name
+        facts = self._dimensions.facts(
+            connection.facts, time, (connection.tenant, connection.room, name)
         )
-        facts = self._dimensions.facts(connection.facts, time, (connection.room, name))
         facts |= {"note_time": time} if "note" in facts else {}
         if self._place(key, arrived := _Waiting(connection, time, facts), batch):
             return
@@ -149,9 +151,11 @@ class Connections:
             (call, known)
             for call, known in reversed(self._calls.get(key, {}).items())
             if len({known.server, first.server} - {None}) < 2
+            and (known.tenant == first.tenant or name in known.names)
         ]
         # A call that has ended takes only word of how it went. All else is of the next call there.
         afterwards = first.call_id or not waiting.facts.keys().isdisjoint(("ended", "rating"))
+        fitting.sort(key=lambda each: each[1].tenant != first.tenant)
         own = [call for call, known in fitting if afterwards and name in known.names]
         own += [call for call, known in fitting if known.closed_at == math.inf or first.call_id]
         if own:
@@ -160,10 +164,8 @@ class Connections:
             change = batch.calls.setdefault(own[0], CallNews(0))
             change.connections.append((name, waiting.facts | time))
             if not known.has_streams:
-                change.time, change.closed = (
-                    waiting.last_time,
-                    change.closed or "ended" in waiting.facts,
-                )
+                change.time = waiting.last_time
+                change.closed |= "ended" in waiting.facts
         return bool(own)
 
     def _give_up(self, key: _Key, now: float, batch: Batch) -> None:
@@ -186,10 +188,11 @@ class Connections:
             change.time = max(change.time, each.last_time)
             change.place, change.tenant = (first.room, first.call_id, first.server), first.tenant
             change.gateway = self._dimensions.gateway(first.server, began)
-            change.tags = self._dimensions.of_call(first.tenant, began, (first.room, _name(first)))
+            change.tags = self._dimensions.of_call(first.tenant, began)
             change.connections.append((_name(first), each.facts))
             if not change.closed and call not in self._known:
                 known = _Known(None, {key}, kept_seconds=_DIALOG_SECONDS, has_streams=False)
+                known.tenant = first.tenant
                 self._known[call] = self._calls.setdefault(key, {})[call] = known
                 self.close(call, began)
 

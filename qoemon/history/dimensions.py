@@ -106,11 +106,11 @@ class Dimensions:
     def gateway(self, server: str | None, time: float) -> str:
         return self.value("gateway", server, time) if server and self._by_server else self._gateway
 
-    def of_call(self, tenant: str | None, time: float, who: object = None) -> dict[str, str]:
+    def of_call(self, tenant: str | None, time: float) -> dict[str, str]:
         """The tags of those in a call who give none."""
         tags = dict.fromkeys(self.tags, UNKNOWN)
         if tenant and "tenant" in tags:
-            tags["tenant"] = self.value("tenant", tenant, time, who)
+            tags["tenant"] = self.value("tenant", tenant, time)
         return tags
 
     def place(self, address: str, time: float) -> Facts:

@@ -22,7 +22,7 @@ _Answer = TypeVar("_Answer")
 
 
 def add_routes(app: web.Application, history: HistoryService, status: Status) -> None:
-    read = Reading(history)
+    read, tags = Reading(history), history.dimensions.tags
 
     async def ask(request: web.Request, work: Callable[[Question, str | None], _Answer]) -> _Answer:
         named, given = may_see_names(request, status), request.query
@@ -44,7 +44,7 @@ def add_routes(app: web.Application, history: HistoryService, status: Status) ->
         if not (store := history.database()):
             raise web.HTTPServiceUnavailable(text="history cannot be read\n")
         try:
-            return await read(lambda _: work(Question(store, scope, may_name), by), named)
+            return await read(lambda _: work(Question(store, scope, may_name, tags), by), named)
         except UnknownKey as error:
             raise web.HTTPBadRequest(text=f"{error}\n") from error
 

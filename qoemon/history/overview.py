@@ -1,6 +1,6 @@
 """The answers of `qoemon insights`, of its API and of its page."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import NamedTuple
 
 import sqlalchemy as sql
@@ -37,6 +37,8 @@ class Question(NamedTuple):
     scope: Scope
     may_name: Callable[[str], bool] = lambda _: True
     """Whether the reader may see the values of a key."""
+    tags: Collection[str] = ()
+    """Those in the settings, which are keys even before any call has them."""
 
     def answer(self, by: str | None) -> Record:
         """Its `lines` are the values of a key, or with none the standouts."""
@@ -69,7 +71,7 @@ class Question(NamedTuple):
         insights = Insights(connection, Namer(self.database.secret, False), self.scope)
         keys = list(filter(self.may_name, (*insights.tag_keys(), *DIMENSIONS)))
         asked = {key for key, _ in self.scope.where} | {by or DAY}
-        if unknown := asked - {*keys, *OPEN_KEYS, PARTICIPANT}:
+        if unknown := asked - {*keys, *self.tags, *OPEN_KEYS, PARTICIPANT}:
             known = ", ".join((*keys, *OPEN_KEYS[len(DIMENSIONS) :], PARTICIPANT))
             raise UnknownKey(
                 f"history has no key {min(unknown)}; is it in the setting tags? It has {known}"

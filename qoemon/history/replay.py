@@ -68,8 +68,8 @@ class Replay:
     def finish(self) -> None:
         self.apply(Update([]), math.inf)
         self._settle(math.inf)
-        while not self._is_empty and self._writer.conclude(math.inf, abandoned=False):
-            pass
+        if not self._is_empty:
+            self._writer.conclude_own()
 
     def archive(self) -> Archive:
         self.finish()

@@ -138,10 +138,17 @@ class Writer:
             with self.database.writing() as connection:
                 join_meetings(connection, changed, self._policy.shared_rooms)
 
-    def conclude(self, now: float, abandoned: bool = True) -> bool:
+    def conclude(self, now: float) -> bool:
         """Returns whether there may be more."""
         with self.database.writing() as connection:
-            return conclude_due(connection, now, self._policy.receivers, abandoned)
+            return conclude_due(connection, now, self._policy.receivers, None)
+
+    def conclude_own(self) -> None:
+        """All the calls that it wrote. A daemon's calls are left to it, with their events."""
+        more = True
+        while more:
+            with self.database.writing() as connection:
+                more = conclude_due(connection, math.inf, (), self.daemon)
 
     def settle_all(self, until: float) -> None:
         for shard in range(SHARDS):

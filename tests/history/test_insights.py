@@ -152,6 +152,18 @@ def test_sip_calls_with_no_media_are_kept_and_only_faults_are_failed_joins(start
     }
 
 
+def test_a_gateways_facts_reach_the_call_of_a_tenant_that_only_browsers_know(start):
+    gateway, streams = start(dimensions=tagged()), room("red", ["Ann", "Bob"])
+    streams["Ann", None].call.tenant = "acme"
+    for name in ("Ann", "Stranger"):
+        gateway.tell(name, "red", transport="tcp")
+    gateway.play(streams, 40)
+    assert gateway.sums("transport", "participants", tenant="acme") == {
+        "tcp": (1,),
+        "unknown": (1,),
+    }
+
+
 def test_values_are_capped_and_one_browser_cannot_use_up_the_places():
     dimensions = tagged(most_values=10)
 

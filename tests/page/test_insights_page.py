@@ -47,7 +47,7 @@ def test_the_demos_standout_leads_to_its_calls(page, tmp_path, monkeypatch):
         page.type("#person", worst["value"] + ENTER)
         wait_for(lambda: len(page.texts("#person-calls a")) == worst["calls"])
         page.click("#person-calls a")
-        page.shows("#verdict", f"{worst['value']}'s downlink")
+        page.shows("#people", worst["value"])
 
 
 def test_a_tenants_report_stands_alone_and_names_nobody_else(page, tmp_path):
