@@ -73,31 +73,23 @@ def post_as_browsers(port, posts, seconds):
             sockets[head].sendall(head % len(body) + body)
 
 
-def _parsing(posts):
-    began = time.process_time()
-    all(json.loads(body) for due, _, body in posts if due - T0 < _POST_SECONDS)
-    return f"`json.loads` alone: {(time.process_time() - began) / _POST_SECONDS:.0%}"
-
-
 def rows(scale):
     copies = loads.scaled(_BROWSERS / (_ROOMS * loads.PEOPLE), scale)
     found = list(loads.meetings(_ROOMS, live.SECONDS + 2 * _POST_SECONDS, churn=False))
-    posts = [posts_of(found, copies, seconds) for seconds in (_POST_SECONDS, 1)]
+    calm_posts, troubled_posts = (posts_of(found, copies, each) for each in (_POST_SECONDS, 1))
     resource.setrlimit(resource.RLIMIT_NOFILE, [resource.getrlimit(resource.RLIMIT_NOFILE)[1]] * 2)
-    ports = [free_port() for _ in posts]
-    with (
-        live.daemon(client_stats=f"127.0.0.1:{ports[0]}", client_stats_secret=_SECRET) as first,
-        live.daemon(client_stats=f"127.0.0.1:{ports[1]}", client_stats_secret=_SECRET) as second,
-    ):
-        plays = (
-            partial(post_as_browsers, port, some, live.SECONDS)
-            for port, some in zip(ports, posts, strict=True)
-        )
-        calm, troubled = live.watch([first, second], *plays)
+    with contextlib.ExitStack() as stack:
+        daemons, plays = [], []
+        for posts, is_old in (calm_posts, False), (calm_posts, True), (troubled_posts, False):
+            address = f"127.0.0.1:{(port := free_port())}"
+            daemon = live.daemon(old=is_old, client_stats=address, client_stats_secret=_SECRET)
+            daemons.append(stack.enter_context(daemon))
+            plays.append(partial(post_as_browsers, port, posts, live.SECONDS))
+        calm, old, troubled = live.watch(daemons, *plays)
     browsers = copies * _ROOMS * loads.PEOPLE
     streams = copies * _ROOMS * loads.STREAMS_A_ROOM
     held = calm.share <= 0.1 and live.did_the_work(calm, streams)
-    yield Row(f"{browsers:,} calm browsers posting", str(calm), _parsing(posts[0]), "10%", held)
-    yield live.pause_row(calm, troubled, "all troubled")
+    yield Row(f"{browsers:,} calm browsers posting", str(calm), f"0.2.0: {old}", "10%", held)
+    yield live.pause_row(calm, old)
     held = live.did_the_work(troubled, streams)
-    yield Row("As many, all troubled", str(troubled), _parsing(posts[1]), "all scored", held)
+    yield Row("As many, all troubled", str(troubled), f"calm: {calm}", "all scored", held)
