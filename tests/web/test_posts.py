@@ -16,8 +16,9 @@ from qoemon.errors import UserError
 from qoemon.http import MOST_CONNECTIONS
 from qoemon.sources.client import tokens
 from qoemon.sources.client.intake import LARGEST_BODY
+from tests.support.daemon import fetch, free_port
 from tests.web.listener import SAMPLE, SECRET, bearer, port
-from tests.web.recipes import block
+from tests.web.recipes import block, daemon_of, scripts
 
 PAGE, BODY = "https://meet.example", json.dumps(SAMPLE).encode()
 
@@ -218,3 +219,10 @@ def test_unsafe_settings_are_refused(settings, message):
 def test_an_origin_is_kept_as_a_browser_writes_it():
     settings = load_settings(None, client_stats_origins="HTTPS://Meet.Example:443/, http://a:81")
     assert settings.client_stats_origins == [PAGE, "http://a:81"]
+
+
+def test_the_manuals_command_serves_the_script_that_its_page_loads():
+    own = {"9979": str(free_port())}
+    with daemon_of("browsers.md", own):
+        status, script = fetch(scripts("browsers.md")[0].replace("9979", own["9979"]))
+    assert status == 200 and "globalThis.qoemon" in script
