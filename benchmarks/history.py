@@ -43,6 +43,9 @@ QUESTIONS = {
         ("tenant", _WEEK._replace(where=(("outcome", "failed"),))),
         ("participant", _WEEK),
     ],
+    "The same by three keys, with filters that most people meet": [
+        ("tenant", _WEEK._replace(where=(("codec", "vp8"), ("transport", "udp")))),
+    ],
     "The standouts of that week": [(None, _WEEK)],
     "A trend of 13 months": [
         ("day", Scope(where)) for where in ((), _ACME, (*_ACME, ("browser", "Firefox")))

@@ -31,7 +31,7 @@ def conclude_due(
     unsettled = sql.exists().where(
         parts.c.call == calls.c.id, *of_part, journal.c.latest <= parts.c.heard
     )
-    over = calls.c.closed | (calls.c.heard < now - ABANDONED_SECONDS)
+    over: sql.ColumnElement[bool] = calls.c.closed | (calls.c.heard < now - ABANDONED_SECONDS)
     if only_of:
         over = sql.exists().where(parts.c.call == calls.c.id, parts.c.daemon == only_of)
     due = sql.select(calls.c.id).where(IS_UNSUMMED, calls.c.heard < now - CLOSED_SECONDS)

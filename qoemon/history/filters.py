@@ -4,8 +4,10 @@ import json
 import re
 from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
+from typing import Any
 
 import sqlalchemy as sql
+from sqlalchemy.ext.compiler import compiles
 
 from qoemon.errors import UserError
 from qoemon.history.daily_sums import DAY_SECONDS
@@ -20,6 +22,16 @@ OPEN_KEYS = (*DIMENSIONS, DAY, OUTCOME)
 Where = tuple[tuple[str, str], ...]
 Condition = sql.ColumnElement[bool]
 _MOST_FILTERS = 16
+
+
+class _Position(sql.sql.functions.FunctionElement[int]):
+    type, inherit_cache = sql.Integer(), True
+
+
+@compiles(_Position)
+def _position(element: _Position, compiler: Any, **options: Any) -> str:
+    name = "instr" if compiler.dialect.name == "sqlite" else "strpos"
+    return f"{name}({compiler.process(element.clauses, **options)})"
 
 
 def parse_key(text: str) -> str:
@@ -79,8 +91,7 @@ def _condition(namer: Namer, key: str, value: str) -> Condition:
     if key in (*DIMENSIONS, OUTCOME):
         return participants.c[key] == value
     # Several times faster than parsing the JSON. LIKE would ignore case on SQLite.
-    text = tag_text(key, value)
-    return sql.func.replace(participants.c.tags, text, "") != participants.c.tags
+    return _Position(participants.c.tags, tag_text(key, value)) > 0
 
 
 def persons_named(namer: Namer, text: str) -> sql.Select[str]:
