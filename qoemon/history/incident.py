@@ -160,7 +160,7 @@ class Incident(Struct, array_like=True, gc=False):
             self.bitrates[stream] = min(self.bitrates.get(stream, math.inf), trouble.bitrate)
         own = self.seconds.setdefault(stream, {})
         amounts = {FREEZES: trouble.frozen, OUTAGE: trouble.outage, AUDIO_LOSS: trouble.concealed}
-        amounts |= {trouble.rule: trouble.rule_seconds} if trouble.rule else {}
+        amounts |= trouble.seconds_by_rule()
         for what, seconds in amounts.items():
             if seconds:
                 own[what] = round(own.get(what, 0.0) + seconds, 2)

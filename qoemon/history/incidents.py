@@ -1,7 +1,10 @@
 """A call's incidents as they are shown: one for each fault, whichever inputs saw it."""
 
+from msgspec import structs
+
 from qoemon.history.call_summary import CallSummary
 from qoemon.history.incident import GAP_WINDOWS, Incident
+from qoemon.history.moments import LEVELS_A_POINT, NO_LEVEL, Lane
 from qoemon.scoring.causes import OUTAGE
 from qoemon.scoring.grades import GOOD_FROM, POOR_BELOW
 from qoemon.windows import WINDOW_SECONDS
@@ -21,7 +24,8 @@ def incidents_of(summary: CallSummary) -> list[Incident]:
         else:
             kept[place] = kept[place].joined(each)
     return sorted(
-        _by_culprit(kept), key=lambda each: (each.start, each.end, each.blame != "sender")
+        (_with_the_hurt(each, summary) for each in _by_culprit(kept)),
+        key=lambda each: (each.start, each.end, each.blame != "sender"),
     )
 
 
@@ -36,6 +40,18 @@ def _by_culprit(incidents: list[Incident]) -> list[Incident]:
         else:
             joined.append(each)
     return joined
+
+
+def _with_the_hurt(incident: Incident, summary: CallSummary) -> Incident:
+    """Where some people's scores fell, those whose scores stayed good were not hurt."""
+
+    def fell(key: str) -> bool:
+        own = summary.people[key].receiving if key in summary.people else Lane()
+        first = incident.lane.first - own.first
+        levels = own.levels[max(first, 0) : max(first + len(incident.lane.levels), 0)]
+        return min(levels, default=NO_LEVEL) < GOOD_FROM * LEVELS_A_POINT
+
+    return structs.replace(incident, hurt=set(filter(fell, incident.hurt)) or incident.hurt)
 
 
 def _explains(one: Incident, other: Incident) -> bool:

@@ -34,6 +34,11 @@ class Word(NamedTuple):
     call_id: str | None = None
     keyword: str | None = None
 
+    @property
+    def is_loose(self) -> bool:
+        """Whether SQL lets every recent call through for it, as their rows may be out of date."""
+        return self.keyword not in (None, "poor", *facts.OUTCOMES)
+
     def is_among(self, terms: Iterable[bytes]) -> bool:
         return any(term in self.terms or term.startswith(self.beginnings) for term in terms)
 

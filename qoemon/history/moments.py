@@ -7,8 +7,9 @@ import numpy as np
 from msgspec import Struct, field
 from numpy.typing import NDArray
 
+from qoemon import findings
 from qoemon.export.fields import column, delivered
-from qoemon.findings import RULES
+from qoemon.findings import RULES, Rule
 from qoemon.scoring import causes
 from qoemon.scoring.grades import POOR_BELOW
 from qoemon.windows import KINDS, WINDOW_SECONDS, Windows
@@ -42,6 +43,8 @@ _REMEMBERED = {
     RECOVERY,
 }
 _OF_THE_ENCODER = (causes.LOW_BITRATE, causes.LOW_FRAME_RATE, causes.LOW_RESOLUTION)
+_OF_SOUND = (findings.BROWSER_CONCEALMENT, findings.REPORTED_LOSS, findings.AUDIO_BESIDE_LOSS)
+_OF_PAUSES = (findings.MUTED, findings.PACKETS_PAUSED)
 _COSTS = {f"costs.{cause}": cause for cause in causes.CAUSES if cause != RECOVERY}
 _LEAST_COST, _LEAST_VIDEO_LOSS, _STARVED_COST = 0.05, 0.005, 0.3
 COLUMNS_READ = (
@@ -116,15 +119,17 @@ class Trouble(NamedTuple):
     rtt: float
     bitrate: float
     costs: dict[str, float]
-    rule: str | None
-    """That which found most of the damage."""
+    rules: list[Rule]
+    """Those that found the damage, the longest first."""
     basis: str
 
-    @property
-    def rule_seconds(self) -> float:
-        """As `ruleSeconds` in the page's window.js. After an outage, a freeze has its own rule."""
-        longest = max(self.frozen, self.concealed)
-        return self.outage if 2 * self.outage >= longest else longest
+    def seconds_by_rule(self) -> dict[str, float]:
+        """History does not keep these, so a stall is put down to the rule that found most of it."""
+        found = {rule.name: self.concealed for rule in self.rules if rule in _OF_SOUND}
+        stalled = self.outage if 2 * self.outage >= self.frozen else self.frozen
+        for rule in [each for each in self.rules if each not in _OF_SOUND][:1]:
+            found[rule.name] = stalled or self.concealed
+        return found
 
     @property
     def delayed(self) -> bool:
@@ -197,7 +202,8 @@ def _troubles(windows: Windows, named: NDArray[Any], harmed: NDArray[Any]) -> It
     counted = column(windows, "direction", "word") != "downlink"
     counted &= column(windows, "evidence", "word") == "packets"
     bases = np.where(column(windows, "estimated", "flag"), 0, 1 + counted).tolist()
-    rules = [RULES.get(each[0]) if each else None for each in words("rules")]
+    known = ((RULES[name] for name in each or () if name in RULES) for each in words("rules"))
+    rules = [[rule for rule in each if rule not in _OF_PAUSES] for each in known]
     return map(
         Trouble,
         words("blame"),
@@ -210,8 +216,8 @@ def _troubles(windows: Windows, named: NDArray[Any], harmed: NDArray[Any]) -> It
         numbers("rtt_seconds"),
         numbers("video.bitrate"),
         costs,
-        [rule and rule.name for rule in rules],
-        [rule.basis if rule else BASES[basis] for rule, basis in zip(rules, bases, strict=True)],
+        rules,
+        [own[0].basis if own else BASES[basis] for own, basis in zip(rules, bases, strict=True)],
     )
 
 

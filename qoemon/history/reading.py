@@ -53,6 +53,7 @@ class Reader:
     def _hits(self, query: Query, limit: int | None) -> Iterator[Hit]:
         view = self.knowing(query)._view
         sought = phrases(query, self._namer, view.named)
+        countable = not any(each.is_loose for phrase in sought for each in phrase.words)
         while True:
             with self._database.reading() as connection:
                 found = Search(connection, self._namer, view.now).find(query, sought, limit)
@@ -67,7 +68,13 @@ class Reader:
                     why = reasons(sought, summary, record := view.summary(call, summary))
                     if why is not None and _fits(record, query):
                         record |= {"matched": why} if sought else {}
-                        yield Hit(ranks[call], call, record, left, found.exact)
+                        yield Hit(
+                            ranks[call],
+                            call,
+                            record,
+                            left if countable else 1,
+                            found.exact and countable,
+                        )
             if limit is None or len(found.calls) < limit:
                 return
             query = query._replace(cursor=Cursor(*found.calls[-1], 0))

@@ -8,6 +8,7 @@ from click.testing import CliRunner
 
 from lab.truth import Recording, places
 from qoemon.cli import root
+from qoemon.scoring.grades import GOOD_FROM
 from tests.support import needs
 
 START_SECONDS, END_SECONDS = 6, 8
@@ -38,7 +39,9 @@ def misses(recording, calls):
             {"the gateway is a person"} if schedule.get("gateway", SIP_GATEWAY) in names else set()
         )
         for incident in call["incidents"]:
-            assert incident["headline"] and incident["lowest_mos"] >= call["lowest_mos"]
+            assert incident["lowest_mos"] >= call["lowest_mos"]
+            hurt = [each for each in call["participants"] if each["id"] in incident["hurt"]]
+            assert len({each["lowest_mos"] >= GOOD_FROM for each in hurt}) <= 1, call["verdict"]
     culprits = [each["culprit"] or each["blame"] for each in incidents]
     if len(culprits) != len(recording.culprits):
         return found | {"count"}
