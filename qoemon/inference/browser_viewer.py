@@ -4,6 +4,7 @@ from math import inf
 from typing import Any
 
 from qoemon.findings import BROWSER_CONCEALMENT, ICE_UNANSWERED, SENT_NOT_RECEIVED, TRACKS_STOPPED
+from qoemon.inference.browser_concealment import BrowserConcealment
 from qoemon.inference.browser_freezes import FLOWING_RATE, STOPPED_SECONDS, BrowserFreezes
 from qoemon.inference.candidate_pair import BROWSER_OUTAGE_SECONDS, CandidatePair
 from qoemon.inference.inbound_track import FEWEST_MISSED, InboundTrack
@@ -17,14 +18,6 @@ LONGEST_SILENCE_SECONDS = 60.0
 _AUDIBLE_SHARE, _OUTAGE_AUDIBLE_SHARE = 0.05, 1 / 3
 """Sound breaks when the first is concealed. In an outage, concealment fades to silence, and less
 than the second is audible (`blackout-down`)."""
-_AUDIO_FRAME_SECONDS, _LATE_FRAMES = 0.02, 3
-"""Browsers send 20 ms in a packet, and some phones three times that (RFC 7587 §4.2)."""
-_JITTER_GAIN = 16
-"""A packet that is late adds a sixteenth of that to the jitter (RFC 3550 §6.4.1)."""
-_SPEECH_PAUSE_SHARE = 0.3
-"""Of a second. Jitter conceals less (`jitter-down`), and a pause in speech lasts longer."""
-_CALM_JITTER_SECONDS = 0.01
-"""Calm calls stay under 3 ms, and a stall of 0.4 s gives over 14 (`stalls-down`, `clean`)."""
 
 
 class BrowserViewer:
@@ -44,15 +37,12 @@ class BrowserViewer:
     _gap_booked: float
     suspect_seconds: float
     """Tracks that stop together may have been paused together, so it takes a second sign."""
-    _held_samples: float
+    _sound: BrowserConcealment
     _last_concealed_seconds: float
     _is_sure: bool
-    _is_late_or_lost: bool
-    _drops_dtx: bool
-    _deficit: float
 
     def __init__(self) -> None:
-        self.picture = BrowserFreezes()
+        self.picture, self._sound = BrowserFreezes(), BrowserConcealment()
 
     def take(
         self,
@@ -82,7 +72,7 @@ class BrowserViewer:
         # An outage may begin and end between two samples.
         both = min(concealed_seconds, self.picture.seconds)
         fades: bool = 0 < self._concealed - self._silent < _OUTAGE_AUDIBLE_SHARE * self._concealed
-        if not is_cut and self._is_late_or_lost and both >= BROWSER_OUTAGE_SECONDS and fades:
+        if not is_cut and self._sound.has_cause and both >= BROWSER_OUTAGE_SECONDS and fades:
             self.outage_seconds, self.outage_rule = both, BROWSER_CONCEALMENT
             self.concealed_samples += 0 if audio and audio.is_starved() else self._silent
         self._last_concealed_seconds = concealed_seconds
@@ -132,37 +122,13 @@ class BrowserViewer:
             self.suspect_seconds += seconds
 
     def _take_sound(self, audio: InboundTrack, is_cut: bool, seconds: float) -> None:
-        """An SFU that drops DTX makes a browser conceal each pause in speech, and nothing is amiss.
-
-        So concealment counts only as far as packets were late or lost. That may show a sample later.
-        """
-        held, self._held_samples, stats = self._held_samples, 0.0, audio.stats
         if audio.is_muted:
+            self._sound.forget()
             return
-        if is_cut:
-            self.concealed_samples = held + self._concealed
-            return
-        rate = self._played / seconds
         # Concealment fades to silence in a long burst, but comfort noise is called silent too.
-        fresh = self._concealed - (0.0 if audio.is_starved() else self._silent)
-        missed = audio.lost + stats.rise(Reading.NACKS)
-        # A packet that came, and was concealed as well, came late.
-        surplus = audio.packets * _AUDIO_FRAME_SECONDS + self._concealed / max(rate, 1.0) - seconds
-        # A pause may be counted as concealed only in a later sample.
-        balance = surplus + self._deficit * self._drops_dtx
-        self._deficit = min(max(balance, -1.0), 0.0)
-        late = 2 * max(balance - _LATE_FRAMES * _AUDIO_FRAME_SECONDS, 0.0)
-        jitter = stats.last(Reading.JITTER_SECONDS)
-        is_jittery: bool = jitter > _CALM_JITTER_SECONDS
-        late += _JITTER_GAIN * stats.rise(Reading.JITTER_SECONDS) * is_jittery
-        self._is_late_or_lost = late + missed > 0
-        most = (late + missed * _LATE_FRAMES * _AUDIO_FRAME_SECONDS) * rate
-        # Where DTX does come, its comfort noise hides a surplus.
-        if is_jittery and not self._drops_dtx and surplus < -_LATE_FRAMES * _AUDIO_FRAME_SECONDS:
-            most += _SPEECH_PAUSE_SHARE * self._played
-        # What the last sample held back, and this one does not explain, was a pause.
-        self._drops_dtx = self._drops_dtx or held - most > _AUDIBLE_SHARE * rate
-        self.concealed_samples = min(held + fresh, most)
-        self._held_samples = min(held + fresh - self.concealed_samples, fresh)
+        heard = self._concealed - (0.0 if is_cut or audio.is_starved() else self._silent)
+        rate = max(self._played, 1.0) / seconds
+        counted = self._sound.take(audio, self._concealed / rate, heard / rate, is_cut, seconds)
+        self.concealed_samples = counted * rate
         if self.concealed_samples > _AUDIBLE_SHARE * self._played:
             audio.hurt_ago = 0.0

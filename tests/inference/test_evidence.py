@@ -120,3 +120,21 @@ def test_remb_in_sender_reports_hides_stalls_and_that_is_said():
     assert {it["video"]["frozen_seconds"] for it in windows if it["direction"] == "downlink"} == {
         None
     }
+
+
+@pytest.mark.parametrize(("pause_is_concealed", "share"), [(True, 0), (False, 0.08)])
+def test_concealment_is_damage_unless_it_is_the_pauses_of_dropped_dtx(
+    tmp_path, pause_is_concealed, share
+):
+    """Speech fills 0.6 s of each second. Where DTX arrives, 80 ms are concealed all the same."""
+    report = {"type": "inbound-rtp", "id": "a", "kind": "audio", "ssrc": 7, "packetsLost": 0}
+    concealed = 19_200 if pause_is_concealed else 3840
+    counts = {"packetsReceived": 30, "totalSamplesReceived": 48_000, "concealedSamples": concealed}
+    counts |= {"bytesReceived": 2400}
+    samples = (
+        {"time": T0 + n, "stats": [report | {name: n * rise for name, rise in counts.items()}]}
+        for n in range(1, 31)
+    )
+    (tmp_path / "posts").write_text("\n".join(map(json.dumps, samples)))
+    shares = [each["audio"]["concealed_ratio"] for each in analyze([tmp_path / "posts"])[2:]]
+    assert shares and shares == pytest.approx([share] * len(shares), abs=0.005)
