@@ -1,6 +1,5 @@
 """Holds each answered call's audio against what its SDP promises, and gives the call's outcome."""
 
-import itertools
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from math import inf
@@ -10,11 +9,10 @@ from qoemon.dialects.sip.calls import PhoneCall
 from qoemon.dialects.sip.legs import Leg, Side
 from qoemon.engine.sip import promised_audio
 from qoemon.engine.sip.promised_audio import FIRST_PACKET_SECONDS, Missing, Phone
+from qoemon.engine.sip.stand_ins import StandIns
 from qoemon.findings import NEVER_CAME
-from qoemon.inputs import Described, Direction
 from qoemon.ledger import Host, Track
 from qoemon.ledger.closing import REPORT_SECONDS
-from qoemon.readings import Vantage
 from qoemon.rooms.streams import MOST_FOUND_GATEWAYS, Streams
 
 CONNECTED, ONE_WAY, NO_MEDIA = "connected", "one way", "no media"
@@ -55,7 +53,7 @@ class PhoneMedia:
     def __init__(self, streams: Streams, host: Callable[[int], Host | None]) -> None:
         """`host` finds one that the registry knows."""
         self._streams, self._host = streams, host
-        self._numbers = itertools.count()
+        self._stand_ins = StandIns(streams)
         self._found_gateways = 0
         self._seen_by_packets: dict[int, bool] = {}
         """The hosts through which media was seen. False if only its reports were."""
@@ -228,41 +226,9 @@ class PhoneMedia:
         if not tracks:
             before, tracks = check.missing.get(speaker, (missing, []))
             if before.leg != missing.leg or not (tracks and all(t.stats for t in tracks)):
-                tracks = self._stand_ins(call, leg, speaker, missing)
+                tracks = self._stand_ins.make(call, leg, speaker, missing)
         for track in tracks:
             promised_audio.book_missing(track, missing)
-        return tracks
-
-    def _stand_ins(self, call: PhoneCall, leg: Leg, speaker: Side, missing: Missing) -> list[Track]:
-        """Tracks for audio of which there is no packet and no count."""
-        listener = leg.callee if speaker is leg.caller else leg.caller
-        sender, receiver = speaker.subscriber.person, listener.subscriber.person
-        if speaker.is_gateway and listener.state:
-            sender = listener.state.fact.peer
-        if listener.is_gateway and speaker.state:
-            receiver = speaker.state.fact.peer
-        directions: list[Direction] = ["uplink"] if missing.leg == "uplink" else []
-        tracks, publication, audio = [], next(self._numbers), speaker.audio
-        codecs = (it.codec for it in audio.formats.values() if it.is_codec) if audio else iter(())
-        codec = next(codecs, None)
-        for direction in [*directions, "downlink"]:
-            fact = Described(
-                *(missing.since, call.source, next(self._numbers)),
-                stream=repr((leg.call_id, sender.key, direction, missing.leg)),
-                kind="audio",
-                direction=direction,
-                sender=sender,
-                receiver=receiver if direction == "downlink" else None,
-                publication=("sip", publication),
-                codec=codec,
-                tenant=call.tenant,
-                call_id=call.call_id,
-            )
-            self._streams.describe(fact)
-            if (track := self._streams.described.track(fact.source, fact.track)) is not None:
-                assert track.stats is not None
-                track.stats.vantage = Vantage.GATEWAY_IN
-                tracks.append(track)
         return tracks
 
     def _release(
