@@ -23,8 +23,10 @@ from qoemon.history.overview import Question
 from qoemon.history.parts import Part
 from qoemon.history.query import Query
 from qoemon.history.schema import DIMENSIONS
+from qoemon.history.standouts import search
 from tests.history.gateway import Gateway
 from tests.history.postgres import Postgres
+from tests.history.weeks import rows_in, week
 from tests.support.made_up import T0, room
 
 TARGET_SECONDS, SUMS_TARGET_SECONDS = 0.3, 1
@@ -65,17 +67,35 @@ SEARCHES = [
 
 
 def rows(scale):
-    week = million.week(count := round(1_000_000 * scale))
+    many = million.week(count := round(1_000_000 * scale))
     with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryDirectory() as own:
         server = Postgres(own)
         try:
             places = [f"{folder}/many.db", server.new_database()]
             for place in places:
-                million.fill(place, *week)
+                million.fill(place, *many)
             yield from among_many(places, count)
         finally:
             server.stop()
+        yield standouts(max(round(200 * scale), 10))
         yield opening(f"{folder}/long.db", max(round(50 * scale**0.5), 3))
+
+
+def standouts(count):
+    """On seeds that neither the tests nor the choice of constants used."""
+    right = calm = 0
+    for seed in range(10_000, 10_000 + count):
+        rows, columns, planted = week(seed, True)
+        first = search(columns, lambda _: True)[:1]
+        right += any((rows_in(rows, each["where"]) == planted).all() for each in first)
+        calm += not search(week(seed, False)[1], lambda _: True)
+    return Row(
+        f"The first standout is the planted segment, in {count} simulated weeks",
+        f"{right / count:.1%}",
+        f"with none planted, nothing stands out: {calm / count:.1%}",
+        "95%",
+        min(right, calm) >= 0.95 * count,
+    )
 
 
 def among_many(places, count):

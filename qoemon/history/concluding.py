@@ -11,8 +11,16 @@ from qoemon.history.loading import whole_parts
 from qoemon.history.outbox import call_event, incident_events, raise_events
 from qoemon.history.parts import Part, call_whole
 from qoemon.history.rows import call_columns, incident_rows, participant_rows
-from qoemon.history.schema import IS_UNSUMMED, calls, incidents, journal, participants, parts
-from qoemon.history.statements import for_each, insert, take_turn
+from qoemon.history.schema import (
+    IS_UNSUMMED,
+    calls,
+    incidents,
+    journal,
+    participants,
+    parts,
+    people,
+)
+from qoemon.history.statements import REPLACE, Row, for_each, insert, take_turn
 
 CLOSED_SECONDS = 20
 ABANDONED_SECONDS = 900
@@ -44,7 +52,8 @@ def conclude_due(
 
 
 def conclude(connection: sql.Connection, ids: Collection[str], receivers: Sequence[str]) -> None:
-    final, again, rows, found, raised = [], [], [], [], []
+    final, again, found, raised = [], [], [], []
+    rows: list[tuple[Row, Row]] = []
     for call, wholes in whole_parts(connection, ids, lock=True).items():
         for part_id, part in wholes.items() if receivers else ():
             own = incidents_of(part.summary)
@@ -60,10 +69,14 @@ def conclude(connection: sql.Connection, ids: Collection[str], receivers: Sequen
             if len(wholes) > 1:
                 _share_facts(list(wholes.values()), summary)
             for part_id, part in wholes.items():
-                rows += [row for row, _ in participant_rows(call, part_id, part, own)]
-    for table, its in ((participants, rows), (incidents, found)) if again else ():
+                rows += participant_rows(call, part_id, part, own)
+    for table, its in (
+        ((participants, [row for row, _ in rows]), (incidents, found)) if again else ()
+    ):
         connection.execute(table.delete().where(table.c.call.in_(again)))
         insert(connection, table, its)
+    persons = {person["person"]: person for _, person in rows}
+    insert(connection, people, [persons[key] for key in sorted(persons)], REPLACE)
     for_each(connection, _FINAL_CALL, final)
     raise_events(connection, raised, receivers)
     daily_sums.add(connection, ids)

@@ -34,7 +34,7 @@ _BYTES_A_PASS = 1_500_000
 """Unpacked, windows are twenty times as large."""
 _BLOCK_BYTES = 150
 """What a row and its index add to a block, as measured on PostgreSQL."""
-_FEW_CALLS, _FEW_PEOPLE, _ROWS_EVERY_SECONDS = 200, 32, 600
+_FEW_CALLS, _FEW_PEOPLE, _ROWS_EVERY_SECONDS = 20, 32, 600
 """Beyond these few, the plain rows of a calm call that goes on are rewritten only so often."""
 _WORSE = f"""UPDATE {calls.name} SET poor_seconds = poor_seconds + {WINDOW_SECONDS}
     WHERE id = (SELECT call FROM {parts.name} WHERE id = ? AND number = 0)"""
@@ -100,9 +100,7 @@ class Writer:
             if change.members or each.is_new:
                 self._note_change(each)
             few = len(summary.people) <= _FEW_PEOPLE
-            if (change.connections and few) or (
-                summary.closed and (part.rows or not summary.streams)
-            ):
+            if change.connections and few:
                 with_rows.append(each)
         saving.delete_calls(connection, empty)
         saving.save_rows(connection, with_rows, self._policy.receivers)
