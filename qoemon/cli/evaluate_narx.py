@@ -6,6 +6,7 @@ from pathlib import Path
 
 import click
 
+from qoemon.cli.train_narx import recordings_option
 from qoemon.errors import UserError
 
 
@@ -21,8 +22,16 @@ from qoemon.errors import UserError
     type=click.Path(dir_okay=False, writable=True, path_type=Path),
     help="Also draw predicted against rated MOS, as this PNG file.",
 )
+@recordings_option
 @click.option("--json", "as_json", is_flag=True, help="Print JSON Lines.")
-def command(data: Path, repeats: int, seed: int, plot_path: Path | None, as_json: bool) -> None:
+def command(
+    data: Path,
+    repeats: int,
+    seed: int,
+    plot_path: Path | None,
+    recordings: tuple[tuple[str, Path], ...],
+    as_json: bool,
+) -> None:
     """Cross-validate the network model beside the paper's models and other monitors' formulas.
 
     DATA holds the folders inrs and rated: one network is then fitted to all the sets. Or it is the
@@ -51,7 +60,7 @@ def command(data: Path, repeats: int, seed: int, plot_path: Path | None, as_json
         ) as bar,
     ):
         if sets:
-            survey = Survey(sets, read_inrs(folder), np.random.default_rng(seed))
+            survey = Survey(sets, read_inrs(folder), recordings, np.random.default_rng(seed))
             lines = survey.run(repeats, lambda: bar.update(1))
             records, text = [line.as_json() for line in lines], figures_table(lines)
         else:

@@ -12,11 +12,10 @@ from qoemon.wire.columns import Flags, Floats
 
 _FEWEST_SECONDS, _FEWEST_PACKETS = 1.5, 25
 _LEAST_OUTAGE_SECONDS, _LEAST_FROZEN_SECONDS = 0.5, 1.0
-_RESTING_FRAME_RATE, _CAMERA_FRAME_RATE = 1.8, 15.0
+_RESTING_FRAME_RATE, _SLOW_BEAT_FRAME_RATE, _CAMERA_FRAME_RATE = 1.5, 2.5, 15.0
 _FULL_FRAME_RATE = 20.0
 _LOWEST_BITRATE, _LOWEST_STARVED_BITRATE = 30_000.0, 15_000.0
-_LOWEST_THUMBNAIL_BITRATE = 70_000.0
-_RESTLESS_FRAME_RATE, _MOST_RESTS, _MOSTLY = 1.3, 2, 0.4
+_MOSTLY = 0.4
 _LOSSES_OF_CONGESTION = 5
 _EMPTIED_SHARE, _KEPT_FRAME_SHARE, _CALM_JITTER_SECONDS = 0.25, 0.8, 0.01
 _JITTER_OF_CONGESTION_SECONDS = 0.15
@@ -41,32 +40,28 @@ def is_calm(video: Measures, audio: Measures) -> Flags:
 
 
 def has_emptied(video: Measures, usual_bitrate: Floats, usual_frame_rate: Floats) -> Flags:
-    """On a calm link, far fewer bits at the same beat are black frames or a screen at rest, unless
-    the picture `moves`.
+    """On a calm link, far fewer bits at the same beat are black frames or a screen at rest.
+
+    Packets confirm it by frames that are all of one size. Without them, a sender that adapts may
+    as well have gone over to a smaller picture.
     """
     slower = video.frame_rate < _KEPT_FRAME_SHARE * usual_frame_rate
-    return (video.bitrate < _EMPTIED_SHARE * usual_bitrate) & ~slower
+    unchanging = video.same_frame_ratio >= _MOSTLY
+    unchanging |= np.isnan(video.same_frame_ratio) & (video.repairs != 1)
+    return (video.bitrate < _EMPTIED_SHARE * usual_bitrate) & ~slower & unchanging
 
 
-def moves(video: Measures) -> Flags:
-    """Only packets tell. The frames of a black or unchanged picture are all of one size."""
-    return video.same_frame_ratio < _MOSTLY
-
-
-def is_meagre(video: Measures, screen: Flags, still: Flags, fell: Flags) -> Flags:
-    """Too few frames or bits for a camera: one that starves, or a screen that hardly moves."""
-    _, bitrate, _ = rates(video)
-    sends = (video.frame_rate >= _RESTLESS_FRAME_RATE) & ~(video.idle_frames > _MOST_RESTS)
-    few_frames = still & ~fell & (video.frame_rate < SLOWEST_FRAME_RATE)
-    few_bits = (still | fell) & moves(video) & (bitrate < _LOWEST_THUMBNAIL_BITRATE)
-    return sends & (bitrate >= _LOWEST_STARVED_BITRATE) & ~screen & (few_frames | few_bits)
+def is_uneven(video: Measures) -> Flags:
+    """Whether its frames come as a screen's do. At the slowest beats, one rest is a lost frame."""
+    rests = video.idle_frames > (video.frame_rate < _SLOW_BEAT_FRAME_RATE)
+    return rests | (video.frame_rate < _RESTING_FRAME_RATE)
 
 
 def _beats_evenly(video: Measures, screen: Flags) -> Flags:
     """A camera that starves does, and a screen that moves. One that rests does not."""
-    _, bitrate, _ = rates(video)
-    beats = (video.frame_rate >= _RESTING_FRAME_RATE) & (bitrate >= _LOWEST_STARVED_BITRATE)
-    return beats & ~(video.idle_frames > 0) & ~screen
+    _, bitrate, frame_rate = rates(video)
+    beats = (frame_rate >= _RESTING_FRAME_RATE) & (bitrate >= _LOWEST_STARVED_BITRATE)
+    return beats & ~is_uneven(video) & ~screen
 
 
 def video_problem(
@@ -74,9 +69,11 @@ def video_problem(
     problem: NDArray[Any],
     screen: Flags,
     was_camera: Flags,
+    calm: Flags,
     limited: Flags,
     emptied: Flags,
     coarse: Flags,
+    rested_before: Flags,
     frozen_before: Floats,
 ) -> NDArray[Any]:
     _, _, frame_rate = rates(video)
@@ -88,7 +85,11 @@ def video_problem(
     # An encoder also slows down under congestion, but then packets are lost or held up.
     congested = video.placed_lost + video.unplaced_lost >= _LOSSES_OF_CONGESTION
     congested |= (video.jitter_seconds > _JITTER_OF_CONGESTION_SECONDS) & (video.keyframes >= 0)
-    starved = _beats_evenly(video, screen) & (was_camera | limited)
+    # What marks a screen is its uneven frames, and not their rate. Counts of packets show neither.
+    few_frames = (video.frame_rate < SLOWEST_FRAME_RATE) & ~rested_before
+    # Black frames take fewer bits still, on any link.
+    squeezed = ~calm & (video.bitrate >= _LOWEST_BITRATE) & ~np.isnan(video.frame_rate)
+    starved = _beats_evenly(video, screen) & (few_frames | was_camera | limited | squeezed)
     # A picture at rest is refined, so one that stays coarse lacks bits, however uneven its beat.
     starved |= coarse & ~screen
     # Nor is it a rest if a camera that has just been frozen stumbles again.

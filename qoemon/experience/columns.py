@@ -10,23 +10,23 @@ from qoemon.experience.activity import (
     has_emptied,
     is_calm,
     is_camera,
-    is_meagre,
-    moves,
+    is_uneven,
     video_problem,
 )
 from qoemon.experience.counts import reading
 from qoemon.experience.evidence import Weighed, weigh
-from qoemon.experience.features import rates, the_nine
+from qoemon.experience.features import missing_ratio, rates, the_nine
 from qoemon.experience.figures import Columns, of_browser, of_stream, of_track
 from qoemon.experience.measures import Measures, zeroed
-from qoemon.ledger import AUDIO, BY_BROWSER, BY_GATEWAY, VIDEO, Closed
+from qoemon.ledger import AUDIO, BY_BROWSER, BY_GATEWAY, BY_REPORTS, VIDEO, Closed, Counted
 from qoemon.readings import Reading
 from qoemon.windows import NO_MEDIA, STILL_PICTURE, TOO_FEW_PACKETS, WINDOW_SECONDS, Windows
 from qoemon.wire.columns import Flags, Floats, Ints
 
 _COARSE_QUANTISER = 0.75  # About where libwebrtc would rather shrink the picture.
+_USUAL_REQUESTS = 2.5  # For keyframes, in two windows.
 _REMEMBERED = ["unplaced", "keyframes", "bitrate", "frame_rate", "camera", "calm_bitrate"]
-_REMEMBERED += ["qp", "frozen"]
+_REMEMBERED += ["qp", "frozen", "rested", "requests"]
 _MEMORY = np.dtype([(name, np.float32) for name in _REMEMBERED])
 
 
@@ -53,6 +53,13 @@ class Experience:
         decoded = columns["video.quantiser"]
         columns |= of_browser(tables[0], columns["video.codec"], upstream)
         np.copyto(columns["video.quantiser"], decoded, where=decoded >= 0)
+        reports = tables[0].get(BY_REPORTS)
+        columns["video.keyframe_requests"] = (
+            np.full(len(rows), np.nan)
+            if reports is None
+            else np.where(reports[:, 0] > 0, reports[:, Counted.KEYFRAME_REQUESTS], np.nan)
+        )
+        columns["audio.missing_ratio"] = missing_ratio(audio.best)
         sees, hears = self._judge(columns, video, audio, tables, memory)
         for kind, weighed in (("video", video), ("audio", audio)):
             columns |= {f"{kind}.{name}": each for name, each in of_track(weighed).items()}
@@ -73,26 +80,27 @@ class Experience:
         # A new slide is coarse too, but not for two windows.
         coarse = np.minimum(columns["video.quantiser"], memory["qp"]) >= _COARSE_QUANTISER
         memory["qp"] = columns["video.quantiser"]
-        limited |= coarse
-        calm, usual = is_calm(video.best, audio.best) & ~limited, memory["calm_bitrate"]
-        fell = calm & has_emptied(video.best, usual, memory["frame_rate"])
-        # A sender that adapts may as well have gone over to a smaller picture.
-        emptied = fell & ~(moves(video.best) & (video.best.repairs == 1))
+        # Some gateways ask for a keyframe every few seconds, so on a calm link it takes more.
+        calm = is_calm(video.best, audio.best)
+        requests = zeroed(columns["video.keyframe_requests"])
+        limited |= coarse | (requests + memory["requests"] > np.where(calm, _USUAL_REQUESTS, 0))
+        memory["requests"] = requests
+        calm, usual = calm & ~limited, memory["calm_bitrate"]
+        emptied = calm & has_emptied(video.best, usual, memory["frame_rate"])
         # A scrap of a window may hold little but the first keyframe.
         held = np.where(video.best.seconds > WINDOW_SECONDS / 2, video.best.bitrate, 0)
         memory["calm_bitrate"] = np.where(calm, np.fmax(usual, held), 0)
         # A browser does not tell of rests, so on a calm link this may be the switch to a screen.
         was_camera = (memory["camera"] > 0) & ~(calm & video.by_browser)
-        signs = screen, was_camera, limited, emptied, coarse
+        signs = screen, was_camera, calm, limited, emptied, coarse, memory["rested"] > 0
         of_video = video_problem(video.best, video.problem, *signs, memory["frozen"])
-        memory["frozen"] = video.best.frozen_seconds
+        memory["frozen"], memory["rested"] = video.best.frozen_seconds, is_uneven(video.best)
         of_audio = audio_problem(audio.best, audio.problem)
         for problem, own in zip((of_video, of_audio), tables, strict=True):
             for way in {BY_GATEWAY, BY_BROWSER} & own.keys():
                 problem[reading(own[way], Reading.MUTED) == 1] = NO_MEDIA
         still = of_video == STILL_PICTURE
         memory["camera"] = (is_camera(video.best) | (memory["camera"] > 0)) & ~still
-        columns["video.meagre"] = is_meagre(video.best, screen, still, fell)
         sees = ~of_video.astype(np.bool_)
         # Good audio says nothing for a video that is being sent and cannot be judged.
         idle = still | (of_video == NO_MEDIA) | (of_video == TOO_FEW_PACKETS)

@@ -18,6 +18,14 @@ def audio_loss_ratio(audio: Measures) -> Floats:
     return zeroed(lost / np.maximum(audio.expected - audio.carried_lost, _FEWEST_AUDIO_PACKETS))
 
 
+def missing_ratio(audio: Measures) -> Floats:
+    """The share of the sound that did not come in its turn or at all. A queue adds none to it."""
+    ratio: Floats = np.fmax(
+        audio.gaps / np.fmax(audio.expected, 1), audio.outage_seconds / WINDOW_SECONDS
+    )
+    return ratio
+
+
 def rates(video: Measures) -> tuple[Floats, Floats, Floats]:
     """Packets, bits and frames a second."""
     packet_rate = zeroed(video.expected / np.maximum(video.seconds, 0.2))

@@ -16,6 +16,10 @@ OUTAGE = "outage"
 FREEZES = "freezes"
 LOW_RESOLUTION = "low resolution"
 LIP_SYNC = "lip sync"
+LATE_AUDIO = "late audio"
+"""Sound that arrived, but too late to be played."""
+RECOVERY = "recovery"
+"""What earlier damage still takes."""
 CAUSES = (
     VIDEO_LOSS,
     AUDIO_LOSS,
@@ -27,6 +31,8 @@ CAUSES = (
     FREEZES,
     LOW_RESOLUTION,
     LIP_SYNC,
+    LATE_AUDIO,
+    RECOVERY,
 )
 NO_IMPAIRMENT = "no impairment"
 

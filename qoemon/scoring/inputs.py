@@ -1,4 +1,4 @@
-"""The inputs that a NARX may name, and how each cause is taken out of them."""
+"""The inputs that a NARX may name, and the cause that each belongs to."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,11 +13,11 @@ from qoemon.scoring.causes import (
     VIDEO_LOSS,
     Words,
 )
-from qoemon.scoring.wanted import (
+from qoemon.scoring.past import (
+    SIGNS,
     SMOOTH_FRAME_RATE,
     USUAL_BITRATE,
     Columns,
-    Shortfall,
     frames_between_freezes,
 )
 from qoemon.windows import WINDOW_SECONDS
@@ -41,7 +41,7 @@ VIDEO_LOSS_FEATURES = (
     "broken_picture_ratio",
 )
 AUDIO_LOSS_FEATURES = ("audio_loss_ratio", "worst_second_audio_loss_ratio", "concealed_ratio")
-MARKS = ("repairs", "size_known", "freezes_known", "screen", "strain")
+MARKS = ("repairs", "size_known", "freezes_known", "screen", "strain", "limited")
 """0 to 1. They say which of the other inputs count."""
 FURTHER_INPUTS = (
     "frozen_ratio",
@@ -56,35 +56,44 @@ FURTHER_INPUTS = (
     "bitrate_as_720p",
     "codec_generation",
     "coarseness",
+    "bitrate_drop",
+    "keyframe_requests",
+    *SIGNS,
     *MARKS,
 )
 INPUT_NAMES = (*THE_NINE, *FURTHER_INPUTS)
 
 _LEAST_GUESSED_FRAME_RATE = 10.0
+_PIXELS_OF_720P = 1280 * 720
+_BITS_GROW_AS_PIXELS_TO = 0.8
+"""As in AVQBits, for each of its codecs."""
+_AMPLE_BITRATE_A_PIXEL = 3.5
+_CONCEALED_FOR_EACH_LOST = 2.0
+"""A decoder also smooths over a gap's edges."""
 _IF_UNKNOWN = {"enlargement": 1.0, "bitrate_as_720p": USUAL_BITRATE}
 """What a model is given where a column is NaN. Any other input is then 0."""
 
-# Each cause is removed by holding some inputs within bounds. The rates are those at which viewers
-# called a clean picture good, not the best that they saw.
-WITHOUT = {
-    VIDEO_LOSS: dict.fromkeys((*VIDEO_LOSS_FEATURES, "network_loss_ratio"), (0.0, 0.0)),
-    AUDIO_LOSS: dict.fromkeys(AUDIO_LOSS_FEATURES, (0.0, 0.0)),
+FLAWLESS = {
+    VIDEO_LOSS: dict.fromkeys((*VIDEO_LOSS_FEATURES, "network_loss_ratio"), 0.0),
+    AUDIO_LOSS: dict.fromkeys(AUDIO_LOSS_FEATURES, 0.0),
     LOW_BITRATE: {
-        "video_bitrate": (350_000.0, np.inf),
-        "mean_frame_bytes": (1500.0, np.inf),
-        "bitrate_as_720p": (500_000.0, np.inf),
-        "bitrate_shortfall": (0.0, 1.0),
-        "coarseness": (0.0, 0.0),
+        "video_bitrate": USUAL_BITRATE,
+        "mean_frame_bytes": USUAL_BITRATE / 8 / SMOOTH_FRAME_RATE,
+        "bitrate_as_720p": USUAL_BITRATE,
+        "bitrate_shortfall": 1.0,
+        "bitrate_drop": 1.0,
+        "coarseness": 0.0,
     },
     LOW_FRAME_RATE: {
-        "frame_rate": (20.0, np.inf),
-        "moving_frame_rate": (24.0, np.inf),
-        "frame_shortfall": (0.0, 0.0),
+        "frame_rate": SMOOTH_FRAME_RATE,
+        "moving_frame_rate": SMOOTH_FRAME_RATE,
+        "frame_shortfall": 0.0,
     },
-    FREEZES: {"frozen_ratio": (0.0, 0.0)},
-    LOW_RESOLUTION: {"enlargement": (0.0, 1.0)},
-    DELAY: {"delay_seconds": (0.0, 0.15), "jitter_seconds": (0.0, 0.005)},
+    FREEZES: {"frozen_ratio": 0.0, "keyframe_requests": 0.0},
+    LOW_RESOLUTION: {"enlargement": 1.0},
+    DELAY: {"delay_seconds": 0.0, "jitter_seconds": 0.0},
 }
+"""Each cause's inputs, as they are in a flawless call. The other inputs only weigh these."""
 
 # A codec's generation, and the quantisers between which libwebrtc keeps a picture's size.
 _OTHER_CODEC = (0, np.nan, np.nan)
@@ -97,45 +106,62 @@ _CODECS = {
 }
 
 
-def further_inputs(columns: Columns, shortfall: Shortfall) -> dict[str, Floats]:
-    """NaN where unknown."""
-    screen = columns["video.screen"]
+def further_inputs(columns: Columns, past: dict[str, Floats]) -> dict[str, Floats]:
+    """NaN where unknown. `past` is what `Past` gave for these windows."""
+    screen, repairs, strain = columns["video.screen"], columns["video.repairs"], past["strain"]
     frozen_ratio = np.clip(columns["video.frozen_seconds"] / WINDOW_SECONDS, 0, 1)
     generation, fine, coarse = _of_codecs(columns["video.codec"])
     coarseness = np.maximum((columns["video.quantiser"] - fine) / (coarse - fine), 0)
-    # Few bits that suffice for a fine quantiser, as for a black picture, are enough.
-    as_720p = shortfall.bitrate_as_720p
-    as_720p = np.where(coarseness == 0, np.maximum(as_720p, USUAL_BITRATE), as_720p)
+
+    bitrate = np.where(screen, np.nan, np.maximum(columns["features.video_bitrate"], 1))
+    pixels = np.maximum(columns["video.width"] * columns["video.height"], 1)
+    shown = columns["video.shown_width"] * columns["video.shown_height"]
+    times_pixels = np.where(shown > 0, shown / pixels, past["pixel_shortfall"] ** strain)
+    as_720p = bitrate * (_PIXELS_OF_720P / pixels) ** _BITS_GROW_AS_PIXELS_TO
+    # Few bits may mean an easy picture. The quantiser tells; without it, a calm link hints.
+    likely = np.where(repairs, np.fmax(strain, 0.5), 1)
+    lacking = np.where(np.isnan(coarseness), likely, np.fmin(coarseness, 1))
+    as_720p *= np.fmax(USUAL_BITRATE / as_720p, 1) ** (1 - lacking)
+    # No bits are missed that the size shown has no use for.
+    useful = np.where(shown > 0, _AMPLE_BITRATE_A_PIXEL * shown / bitrate, np.nan)
+
     # Where only packets are counted, few of them on a calm link are as likely a quiet picture.
-    guessed = np.isnan(columns["video.frame_rate"]) & columns["video.repairs"]
-    frame_rate = frames_between_freezes(columns)
-    least = _LEAST_GUESSED_FRAME_RATE * guessed * (1 - shortfall.strain)
-    return {
+    least = _LEAST_GUESSED_FRAME_RATE * (np.isnan(columns["video.frame_rate"]) & repairs)
+    frame_rate = np.fmax(frames_between_freezes(columns), least * (1 - strain))
+    inputs = past | {
         "frozen_ratio": frozen_ratio,
         # A shared screen needs neither frames nor bits to look right.
-        "moving_frame_rate": np.where(screen, SMOOTH_FRAME_RATE, np.fmax(frame_rate, least)),
+        "moving_frame_rate": np.where(screen, SMOOTH_FRAME_RATE, frame_rate),
         "concealed_ratio": np.where(columns["audio.usable"], concealed_ratio(columns), 0),
         "network_loss_ratio": columns["network_loss_ratio"],
         "jitter_seconds": columns["audio.jitter_seconds"],
         "delay_seconds": columns["delay_seconds"],
-        "enlargement": shortfall.enlargement,
-        "bitrate_shortfall": shortfall.bitrate,
-        "frame_shortfall": shortfall.frames,
+        "enlargement": np.where(np.isnan(pixels), np.nan, np.sqrt(np.fmax(times_pixels, 1))),
         "bitrate_as_720p": as_720p,
         "codec_generation": generation,
         "coarseness": np.where(screen, np.nan, coarseness),
-        "repairs": columns["video.repairs"] * 1.0,
-        "size_known": ~np.isnan(shortfall.enlargement) * 1.0,
+        "keyframe_requests": columns["video.keyframe_requests"],
+        "repairs": repairs * 1.0,
+        "size_known": ~np.isnan(pixels) * 1.0,
         "freezes_known": ~np.isnan(frozen_ratio) * 1.0,
         "screen": screen * 1.0,
-        "strain": shortfall.strain,
     }
+    for name in ("bitrate_shortfall", "bitrate_drop"):
+        inputs[name] = np.fmax(np.fmin(past[name], useful), 1)
+    return {name: inputs[name] for name in FURTHER_INPUTS}
 
 
 def concealed_ratio(columns: Columns) -> Floats:
     measured = columns["audio.concealed_ratio"]
     ratio: Floats = np.where(np.isnan(measured), columns["features.audio_loss_ratio"], measured)
     return np.fmax(ratio, 0)
+
+
+def late_ratio(columns: Columns) -> Floats:
+    """The share of the sound that was concealed though no loss explains it."""
+    explained = _CONCEALED_FOR_EACH_LOST * columns["audio.missing_ratio"]
+    ratio: Floats = np.fmax(concealed_ratio(columns) - explained, 0)
+    return ratio
 
 
 def input_table(columns: Columns, names: tuple[str, ...]) -> NDArray[np.float32]:

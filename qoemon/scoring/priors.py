@@ -7,9 +7,6 @@ from qoemon.wire.columns import Floats
 BEST_MOS = 4.5
 """What people give a flawless call, and the top of the E-model."""
 
-DOUBTFUL_CEILING = 3.5
-"""Of a video that may be starved, or may be a screen or a thumbnail: good, but only just."""
-
 _OUTAGE_SECONDS, _OUTAGE_CEILINGS = (0.0, 1.0, 2.5, 5.0), (5.0, 3.7, 2.3, 1.0)
 _SHARE_OF_ENDED_OUTAGE = 0.2
 # ITU-R BT.1359's thresholds of notice, and G.1070's slopes beyond them.

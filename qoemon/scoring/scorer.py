@@ -6,26 +6,26 @@ import numpy as np
 
 from qoemon.scoring import priors
 from qoemon.scoring.causes import (
+    AUDIO_LOSS,
     CAUSES,
+    LATE_AUDIO,
     LIP_SYNC,
-    LOW_BITRATE,
-    LOW_FRAME_RATE,
     OUTAGE,
+    RECOVERY,
     Words,
     named,
 )
 from qoemon.scoring.closed_loop import Narx
 from qoemon.scoring.grades import GOOD_FROM, POOR_BELOW
-from qoemon.scoring.inputs import concealed_ratio, further_inputs, input_table
+from qoemon.scoring.inputs import concealed_ratio, further_inputs, input_table, late_ratio
+from qoemon.scoring.past import Past
 from qoemon.scoring.rows import Recalled
 from qoemon.scoring.speech import likely_codecs, speech_mos
-from qoemon.scoring.wanted import Wanted
-from qoemon.windows import SLOWEST_FRAME_RATE, WINDOW_SECONDS, Windows
+from qoemon.windows import WINDOW_SECONDS, Windows
 from qoemon.wire.columns import Flags, Floats
 
 _MODELS = np.array([None, "emodel", "narx"], object)
-_OUTAGE = CAUSES.index(OUTAGE)
-_USUAL_MOS = 4.4
+_LOST, _LATE, _OUTAGE, _RECOVERY = map(CAUSES.index, (AUDIO_LOSS, LATE_AUDIO, OUTAGE, RECOVERY))
 _LEAST_OUTAGE_WORTH_NAMING_SECONDS = 2.0
 _GAP_KEPT = 0.7
 _LOWEST_BY_GAP = GOOD_FROM + 0.05
@@ -34,10 +34,9 @@ _SPEECH_PACKET_RATE, _SILENT_PACKET_RATE, _SILENT_BITRATE = 50, 15, 6000
 
 class Scorer:
     def __init__(self, model_path: Path | None = None) -> None:
-        self._narx, self._wanted = Narx(model_path), Wanted()
+        self._narx, self._past = Narx(model_path), Past()
         self._end, self._had_video, self._gap = Recalled(), Recalled(), Recalled()
-        self._outage_seconds, self._outage_cost = Recalled(), Recalled()
-        self._speech_bitrate = Recalled()
+        self._outage_seconds, self._speech_bitrate = Recalled(), Recalled()
 
     def score(self, windows: Windows) -> None:
         """Adds scoring's columns. Each stream's windows must come in order."""
@@ -48,12 +47,12 @@ class Scorer:
         anew = self._had_video.get(rows, goes_on) == 0
         self._end.put(rows, columns["end"])
         self._had_video.put(rows, video)
-        shortfall = self._wanted.step(columns)
-        for name, values in further_inputs(columns, shortfall).items():
+        for name, values in further_inputs(columns, self._past.step(columns)).items():
             columns[f"features.{name}"] = np.where(video, values, np.nan)
 
         mos, costs = self._of_sound(windows)
         of_sound, ruinous = mos.copy(), np.zeros(costs.shape, bool)
+        flawless = np.where(columns["video.present"], self._narx.flawless, mos + costs.sum(axis=0))
         outside = np.zeros((len(rows), len(self._narx.features)), bool)
         features = input_table(columns, self._narx.features)[video]
         found = self._narx.step(rows[video], anew[video], features)
@@ -61,12 +60,9 @@ class Scorer:
         of_sync = (mos - 1) * video * priors.share_lost_to_sync(columns["sync_seconds"])
         costs[CAUSES.index(LIP_SYNC)] = of_sync
         mos = self._without_jump(windows, goes_on, mos - of_sync, of_sound)
-        doubt = np.maximum(columns["video.meagre"], shortfall.doubt)
-        of_doubt = np.maximum(mos - np.interp(doubt, (0, 1), (5, priors.DOUBTFUL_CEILING)), 0)
-        slow = columns["video.frame_rate"] < SLOWEST_FRAME_RATE
-        costs[CAUSES.index(LOW_FRAME_RATE)] += of_doubt * slow
-        costs[CAUSES.index(LOW_BITRATE)] += of_doubt * ~slow
-        mos = self._with_outages(windows, goes_on, mos - of_doubt, costs, ruinous)
+        mos = self._with_outages(windows, goes_on, mos, costs, ruinous)
+        _make_add_up(costs, np.maximum(flawless - mos, 0))
+        _tell_late_from_lost(windows, costs, ruinous)
 
         first, reason = named(mos, costs, ruinous)
         costs[:, ~scored] = np.nan
@@ -118,20 +114,28 @@ class Scorer:
         rows, seconds = windows["row"], np.fmax(windows["outage_seconds"], 0)
         before = self._outage_seconds.get(rows, goes_on)
         ceiling = priors.outage_ceiling(seconds, before)
-        costs[_OUTAGE] = np.maximum(mos - ceiling, 0)
-        mos = np.minimum(mos, ceiling)
-
-        # While nothing arrives, all else that looks wrong follows from that. So does the low score
-        # that the model recalls afterwards, for as long as that keeps fading.
-        drop = np.maximum(_USUAL_MOS - mos, 0)
-        fading = drop < _GAP_KEPT * self._outage_cost.get(rows, goes_on)
-        long_enough = (seconds > 0) & (seconds + before >= _LEAST_OUTAGE_WORTH_NAMING_SECONDS)
-        follows = long_enough | (ceiling < POOR_BELOW) | (fading & (mos < GOOD_FROM))
+        costs[_OUTAGE] = np.maximum(mos - ceiling, 0) * (seconds > 0)
+        # While nothing arrives, all else that looks wrong follows from that.
+        long_enough = seconds + before >= _LEAST_OUTAGE_WORTH_NAMING_SECONDS
+        follows = np.flatnonzero((seconds > 0) & (long_enough | (ceiling < POOR_BELOW)))
+        whole = costs[:, follows].sum(axis=0)
         costs[:, follows], ruinous[:, follows] = 0, False
-        costs[_OUTAGE, follows] = drop[follows]
+        costs[_OUTAGE, follows] = whole
         self._outage_seconds.put(rows, seconds)
-        self._outage_cost.put(rows, drop * follows)
-        return mos
+        return np.minimum(mos, ceiling)
+
+
+def _make_add_up(costs: Floats, drop: Floats) -> None:
+    """After an outage, or a bad video that has stopped, the score is not yet that of its causes."""
+    total = costs.sum(axis=0)
+    costs *= np.minimum(drop / np.maximum(total, 1e-12), 1)
+    costs[_RECOVERY] += np.maximum(drop - total, 0)
+
+
+def _tell_late_from_lost(windows: Windows, costs: Floats, ruinous: Flags) -> None:
+    late = late_ratio(windows.columns) / np.fmax(concealed_ratio(windows.columns), 1e-12)
+    costs[_LATE], costs[_LOST] = costs[_LOST] * late, costs[_LOST] * (1 - late)
+    ruinous[_LATE], ruinous[_LOST] = ruinous[_LOST] & (late > 0.5), ruinous[_LOST] & (late <= 0.5)
 
 
 def _names_flagged(names: tuple[str, ...], flags: Flags) -> Words:

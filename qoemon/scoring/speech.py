@@ -1,6 +1,7 @@
-"""The E-model, for sound alone: ITU-T G.107.2 for Opus, and G.107.1's scale for older codecs.
+"""The E-model, for sound alone: ITU-T G.107 and its wide-band and full-band versions.
 
-Ratings here run from 0 to 100, after the division by 1.48 or 1.29.
+Each codec is on the scale of its own band. Ratings here run from 0 to 100, after the division by
+1.29 for wide band or 1.48 for full band.
 """
 
 from typing import NamedTuple
@@ -43,7 +44,7 @@ _CODECS = {
     "gsm-efr": Codec(_NARROW_BAND, 5.0, 10.0),
     "amr": Codec(_NARROW_BAND, 5.0, 10.0),
     "ilbc": Codec(_NARROW_BAND, 10.0, 28.0),
-    # G.113 gives G.722 no Bpl. This one keeps it between Opus and G.711 at any usual loss.
+    # G.113 gives G.722 no Bpl. This one makes it about as robust as Opus.
     "g722": Codec(_WIDE_BAND, 13.0, 12.0),
     "amr-wb": Codec(_WIDE_BAND, 10.0, 4.9),
 }
@@ -74,7 +75,10 @@ def speech_mos(
     with_video: Flags,
     opus_robustness: float = OPUS_ROBUSTNESS,
 ) -> tuple[Floats, dict[str, Floats]]:
-    """The scores, and what each cause costs. A codec that is not known is taken for Opus."""
+    """The scores, and each cause's share of the drop from a flawless call.
+
+    A codec that is not known is taken for Opus.
+    """
     bitrate = np.where(np.isnan(bitrate), _USUAL_OPUS_BITRATE, bitrate)
     impairment = np.interp(bitrate, _OPUS_BITRATES, _OPUS_IMPAIRMENTS)
     band, robustness = np.full(len(codec), _FULL_BAND), np.full(len(codec), opus_robustness)
@@ -83,7 +87,7 @@ def speech_mos(
         band[rows], impairment[rows], robustness[rows] = _CODECS[name]
     band[with_video], impairment[with_video], robustness[with_video] = _IN_A_VIDEO_CALL
     is_full = band == _FULL_BAND
-    top = np.where(is_full, _FULL_BAND, _WIDE_BAND)
+    top = np.maximum(band, 100)
     percent = 100 * concealed_ratio
     of_loss = (np.where(is_full, 132, 95) - impairment) * percent / (percent + robustness)
     impairments = {
@@ -91,10 +95,10 @@ def speech_mos(
         AUDIO_CODEC: 100 * impairment / top,
         DELAY: delay_impairment(delay_seconds, with_video),
     }
-    # A narrow band lowers the score, but it is no fault: nobody can mend it on a telephone call.
-    rating = 100 * band / top - sum(impairments.values())
-    mos = mos_of_rating(rating)
-    return mos, {cause: mos_of_rating(rating + cost) - mos for cause, cost in impairments.items()}
+    best, total = 100 * band / top, sum(impairments.values())
+    mos = mos_of_rating(best - total)
+    cost_of_a_point = (mos_of_rating(best) - mos) / np.maximum(total, 1e-12)
+    return mos, {cause: points * cost_of_a_point for cause, points in impairments.items()}
 
 
 def delay_impairment(seconds: Floats, with_video: Flags) -> Floats:

@@ -29,13 +29,13 @@ def inrs():
 
 @pytest.fixture(scope="module")
 def survey(inrs):
-    return Survey(needs.shared("rated"), inrs, np.random.default_rng(0))
+    return Survey(needs.shared("rated"), inrs, [], np.random.default_rng(0))
 
 
 def test_retraining_gives_about_the_shipped_scores(survey):
     """Loose, so that it fails only once a change to the engine calls for a new model."""
-    sets = list(survey.corpus.values())
-    models = read_trained(SHIPPED).parameters, train(sets, 0).parameters
+    sets, pairs = (list(each.values()) for each in survey.corpus)
+    models = read_trained(SHIPPED).parameters, train(sets, pairs, 0).parameters
     for shipped, again in zip(*(scores_of(each, sets) for each in models), strict=True):
         assert np.nanmean(np.abs(again - shipped)) < 0.15
 
@@ -45,17 +45,20 @@ def test_one_network_agrees_with_people_on_every_kind_of_set(survey):
     found = {line[:3]: line.as_json() for line in lines}
     for evidence, most in (("packets", 0.10), ("reports", 0.144)):
         assert found["inrs", evidence, "narx"]["mse"] < most
-    for evidence, least, most in (("client", 0.55, 0.8), ("reports", 0.45, 1.0)):
+    for evidence, least, most in (("client", 0.6, 0.75), ("reports", 0.55, 0.8)):
         meet = found["monash-meet", evidence, "narx"]
         assert meet["pearson"] > least
         assert meet["rmse"] < most
     assert found["monash-meet", "client", "narx"]["bad_scored_good"] < 0.2
+    against = found["monash-meet", "reports against client", "narx"]
+    assert against["pearson"] > 0.78
+    assert against["bad_scored_good"] < 0.1
     assert found["cagliari-webrtc", "client", "narx"]["pearson"] > 0.85
     assert found["avt-uhd-1", "columns", "narx"]["pearson"] > 0.87
     assert found["nisqa-loss", "columns", "emodel"]["rmse"] < 0.3
     assert lines[-1].as_json()["rmse_saved"] > 0.05
     assert "monash-meet" in figures_table(lines)
-    assert not {name for name, _ in survey.corpus} & set(NON_COMMERCIAL_SETS)
+    assert not {name for name, _ in survey.corpus.rated} & set(NON_COMMERCIAL_SETS)
 
 
 def test_held_out_scores_beat_the_paper_and_every_peer_with_the_same_evidence(inrs):

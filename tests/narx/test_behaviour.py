@@ -4,6 +4,9 @@ import numpy as np
 import pytest
 
 from qoemon.scoring.causes import CAUSES
+from qoemon.training.narx.call_traffic import rtcp
+from qoemon.training.narx.replay import replayed_traffic
+from qoemon.training.narx.train import SHIPPED
 from tests.support.calls import T0, audio, in_order, replay, traffic, video
 
 EVIDENCE = ["packets", "reports", "receiver-reports", "both"]
@@ -125,7 +128,7 @@ def test_video_loss_alone_costs_most_of_what_loss_of_both_does(evidence, ratio):
     [
         ("video loss", lambda: [video().losing(0.02)], lambda: [video()]),
         ("audio loss", lambda: [video(), audio().losing(0.1)], lambda: [video(), audio()]),
-        ("low bit rate", lambda: [video(bitrate=100_000)], lambda: [video(bitrate=350_000)]),
+        ("low bit rate", lambda: [video(bitrate=100_000)], lambda: [video(bitrate=1_200_000)]),
         (
             "low frame rate",
             lambda: [video(bitrate=1_200_000, frame_rate=8)],
@@ -133,12 +136,33 @@ def test_video_loss_alone_costs_most_of_what_loss_of_both_does(evidence, ratio):
         ),
     ],
 )
-def test_a_cause_costs_what_the_call_gains_without_it(reason, impaired, mended):
+def test_a_lone_cause_costs_what_the_call_gains_without_it(reason, impaired, mended):
     score, better = (scored("packets", *tracks())[-1] for tracks in (impaired, mended))
     assert score.reason == reason
     costs = {cause: getattr(score.costs, cause) for cause in CAUSES}
     assert costs[reason] == pytest.approx(better.mos - score.mos, abs=0.2)
     assert sum(costs.values()) == pytest.approx(costs[reason], abs=0.05)
+
+
+@pytest.mark.parametrize("frame_bytes", [1100, 6000])
+def test_fewer_frames_never_score_better(frame_bytes):
+    rates = (30, 15, 10, 8, 7, 6, 5, 3, 2)
+    tracks = [video(20, 8 * frame_bytes * rate, rate, keyframe_seconds=100) for rate in rates]
+    scores = [mos("packets", track, audio(20))[-1] for track in tracks]
+    assert np.diff(scores).max() < 0.005
+    assert scores[rates.index(3)] < 3.5
+
+
+@pytest.mark.parametrize(("jitter_ms", "requests", "poor"), [(25, 0.3, True), (2, 0, False)])
+def test_a_trickle_by_rtcp_is_poor_only_with_signs_of_trouble(jitter_ms, requests, poor):
+    seconds = np.arange(60.0)
+    trickles = seconds >= 15
+    rates = {"video_kbps": np.where(trickles, 50, 1200), "plis": requests * trickles}
+    rates |= {"video_packets": np.where(trickles, 6, 140), "audio_packets": 50, "audio_kbps": 30}
+    call = {name: np.cumsum(rate + 0 * seconds) for name, rate in rates.items()}
+    streams = replayed_traffic(rtcp({0: call | {"audio_jitter_ms": jitter_ms + 0 * seconds}}))
+    scores = streams.scores(SHIPPED)[5:11]
+    assert scores.max() < 2.5 if poor else scores.min() >= 3.5
 
 
 def test_features_that_no_rated_clip_had_are_named():

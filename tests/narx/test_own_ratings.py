@@ -1,6 +1,7 @@
 """`qoemon train narx` on a folder of captures."""
 
 import json
+import re
 
 import numpy as np
 import pytest
@@ -8,14 +9,18 @@ from click.testing import CliRunner
 
 from qoemon.cli.train_narx import command
 from qoemon.errors import UserError
+from qoemon.inputs import Connection, Person
 from qoemon.training.narx.call_traffic import statistics
 from qoemon.training.narx.rated import Rated
 from qoemon.training.narx.rated_captures import rated_captures
 from qoemon.training.narx.train import SHIPPED, adapt_shipped
 from qoemon.training.ratings_csv import find_table
+from qoemon.windows import Update
+from tests.history.gateway import Gateway
 from tests.support import packets
 from tests.support.calls import audio, replay, traffic, video
 from tests.support.daemon import analyze, play, qoemon, running, wait_for
+from tests.support.made_up import room
 
 # These viewers think far less of a clean call than INRS's did.
 RATINGS = {
@@ -106,6 +111,34 @@ def test_each_person_rates_what_their_browser_received(tmp_path):
     assert held_out < shipped / 2
     with pytest.raises(UserError, match=r"line 2: .* for participant 'Ben', only Ann, Zoë"):
         read(tmp_path, tmp_path, "file,rating,participant\nall.jsonl,3,Ben\n")
+
+
+def test_stars_in_a_history_store_train_a_model(tmp_path):
+    """These users give a call that freezes a little one star."""
+    store, model = tmp_path / "history.db", tmp_path / "ours.onnx"
+    gateway = Gateway(store)
+    arguments = ["--history", str(store), "--out", str(model)]
+    for number in range(10):
+        name, frozen = f"Room {number}", 0.05 * (number % 2)
+        streams = room(name, ("Ann", "Bob"), gateway.now)
+        features = {
+            "frozen_ratio": frozen,
+            "moving_frame_rate": 30,
+            "repairs": 1,
+            "freezes_known": 1,
+        }
+        gateway.play(streams, 20, **{f"features__{key}": each for key, each in features.items()})
+        stars = {"rating": 1.0 if frozen else 4.0}
+        rating = Connection(
+            gateway.now, "client", "server", name, Person("key of Bob", "Bob"), stars
+        )
+        gateway.apply(Update([], None, (rating,)))
+        gateway.end(streams)
+    gateway.wait(120)
+    gateway.history_service.close()
+    output = CliRunner().invoke(command, arguments, catch_exceptions=False).output
+    assert "on 10 ratings" in output
+    assert int(re.search(r"the error is (\d+)% lower", output)[1]) > 50
 
 
 def test_ratings_of_one_capture_are_held_out_together(folder, tmp_path):

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from qoemon.runtime import SHIPPED_MODELS
 from qoemon.scoring.causes import CAUSES
 from qoemon.scoring.scorer import Scorer
 from qoemon.training.narx.columns import UNSEEN_FREEZES, UNSEEN_SIZE, experience, sized
@@ -66,6 +67,8 @@ def test_a_new_stream_or_a_missed_window_starts_anew(number, fresh):
         ({"sync_seconds": 0.6}, "lip sync"),
         ({"audio.concealed_ratio": 0.1}, "audio loss"),
         ({"audio.concealed_ratio": 0.1} | SOUND_ALONE, "audio loss"),
+        ({"audio.concealed_ratio": 0.1, "audio.missing_ratio": 0}, "late audio"),
+        ({"audio.concealed_ratio": 0.1, "audio.missing_ratio": 0} | SOUND_ALONE, "late audio"),
         (sized(135, 720) | {"video.bitrate": 400_000}, "low resolution"),
         (sized(720) | {"video.bitrate": 90_000}, "low bit rate"),
         ({"video.frame_rate": 6}, "low frame rate"),
@@ -74,6 +77,52 @@ def test_a_new_stream_or_a_missed_window_starts_anew(number, fresh):
 )
 def test_each_cause_is_named(given, cause):
     assert scored(given)["reason"][0] == cause
+
+
+@pytest.mark.parametrize("model", [None, "narx-0.1.0.onnx", "narx-0.2.0.onnx"])
+@pytest.mark.parametrize("kind", [{}, UNSEEN_SIZE | UNSEEN_FREEZES, SOUND_ALONE])
+def test_costs_add_up_to_the_drop_from_a_flawless_call(model, kind):
+    rng, count = np.random.default_rng(0), 400
+    scorer = Scorer(model and SHIPPED_MODELS / model)
+    flawless = window(scorer, 0, kind, count)["mos"][0]
+
+    def some(most):
+        return most * rng.random(count) ** 2 * (rng.random(count) < 0.25)
+
+    for number in range(1, 9):
+        given = sized(360 - some(200)) | {
+            "video.usable": rng.random(count) < 0.9,
+            "video.bitrate": 1e6 - some(9e5),
+            "video.frame_rate": 30 - some(25),
+            "video.frozen_seconds": some(4),
+            "video.repairs": np.arange(count) % 2 == 0,
+            "features.video_loss_ratio": some(0.2),
+            "audio.concealed_ratio": some(0.5),
+            "audio.missing_ratio": some(0.2),
+            "outage_seconds": some(5),
+            "delay_seconds": some(2),
+            "sync_seconds": some(1),
+        }
+        found = window(scorer, number, given | kind, count)
+        costs = np.array([found[f"costs.{cause}"] for cause in CAUSES])
+        assert costs.min() >= -1e-6
+        hurt = found["mos"] < flawless - 0.1
+        # Opus at 32 kb/s is itself 0.015 short of flawless.
+        assert (costs.sum(axis=0) + found["mos"])[hurt] == pytest.approx(flawless, abs=0.02)
+
+
+@pytest.mark.parametrize("kind", [{}, SOUND_ALONE])
+@pytest.mark.parametrize("harm", [outage(5), {"video.frozen_seconds": 4}])
+def test_a_window_that_has_mended_costs_only_recovery(kind, harm):
+    found = scored(kind, kind | harm, kind)
+    assert found["costs.recovery"][1] == pytest.approx(0, abs=1e-6)
+    assert found["costs.outage"][2] == found["costs.freezes"][2] == 0
+    assert found["costs.recovery"][2] == pytest.approx(found["mos"][0] - found["mos"][2], abs=0.02)
+    assert found["reason"][2] == ("no impairment" if found["mos"][2] > 4.3 else "recovery")
+
+
+def test_damage_that_lasts_is_no_recovery():
+    assert scored(*[{"video.frozen_seconds": 1}] * 12)["costs.recovery"][-1] < 0.02
 
 
 def test_two_causes_that_each_ruin_a_call_are_both_named():
@@ -128,13 +177,17 @@ def test_a_picture_forced_down_is_not_good_and_one_made_small_by_choice_is(hidde
 
 @any_size
 @pytest.mark.parametrize("sign", [{"audio.jitter_seconds": 0.025}, {"network_loss_ratio": 0.12}])
-def test_a_thumbnail_on_a_link_that_is_never_calm_is_good_but_in_doubt(hidden, sign):
+def test_a_thumbnail_on_a_link_that_is_never_calm_is_good(hidden, sign):
     tile = sized(180) | {"video.bitrate": 150_000, "video.frame_rate": 15} | hidden | sign
-    found = scored(*[tile] * 6)
-    assert set(zip(found["mos"].round(2), found["reason"], strict=True)) == {(3.5, "low bit rate")}
-    assert scored(*[tile | sized(180, 180)] * 6)["mos"].min() > 3.8
+    assert scored(*[tile] * 6)["mos"].min() >= 3.5
     assert scored(*[SMALL | hidden | sign | {"limitation": "bandwidth"}] * 6)["mos"].max() < 3.5
-    assert scored(*[tile | UNSEEN_SIZE | {"video.bitrate": 30_000}] * 6)["mos"].max() < 3.5
+
+
+@pytest.mark.parametrize("hidden", [{}, UNSEEN_SIZE, UNSEEN_SIZE | UNSEEN_FREEZES])
+def test_lasting_starvation_is_poor(hidden):
+    signs = {"audio.jitter_seconds": 0.02, "video.keyframe_requests": 1}
+    starved = sized(180) | {"video.bitrate": 50_000, "video.frame_rate": 3} | signs | hidden
+    assert scored(MAIN | hidden, MAIN | hidden, *[starved] * 12)["mos"][3:].max() < 2.5
 
 
 def test_a_tile_known_to_be_shown_small_is_good_even_after_trouble():
@@ -199,14 +252,17 @@ def test_more_outage_more_delay_or_fewer_frames_never_raises_a_score(kind, name)
         assert (after <= before + 1e-3).all()
 
 
-@pytest.mark.parametrize("loss", [0, 0.02, 0.05, 0.1])
-def test_audio_codecs_keep_their_order_on_one_scale(loss):
-    sound = SOUND_ALONE | {"audio.concealed_ratio": loss}
-    scores = [
-        scored(sound | {"audio.codec": c})["mos"][0] for c in ("opus", "pcma", "g729", "g723")
-    ]
-    assert scores == sorted(scores, reverse=True)
-    assert scored(SOUND_ALONE | {"audio.codec": "pcma"})["reason"][0] == "no impairment"
+@pytest.mark.parametrize(
+    ("codec", "loss", "rating"),
+    [("pcmu", 0, 93.2), ("g729", 0, 82.2), ("pcma", 0.05, 93.2 - 95 * 5 / (5 + 25.1))],
+)
+def test_narrow_band_codecs_are_on_the_scale_of_g107(codec, loss, rating):
+    found = scored(SOUND_ALONE | {"audio.concealed_ratio": loss, "audio.codec": codec})
+    mos = 1 + 0.035 * rating + 7e-6 * rating * (rating - 60) * (100 - rating)
+    assert found["mos"][0] == pytest.approx(mos)
+    assert sum(found[f"costs.{cause}"][0] for cause in CAUSES) == pytest.approx(
+        4.41 - mos, abs=0.01
+    )
 
 
 def test_opus_is_judged_by_its_rate_in_speech_and_not_in_silence():

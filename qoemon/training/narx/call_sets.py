@@ -9,11 +9,15 @@ from qoemon.training.narx.columns import UNSEEN_SIZE
 from qoemon.training.narx.rated import Rated, mean_of
 from qoemon.training.narx.replay import replayed_statistics, replayed_traffic
 from qoemon.training.narx.table import Table
+from qoemon.training.narx.teacher import Paired
 from qoemon.training.narx.traffic import call_of_window
 
 MEET, CAGLIARI = "monash-meet", "cagliari-webrtc"
-_WEIGHTS = {MEET: {"client": 120.0, "reports": 200.0}, CAGLIARI: {"client": 120.0, "reports": 25.0}}
-_WEIGHT_OF_ORDER = 2.0
+_WEIGHTS = {MEET: {"client": 120.0, "reports": 300.0}, CAGLIARI: {"client": 260.0, "reports": 25.0}}
+_WEIGHT_OF_ORDER, _WEIGHT_OF_BAD = 2.0, 4.0
+_WEIGHTS_OF_A_WINDOW = {MEET: {"reports": 0.5, "packets": 0.2}, CAGLIARI: {"reports": 0.1}}
+_EVERY_NTH_CALL = {MEET: 1, CAGLIARI: 4}
+"""Cagliari has twenty calls of each condition, which teach little more than five."""
 _GROUPS = {MEET: "town", CAGLIARI: "condition"}
 
 
@@ -35,6 +39,12 @@ def read_call_set(folder: Path) -> dict[str, Rated]:
 
 def for_training(name: str, by_evidence: dict[str, Rated]) -> dict[str, Rated]:
     """These calls fix the shipped scale, with INRS. `packets` is `client`, less what SRTP hides."""
+    if name == MEET:
+        # A least-squares fit to noisy ratings draws in both ends, and alarms rest on the lower.
+        by_evidence = {
+            evidence: each._replace(weight=each.weight * np.where(each.low <= 2, _WEIGHT_OF_BAD, 1))
+            for evidence, each in by_evidence.items()
+        }
     found = by_evidence | {"packets": by_evidence["client"].hiding(UNSEEN_SIZE, 0.4)}
     if name == MEET:
         # Its two raters are harsh. On the shipped scale alone, the fit would blame whatever is
@@ -43,4 +53,14 @@ def for_training(name: str, by_evidence: dict[str, Rated]) -> dict[str, Rated]:
             scale = np.full(len(rated.low), f"{name} {evidence}")
             weight = _WEIGHT_OF_ORDER * rated.weight
             found[f"{evidence} on its own scale"] = rated._replace(scale=scale, weight=weight)
+    return found
+
+
+def paired(name: str, by_evidence: dict[str, Rated]) -> dict[str, Paired]:
+    """The windows by each weaker evidence, beside the browser's."""
+    client = by_evidence["client"]
+    call, found = call_of_window(client.streams.columns), {}
+    for evidence, weight in _WEIGHTS_OF_A_WINDOW[name].items():
+        pairs = Paired.of(client.streams, by_evidence[evidence].streams, client.group[call], weight)
+        found[evidence] = pairs.select(call[pairs.places[:, 0]] % _EVERY_NTH_CALL[name] == 0)
     return found

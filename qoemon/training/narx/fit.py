@@ -69,10 +69,12 @@ def fit(
     sets: Sequence[Rated],
     memory: Memory = FULL_MEMORY,
     base: Parameters | None = None,
+    guess: Parameters | None = None,
 ) -> Parameters:
     """Penalised least squares: the fit begins at `START`, or a `base`, and is drawn back to it.
 
     What a flawless call scores is the top of the shipped scale. It moves only from a `base`.
+    A `guess` only shortens the search.
     """
     start, pull = (START, 1.0) if base is None else (base, _PULL_OF_A_BASE)
     problem = _Problem(sets)
@@ -83,13 +85,17 @@ def fit(
     high = np.append(np.where(allowed, most.vector, 0), extra + np.inf)
     penalty = np.append(pull * _PENALTY, extra + _PENALTY_OF_SCALE)
     centre = np.append(start.vector * allowed, extra)
-    values = _levenberg_marquardt(problem.misses, problem.jacobian, centre, penalty, low, high)
+    first = centre if guess is None else np.append(guess.vector * allowed, extra)
+    values = _levenberg_marquardt(
+        problem.misses, problem.jacobian, first, centre, penalty, low, high
+    )
     return Parameters.of(values[: len(_PENALTY)])
 
 
 def _levenberg_marquardt(
     misses: Callable[[Floats], Floats],
     jacobian: Callable[[Floats], Floats],
+    first: Floats,
     centre: Floats,
     penalty: Floats,
     low: Floats,
@@ -100,7 +106,7 @@ def _levenberg_marquardt(
     def cost(values: Floats) -> float:
         return float(np.sum(misses(values) ** 2) + penalty @ (values - centre) ** 2)
 
-    values, least, damping = centre, cost(centre), 0.01
+    values, least, damping = first, cost(first), 0.01
     for _ in range(_MOST_STEPS):
         slopes = jacobian(values)
         gradient = slopes.T @ misses(values) + penalty * (values - centre)

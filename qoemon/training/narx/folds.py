@@ -33,16 +33,17 @@ def held_out(
     repeats: int,
     rng: np.random.Generator,
     on_fold: Callable[[], None] = lambda: None,
+    folds: int = FOLDS,
 ) -> dict[str, Floats]:
     """By model, rows of scores, each clip's from a fit that saw no clip of its group."""
     names, group = np.unique(groups, return_inverse=True)
-    if len(names) < FOLDS:
-        raise UserError(f"{FOLDS} folds need at least {FOLDS} encoder settings, not {len(names)}")
+    if len(names) < folds:
+        raise UserError(f"{folds} folds need at least {folds} encoder settings, not {len(names)}")
     rows = defaultdict(list)
     for _ in range(repeats):
-        fold = (rng.permutation(len(names)) % FOLDS)[group]
+        fold = (rng.permutation(len(names)) % folds)[group]
         scores: dict[str, Floats] = {}
-        for number in range(FOLDS):
+        for number in range(folds):
             for model, values in predict(fold != number, rng).items():
                 scores[model] = np.where(fold == number, values, scores.get(model, np.nan))
             on_fold()

@@ -1,8 +1,12 @@
 """The NARX as training sees it: a few tied parameters, run in closed loop, with a Jacobian.
 
 Each hidden unit is one kind of harm: a hinge on the logarithms of a few inputs, switched on by the
-marks that make those inputs meaningful. Harms add as squares, so the worst one rules. Three
-properties hold for any parameters within `bounds`:
+marks that make those inputs meaningful. Harms add as squares, so the worst one rules.
+
+Two more units, of the same kind, judge from the signs of trouble how surely the link is holding the
+video back. The harms of a low rate are scaled by them, since on a calm link that rate was chosen.
+
+Three properties hold for any parameters within `bounds`:
 
 - Monotone. Each input is turned so that more is worse, and no weight is negative.
 - Saturating. Each input is clipped, and the score lies within 1 to 5.
@@ -14,6 +18,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from qoemon.scoring.inputs import INPUT_NAMES, MARKS
+from qoemon.scoring.past import SIGNS
 from qoemon.wire.columns import Flags, Floats
 
 LAGS = 2
@@ -22,7 +27,9 @@ NO_PAST = 0.0
 LEAST_HARM = 1e-4
 _MOST_FEEDBACK = 0.55
 _CLEAN_MOS = 4.45
-_LOSS, _FREEZES, _CODING = _PACES = range(3)
+_LOSS, _FREEZES, _CODING, _SIGNS = _PACES = range(4)
+JUDGES = 2
+_BITS, _FRAMES = range(JUDGES)
 
 
 class Input(NamedTuple):
@@ -49,14 +56,21 @@ INPUTS = {
     "moving_frame_rate": Input(30, 0, 1, _CODING),
     "concealed_ratio": Input(0, 1, 0.1, _LOSS),
     "network_loss_ratio": Input(0, 1, 0.01, _LOSS),
-    "jitter_seconds": Input(0.005, 0.025, 0, _FREEZES),
+    "jitter_seconds": Input(0.005, 0.06, 0, _FREEZES),
     "delay_seconds": Input(0.15, 5, 0, _CODING),
     "enlargement": Input(1, 16, 0, _CODING),
-    "bitrate_shortfall": Input(1, 5, 0, _CODING),
-    "frame_shortfall": Input(0, 0.2, 0.1, _CODING),
+    "bitrate_shortfall": Input(1, 20, 0, _CODING),
+    "frame_shortfall": Input(0, 0.8, 0.2, _CODING),
     "bitrate_as_720p": Input(3e6, 5e3, 0, _CODING),
     "codec_generation": Input(2, 0, 2, _CODING),
     "coarseness": Input(0, 1.5, 1, _CODING),
+    "bitrate_drop": Input(1, 4, 0, _FREEZES),
+    "keyframe_requests": Input(0, 10, 1, _FREEZES),
+    # Calm calls on a busy machine show this much loss and jitter.
+    "recent_loss_ratio": Input(0.003, 0.04, 0.005, _SIGNS),
+    "recent_frozen_ratio": Input(0, 0.4, 0.05, _SIGNS),
+    "recent_jitter_seconds": Input(0.007, 0.1, 0.005, _SIGNS),
+    "recent_keyframe_requests": Input(0, 4, 0.5, _SIGNS),
 }
 BEST, WORST, KNEE, PACE = np.array([INPUTS[name] for name in INPUT_NAMES[: len(INPUTS)]]).T
 LOWEST, HIGHEST, SIGN = np.minimum(BEST, WORST), np.maximum(BEST, WORST), np.sign(WORST - BEST)
@@ -70,6 +84,8 @@ class Unit(NamedTuple):
     weights: dict[str, float]
     """Inputs joined by * share a weight, and so count as their product."""
     threshold: float = 0.0
+    judge: int | None = None
+    """It counts only as far as this judge finds that the link is holding the video back."""
 
 
 _DAMAGE = {
@@ -79,6 +95,13 @@ _DAMAGE = {
     "broken_picture_ratio": 0.3,
 }
 _AUDIO = {"concealed_ratio": 0.4, "audio_loss_ratio": 0.1, "worst_second_audio_loss_ratio": 0.1}
+_UNSEEN = dict.fromkeys(
+    ("bitrate_shortfall", "bitrate_drop", "keyframe_requests", "concealed_ratio"), 0.1
+)
+_TOGETHER = (
+    *("frozen_ratio", "concealed_ratio", "frame_shortfall"),
+    *("bitrate_shortfall", "bitrate_drop", "delay_seconds"),
+)
 UNITS = (
     # A receiver that does not repair shows a broken picture.
     Unit({"repairs": 0}, _DAMAGE),
@@ -86,6 +109,7 @@ UNITS = (
     Unit({}, {"frozen_ratio": 0.3}),
     Unit({}, {"frozen_ratio": 1.0}, 1.5),
     Unit({"repairs": 1, "freezes_known": 0}, {"network_loss_ratio": 0.1, "jitter_seconds": 0.05}),
+    Unit({"freezes_known": 0}, {"keyframe_requests": 0.2}, 0.1),
     Unit({"repairs": 1, "freezes_known": 0}, {"video_loss_ratio": 2.0}, 1.8),
     # Sound, and then coding. A harm has a second unit where it steepens.
     Unit({}, _AUDIO),
@@ -107,15 +131,26 @@ UNITS = (
         2.0,
     ),
     Unit({}, {"enlargement": 0.6}, 0.3),
-    Unit({"strain": 1}, {"bitrate_shortfall": 0.1, "coarseness": 0.1}),
-    Unit({"size_known": 0}, {"bitrate_shortfall": 0.2}),
-    Unit({"size_known": 0, "freezes_known": 0}, {"bitrate_shortfall": 0.2}),
-    Unit({"strain": 1}, {"frozen_ratio": 0.1, "enlargement": 0.1}),
+    # A low or falling rate. The less else is seen, the more it stands for.
+    Unit({}, {"bitrate_shortfall": 0.1, "coarseness": 0.1, "enlargement": 0.1}, judge=_BITS),
+    Unit({"size_known": 0}, {"bitrate_shortfall": 0.2}, judge=_BITS),
+    Unit({"freezes_known": 0}, _UNSEEN, 0.05, judge=_BITS),
+    Unit({"freezes_known": 0, "screen": 0}, {"video_bitrate": 0.1}, 0.1, judge=_BITS),
+    Unit({"limited": 1, "screen": 0}, {"video_bitrate": 0.3}, 0.5),
     # Frames, and delay.
     Unit({}, {"moving_frame_rate": 0.3}, 0.1),
-    Unit({}, {"frame_shortfall": 0.4}),
+    Unit({}, {"moving_frame_rate": 0.2, "frame_shortfall": 0.2}, 0.02, judge=_FRAMES),
     Unit({}, {"delay_seconds": 0.1}),
+    Unit({"repairs": 1, "freezes_known": 0}, {"delay_seconds": 0.1}),
+    # On a struggling link, harms that come together are worse than each alone.
+    Unit({"freezes_known": 1}, dict.fromkeys(_TOGETHER, 0.05), 0.02, judge=_FRAMES),
+    # The last are no harms, but the judges.
+    *[Unit({}, dict.fromkeys(SIGNS, 0.4), 0.2)] * JUDGES,
 )
+JUDGED = np.array([[unit.judge == judge for judge in range(JUDGES)] for unit in UNITS], float)
+FREE = (JUDGED.sum(axis=1) == 0) & (np.arange(len(UNITS)) < len(UNITS) - JUDGES)
+DRIVE_OF_MARKS = np.array([3.0 * (mark == "limited") for mark in MARKS])
+"""A sender that says it is limited needs no other sign."""
 _TERMS = [(place, term) for place, unit in enumerate(UNITS) for term in unit.weights]
 _UNIT_OF_TERM = np.array([place for place, _ in _TERMS])
 _TERM_INPUTS = np.array([[name in term.split("*") for _, term in _TERMS] for name in INPUTS], float)
@@ -174,7 +209,7 @@ START = Parameters.filled(
 )
 BOUNDS = (
     Parameters.filled(0, 0, 0, 2, 0),
-    Parameters.filled(np.inf, np.inf, 1, 5, [_MOST_FEEDBACK, _MOST_FEEDBACK, 0.5, 4]),
+    Parameters.filled(np.inf, np.inf, 1, 5, [_MOST_FEEDBACK, _MOST_FEEDBACK, 0.5, 0.6]),
 )
 
 
@@ -188,6 +223,7 @@ class ClosedLoop:
         values = np.clip(inputs[:, : len(INPUTS)], LOWEST, HIGHEST)
         self._inputs = (SIGN * np.log((values + KNEE) / (BEST + KNEE)))[lagged]
         self._gates = np.maximum(inputs[:, len(INPUTS) :] @ GATE_WEIGHTS + GATE_BIASES, 0)
+        self._drive = inputs[:, len(INPUTS) :] @ DRIVE_OF_MARKS
         self._past = lagged[1:]
         self._steps = [np.flatnonzero(age == step) for step in range(1, age.max(initial=0) + 1)]
 
@@ -197,14 +233,18 @@ class ClosedLoop:
     def jacobian(self, parameters: Parameters) -> Floats:
         """[window, parameter], with each parameter's effect carried through the feedback."""
         mos, now, mixed, hinges, harm = self._forward(parameters)
-        slope = self._gates * hinges * ((1 - now) / harm)[:, None]
+        held = self._held_back(hinges)
+        slope = self._gates * hinges * (FREE + held**2 @ JUDGED.T)
+        judged = self._gates * hinges**2 @ JUDGED
+        slope[:, -JUDGES:] = judged * held * (1 - held**2) * (hinges[:, -JUDGES:] > 0)
+        slope *= ((1 - now) / harm)[:, None]
         of_inputs = slope @ parameters.hidden_weights.T * parameters.lag_shares[0]
         of_lags = [of_inputs * (lagged - mixed) @ _INPUT_PACES for lagged in self._inputs[1:]]
         falling, rising, older, most = parameters.feedback
         last, before = mos[self._past]
         gap = last + older * (before - last) - now
-        held = gap * rising < -most
-        kept = np.where(gap > 0, falling, rising) * ~held
+        capped = gap * rising < -most
+        kept = np.where(gap > 0, falling, rising) * ~capped
         direct = (
             mixed @ _TERM_INPUTS * slope[:, _UNIT_OF_TERM],
             -slope,
@@ -213,9 +253,9 @@ class ClosedLoop:
             np.column_stack(
                 [
                     np.maximum(gap, 0),
-                    np.minimum(gap, 0) * ~held,
+                    np.minimum(gap, 0) * ~capped,
                     kept * (before - last),
-                    -1.0 * held,
+                    -1.0 * capped,
                 ]
             ),
         )
@@ -227,10 +267,16 @@ class ClosedLoop:
             jacobian[rows] = step + share * ((1 - older) * jacobian[one] + older * jacobian[two])
         return jacobian
 
+    def _held_back(self, hinges: Floats) -> Floats:
+        share: Floats = np.tanh(hinges[:, -JUDGES:] + self._drive[:, None])
+        return share
+
     def _forward(self, parameters: Parameters) -> tuple[Floats, Floats, Floats, Floats, Floats]:
         mixed = np.einsum("lri,li->ri", self._inputs, parameters.lag_shares)
         hinges = np.maximum(mixed @ parameters.hidden_weights - parameters.thresholds, 0)
-        harm = np.sqrt(np.einsum("ru,ru,ru->r", self._gates, hinges, hinges) + LEAST_HARM)
+        squares = self._gates * hinges**2
+        judged = squares @ JUDGED * self._held_back(hinges) ** 2
+        harm = np.sqrt(squares @ FREE + judged.sum(axis=1) + LEAST_HARM)
         now = 1 + (parameters.best - 1) * np.exp(-harm)
         mos = now.copy()
         falling, rising, older, most = parameters.feedback

@@ -18,8 +18,12 @@ Window = dict[str, Any]
 Belief = tuple[list[Window], float, float]
 """Some windows in a row, and the range in which the last one's score should lie."""
 
-_WEIGHT = 200.0
+_WEIGHT = 1000.0
 _SPEECH_TOLERANCE = 0.2
+_BY_COUNTS = (
+    UNSEEN_SIZE | UNSEEN_FREEZES | {"video.frame_rate": np.nan, "features.frame_rate": 25.0}
+)
+_WAYS_IN: tuple[Window, ...] = ({}, UNSEEN_SIZE, _BY_COUNTS)
 
 
 def priors() -> Rated:
@@ -48,6 +52,16 @@ def _beliefs() -> Iterator[Belief]:
     dead, mended = {"video.frozen_seconds": 5.0, "audio.concealed_ratio": 1.0}, _video(360, 800)
     yield [dead, dead, mended], 2.4, 5
     yield [dead, dead, mended, mended], 3.65, 5
+    modest, lost = _video(180, 300, frame_rate=20), {"network_loss_ratio": 0.5}
+    yield [modest, modest, modest | dead | lost, modest | dead | lost, *[modest] * 3], 3.7, 5
+    # A camera's own low frame rate is not held against it for having had trouble.
+    slow = _video(360, 600, frame_rate=15)
+    yield (
+        [slow, slow | dead | lost, slow | {"video.frozen_seconds": 1.0} | lost, slow, slow, slow],
+        3.7,
+        5,
+    )
+    yield [slow | {"video.frozen_seconds": 0.4}], 3.6, 5
     # And it shows at once that it has broken.
     yield [mended, mended, dead], 1, 2.2
 
@@ -58,16 +72,36 @@ def _ordinary_calls() -> Iterator[Belief]:
     yield [_video(360, 500, shown=720)], 4.0, 5
     yield [_video(360, 500, shown=1080)], 3.6, 5
     yield [_video(180, 150, frame_rate=15)], 4.33, 5
-    yield [_video(180, 100, frame_rate=7.5)], 3.6, 5
+    # The lowest temporal layer, and a moving screen, come at about five frames a second.
+    yield [_video(180, 40, frame_rate=5)], 3.65, 5
     for hidden in ({}, UNSEEN_FREEZES):
         yield [_video(720, 1500) | {"audio.jitter_seconds": 0.025} | hidden], 3.8, 5
     thumbnail = _video(180, 200, frame_rate=15)
     for calm in (thumbnail, thumbnail | UNSEEN_SIZE):
         yield [*[calm] * 4, calm | {"network_loss_ratio": 0.03}], 3.8, 5
+    yield from _small_by_choice()
     # Loss that is repaired in time is not seen.
     yield [{}, {"network_loss_ratio": 0.05, "video.frame_rate": 29.4}], 4.35, 5
     yield [_video(720, 1500) | {"network_loss_ratio": 0.03} | UNSEEN_FREEZES], 3.8, 5
     yield [_video(720, 1500), {"video.frozen_seconds": 0.3}], 3.8, 5
+
+
+def _small_by_choice() -> Iterator[Belief]:
+    """The rated calls have no thumbnails or screens, least of all on a link that is not calm."""
+    main, tile = _video(720, 1500), _video(180, 130, frame_rate=15)
+    jitter, loss = {"audio.jitter_seconds": 0.02}, {"network_loss_ratio": 0.03}
+    for hidden in _WAYS_IN:
+        for sign in (jitter, loss):
+            yield [tile | sign | hidden] * 3, 3.62, 5
+        yield [each | hidden for each in (main, main, tile)], 4.2, 5
+        mobile = {"audio.jitter_seconds": 0.01, "network_loss_ratio": 0.005}
+        yield [each | mobile | hidden for each in (main, main, tile)], 3.65, 5
+        least_layer = _video(180, 60, frame_rate=6) | mobile
+        yield [least_layer | hidden], 3.58, 5
+    # Some receivers and gateways ask for keyframes by the clock.
+    yield [main | _BY_COUNTS | {"video.keyframe_requests": 1.0}] * 3, 3.9, 5
+    slides = [{"video.bitrate": 1000.0 * kilobits} for kilobits in (200, 250, 40)]
+    yield [each | _BY_COUNTS | {"audio.jitter_seconds": 0.008} for each in slides], 3.65, 5
 
 
 def _calls_to_complain_of() -> Iterator[Belief]:
@@ -77,12 +111,17 @@ def _calls_to_complain_of() -> Iterator[Belief]:
     # A video that is forced down, but flows, is fair: not good, and no cause for an alarm.
     unsized = {"video.bitrate": 100_000.0}
     for small, least, most in (
-        (_video(135, 100), 2.7, 3.2),
+        (_video(135, 100), 2.5, 3.2),
         (_video(540, 150) | {"video.codec": "vp8", "video.quantiser": 0.7}, 2.9, 3.7),
-        (unsized, 2.8, 3.2),
-        (unsized | UNSEEN_FREEZES, 2.55, 3.2),
+        (unsized, 2.5, 3.2),
+        (unsized | UNSEEN_FREEZES, 2.3, 3.2),
     ):
         yield [main, main, main, small | strained, small, small, small], least, most
+    # One that also stutters, and goes on so, is poor.
+    starved = _video(180, 80, frame_rate=10)
+    yield [main, main, main, starved | strained, starved, starved], 1, 2.3
+    yield [_video(135, 100) | {"limitation": "bandwidth"}], 1, 3.3
+    yield [_video(360, 100, frame_rate=3)], 1, 3.4
     yield [_video(135, 100, shown=540)], 1, 3.2
     yield [_video(360, 300, frame_rate=5) | strained], 1, 2.9
     # Counts cannot tell a little loss that was repaired late from some that never was.

@@ -12,9 +12,9 @@ from scipy import sparse
 
 from qoemon.people import Stream
 from qoemon.scoring.inputs import INPUT_NAMES, further_inputs, input_table
+from qoemon.scoring.past import Past
 from qoemon.scoring.priors import outage_ceiling
 from qoemon.scoring.scorer import Scorer
-from qoemon.scoring.wanted import Wanted
 from qoemon.training.narx.columns import Columns, joined
 from qoemon.windows import WINDOW_SECONDS, Windows
 from qoemon.wire.columns import Flags, Floats, Ints
@@ -35,6 +35,11 @@ class Streams:
         end = WINDOW_SECONDS * (age + 1.0)
         return cls(columns | {"row": stream, "fresh": age == 0, "end": end})
 
+    @classmethod
+    def join(cls, parts: Sequence["Streams"]) -> Self:
+        columns = joined([part.columns for part in parts])
+        return cls(columns | {"row": np.cumsum(columns["fresh"]) - 1})
+
     def __len__(self) -> int:
         return len(self.columns["row"])
 
@@ -51,19 +56,19 @@ class Streams:
             scorer.score(windows)
             return windows["mos"]
 
-        return self._in_steps(score)
+        return self.in_steps(score)
 
     @cached_property
     def inputs(self) -> Floats:
         """[window, input], as the daemon would give them to the NARX."""
-        wanted = Wanted()
+        past = Past()
 
         def inputs(columns: Columns) -> NDArray[Any]:
-            further = further_inputs(columns, wanted.step(columns))
+            further = further_inputs(columns, past.step(columns))
             columns |= {f"features.{name}": values for name, values in further.items()}
             return input_table(columns, INPUT_NAMES)
 
-        return self._in_steps(inputs)
+        return self.in_steps(inputs)
 
     @cached_property
     def starts(self) -> Flags:
@@ -77,7 +82,7 @@ class Streams:
         seconds = np.fmax(self.columns["outage_seconds"], 0)
         return outage_ceiling(seconds, np.roll(seconds, 1) * ~self.starts)
 
-    def _in_steps(self, step: Callable[[Columns], NDArray[Any]]) -> Floats:
+    def in_steps(self, step: Callable[[Columns], NDArray[Any]]) -> Floats:
         places = list(_by_age(_ages(self.columns["fresh"])))
         found = [step({k: each[rows] for k, each in self.columns.items()}) for rows in places]
         return np.concatenate(found)[np.argsort(np.concatenate(places))].astype(np.float64)
@@ -112,11 +117,10 @@ class Rated(NamedTuple):
 
     @classmethod
     def join(cls, parts: Sequence[Self]) -> Self:
-        columns = joined([part.streams.columns for part in parts])
-        columns["row"] = np.cumsum(columns["fresh"]) - 1
+        streams = Streams.join([part.streams for part in parts])
         mix = sparse.csr_array(sparse.block_diag([part.mix for part in parts]))
         others = zip(*(part[2:] for part in parts), strict=True)
-        return cls(Streams(columns), mix, *map(np.concatenate, others))
+        return cls(streams, mix, *map(np.concatenate, others))
 
     def select(self, ratings: Flags) -> Self:
         places = np.flatnonzero(ratings)

@@ -21,7 +21,11 @@ from qoemon.training.narx.rated import Streams
 from qoemon.windows import Update
 from qoemon.wire.datagrams import Datagrams
 
-_NO_WINDOWS = experience(0, dict.fromkeys(("end", "video.ssrc", "audio.ssrc"), np.nan))
+_NO_WINDOWS = experience(
+    0,
+    dict.fromkeys(("end", "video.ssrc", "audio.ssrc"), np.nan)
+    | dict.fromkeys(("evidence", "direction")),
+)
 
 
 def replayed_traffic(datagrams: Datagrams) -> Streams:

@@ -35,6 +35,7 @@ def read_coding_set(folder: Path) -> Rated:
     given = sized(clips.numbers("height"), 2160.0) | {
         "video.bitrate": 1000 * _BITS_OF_A_FACE * clips.numbers("video_kbps"),
         "video.frame_rate": clips.numbers("fps"),
+        "video.repairs": False,
         "video.codec": np.array([_CODECS.get(c, c) for c in clips.words("codec")], object),
     }
     each = np.arange(len(mos))
