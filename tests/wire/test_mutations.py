@@ -6,7 +6,7 @@ import pytest
 
 from tests.support.fuzz_targets import TARGETS
 
-SLOW = ("browser", "capture", "frames", "janus", "mediasoup", "rtcstats_socket", "video")
+SLOW = ("browser", "capture", "frames", "janus", "mediasoup", "rtcstats_socket", "sip", "video")
 
 
 def mutated(data, rng):
