@@ -35,7 +35,7 @@ class Person(NamedTuple):
 
 
 class Described(NamedTuple):
-    """What a gateway or a browser tells of a track. It is told again when any of it changes."""
+    """What a gateway or a browser says of a track. It is given again when any of it changes."""
 
     time: float
     source: str

@@ -35,7 +35,7 @@ class Participant:
     key: str
     """A keyed hash, the same after a restart."""
     name: str
-    """As a gateway or a browser tells it, or else a CNAME or an address."""
+    """As SIP, a gateway or a browser gives it, or else a CNAME or an address."""
 
 
 @dataclass(slots=True, eq=False)
@@ -44,7 +44,7 @@ class Stream:
 
     id: str
     row: int
-    """Small, for indexing arrays. Another stream gets it once this one has been told to end."""
+    """Small, for indexing arrays. Another stream gets it once the end of this one has been given out."""
     call: Call | None = None
     """It may change early on, as more is learnt. So may all below."""
     sender: Participant | None = None
@@ -58,7 +58,7 @@ class Stream:
 
 
 class Remembered(NamedTuple):
-    """What the last run knew of a told stream."""
+    """What the last run knew of a stream that Janus described."""
 
     id: str
     ssrcs: tuple[int | None, ...]

@@ -187,7 +187,7 @@ class Tracker:
         if not (spans := self._missed.get(track.origin.source)) or track.state is None:
             return False
         heard = track.last_heard()
-        untold = any(
+        overlaps = any(
             since - IDLE_SECONDS < heard and now < to + IDLE_SECONDS for since, to in spans
         )
-        return untold and now < heard + _LONGEST_MISSED_SECONDS
+        return overlaps and now < heard + _LONGEST_MISSED_SECONDS
