@@ -44,7 +44,7 @@ class Stream:
 
     id: str
     row: int
-    """Small, for indexing arrays. Another stream gets it once the end of this one has been given out."""
+    """Small, for indexing arrays. Another stream gets it after this one has ended."""
     call: Call | None = None
     """It may change early on, as more is learnt. So may all below."""
     sender: Participant | None = None
