@@ -70,8 +70,9 @@ PACKETS_PAUSED = _rule(
 FEEDBACK_PAUSED = _rule(
     "feedback_paused",
     "inferred",
-    "pauses in the viewer's feedback show that packets were held up for {}",
-    "transport-cc feedback or REMB pauses, and then tells of all that was sent meanwhile.",
+    "pauses in the viewer's feedback show stalls, which cost {}",
+    "transport-cc feedback pauses, and then tells of much of what was sent meanwhile. With no"
+    " transport-cc, a steady REMB pauses, and no SRTCP was lost.",
     names_leg=True,
 )
 FEEDBACK_STOPPED = _rule(

@@ -38,7 +38,7 @@ class TransportCcCadence:
     def take(self, transport: TransportDirection, feedback: Feedback, was_lost: bool) -> bool:
         """Says whether it ends an outage in which video was lost.
 
-        If it comes late and tells of all that was sent meanwhile, that was held up on its way.
+        If it comes late and tells of much of what was sent meanwhile, that was held up on its way.
         If it tells of few packets, they were lost, or it was held up itself and more follows.
         """
         time, since, packets = feedback.time, feedback.unacked_since, feedback.acked_packets
