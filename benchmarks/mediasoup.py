@@ -38,7 +38,9 @@ _ROOMS = """
         await Promise.all(others.map((producer) => consume(router, transport, producer, all)));
       }
       for (const camera of cameras) await sendKeyframe(...camera);
-    }"""
+    }
+    // The workers' RTCP comes to this socket, and is no cost of the module's.
+    setTimeout(() => socket.close(), 1000);"""
 
 
 def rows(scale):
@@ -66,7 +68,7 @@ def rows(scale):
 
 
 def _share(app, seconds):
-    time.sleep(3)
+    time.sleep(5)
     before = cpu_seconds(app.process.pid)
     time.sleep(seconds)
     return (cpu_seconds(app.process.pid) - before) / seconds

@@ -10,7 +10,7 @@ const socket = dgram.createSocket("udp4").unref();
 let nextSsrc = 1000;
 
 const helpers = {
-  mediasoup, watch, require,
+  mediasoup, watch, require, socket,
   createRouter: (worker, appData) =>
     worker.createRouter({ appData, mediaCodecs: [{ kind: "audio", ...OPUS }, { kind: "video", ...H264 }] }),
   createTransport: (router, appData) => router.createPlainTransport({ ...LOOPBACK, appData }),

@@ -6,12 +6,14 @@ import stat
 import subprocess
 
 import pytest
+from aiohttp import web
 
 from qoemon.counters import Counters
 from qoemon.dialects.mediasoup.follower import Follower
 from qoemon.inputs import Connection, Described, Left
 from tests.gateways.media import HEIGHT, encode_clip
 from tests.gateways.mediasoup_server import application
+from tests.gateways.servers import answering, until
 from tests.gateways.watching import streams_of, wait_for_stream
 from tests.support import needs
 from tests.support.daemon import free_port, qoemon, running, wait_for
@@ -119,11 +121,11 @@ def test_a_room_on_two_workers_is_one_even_with_no_app_data(app, posts):
 
 def test_odd_app_data_costs_nobody_else_their_names(app, posts):
     app.run("""
-        router = await createRouter(worker, {roomId: {}, room: "r", tags: null});
+        router = await createRouter(worker, {roomId: {}, room: "r", tags: {..."x".repeat(40)}});
         const loop = {tags: {}}; loop.tags.loop = loop;
         const odd = [
           {peerId: "x" + "😀".repeat(200), tags: ["a"]}, Object.assign(loop, {peerId: 5n}),
-          {get peerId() { throw new Error("no"); }}, {peerId: "ann", displayName: Symbol()},
+          {get peerId() { throw new Error("no"); }}, {peerId: "ann", displayName: Symbol(), tags: {a: 1}},
         ];
         for (const appData of odd) await produce(await createTransport(router, appData), "audio");
         """)
@@ -157,6 +159,36 @@ def test_nothing_is_read_while_qoemon_is_down_or_hangs(app):
             assert app.errors.count("qoemon: ") == 1
             app.process.stdin.close()
             assert app.process.wait(4) == 0  # sooner than the post's own time limit
+
+
+async def test_each_answer_says_which_video_to_forward_and_when_to_ask_for_a_keyframe(app):
+    app.run("""
+        asked = 0; copies = [];
+        mediasoup.observer.on("newworker", (it) => it.observer.on("newrouter", (router) =>
+          router.observer.on("newtransport", (it) => it.observer.on("newconsumer", (copy) => {
+            copies.push(copy);
+            copy.requestKeyFrame = async () => (asked += 1);
+          }))));""")
+    answer = {"port": free_port(), "forward": ["no such producer"]}
+
+    async def handler(request):
+        await request.read()
+        return web.json_response(answer)
+
+    async with answering(handler) as url:
+        producer = app.run(f"""
+            watch(mediasoup, {{url: "{url}"}});
+            worker = await mediasoup.createWorker();
+            const transport = await createTransport(await createRouter(worker));
+            return (await produce(transport, "video")).id;""")
+        answer["forward"].append(producer)
+        await until(lambda: app.run("return copies.length == 1 && !copies[0].paused"))
+        assert app.run("return asked") == 0
+        answer["keyframes"] = [producer]
+        await until(lambda: app.run("return asked"))
+        answer["forward"] = []
+        await until(lambda: app.run("return copies[0].closed"))
+    assert app.errors == ""
 
 
 def test_a_wrong_secret_is_said_at_both_ends(app):

@@ -6,12 +6,19 @@ mediasoup_call.json has the time of each thing that was done to the call.
 import functools
 import gzip
 import json
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
 from qoemon.dialects.mediasoup import follower
-from qoemon.dialects.mediasoup.follower import Follower
+from qoemon.address import Address
+from qoemon.dialects.mediasoup.follower import Follower, flowing_videos
+from qoemon.pictures.feed import Watched
+from qoemon.pictures.interface import PictureReading
+from qoemon.sources.allowance import Allowance
+from qoemon.sources.mediasoup.forwards import Forwards
+from tests.gateways.servers import inlet_of
 from qoemon.inputs import Connection, Described
 from qoemon.wire.rejected import Rejected
 from tests.support.calls import Replay
@@ -212,6 +219,31 @@ def test_a_transport_that_is_needed_and_never_connects_is_a_failed_join(states, 
             consumer["paused"] = paused
         monitor.post(post)
     assert monitor.facts("failed") == failed
+
+
+def test_forwards_keep_to_the_budget_and_ask_for_keyframes_seldom():
+    monitor, spare = Monitor(), [1.0]
+    inlet = replace(inlet_of(monitor.replay), watched={})
+    allowance = Allowance(0.5, lambda: spare[0])
+    forwards = Forwards(Address("127.0.0.1", 9980), monitor.follower, allowance, inlet)
+
+    def answers(recorded, ssrcs):
+        for each in recorded:
+            for process in "abc":
+                body = json.dumps(each | {"process": process, "pictures": True, "forwards": ssrcs})
+                post, _ = monitor.follower.take(body.encode(), each["time"])
+                yield forwards.answer(post, each["time"])
+
+    spare[0] = 0.0
+    first = list(answers(posts()[:4], {}))[-3:]
+    assert [len(each["forward"]) for each in first] == [1, 0, 0]
+    ((producer, _, described),) = flowing_videos(monitor.follower.processes["a"])
+    waiting = PictureReading("waiting for a keyframe")
+    inlet.watched[described.stream] = Watched(waiting, -1.0)
+    asked = [each["keyframes"] for each in answers(posts()[4:19], {producer: 7})]
+    assert asked.count([producer]) == 1
+    spare[0] = 1.0
+    assert [len(each["forward"]) for each in answers(posts()[19:20], {})] == [1, 1, 1]
 
 
 def test_a_restart_of_qoemon_keeps_each_streams_id():

@@ -9,6 +9,7 @@ from types import SimpleNamespace
 
 import pytest
 
+from lab.janus import ADMIN_API, ADMIN_SECRET
 from tests.gateways import janus_server
 from tests.gateways.janus_server import ask_videoroom, forwards, janus, participant
 from tests.gateways.media import FRAME_RATE, HEIGHT, WIDTH, encode_clip
@@ -135,8 +136,20 @@ def test_forwards_stop_on_exit(call):
     assert "-s3" not in call.daemons["events"].log
 
 
-def test_a_daemon_that_starts_in_mid_call(call):
+def test_the_admin_api_names_a_call_under_way_and_joins_it_to_a_capture(call):
     call.daemons["capture"].stop()
+    admin = {"janus_admin_api": ADMIN_API, "janus_admin_secret": ADMIN_SECRET}
+    with running(**BY_EVENTS, **admin, capture="any") as daemon:
+        for direction, name in (("uplink", "alice"), ("downlink", "alice to bob")):
+            stream = wait_for_stream(daemon, is_clean, direction=direction, source="janus")
+            assert (stream["identity"]["room"], stream["identity"]["name"]) == ("1234", name)
+            assert stream["evidence"] == "packets"
+        wait_for_stream(daemon, lambda s: s["frame_mos"], direction="uplink", source="janus")
+        wait_for(lambda: len(streams_of(daemon)) == 2, what="each stream to be listed once")
+        assert "-s3" not in daemon.log
+
+
+def test_a_daemon_that_starts_in_mid_call(call):
     for port in (janus_server.EVENTS_PORT, 7000):  # one left by a killed qoemon, and another's
         streams = [{"mid": "1", "port": port}]
         ask_videoroom(request="rtp_forward", publisher_id=11, host="127.0.0.1", streams=streams)

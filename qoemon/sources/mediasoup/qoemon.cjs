@@ -46,8 +46,8 @@ function identityIn(appData) {
 }
 
 function merged(...identities) {
-  const tags = Object.assign({}, ...identities.map((each) => each.tags));
-  return Object.assign({}, ...identities, { tags });
+  const tags = Object.entries(Object.assign({}, ...identities.map((each) => each.tags)));
+  return Object.assign({}, ...identities, { tags: Object.fromEntries(tags.slice(0, MOST_TAGS)) });
 }
 
 function isScreen(appData) {
@@ -78,10 +78,12 @@ function offeredLayer(consumer, inbound) {
 async function layersOf(item, inbound) {
   const { consumer } = item;
   const current = consumer.currentLayers?.spatialLayer, offered = offeredLayer(consumer, inbound);
-  const isDue = current === undefined && offered !== undefined && !consumer.paused && !consumer.producerPaused;
+  const isPaused = consumer.paused || consumer.producerPaused;
+  const isDue = current === undefined && offered !== undefined && !isPaused;
   // A consumer that has a target is only waiting for a keyframe.
-  const withheld = (item.withheld = isDue && (item.withheld || (await consumer.dump()).targetSpatialLayer < 0));
-  return { current, offered, preferred: consumer.preferredLayers?.spatialLayer, withheld };
+  item.withheld = isDue && (item.withheld || (await consumer.dump()).targetSpatialLayer < 0);
+  const preferred = consumer.preferredLayers?.spatialLayer;
+  return { current, offered, preferred, withheld: item.withheld };
 }
 
 /** Adds what never reached mediasoup of the stream that a consumer now carries. */
