@@ -27,7 +27,8 @@ _ROOMS = """
       const all = {rtpCapabilities: {codecs: router.rtpCapabilities.codecs}};
       for (let peerId = 0; peerId < %(people)d; peerId += 1) {
         const transport = await createTransport(router, {peerId});
-        const video = await produce(transport, "video", {}, {scalabilityMode: "L1T3", silent: true});
+        const layers = {scalabilityMode: "L1T3", silent: true};
+        const video = await produce(transport, "video", {}, layers);
         cameras.push([transport, video]);
         sent.push([await produce(transport, "audio"), video]);
       }

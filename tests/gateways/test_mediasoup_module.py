@@ -125,7 +125,8 @@ def test_odd_app_data_costs_nobody_else_their_names(app, posts):
         const loop = {tags: {}}; loop.tags.loop = loop;
         const odd = [
           {peerId: "x" + "😀".repeat(200), tags: ["a"]}, Object.assign(loop, {peerId: 5n}),
-          {get peerId() { throw new Error("no"); }}, {peerId: "ann", displayName: Symbol(), tags: {a: 1}},
+          {get peerId() { throw new Error("no"); }},
+          {peerId: "ann", displayName: Symbol(), tags: {a: 1}},
         ];
         for (const appData of odd) await produce(await createTransport(router, appData), "audio");
         """)

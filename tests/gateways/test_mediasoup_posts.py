@@ -11,16 +11,16 @@ from pathlib import Path
 
 import pytest
 
-from qoemon.dialects.mediasoup import follower
 from qoemon.address import Address
+from qoemon.dialects.mediasoup import follower
 from qoemon.dialects.mediasoup.follower import Follower, flowing_videos
+from qoemon.inputs import Connection, Described
 from qoemon.pictures.feed import Watched
 from qoemon.pictures.interface import PictureReading
 from qoemon.sources.allowance import Allowance
 from qoemon.sources.mediasoup.forwards import Forwards
-from tests.gateways.servers import inlet_of
-from qoemon.inputs import Connection, Described
 from qoemon.wire.rejected import Rejected
+from tests.gateways.servers import inlet_of
 from tests.support.calls import Replay
 from tests.support.daemon import analyze
 

@@ -18,6 +18,7 @@ from tests.support.daemon import qoemon, running, wait_for
 
 MEDIA = Media("vp8", frame_rate=15, kbps=250, dtx=True, ignore_dtx=True)
 NAMES = ("Ann", "Ben", "Cy")
+CYS_DOWNLINK = {"Ann to Cy": "receiver", "Ben to Cy": "receiver"}
 OTHER = "127.0.0.1:9981"
 
 
@@ -58,17 +59,17 @@ def test_the_module_alone_names_the_bad_link_and_joins_a_capture(tmp_path):
         def verdicts():
             time.sleep(0.3)
             found = named(module, since)
-            blamed = [name for name, stream in found.items() if stream["blame"] == "receiver"]
-            return len(found) == 9 and {"Ann to Cy", "Ben to Cy"} <= set(blamed) and found
+            blamed = {name: it["blame"] for name, it in found.items() if it["blame"]}
+            print(blamed)
+            return len(found) == 9 and blamed == CYS_DOWNLINK and found
 
-        by_module = wait_for(verdicts, 45, "Cy's link to be named")
+        by_module = wait_for(verdicts, 45, "a window that names Cy's link and no other")
         by_both = wait_for(lambda: len(found := named(joined, since)) == 9 and found)
         assert len(streams_of(joined)) == 9
         assert not module.total("qoemon_rejects_total") and module.api()["notices"] == []
 
     everyone = {*NAMES, *(f"{one} to {other}" for one in NAMES for other in NAMES if one != other)}
     assert by_module.keys() == by_both.keys() == everyone
-    assert {name for name, it in by_module.items() if it["blame"]} == {"Ann to Cy", "Ben to Cy"}
     assert len({stream["call"] for stream in by_module.values()}) == 1
     assert pictured["identity"]["name"] in NAMES and pictured["video"]["height"] <= MEDIA.height
     for name in ("Ben to Ann", "Cy to Ann"):
