@@ -19,7 +19,7 @@ from qoemon.scoring.grades import GOOD_FROM
 SETTLED_SECONDS = 300
 """The rows of a call that goes on are no further behind than this."""
 ID = re.compile(r"[\w-]{1,40}", re.ASCII)
-_MANY, _HEAD = 20_000, 5000
+_MANY, _HEAD = 20_000, 2500
 _MOST_COUNTED = 100_000
 _NOT_THEN = 10**6
 """Added to the distance of a call that was not going on at the time."""

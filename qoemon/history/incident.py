@@ -9,7 +9,6 @@ from msgspec import Struct, field
 from qoemon.history.moments import (
     BASES,
     DAMAGED_PICTURE,
-    LATE_AUDIO,
     LEVELS_A_POINT,
     LONG_RTT_SECONDS,
     Lane,
@@ -17,7 +16,7 @@ from qoemon.history.moments import (
     Trouble,
     starved,
 )
-from qoemon.scoring.causes import AUDIO_LOSS, DELAY, FREEZES, OUTAGE
+from qoemon.scoring.causes import AUDIO_LOSS, DELAY, FREEZES, LATE_AUDIO, OUTAGE
 from qoemon.windows import WINDOW_SECONDS
 
 GAP_WINDOWS = 3
@@ -117,6 +116,8 @@ class Incident(Struct, array_like=True, gc=False):
             return not trouble.recovering
         if not self.harmed_slot:
             return not trouble.recovering
+        if heaviest(self.causes) == OUTAGE:
+            return False  # A sender starts slowly after an outage, however good the link is.
         lowest = self.bitrates.get(moment.stream, math.inf)
         return starved(trouble) and self.is_near(moment.slot) and trouble.bitrate <= _CLIMB * lowest
 

@@ -17,7 +17,7 @@ from qoemon.wire.columns import Floats
 
 LEVELS_A_POINT, NO_LEVEL = 50, 255
 POOR_LEVEL = int(POOR_BELOW * LEVELS_A_POINT)
-DAMAGED_PICTURE, RECOVERY, LATE_AUDIO = "damaged picture", "recovery", "late audio"
+DAMAGED_PICTURE = "damaged picture"
 LONG_RTT_SECONDS = 0.5
 """With two legs and a jitter buffer, this is past G.114's limit of 400 ms one way."""
 BASES = ("inferred", "reported", "counted")
@@ -34,18 +34,12 @@ _HARM = {
 """The least of each sign that a person notices."""
 _STRAIN = {"network_loss_ratio": 0.015, "audio.jitter_seconds": 0.003, "rtt_seconds": 0.3}
 """The least of each sign that shows a link in trouble, though the receiver may hide it."""
-_REMEMBERED = {
-    causes.OUTAGE,
-    causes.FREEZES,
-    causes.VIDEO_LOSS,
-    causes.AUDIO_LOSS,
-    LATE_AUDIO,
-    RECOVERY,
-}
+_REMEMBERED = {causes.RECOVERY, causes.OUTAGE, causes.FREEZES, causes.VIDEO_LOSS}
+_REMEMBERED |= {causes.AUDIO_LOSS, causes.LATE_AUDIO}
 _OF_THE_ENCODER = (causes.LOW_BITRATE, causes.LOW_FRAME_RATE, causes.LOW_RESOLUTION)
 _OF_SOUND = (findings.BROWSER_CONCEALMENT, findings.REPORTED_LOSS, findings.AUDIO_BESIDE_LOSS)
 _OF_PAUSES = (findings.MUTED, findings.PACKETS_PAUSED)
-_COSTS = {f"costs.{cause}": cause for cause in causes.CAUSES if cause != RECOVERY}
+_COSTS = {f"costs.{cause}": cause for cause in causes.CAUSES if cause != causes.RECOVERY}
 _LEAST_COST, _LEAST_VIDEO_LOSS, _STARVED_COST = 0.05, 0.005, 0.3
 COLUMNS_READ = (
     *("mos", "frame_mos", "picture_loss", "reason", "cause", "blame", "blame_detail", "rules"),

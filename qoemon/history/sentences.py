@@ -5,7 +5,7 @@ from datetime import datetime
 
 from qoemon.findings import RULES
 from qoemon.history.incident import Incident, heaviest
-from qoemon.history.moments import DAMAGED_PICTURE, LATE_AUDIO, LONG_RTT_SECONDS
+from qoemon.history.moments import DAMAGED_PICTURE, LONG_RTT_SECONDS
 from qoemon.scoring import causes
 from qoemon.scoring.grades import GOOD_FROM, POOR_BELOW
 
@@ -24,7 +24,7 @@ _SEEN = {
 }
 _HEARD = {
     causes.AUDIO_LOSS: "break up",
-    LATE_AUDIO: "break up",
+    causes.LATE_AUDIO: "break up",
     causes.AUDIO_CODEC: "come through muffled",
 }
 _NOUNS = {

@@ -45,11 +45,10 @@ const yesOrNo = (mark) => (mark >= 0.5 ? "yes" : "no");
 /** A model of the user's own may have inputs that FEATURES lacks, so the name gives the unit. */
 function featureText(name, value) {
   if (value == null) return null;
-  if (/_ratio$|^frame_shortfall$/.test(name)) return percent(value);
-  if (/^(enlargement|bitrate_shortfall)$/.test(name)) return times(value);
-  if (/^(repairs|screen|strain|limited)$|_known$/.test(name)) return yesOrNo(value);
+  if (/_ratio$|^(frame_shortfall|coarseness|strain)$/.test(name)) return percent(value);
+  if (/^(enlargement|bitrate_shortfall|bitrate_drop)$/.test(name)) return times(value);
+  if (/^(repairs|screen|limited)$|_known$/.test(name)) return yesOrNo(value);
   if (name === "codec_generation") return CODEC_GENERATIONS[Math.round(value)];
-  if (name === "coarseness") return percent(value);
   if (name.endsWith("_bytes")) return `${whole(value)} bytes`;
   if (name.endsWith("_seconds")) return milliseconds(value);
   if (/_bitrate$|^bitrate_as/.test(name)) return bitrate(value);
