@@ -204,9 +204,9 @@ class Timeline {
       const { person, side, scores } = this.#strips[place];
       const [known, time] = [present(scores.slice(step, step + steps)), this.#timeOf(step)];
       const absent = scores.length && covers(person, time) ? "no score" : "no stream";
-      const score = Math.min(...known);
+      const [score, count] = [Math.min(...known), this.#streamsOf(this.#strips[place], time, this.#timeOf(step + steps)).length];
       return [html("b", {}, wireText(person.name), ` ${SIDE_VERBS[side]}`),
-        known.length ? `${scoreText(score)}, ${gradeOf(score)}` : absent];
+        known.length ? `${scoreText(score)}, ${gradeOf(score)}${count > 1 ? ` (the lowest of ${count} streams)` : ""}` : absent];
     };
     const { start, step } = this.#call.timeline;
     draw(byId("picked"), picked
@@ -216,14 +216,18 @@ class Timeline {
     draw(byId("pointed"), cursor && joined(clock(this.#timeOf(cursor.step)), text(cursor)));
   }
 
-  /** Of the streams behind a strip, the one whose score the cell shows. */
-  async #open({ strip, step }) {
-    const [call, { person, side }] = [this.#call, this.#strips[strip]];
-    const [start, end] = [this.#timeOf(step), this.#timeOf(step + 1)];
-    const its = call.streams.filter((each) => each[ROLES[side]] === person.id && each.start < end && start < each.end);
-    // A downlink is part of its viewer's strip alone.
+  /** Those behind a strip in that time. A downlink is part of its viewer's strip alone. */
+  #streamsOf({ person, side }, start, end) {
+    const its = this.#call.streams.filter((each) => each[ROLES[side]] === person.id && each.start < end && start < each.end);
     const own = its.filter((each) => side === "receiving" || each.direction !== "downlink");
-    const streams = (own.length ? own : its).slice(0, MOST_COMPARED).map((each) => each.stream);
+    return own.length ? own : its;
+  }
+
+  /** Opens the stream whose score the cell shows. */
+  async #open({ strip, step }) {
+    const [call, { side }] = [this.#call, this.#strips[strip]];
+    const [start, end] = [this.#timeOf(step), this.#timeOf(step + 1)];
+    const streams = this.#streamsOf(this.#strips[strip], start, end).slice(0, MOST_COMPARED).map((each) => each.stream);
     if (!streams.length) return;
     const windows = streams.length > 1 ? await this.#source.windowsWithin(call, streams, start, end).catch(() => ({})) : {};
     const lowest = (stream) => Math.min(6, ...present((windows[stream] ?? []).map(delivered)));
