@@ -40,7 +40,7 @@ def test_a_bad_sender_and_a_bad_viewer_are_one_alert_each_and_recover(stack):
         page, call = alert["annotations"]["link"].split("/#call=")
         assert page == stack.daemon.url
         incidents = json.loads(stack.daemon.get(f"/api/calls/{call}")[1])["incidents"]
-        assert alert["labels"]["culprit"] in [incident["culprit"] for incident in incidents]
+        assert alert["labels"]["culprit"] in [incident["culprit_id"] for incident in incidents]
     rules = [rule for group in stack.ask("rules")["groups"] for rule in group["rules"]]
     assert {rule["health"] for rule in rules} == {"ok"}
 
