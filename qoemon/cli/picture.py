@@ -41,8 +41,8 @@ def command(files: tuple[str, ...], every: float, model: Path | None, as_json: b
     failed = False
     for file in files:
         try:
-            for sample, (time, frame) in enumerate(sampled_frames(Path(file), every)):
-                mos, loss = scorer.judge(frame, sample) or (None, None)
+            for sample, (time, frame, qp) in enumerate(sampled_frames(Path(file), every)):
+                mos, loss = scorer.judge(frame, sample, qp) or (None, None)
                 click.echo((_json_line if as_json else _text_line)(file, time, mos, loss))
         except UserError as error:
             click.echo(f"qoemon: {printable(str(error))}", err=True)

@@ -1,4 +1,4 @@
-"""What the network does not judge: no detail at all, and detail finer than 720 lines."""
+"""What the network does not judge: no detail at all, flat artwork, and the finest detail."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,6 +11,7 @@ _BLOCKS = 64
 _VISIBLE_EDGE = 6  # Luma levels between neighbouring blocks, where the camera's noise averages out.
 _VISIBLE_SHAPE = 1.1  # Levels, as the root mean square of what a smooth shading leaves unexplained.
 _DARK = 36
+_GROUND_LEVELS, _GROUND_OF_CAMERA_AND_SCREEN = 4, (0.28, 0.44)
 _PLACES = np.linspace(-1, 1, _BLOCKS)
 # An orthonormal basis of polynomials, for gradients, vignettes and the glow around a finger.
 _SHADINGS = np.linalg.qr(np.vander(_PLACES, 6))[0].astype(np.float32)
@@ -39,6 +40,13 @@ def is_blank(views: Views) -> bool:
     stepped = steps.max() >= _VISIBLE_EDGE / 2 + 10 * np.median(steps)
     shaped = shapes.std((1, 2)).max() >= _VISIBLE_SHAPE
     return bool(blocks[0].mean() < _DARK or not (shaped or stepped))
+
+
+def camera_share(views: Views) -> float:
+    """From 0 for a slide or a screen, much of which is one flat ground, to 1 for a camera."""
+    luma = views.overview[0]
+    ground = np.bincount(luma.ravel() // _GROUND_LEVELS).max() / luma.size
+    return float(np.interp(ground, _GROUND_OF_CAMERA_AND_SCREEN, (1, 0)))
 
 
 def _blocks(plane: Pixels) -> NDArray[np.float32]:

@@ -8,7 +8,7 @@ import av
 import numpy as np
 from numpy.typing import NDArray
 
-from qoemon.pictures.detail import fine_detail, is_blank
+from qoemon.pictures.detail import camera_share, fine_detail, is_blank
 from qoemon.pictures.patches import cut_patches
 from qoemon.pictures.screen import OVERVIEW, Views, look_at
 from qoemon.pictures.sizes import USUAL_LINES
@@ -19,6 +19,10 @@ _DETAIL_MOS = 0.7
 # Calls are sent at 360 lines by choice, so what that size costs a picture is not counted as lost.
 # At 180 all of it counts again. The cost is a share of the score that is left.
 _LINES, _COST_OF_SIZE = (180, USUAL_LINES, 600), (0, 1 / 3, 0)
+# A camera's coarse blocks swim from frame to frame, which no one frame shows. libwebrtc keeps QP
+# between 24 and 37, and the share at 37 is about what INRS's viewers took off.
+_LEAST_SHARE_LOST = (18, 24, 37, 51), (0, 0.03, 0.45, 0.85)
+UNKNOWN_QP = -1.0
 
 
 class Verdict(NamedTuple):
@@ -35,15 +39,26 @@ class PictureModel:
         )
         self._shapes = {each.name: each.shape for each in self._session.get_inputs()}
 
-    def judge(self, frame: av.VideoFrame, sample: int = 0) -> Verdict | None:
-        """None for a frame that is too small or blank. Each `sample` looks at other places."""
+    def judge(
+        self, frame: av.VideoFrame, sample: int = 0, qp: float | None = None
+    ) -> Verdict | None:
+        """None for a frame that is too small or blank. Each `sample` looks at other places.
+
+        `qp` is the stream's quantiser on H.264's scale. Give it only if nothing was lost since the
+        last keyframe: it also tells the network that no damage is from loss.
+        """
         if self.metadata.get("views") != "screen":
             patches = cut_patches(frame)
             return None if patches is None else self._run({"patches": patches})
         views = look_at(frame, sample, self._shapes.get("overview", [OVERVIEW])[-1])
         if views is None or is_blank(views):
             return None
-        return self._run(model_inputs(views), fine_detail(views), views.lines)
+        verdict = self._run(model_inputs(views, qp), fine_detail(views), views.lines)
+        if verdict is None or verdict.picture_loss is None or qp is None:
+            return verdict
+        mos, loss = verdict.frame_mos, verdict.picture_loss
+        least = (mos + loss - 1) * float(np.interp(qp, *_LEAST_SHARE_LOST)) * camera_share(views)
+        return Verdict(mos, max(loss, min(least, 5 - mos)))
 
     def score(self, frame: av.VideoFrame) -> float | None:
         verdict = self.judge(frame)
@@ -61,6 +76,6 @@ class PictureModel:
         return Verdict(mos, max(min(loss[0], 5 - mos) - chosen, 0.0) if loss else None)
 
 
-def model_inputs(views: Views) -> dict[str, NDArray[Any]]:
-    lines = np.array([views.lines], np.float32)
-    return {"overview": views.overview, "patches": views.patches, "lines": lines}
+def model_inputs(views: Views, qp: float | None = None) -> dict[str, NDArray[Any]]:
+    lines, known_qp = np.array([[views.lines], [UNKNOWN_QP if qp is None else qp]], np.float32)
+    return {"overview": views.overview, "patches": views.patches, "lines": lines, "qp": known_qp}

@@ -24,7 +24,7 @@ _LEAST_CORES, _LEAST_FRAME_RATE = 0.004, 5
 _GOLDEN_RATIO = (5**0.5 - 1) / 2
 
 
-Judge = Callable[[av.VideoFrame, int], Verdict | None]
+Judge = Callable[[av.VideoFrame, int, float | None], Verdict | None]
 
 
 def sample_time(window: int) -> float:
@@ -177,7 +177,8 @@ class Viewer:
         (shown_at, picture), self._unscored = self._unscored, None
         time = max(shown_at, self._next_sample)
         window = window_of(time)
-        mos, loss = self._judge(picture, window) or (None, None)
+        qp = self._headers.recent_qp if self._intact else None
+        mos, loss = self._judge(picture, window, qp) or (None, None)
         self._meter.count(scores=1)
         scored = Status.SCORED_KEYFRAME if self._start.keyframe_only else Status.SCORED
         status = Status.FEATURELESS if mos is None else scored

@@ -2,7 +2,6 @@
 
 import io
 import itertools
-import statistics
 import subprocess
 import sys
 
@@ -11,6 +10,7 @@ import numpy as np
 import pytest
 from PIL import Image, ImageEnhance, ImageFilter
 
+from qoemon.demo.media import _scene
 from qoemon.errors import UserError
 from qoemon.pictures.files import sampled_frames
 from qoemon.pictures.frames import planes, to_video
@@ -18,6 +18,7 @@ from qoemon.pictures.model import PictureModel
 from qoemon.pictures.screen import look_at
 from qoemon.pictures.stills import as_frame
 from qoemon.runtime import SHIPPED_MODELS
+from qoemon.training.picture.slides import slide as drawn
 from tests.picture.samples import ffmpeg, pebbles, slide
 from tests.support import needs
 
@@ -192,20 +193,45 @@ def test_a_starved_encoder_scores_lower(model, tmp_path):
     scores = []
     for qp in (22, 38, 48):
         ffmpeg("-i", tmp_path / "scene.png", "-pix_fmt", "yuv420p", "-qp", qp, tmp_path / "a.mp4")
-        [(_, frame)] = sampled_frames(tmp_path / "a.mp4", 0)
+        [(_, frame, _)] = sampled_frames(tmp_path / "a.mp4", 0)
         scores.append(model.score(frame))
     assert all(better > worse + 0.3 for better, worse in itertools.pairwise(scores))
 
 
 def test_inrs_clips_rank_by_quantiser(model):
     clips = [needs.shared(f"inrs/clips/fps25_q{qp}_nr999.3gp") for qp in (23, 27, 31, 35)]
-    scores = [
-        statistics.mean(model.score(frame) for _, frame in sampled_frames(clip, 3))
-        for clip in clips
-    ]
-    assert scores == sorted(scores, reverse=True)
+    scores, losses = np.transpose(
+        [
+            np.mean([model.judge(frame, 0, qp) for _, frame, qp in sampled_frames(clip, 3)], axis=0)
+            for clip in clips
+        ]
+    )
+    assert np.diff(scores).max() < 0 < np.diff(losses).min()
     assert scores[0] >= 3.8
     assert scores[3] <= scores[0] - 0.45
+    assert losses[3] >= losses[0] + 0.9
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "qp"),
+    [
+        ("a.mp4", ["-c:v", "libx264", "-qp", 34, "-x264-params", "ipratio=1"], 34),
+        ("a.ts", ["-c:v", "libx264", "-qp", 22, "-x264-params", "ipratio=1"], 22),
+        ("a.webm", ["-c:v", "libvpx", "-qmin", 63, "-qmax", 63, "-crf", 63], 45),
+        ("a.avi", ["-c:v", "mjpeg"], None),
+    ],
+)
+def test_a_files_quantiser_is_read(tmp_path, name, options, qp):
+    pebbles(320, 180).save(tmp_path / "scene.png")
+    ffmpeg("-i", tmp_path / "scene.png", "-pix_fmt", "yuv420p", *options, tmp_path / name)
+    assert [each.qp for each in sampled_frames(tmp_path / name, 0)] == [qp]
+
+
+def test_flawless_charts_are_not_damaged(model):
+    rng = np.random.default_rng(7)
+    charts = [*map(_scene, range(0, 125, 25)), *(drawn((1280, 720), rng) for _ in range(10))]
+    for sample, chart in enumerate(charts):
+        assert model.judge(as_frame(chart), sample).picture_loss < 1
 
 
 def test_the_shipped_file_is_under_10_mb():

@@ -108,9 +108,9 @@ def test_unusual_frames(pictures, counters):
 
 def test_a_slow_picture_that_stays_coarse_is_starved_and_one_that_is_refined_rests(pictures):
     fine, coarse = (
-        send("vp8", 5, rate=4, options=(("qmin", level), ("qmax", level))) for level in ("9", "63")
+        send("vp8", 5, rate=1, options=(("qmin", level), ("qmax", level))) for level in ("9", "63")
     )
-    windows = windows_of(joined(fine, coarse, fine, coarse, coarse, rate=4), pictures)
+    windows = windows_of(joined(fine, coarse, fine, coarse, coarse, rate=1), pictures)
     assert [each.video.quantiser > 0.9 for each in windows] == [False, True, False, True, True]
     assert [each.mos for each in windows[:4]] == [None] * 4
     assert windows[4].mos < 3

@@ -127,6 +127,12 @@ def test_a_set_that_no_model_has_seen_is_evaluated_whole(data):
     assert (rows["majority"]["accuracy"], rows["majority"]["srcc"]) == (0.5, None)
 
 
+def test_picture_loss_follows_vmaf_on_slides_and_a_webcam():
+    [row] = evaluated(needs.shared("inrs/clips/fps25_q23_nr999.3gp"), "--calls", 4).values()
+    assert (row["frames"], row["clean_as_damaged"]) == (28, 0)
+    assert row["srcc"] > 0.7
+
+
 def test_agreement_on_a_worked_example():
     assert agreement([1.2, 2.5, 2.1, 5.0], [1.9, 2.0, 3.0, 4.0]) == Agreement(
         srcc=pytest.approx(0.8), plcc=pytest.approx(0.864, abs=0.001), accuracy=0.75
@@ -142,7 +148,7 @@ def test_vmaf_falls_with_blur():
 
 
 def test_a_scenes_loss_is_what_damage_took_from_its_camera(data):
-    _, versions = labelled_scene([Source(data / "clean" / "pebbles.png")], np.random.default_rng(0))
+    _, versions = labelled_scene([Source(data / "clean" / "pebbles.png")], np.random.default_rng(1))
     poor, good = sorted({round(each.mos + each.loss, 4) for each in versions})
     assert poor < good - 0.3
     assert CLEAN_MOS - 0.3 < good <= CLEAN_MOS

@@ -26,7 +26,7 @@ def error(frame):
     return min(np.abs(np.roll(source, pan, 1) - strip).mean() for pan in range(frame.width))
 
 
-def judge(frame, sample):
+def judge(frame, sample, qp):
     return error(frame), 0
 
 

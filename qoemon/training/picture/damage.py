@@ -7,15 +7,25 @@ import re
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from fractions import Fraction
+from typing import NamedTuple
 
 import av
 import numpy as np
 from PIL import Image, ImageFilter
 
+from qoemon.pictures.headers import Headers
 from qoemon.training.picture.scenes import from_picture
 
 Frames = list[av.VideoFrame]
-Damage = Callable[[Frames, np.random.Generator], av.VideoFrame]
+
+
+class Received(NamedTuple):
+    frame: av.VideoFrame
+    qp: float | None = None
+    """Of the last encoder, on H.264's scale, if all that it sent arrived."""
+
+
+Damage = Callable[[Frames, np.random.Generator], Received]
 
 _DECODERS = {
     "libx264": "h264",
@@ -24,39 +34,42 @@ _DECODERS = {
     "libvpx-vp9": "vp9",
     "libsvtav1": "libdav1d",
 }
+_CODECS = dict(zip(_DECODERS, ("h264", "h265", "vp8", "vp9", "av1"), strict=True))
 _RUINS = {"smear": 0.4, "streaks": 0.1, "blocks": 0.15, "jpeg": 0.3, "green": 0.05}
 _ENCODER_SHARES = (0.42, 0.24, 0.2, 0.1, 0.04)
 
 
-def untouched(frames: Frames, rng: np.random.Generator) -> av.VideoFrame:
-    return frames[-1]
+def untouched(frames: Frames, rng: np.random.Generator) -> Received:
+    return Received(frames[-1])
 
 
-def well_coded(frames: Frames, rng: np.random.Generator) -> av.VideoFrame:
+def well_coded(frames: Frames, rng: np.random.Generator) -> Received:
     return _through_codec(frames, rng.uniform(0, 0.25), rng)
 
 
-def compressed(frames: Frames, rng: np.random.Generator) -> av.VideoFrame:
+def compressed(frames: Frames, rng: np.random.Generator) -> Received:
     if rng.random() < 0.15:  # From 1080 lines, whose artefacts are finer.
         return _through_codec([_resize(frames[-1], 1.5, "LANCZOS")], rng.uniform(0.2, 1), rng)
     return _through_codec(frames, rng.beta(1.5, 1.5), rng)
 
 
-def rescaled(frames: Frames, rng: np.random.Generator) -> av.VideoFrame:
+def rescaled(frames: Frames, rng: np.random.Generator) -> Received:
     """Sent small, and sometimes enlarged by a mixer that encodes it again."""
     scale = 1 / (1.15 * 5.5 ** rng.random())
     small = [_resize(frame, scale, "BICUBIC") for frame in frames]
-    frame = small[-1]
+    frame, qp = small[-1], None
     if rng.random() < 0.85:
-        frame = _through_codec(small, rng.uniform(-0.4, 0.95), rng)
-    if rng.random() < 0.7:
-        return frame
+        frame, qp = _through_codec(small, rng.uniform(-0.4, 0.95), rng)
+    if rng.random() < 0.75:
+        return Received(frame, qp)
     method = rng.choice(["BICUBIC", "LANCZOS", "BILINEAR", "POINT"], p=[0.6, 0.15, 0.15, 0.1])
     frame = frame.reformat(frames[0].width, frames[0].height, interpolation=str(method), threads=1)
-    return _through_codec([frame], rng.uniform(0, 0.3), rng) if rng.random() < 0.2 else frame
+    return (
+        _through_codec([frame], rng.uniform(0, 0.3), rng) if rng.random() < 0.4 else Received(frame)
+    )
 
 
-def lossy(frames: Frames, rng: np.random.Generator) -> av.VideoFrame:
+def lossy(frames: Frames, rng: np.random.Generator) -> Received:
     """Frames, slices or the ends of frames go missing, and the decoder makes do."""
     encoder = rng.choice(list(_DECODERS)[:4], p=[0.7, 0.03, 0.22, 0.05])
     sliced = encoder == "libx264" and rng.random() < 0.3
@@ -67,10 +80,10 @@ def lossy(frames: Frames, rng: np.random.Generator) -> av.VideoFrame:
         packets[index] = _lose(packets[index], rng) if sliced or rng.random() < 0.2 else b""
     if encoder == "libx264" and rng.random() < 0.3:
         packets[0] = packets[0][: int(len(packets[0]) * rng.uniform(0.1, 0.95))]
-    return _decode(packets, encoder, conceal=rng.random() < 0.8) or frames[-1]
+    return Received(_decode(packets, encoder, conceal=rng.random() < 0.8) or frames[-1])
 
 
-def ruined(frames: Frames, rng: np.random.Generator, kind: str | None = None) -> av.VideoFrame:
+def ruined(frames: Frames, rng: np.random.Generator, kind: str | None = None) -> Received:
     """Soft shapes, streaks, big blocks, a harsh JPEG, or the green of zeroed memory.
 
     A model that has not seen a ruined picture takes it for a clean one with a blurred backdrop.
@@ -89,7 +102,7 @@ def ruined(frames: Frames, rng: np.random.Generator, kind: str | None = None) ->
             picture = Image.open(file)
         case _:
             picture = Image.new("RGB", picture.size, (0, 135, 0))
-    return from_picture(picture)
+    return Received(from_picture(picture))
 
 
 def _resize(frame: av.VideoFrame, scale: float, method: str) -> av.VideoFrame:
@@ -97,13 +110,16 @@ def _resize(frame: av.VideoFrame, scale: float, method: str) -> av.VideoFrame:
     return frame.reformat(width, height, interpolation=method, threads=1)
 
 
-def _through_codec(frames: Frames, harshness: float, rng: np.random.Generator) -> av.VideoFrame:
+def _through_codec(frames: Frames, harshness: float, rng: np.random.Generator) -> Received:
     encoder = rng.choice(list(_DECODERS), p=_ENCODER_SHARES)
     recent = frames[-rng.choice([1, 1, 3, 6]) :]
     # Run as root, SVT-AV1 gives its caller real-time priority, which must end with the thread.
     with ThreadPoolExecutor(1) as thread:
         packets = thread.submit(_encode, recent, encoder, harshness, rng).result()
-    return _decode(packets, encoder) or frames[-1]
+    headers = Headers(_CODECS[encoder])
+    for packet in packets:
+        headers.read([packet])
+    return Received(_decode(packets, encoder) or frames[-1], headers.recent_qp)
 
 
 def _encode(

@@ -23,6 +23,8 @@ from qoemon.training.picture.rated import RatedPicture
 from qoemon.training.picture.synthetic import Example, Source, labelled_scene, spotted_scene
 
 _VERSIONS_OF_A_PHOTO = 6
+_FORMAT = 2
+"""Of the cached files, so that an older release's are not taken for these."""
 
 
 @dataclass(frozen=True)
@@ -37,10 +39,12 @@ class ExampleSet:
     """Each scene's place among the rated pictures. Negative, or past their end, for others."""
 
 
-def describe(network: Network, frame: av.VideoFrame, sample: int = 0) -> NDArray[Any] | None:
+def describe(
+    network: Network, frame: av.VideoFrame, sample: int = 0, qp: float | None = None
+) -> NDArray[Any] | None:
     if (views := look_at(frame, sample)) is None:
         return None
-    inputs = {name: torch.from_numpy(each) for name, each in model_inputs(views).items()}
+    inputs = {name: torch.from_numpy(each) for name, each in model_inputs(views, qp).items()}
     description = network.describe(**inputs)
     return (description.half() if description.is_floating_point() else description).numpy()
 
@@ -92,14 +96,14 @@ def _cached(
     count: int,
 ) -> ExampleSet:
     """Maps the set from its file, which is first written from `scenes` if it is not there."""
-    digest = hashlib.sha256(repr((network.name, recipe, count)).encode()).hexdigest()[:16]
+    digest = hashlib.sha256(repr((network.name, _FORMAT, recipe, count)).encode()).hexdigest()[:16]
     path = cache / f"{name}-{digest}.npy"
     if not path.exists():
         partial, table = path.with_suffix(".partial"), None
         with click.progressbar(scenes, count, f"Preparing {count} {name}", file=sys.stderr) as bar:
             for index, (subject, versions) in enumerate(bar):
                 described = np.array(
-                    [describe(network, each.frame, at) for at, each in enumerate(versions)]
+                    [describe(network, each.frame, at, each.qp) for at, each in enumerate(versions)]
                 )
                 if table is None:
                     record = [
@@ -108,7 +112,7 @@ def _cached(
                         ("subject", "i8"),
                     ]
                     table = np.lib.format.open_memmap(partial, "w+", np.dtype(record), (count,))
-                table[index] = described, [each[1:] for each in versions], subject
+                table[index] = described, [(each.mos, each.loss) for each in versions], subject
         partial.rename(path)
     table = np.load(path, "r")
     return ExampleSet(table["descriptions"], np.array(table["labels"]), np.array(table["subject"]))

@@ -23,6 +23,7 @@ def export(model: Anchored, path: Path, /, **fields: str) -> None:
         "overview": torch.zeros(3, OVERVIEW, OVERVIEW, dtype=torch.uint8),
         "patches": torch.zeros(PATCHES, 3, PATCH, PATCH, dtype=torch.uint8),
         "lines": torch.ones(1),
+        "qp": torch.ones(1),
     }
     content = io.BytesIO()
     with warnings.catch_warnings():

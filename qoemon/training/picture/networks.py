@@ -31,7 +31,7 @@ class Network(nn.Module, ABC):
         return (pictures.float() - self.grey).contiguous(memory_format=torch.channels_last)
 
     @abstractmethod
-    def describe(self, overview: Tensor, patches: Tensor, lines: Tensor) -> Tensor:
+    def describe(self, overview: Tensor, patches: Tensor, lines: Tensor, qp: Tensor) -> Tensor:
         """All that the trained part needs of one frame's views, so it can be worked out once."""
 
     @abstractmethod
@@ -50,8 +50,10 @@ class Anchored(nn.Module):
         super().__init__()
         self.network, self.raw, self.wanted = network, raw, wanted
 
-    def forward(self, overview: Tensor, patches: Tensor, lines: Tensor) -> tuple[Tensor, ...]:
-        scores = self.network(self.network.describe(overview, patches, lines)[None])[0]
+    def forward(
+        self, overview: Tensor, patches: Tensor, lines: Tensor, qp: Tensor
+    ) -> tuple[Tensor, ...]:
+        scores = self.network(self.network.describe(overview, patches, lines, qp)[None])[0]
         mos = self._bent(scores[:1])
         if "loss" not in self.network.outputs:
             return (mos,)
@@ -87,15 +89,16 @@ class SmallNetwork(Network):
         self.local = nn.Sequential(nn.Linear(patch, self._LOCAL), nn.Hardswish())
         pooled = whole + patch + 2 * self._LOCAL
         self.look = self._head(gates + pooled)
-        # The frame's size tells scaling from a soft lens. It must not change how a frame looks.
-        self.size = nn.Linear(1, self._HIDDEN)
+        # The frame's size and quantiser tell scaling and coding from a soft lens or flat artwork.
+        # They must not change how a frame looks.
+        self.stream = nn.Linear(5, self._HIDDEN)
         self.lost = self._head(pooled)
 
     def _head(self, inputs: int) -> nn.Sequential:
         hidden = self._HIDDEN
         return nn.Sequential(nn.Linear(inputs, hidden), nn.Hardswish(), nn.Linear(hidden, 1))
 
-    def describe(self, overview: Tensor, patches: Tensor, lines: Tensor) -> Tensor:
+    def describe(self, overview: Tensor, patches: Tensor, lines: Tensor, qp: Tensor) -> Tensor:
         luma = patches[:, 0].flatten(1).float()
         # Black bars and a slide's margins say nothing about quality.
         say = ((luma - luma.mean(1, keepdim=True)).abs().mean(1) * 2).clamp(0.01, 1)
@@ -110,6 +113,7 @@ class SmallNetwork(Network):
             self._statistics(close[:-1]),
             say,
             (LINES / lines).log().relu(),
+            qp,
         ]
         return torch.cat([part.flatten() for part in parts])
 
@@ -130,14 +134,22 @@ class SmallNetwork(Network):
         self.spread.copy_((sample.std(0, correction=0) + 0.01) * damping)
 
     def forward(self, descriptions: Tensor) -> Tensor:
-        sizes = [sum(self._parts), PATCHES, 1]
-        values, say, smallness = torch.split(descriptions.float(), sizes, -1)
+        sizes = [sum(self._parts), PATCHES, 1, 1]
+        values, say, smallness, qp = torch.split(descriptions.float(), sizes, -1)
         gates, whole, patches = torch.split((values - self.centre) / self.spread, self._parts, -1)
         patches, say = patches.reshape(patches.shape[0], PATCHES, -1), say[..., None]
         local = self.local(patches) * say
         parts = [whole, (patches * say).sum(1), local.sum(1), local.amax(1) * PATCHES]
         pooled = self.dropout(torch.cat(parts, -1))
-        lost = self.lost[1:](self.lost[0](pooled) + self.size(4 * smallness))
+        if self.training:
+            # It must also judge a frame that comes alone, and one that was damaged before a mixer
+            # coded it finely.
+            chance, fine = torch.rand_like(qp), 14 + 10 * torch.rand_like(qp)
+            qp = torch.where(qp < 0, fine.where(chance < 0.15, qp), qp.where(chance < 0.6, -1))
+        known = (qp >= 0).float()
+        steps = [known, *(known * (qp - knee).relu() / 8 for knee in (16, 28, 38))]
+        stream = self.stream(4 * torch.cat([smallness, *steps], -1))
+        lost = self.lost[1:](self.lost[0](pooled) + stream)
         return torch.cat([3 + self.look(torch.cat([self.dropout(gates), pooled], -1)), lost], -1)
 
     def error(self, descriptions: Tensor, labels: Tensor) -> Tensor:
@@ -175,7 +187,7 @@ class PaperNetwork(Network):
         self.layers.extend([nn.Linear(32, 150), nn.ReLU(), nn.Linear(150, 30), nn.ReLU()])
         self.layers.append(nn.Linear(30, 4))
 
-    def describe(self, overview: Tensor, patches: Tensor, lines: Tensor) -> Tensor:
+    def describe(self, overview: Tensor, patches: Tensor, lines: Tensor, qp: Tensor) -> Tensor:
         return patches
 
     def forward(self, descriptions: Tensor) -> Tensor:

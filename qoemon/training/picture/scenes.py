@@ -1,17 +1,16 @@
 """Makes short clips of 720 lines out of still pictures, as a camera would hand them to a coder."""
 
-import string
 from dataclasses import dataclass
 
 import av
 import numpy as np
-from PIL import Image, ImageDraw, ImageEnhance, ImageFilter, ImageFont
+from PIL import Image, ImageDraw, ImageEnhance, ImageFilter
 
 from qoemon.pictures.frames import planes, to_video
 from qoemon.pictures.stills import as_frame
 
 LINES = 720
-_FRAMES = 6
+FRAMES = 6
 _MOST_ZOOM = 2.4
 
 Size = tuple[int, int]
@@ -84,7 +83,7 @@ def _filmed(
     outline = stage.outline.filter(ImageFilter.GaussianBlur(1.2 + blur))
     masks = [outline, *[outline.reduce(2)] * 2]
     speed = 12 ** rng.random()
-    steps = rng.normal(0, speed, 2) + rng.normal(0, speed * 0.7, (_FRAMES, 2))
+    steps = rng.normal(0, speed, 2) + rng.normal(0, speed * 0.7, (FRAMES, 2))
     grain = (noise * rng.standard_normal(2 * front[0].size, np.float32)).round().astype(np.int16)
     frames = []
     for shift in steps.cumsum(0) - steps.sum(0):
@@ -103,37 +102,8 @@ def _filmed(
 def screen_scene(page: Image.Image, mos: float, rng: np.random.Generator) -> Scene:
     """A shared screen that stands still or scrolls."""
     scroll, pixels = int(rng.choice([0, 4, 12])), np.asarray(page)
-    pages = (np.roll(pixels, (_FRAMES - 1 - index) * scroll, 0) for index in range(_FRAMES))
+    pages = (np.roll(pixels, (FRAMES - 1 - index) * scroll, 0) for index in range(FRAMES))
     return Scene([from_picture(Image.fromarray(each)) for each in pages], mos)
-
-
-def slide(size: Size, rng: np.random.Generator) -> Image.Image:
-    """Lines of text and a few shapes on a plain ground, light or dark."""
-    dark = rng.random() < 0.35
-
-    def colour(light: bool, spread: int) -> tuple[int, ...]:
-        tint = rng.integers(0, spread, 3) * (rng.random() < 0.6)
-        return tuple(int(level) for level in (255 - tint if light else tint))
-
-    picture = Image.new("RGB", size, colour(not dark, 60))
-    draw = ImageDraw.Draw(picture)
-    for _ in range(rng.integers(3)):
-        left, top, width, height = (int(value) for value in rng.integers(4, 600, 4))
-        shape = draw.ellipse if rng.random() < 0.4 else draw.rectangle
-        shape((left, top, left + width, top + height), fill=colour(not dark, 200))
-    letters = list(string.ascii_lowercase * 3 + string.ascii_uppercase + string.digits + " " * 20)
-    top, usual = int(rng.integers(60)), np.exp(rng.uniform(np.log(14), np.log(120)))
-    while top < picture.height:
-        points = int(usual * rng.uniform(0.8, 1.3))
-        draw.text(
-            (int(rng.integers(200)), top),
-            "".join(rng.choice(letters, rng.integers(4, 70))),
-            colour(dark, 110),
-            ImageFont.load_default(points),
-            stroke_width=int(rng.random() < 0.25) * (points // 30),
-        )
-        top += int(points * rng.uniform(1.2, 3.5))
-    return picture
 
 
 def from_picture(picture: Image.Image) -> av.VideoFrame:

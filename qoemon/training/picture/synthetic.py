@@ -12,15 +12,17 @@ from qoemon.pictures.frames import planes, to_video
 from qoemon.pictures.stills import open_picture
 from qoemon.training.picture import damage, scenes
 from qoemon.training.picture.scenes import LINES, Scene
+from qoemon.training.picture.slides import slide
 from qoemon.training.picture.vmaf import share_left, vmaf
 
 # The top of the scale: even flawless pictures get a MOS of about 4.7 from a panel.
 CLEAN_MOS = 4.7
-_SLIDE_SHARE, _SCREEN_SHARE, _RATED_SHARE = 0.07, 0.05, 0.35
+_SLIDE_SHARE, _SCREEN_SHARE, _RATED_SHARE = 0.24, 0.06, 0.27
 _GOOD_CAMERA = (
     damage.untouched,
-    *[damage.compressed] * 2,
-    *[damage.rescaled] * 3,
+    damage.well_coded,
+    *[damage.compressed] * 3,
+    *[damage.rescaled] * 2,
     damage.lossy,
     damage.ruined,
 )
@@ -42,14 +44,15 @@ class Example(NamedTuple):
     frame: av.VideoFrame
     mos: float
     loss: float
+    qp: float | None = None
 
 
 def labelled_scene(sources: list[Source], rng: np.random.Generator) -> tuple[int, list[Example]]:
     """The place of a scene's subject in `sources`, or -1 for a slide, and its versions."""
     subject, good, poor = _filmed(sources, rng)
-    versions = _damaged(good, _GOOD_CAMERA, rng)
+    versions = labelled(good, _GOOD_CAMERA, rng)
     versions.append(_in_part(versions[0], versions[-rng.integers(1, 4)], rng))
-    return subject, versions + _damaged(poor, _POOR_CAMERA, rng)
+    return subject, versions + labelled(poor, _POOR_CAMERA, rng)
 
 
 def spotted_scene(sources: list[Source], rng: np.random.Generator) -> tuple[int, list[Example]]:
@@ -59,7 +62,7 @@ def spotted_scene(sources: list[Source], rng: np.random.Generator) -> tuple[int,
     frame = scenes.from_picture(scenes.filling(_open(sources[subject], rng), size, zoom, rng))
     versions = [Example(frame, CLEAN_MOS - 0.2 * (zoom - 1), 0)]
     for kind in ("smear", str(rng.choice(["blocks", "streaks"]))):
-        ruin = Example(damage.ruined([frame], rng, kind), 1, versions[0].mos - 1)
+        ruin = Example(damage.ruined([frame], rng, kind).frame, 1, versions[0].mos - 1)
         versions += [_in_part(versions[0], ruin, rng) for _ in range(2)]
     return subject, versions
 
@@ -80,7 +83,7 @@ def _filmed(sources: list[Source], rng: np.random.Generator) -> tuple[int, Scene
         stage = scenes.staged(front, back, CLEAN_MOS, size, rng)
     else:
         subject = int(rng.choice(screens)) if screens and kind > _SLIDE_SHARE else -1
-        page = scenes.slide(size, rng) if subject < 0 else _open(sources[subject], rng)
+        page = slide(size, rng) if subject < 0 else _open(sources[subject], rng)
         scene = scenes.screen_scene(scenes.filling(page, size, 1, rng), CLEAN_MOS, rng)
         return subject, scene, scene
     return subject, scenes.good_camera(stage, rng), scenes.poor_camera(stage, rng)
@@ -91,11 +94,14 @@ def _open(source: Source, rng: np.random.Generator) -> Image.Image:
     return picture.reduce(2) if min(picture.size) > 1200 and rng.random() < 0.7 else picture
 
 
-def _damaged(
+def labelled(
     scene: Scene, damages: tuple[damage.Damage, ...], rng: np.random.Generator
 ) -> list[Example]:
+    """The first of `damages` must leave the scene untouched."""
     versions = [apply(scene.frames, rng) for apply in damages]
-    shown = [to_video(each, scene.frames[0].width, scene.frames[0].height) for each in versions]
+    shown = [
+        to_video(each.frame, scene.frames[0].width, scene.frames[0].height) for each in versions
+    ]
     # After a loss the picture may merely be late, which one frame cannot show. So it is compared
     # with the source frame that it is most like.
     lumas = np.stack([planes(each)[0][::4, ::4] for each in scene.frames]).astype(np.float32)
@@ -110,7 +116,8 @@ def _damaged(
         left[group] = share_left(vmaf([shown[index] for index in group], scene.frames[source]))
     losses = ((scene.mos - 1) * (1 - left)).tolist()
     return [
-        Example(each, scene.mos - loss, loss) for each, loss in zip(versions, losses, strict=True)
+        Example(frame, scene.mos - loss, loss, qp)
+        for (frame, qp), loss in zip(versions, losses, strict=True)
     ]
 
 

@@ -97,7 +97,7 @@ def _report(name: str, scores: NDArray[np.float64], rated: list[RatedPicture]) -
 
 
 def _anchor_descriptions(network: Network, clip: Path) -> NDArray[np.generic]:
-    frames = (frame for _, frame in sampled_frames(clip, 1))
+    frames = (each.frame for each in sampled_frames(clip, 1))
     described = (describe(network, frame, sample) for sample, frame in enumerate(frames))
     usable = [each for each in described if each is not None]
     if not usable:
