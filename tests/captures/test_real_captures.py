@@ -70,7 +70,7 @@ def test_gstreamer_loss_counts(percent, video, audio):
 
 def test_gstreamer_scores():
     clean, light, heavy = (mean(recorded(f"gst_loss{n}_receiver")[0]) for n in (0, 1, 5))
-    assert clean >= 3.9 and heavy <= 2.0
+    assert clean >= 3.9 and heavy <= 1.6
     assert clean > light > heavy
     (from_the_sender,) = recorded("gst_loss5_sender")
     assert mean(from_the_sender) == pytest.approx(heavy, abs=0.5)
@@ -94,7 +94,7 @@ def test_janus_under_srtp():
     assert min(line["mos"] for line in uplink) > 2.8
     for seen, plain in zip(uplink[1:], forwarded[1:], strict=True):
         # Only the forward shows the picture's size, and how few bits it has for it.
-        assert seen["mos"] == pytest.approx(plain["mos"], abs=0.4)
+        assert seen["mos"] == pytest.approx(plain["mos"], abs=0.3)
     assert all(line["estimated"] for line in streams["downlink"])
     # Janus's own count of what the subscriber lost was 49.
     assert total(streams["downlink"][1:], "audio", "packets_lost") == pytest.approx(49, abs=10)

@@ -116,5 +116,5 @@ def test_hurt_is_found_and_blamed_on_its_side(sfu, ways, name, tmp_path):
             hurt += [(each["mos"] or 5, each["blame"] in sides) for each in frozen]
     assert len(hurt) >= 2
     # The first window can be only fair, most of all where a viewer sends no transport-cc.
-    assert sum(mos < GOOD_FROM and is_right for mos, is_right in hurt) >= 0.75 * len(hurt), hurt
+    assert sum(mos < GOOD_FROM and is_right for mos, is_right in hurt) >= 0.8 * len(hurt), hurt
     assert statistics.median(mos for mos, _ in hurt) < POOR_BELOW, hurt
