@@ -22,7 +22,7 @@ const costBars = (record) =>
 const finding = (badge, title, ...text) =>
   html("div", { class: "finding" }, badge, html("div", {}, html("b", {}, title), text));
 
-/** As `rule_seconds` in history/moments.py. */
+/** History keeps no seconds for a rule, so the first gets those of the longest damage. */
 function ruleSeconds({ outage_seconds: outage, video, audio }) {
   const longest = Math.max(video?.frozen_seconds ?? 0, WINDOW_SECONDS * (audio?.concealed_ratio ?? 0));
   return 2 * outage >= longest ? outage : longest;
