@@ -52,6 +52,7 @@ def _beliefs() -> Iterator[Belief]:
     dead, mended = {"video.frozen_seconds": 5.0, "audio.concealed_ratio": 1.0}, _video(360, 800)
     yield [dead, dead, mended], 2.4, 5
     yield [dead, dead, mended, mended], 3.65, 5
+    yield [dead, dead, *[mended] * 4], 4.2, 5
     modest, lost = _video(180, 300, frame_rate=20), {"network_loss_ratio": 0.5}
     yield [modest, modest, modest | dead | lost, modest | dead | lost, *[modest] * 3], 3.7, 5
     # A camera's own low frame rate is not held against it for having had trouble.
@@ -81,7 +82,7 @@ def _ordinary_calls() -> Iterator[Belief]:
         yield [*[calm] * 4, calm | {"network_loss_ratio": 0.03}], 3.8, 5
     yield from _small_by_choice()
     # Loss that is repaired in time is not seen.
-    yield [{}, {"network_loss_ratio": 0.05, "video.frame_rate": 29.4}], 4.35, 5
+    yield [{}, {"network_loss_ratio": 0.05, "video.frame_rate": 28.5}], 4.35, 5
     yield [_video(720, 1500) | {"network_loss_ratio": 0.03} | UNSEEN_FREEZES], 3.8, 5
     yield [_video(720, 1500), {"video.frozen_seconds": 0.3}], 3.8, 5
 
