@@ -81,7 +81,7 @@ def fit(
     extra = np.zeros(2 * len(problem.scales))
     allowed = Parameters.filled(1, 1, memory.input_lags, 1, memory.feedback).vector
     least, most = (bound._replace(best=START.best) if base is None else bound for bound in BOUNDS)
-    low = np.append(least.vector, extra - np.inf)
+    low = np.append(least.vector * allowed, extra - np.inf)
     high = np.append(np.where(allowed, most.vector, 0), extra + np.inf)
     penalty = np.append(pull * _PENALTY, extra + _PENALTY_OF_SCALE)
     centre = np.append(start.vector * allowed, extra)

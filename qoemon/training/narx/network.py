@@ -26,6 +26,8 @@ NO_PAST = 0.0
 """Fed back in place of a score, to a stream's first window."""
 LEAST_HARM = 1e-4
 _MOST_FEEDBACK = 0.55
+_LEAST_LAG_WEIGHT = 0.04
+"""The ratings ask little of the lags beside the feedback, but they smooth a window's noise."""
 _CLEAN_MOS = 4.45
 _LOSS, _FREEZES, _CODING, _SIGNS = _PACES = range(4)
 JUDGES = 2
@@ -59,12 +61,13 @@ INPUTS = {
     "jitter_seconds": Input(0.005, 0.06, 0, _FREEZES),
     "delay_seconds": Input(0.15, 5, 0, _CODING),
     "enlargement": Input(1, 16, 0, _CODING),
-    "bitrate_shortfall": Input(1, 20, 0, _CODING),
-    "frame_shortfall": Input(0, 0.8, 0.2, _CODING),
+    # A steady rate wavers by a few percent from window to window.
+    "bitrate_shortfall": Input(1.08, 20, 0, _CODING),
+    "frame_shortfall": Input(0.03, 0.8, 0.2, _CODING),
     "bitrate_as_720p": Input(3e6, 5e3, 0, _CODING),
     "codec_generation": Input(2, 0, 2, _CODING),
     "coarseness": Input(0, 1.5, 1, _CODING),
-    "bitrate_drop": Input(1, 4, 0, _FREEZES),
+    "bitrate_drop": Input(1.08, 4, 0, _FREEZES),
     "keyframe_requests": Input(0, 10, 1, _FREEZES),
     # Calm calls on a busy machine show this much loss and jitter.
     "recent_loss_ratio": Input(0.003, 0.04, 0.005, _SIGNS),
@@ -208,8 +211,8 @@ START = Parameters.filled(
     [0.1, 0.5, 0.1, 0.6],
 )
 BOUNDS = (
-    Parameters.filled(0, 0, 0, 2, 0),
-    Parameters.filled(np.inf, np.inf, 1, 5, [_MOST_FEEDBACK, _MOST_FEEDBACK, 0.5, 0.6]),
+    Parameters.filled(0, 0, _LEAST_LAG_WEIGHT, 2, 0),
+    Parameters.filled(np.inf, np.inf, 1, 5, [_MOST_FEEDBACK, _MOST_FEEDBACK, 0.1, 0.6]),
 )
 
 
