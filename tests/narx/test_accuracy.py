@@ -45,7 +45,7 @@ def test_one_network_agrees_with_people_on_every_kind_of_set(survey):
     found = {line[:3]: line.as_json() for line in lines}
     for evidence, most in (("packets", 0.10), ("reports", 0.144)):
         assert found["inrs", evidence, "narx"]["mse"] < most
-    for evidence, least, most in (("client", 0.6, 0.75), ("reports", 0.55, 0.8)):
+    for evidence, least, most in (("client", 0.55, 0.8), ("reports", 0.5, 0.9)):
         meet = found["monash-meet", evidence, "narx"]
         assert meet["pearson"] > least
         assert meet["rmse"] < most

@@ -82,6 +82,7 @@ def _ordinary_calls() -> Iterator[Belief]:
         yield [*[calm] * 4, calm | {"network_loss_ratio": 0.03}], 3.8, 5
     yield from _small_by_choice()
     # Loss that is repaired in time is not seen.
+    yield [{"network_loss_ratio": 0.03, "video.frame_rate": 25}], 4.37, 5
     yield [{}, {"network_loss_ratio": 0.05, "video.frame_rate": 28.5}], 4.35, 5
     yield [_video(720, 1500) | {"network_loss_ratio": 0.03} | UNSEEN_FREEZES], 3.8, 5
     yield [_video(720, 1500), {"video.frozen_seconds": 0.3}], 3.8, 5
