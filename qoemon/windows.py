@@ -22,11 +22,11 @@ From `experience/`, with KIND as `video` and as `audio`:
     limitation               word: `cpu` or `bandwidth`, if the sender says so
     video.repairs            flag: the receiver freezes on loss, and shows no broken picture
     video.screen             flag
-    video.meagre             flag: too few frames or bits for a camera, but it may be a screen
+    video.keyframe_requests  the receiver's PLIs and FIRs; NaN where RTCP cannot be read
     video.frame_rate, video.shown_frame_rate, video.frozen_seconds, video.freezes
     video.width, video.height, video.shown_width, video.shown_height
     video.quantiser          mean QP as a share of its codec's range: as decoded, else as reported
-    audio.concealed_ratio, audio.clock_rate
+    audio.concealed_ratio, audio.missing_ratio, audio.clock_rate
     seen.stalled_seconds, seen.loss_ratio, seen.rtt_seconds
                              as the gateway's side saw them, whatever a browser says
     counted.stalled_seconds, counted.loss_ratio, counted.concealed_ratio

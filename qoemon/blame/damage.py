@@ -20,7 +20,7 @@ _JITTER_SECONDS = 0.04
 _USUAL_RTT_SECONDS, _LONG_RTT_SECONDS = 0.1, 0.35
 _COST = 0.5
 _CHOICES = (causes.LOW_BITRATE, causes.LOW_FRAME_RATE, causes.LOW_RESOLUTION, causes.AUDIO_CODEC)
-_LINK_CAUSES = [each for each in causes.CAUSES if each not in (*_CHOICES, "recovery")]
+_LINK_CAUSES = [each for each in causes.CAUSES if each not in (*_CHOICES, causes.RECOVERY)]
 _MOST = 10.0
 """A whole window's stall. No other sign counts for more."""
 _PASSED_ON = 1.5

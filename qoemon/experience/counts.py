@@ -52,7 +52,7 @@ def is_unheard(table: Floats) -> Flags:
 def from_statistics(table: Floats, video: bool, silence_counts: Flags, is_sent: Flags) -> Measures:
     """A gateway's or a browser's.
 
-    `silence_counts` where no better witness has the stream. `is_sent` unless its uplink has stopped.
+    `silence_counts` where no better witness has the stream. `is_sent` unless its uplink stopped.
     """
     measures, receives = from_reports(table), table[:, Counted.VANTAGE] == Vantage.RECEIVER
     by_link, silence = table[:, Counted.LINK_OUTAGE_SECONDS], table[:, Counted.SILENCE_SECONDS]

@@ -66,7 +66,7 @@ def open_gap(registry: Registry, rtp: RtpStreamState, packet: Packet, count: int
 
 
 def _is_skipped(rtp: RtpStreamState, source: Track, count: int, time: float) -> bool:
-    """An SFU leaves out one number on purpose as it switches layers or resumes, before a keyframe."""
+    """An SFU leaves out one number before a keyframe, as it switches layers or resumes."""
     buffer = buffer_of(rtp)
     last_gap_at = max(rtp.gap_at, source.transport.gap_at, buffer.skipped_at)
     if count > 1 or rtp.role != VIDEO or time - last_gap_at < _LONE_GAP_SECONDS:

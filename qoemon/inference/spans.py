@@ -8,7 +8,7 @@ from qoemon.ledger.stats_deltas import StatsDeltas
 from qoemon.ledger.window_counters import LONGEST_SPAN_SECONDS, Counted, Seen, WindowCounters
 
 OUTAGE, FREEZE, CONCEALMENT, PAUSE, SILENCE, COUNTED_OUTAGE, WITHHELD = range(7)
-"""Kinds. The last three are outages and a freeze that `experience/` weighs against other evidence first."""
+"""Kinds. The last three are outages and a freeze that `experience/` may still overrule."""
 KIND_NAMES = ("outage", "freeze", "concealment", "pause", "outage", "outage", "freeze")
 """As users see them."""
 _KINDS = 7

@@ -80,7 +80,7 @@ class TransportDetectors:
             )
 
     def defer(self, transport: TransportDirection) -> bool:
-        """Notes that the viewer's uplink is dead. True if its feedback will tell what it received."""
+        """Notes that the viewer's uplink is dead. True if its feedback will say what arrived."""
         self._unknown_since = transport.reverse.heard_at
         return self.shows_stalls()
 
