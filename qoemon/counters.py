@@ -1,6 +1,6 @@
 """Counts of what came in and what was refused. Label values are fixed words, never input."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
@@ -19,6 +19,9 @@ class Counters:
     """Sources and decoders that failed and were started again, by part."""
     rule_checks: Counter[tuple[str, str]] = field(default_factory=Counter)
     """Windows in which a browser could check a rule, by rule and result."""
+
+    stage_seconds: defaultdict[str, float] = field(default_factory=lambda: defaultdict(float))
+    """CPU time of the daemon's main thread, by stage."""
 
     def start_at_zero(self, sources: Iterable[str]) -> None:
         """A counter that first appears above zero hides its first rise from rate()."""

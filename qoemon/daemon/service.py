@@ -85,6 +85,7 @@ class Daemon:
             self._health_problem,
             self.history.call_ids,
             token,
+            lag_seconds=lambda: max(clock.now() - self.inlet.pace.engine_time, 0.0),
             listening=listening(settings),
             public_keys=(*OPEN_KEYS, *settings.public_tags),
             joins=Joins(names, settings.public_tags, self.history.dimensions.value),
@@ -136,14 +137,22 @@ class Daemon:
             await self._rest(_BREATH_SECONDS if pace.engine_time < until else wait)
 
     async def _advance(self, until: float) -> None:
-        clock = self.inlet.clock
+        clock, since = self.inlet.clock, time.thread_time()
         for update in self._engine.advance(until):
+            since = self._charge("scoring" if update.windows else "counting", since)
             if update.windows or update.ended or update.connections:
                 self.status.apply(shown := shifted(update, clock.shift))
+                since = self._charge("export", since)
                 self.history.apply(shown)
+                since = self._charge("history", since)
             if clock.now() > self._ran_at + _BUSY_SECONDS:
                 await self._rest(_BREATH_SECONDS)
+                since = time.thread_time()
         self.inlet.pace.engine_time = until
+
+    def _charge(self, stage: str, since: float) -> float:
+        self.inlet.counters.stage_seconds[stage] += (now := time.thread_time()) - since
+        return now
 
     async def _rest(self, seconds: float) -> None:
         """Notices if qoemon was held up, in this rest or in the work before it."""

@@ -33,6 +33,8 @@ from qoemon.wire.sdp import Format, parse_sdp
 _TRACKS_PER_STREAM = 4  # audio, video, the video's retransmissions, and room for layers
 _FORGOTTEN_SECONDS = 600.0
 """A described track that is neither read nor said to have left is kept this long."""
+_UNSURE_SECONDS = 3 * WINDOW_SECONDS
+"""A score remembers harm for this long, so it cannot be right any sooner after missed input."""
 _EXPIRED_AT_ONCE, _LONGEST_MISSED_SECONDS = 2000, 120.0
 
 
@@ -111,11 +113,11 @@ class Tracker:
             spans[:] = [*spans[-7:], (item.time, item.until + 1)]
 
     def dropped_in(self, end: float) -> set[str]:
-        """The sources of which qoemon itself missed input in the window that ends then."""
+        """The sources of which qoemon itself missed input that the window ending then rests on."""
         return {
             source
             for source, spans in self._missed.items()
-            if any(since - GRACE_SECONDS < end < until + WINDOW_SECONDS for since, until in spans)
+            if any(since - GRACE_SECONDS < end < until + _UNSURE_SECONDS for since, until in spans)
         }
 
     def _add_gateways(self, hosts: frozenset[int]) -> None:

@@ -54,7 +54,7 @@ def weigh(
         problem[reports[:, Counted.UNREPORTED] > 0] = NO_RECEIVER_REPORTS
         if (packets := tables.get(BY_PACKETS)) is not None:
             # A report's share of a pause is only the spill of the packets before or after it.
-            spill = (packets[:, Seen.PAUSED] > 0) & (packets[:, Seen.DROPPED] == 0)
+            spill = packets[:, Seen.PAUSED] > 0
             best.known = (best.known == 1) & ~(spill & (best.outage_seconds == 0))
     if (gateway := tables.get(BY_GATEWAY)) is not None:
         best = _from_gateway(gateway, video, tables.get(BY_PACKETS), upstream, is_sent).over(best)
@@ -64,7 +64,11 @@ def weigh(
             tables, best, video, uplink, downlink, np.isin(np.arange(count), upstream)
         )
         by_packets, best = own_measures.known == 1, own_measures.over(best)
-        problem[packets[:, Seen.DROPPED] > 0] = INPUT_DROPPED
+        # Reports were dropped too, and show too little of an outage to stand in for the packets.
+        dropped = packets[:, Seen.DROPPED] > 0
+        problem[dropped] = INPUT_DROPPED
+        if gateway is None:
+            best.known = (best.known == 1) & ~dropped
     seen = best = _with_upstream(best, upstream, present, by_packets)
     if gateway is not None:  # packets cannot tell what it paused from what it withholds
         seen.known = (seen.known == 1) & (reading(gateway, Reading.MUTED) != 1)

@@ -45,6 +45,10 @@ OWN = {
         Own("Input that qoemon itself could not take", lambda s: s.counters.drops, "reason"),
     "restarts_total":
         Own("Sources and decoders that were started again", lambda s: s.counters.restarts, "part"),
+    "stage_cpu_seconds_total": Own(
+        "CPU time of `counting`, `scoring`, `export` and `history`, which share one core",
+        lambda s: s.counters.stage_seconds, "stage"),
+    "lag_seconds": Own("How far scoring is behind the clock", lambda s: s.lag_seconds()),
     "source_up": Own("1 while the source is listening", lambda s: s.sources_up(), "source"),
     "series_capped_streams":
         Own("Streams that the cap leaves without series", lambda s: s.board.over_cap),

@@ -36,6 +36,7 @@ class Status:
     public_keys: tuple[str, ...] = ()
     """The keys whose values anyone may see."""
     joins: Joins = field(default_factory=Joins)
+    lag_seconds: Callable[[], float] = float
     events_waiting: dict[str, int] = field(default_factory=dict)
     listening: dict[str, list[str]] = field(default_factory=dict)
 

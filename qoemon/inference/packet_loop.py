@@ -111,7 +111,9 @@ class PacketLoop:
             buffer.restart()
         if packet.waited > IDLE_SECONDS:  # it has left its stream, and needs one again
             self._registry.touch(self._registry.tracks[rtp.number])
-        if step > 1 and not packet.capture_dropped:
+        if step > 1 and self._intake.missed_between(packet.time - packet.waited, packet.time):
+            rtp.missed_at = packet.time
+        elif step > 1:
             open_gap(self._registry, rtp, packet, step - 1)
         rtp.count(packet, step)
         if packet.filler:

@@ -215,7 +215,8 @@ class Closed:
         out[place, Seen.RTT_SECONDS] = transport.round_trip_seconds()
         out[place, Seen.SSRC], out[place, Seen.CLOCK_RATE] = track.ssrc, rtp.clock_rate
         out[place, Seen.REPAIRS] = transport.asks_for_repairs(rtp)
-        out[place, Seen.DROPPED] = bool(self._dropped) and track.origin.source in self._dropped
+        dropped: bool = bool(self._dropped) and track.origin.source in self._dropped
+        out[place, Seen.DROPPED] = dropped or rtp.missed_at > end - WINDOW_SECONDS
         out[place, Seen.ANSWERED] = transport.is_answered(end)
         out[place, Seen.FORWARDED] = not transport.addressed
         start = max(end - WINDOW_SECONDS, rtp.first_at)

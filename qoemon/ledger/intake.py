@@ -163,6 +163,9 @@ class Intake:
             ends.content = mixed(ends.content, u8(self.data, at))
         return self._registry.new_transport(ends, time)
 
+    def missed_between(self, since: float, until: float) -> bool:
+        return self.dropped_from <= until and since <= self.dropped_until
+
     def read_rtp(self, row: int) -> RtpStreamState | None:
         """Fills `packet`, and returns the stream that it is of."""
         ssrc, packet, registry = self._headers[row, Rtp.SSRC], self.packet, self._registry
@@ -177,7 +180,7 @@ class Intake:
         packet.filler, packet.key = self._headers[row, Rtp.FILLER] == 1, False
         packet.offset, packet.size = self._headers[row, Rtp.OFFSET], self._headers[row, Rtp.SIZE]
         packet.captured = self._headers[row, Rtp.CAPTURED]
-        packet.capture_dropped = self.dropped_from <= time <= self.dropped_until
+        packet.capture_dropped = self.missed_between(time, time)
         key = self._routes[row, 0]
         number = self._routes[row, 1] if self._route_changes == registry.routes.changes else 0
         rtp: RtpStreamState | None = registry.rtp[number if number else registry.routes.get(key)]

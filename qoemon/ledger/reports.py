@@ -190,7 +190,9 @@ class Reports:
             return
         loss, sender, rtp = track.loss, track.sender, track.rtp
         assert loss is not None
-        if self.time < self.untimed_until or loss.is_relayed:
+        # A report is read against the packets that were seen since the last one.
+        unseen: bool = rtp is not None and rtp.missed_at > loss.time
+        if self.time < self.untimed_until or loss.is_relayed or unseen:
             loss.forget_last()
         if rtp is not None:
             sending = rtp.flowing_since < loss.time and self.time - rtp.advanced_at < 0.2

@@ -44,6 +44,8 @@ class RtpStreamState:
     """None if they are known not to be video."""
     unread_until: float = -inf
     """The payloads look encrypted, and are not looked at again before this."""
+    missed_at: float = -inf
+    """When it last showed a gap that may be qoemon's own."""
     cut_at: float = -inf
     """When a packet was last captured only in part."""
     upstream: Int32

@@ -122,6 +122,8 @@ def test_loopback_shows_each_packet_once_in_ipv4_and_ipv6(interface):
         wait_for(lambda: daemon.total("qoemon_input_total", source="capture") >= 100)
         time.sleep(0.5)
         assert daemon.total("qoemon_input_total", source="capture") == 100
+        wait_for(lambda: daemon.total("qoemon_stage_cpu_seconds_total", stage="counting") > 0)
+        wait_for(lambda: 0 < daemon.total("qoemon_lag_seconds") < 2)
 
 
 def test_the_kernel_filter_keeps_what_is_read_and_cuts_only_rtp():

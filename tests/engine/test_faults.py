@@ -121,19 +121,18 @@ def with_a_hole(evidence):
     return run.feed([d for d in call if d.time > T0 + 13]).finish()
 
 
-def test_qoemons_own_drops_withhold_the_score():
-    run = with_a_hole("packets")
-    assert [(s.end - T0, s.reason) for s in run.scores if not s.mos] == [
-        (15, "qoemon dropped input")
-    ]
+@pytest.mark.parametrize("evidence", ["packets", "both"])
+def test_qoemons_own_drops_withhold_the_score(evidence):
+    run = with_a_hole(evidence)
+    unscored = {s.end - T0: s.reason for s in run.scores if not s.mos}
+    assert unscored == dict.fromkeys([15, 20, 25], "qoemon dropped input")
     assert min(run.mos) > 3.9
     assert run.lost("video") == 0
 
 
-def test_qoemons_own_drops_fall_back_to_reports():
-    run = with_a_hole("both")
-    assert [score.evidence for score in run.scores[1:4]] == ["packets", "reports", "packets"]
-    assert len(run.mos) == 8
+def test_reports_alone_count_on_through_qoemons_own_drops():
+    run = with_a_hole("reports")
+    assert len(run.mos) == len(replay(traffic("reports", video(40), audio(40))).mos)
     assert min(run.mos) > 3.9
 
 
@@ -144,7 +143,7 @@ def test_a_call_stays_one_through_a_long_hole_but_one_that_ended_in_it_ends():
     run.feed([d for d in call if not T0 + 12 < d.time < T0 + 42])
     assert len(run.ended) == 1
     scored = [score for score in run.scores if score.mos and score.video.ssrc == going.ssrc]
-    assert [score.end - T0 for score in scored] == [5, 10, 50, 55, 60, 65]
+    assert [score.end - T0 for score in scored] == [5, 10, 60, 65]
     assert len({score.call.number for score in scored}) == 1
     assert min(run.mos) > 3.9
 
