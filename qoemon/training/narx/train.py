@@ -21,7 +21,7 @@ from qoemon.wire.columns import Flags, Floats
 
 SHIPPED = SHIPPED_MODELS / "narx.onnx"
 _LARGEST = float(np.finfo(np.float32).max)
-_SHARE_OF_PRIORS = 0.00004
+_SHARE_OF_PRIORS = 0.00002
 """An operator's raters may be harder to please than the priors suppose."""
 _SHARE_OF_PRIORS_BESIDE_BROWSERS = 0.005
 """Each then counts as ten windows, so they hold only where the calls say little."""
