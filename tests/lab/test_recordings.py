@@ -12,19 +12,9 @@ from lab.truth import Recording, places
 RECORDINGS = {each.name: each for each in places(Path(__file__).with_name("recordings"))}
 
 KNOWN_MISSES = {
-    "janus-thumbnail": {"capture": "calm", "joined": "calm"},
-    "kamailio-blackout": {"hep": "outage"},
-    "kamailio-loss-down": {
-        "capture": "culprit innocent windows",
-        "joined": "culprit innocent windows",
-    },
-    "kamailio-transcoded-loss": {"capture": "culprit windows", "joined": "culprit windows"},
     "mediasoup-loss-up": {"capture": "frames frozen windows", "events": "poor"},
-    "mediasoup-low-rate": {"capture": "calm", "client": "calm", "joined": "calm"},
     "mediasoup-queue-down": {"capture": "audio"},
     "mediasoup-room-viewer": {"capture": "frames", "joined": "unhurt"},
-    "mediasoup-screen": {"events": "calm"},
-    "mediasoup-thumbnail": {"capture": "calm"},
 }
 """The targets that each way in misses. A miss that is mended must be taken out."""
 
