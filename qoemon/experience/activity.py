@@ -57,6 +57,11 @@ def is_uneven(video: Measures) -> Flags:
     return rests | (video.frame_rate < _RESTING_FRAME_RATE)
 
 
+def is_stalled(video: Measures) -> Flags:
+    is_out = video.outage_seconds >= _LEAST_OUTAGE_SECONDS
+    return is_out | (video.frozen_seconds >= _LEAST_FROZEN_SECONDS)
+
+
 def _beats_evenly(video: Measures, screen: Flags) -> Flags:
     """A camera that starves does, and a screen that moves. One that rests does not."""
     _, bitrate, frame_rate = rates(video)
@@ -80,8 +85,6 @@ def video_problem(
     rests = video.idle_frames > 0
     slow = (frame_rate < SLOWEST_FRAME_RATE) | (video.bitrate < _LOWEST_BITRATE)
     slow |= (rests | screen) & (frame_rate < _FULL_FRAME_RATE)
-    stalled = video.outage_seconds >= _LEAST_OUTAGE_SECONDS
-    stalled |= video.frozen_seconds >= _LEAST_FROZEN_SECONDS
     # An encoder also slows down under congestion, but then packets are lost or held up.
     congested = video.placed_lost + video.unplaced_lost >= _LOSSES_OF_CONGESTION
     congested |= (video.jitter_seconds > _JITTER_OF_CONGESTION_SECONDS) & (video.keyframes >= 0)
@@ -100,4 +103,4 @@ def video_problem(
     still = (emptied | (slow & ~congested & ~starved)) & ~brief
     few = brief | (~(video.expected >= _FEWEST_PACKETS) & ~starved)
     own = np.where(still, STILL_PICTURE, np.where(few, TOO_FEW_PACKETS, None))  # type: ignore[call-overload]
-    return np.where(np.equal(problem, None) & ~stalled, own, problem)  # type: ignore[call-overload]
+    return np.where(np.equal(problem, None) & ~is_stalled(video), own, problem)  # type: ignore[call-overload]

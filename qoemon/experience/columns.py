@@ -10,6 +10,7 @@ from qoemon.experience.activity import (
     has_emptied,
     is_calm,
     is_camera,
+    is_stalled,
     is_uneven,
     video_problem,
 )
@@ -60,7 +61,7 @@ class Experience:
             else np.where(reports[:, 0] > 0, reports[:, Counted.KEYFRAME_REQUESTS], np.nan)
         )
         columns["audio.missing_ratio"] = missing_ratio(audio.best)
-        sees, hears = self._judge(columns, video, audio, tables, memory)
+        sees, hears = self._judge(columns, video, audio, tables, upstream, memory)
         for kind, weighed in (("video", video), ("audio", audio)):
             columns |= {f"{kind}.{name}": each for name, each in of_track(weighed).items()}
         columns |= of_stream(video, audio, sees, hears, upstream)
@@ -73,6 +74,7 @@ class Experience:
         video: Weighed,
         audio: Weighed,
         tables: list[dict[int, Floats]],
+        upstream: Ints,
         memory: NDArray[Any],
     ) -> tuple[Flags, Flags]:
         """Which tracks each window is scored by, or why by none."""
@@ -94,6 +96,9 @@ class Experience:
         was_camera = (memory["camera"] > 0) & ~(calm & video.by_browser)
         signs = screen, was_camera, calm, limited, emptied, coarse, memory["rested"] > 0
         of_video = video_problem(video.best, video.problem, *signs, memory["frozen"])
+        # A picture that rests as it is sent has few frames for every viewer, whatever their link.
+        rests = (upstream >= 0) & (of_video[upstream] == STILL_PICTURE) & ~is_stalled(video.best)
+        of_video[rests & ~of_video.astype(np.bool_)] = STILL_PICTURE
         memory["frozen"], memory["rested"] = video.best.frozen_seconds, is_uneven(video.best)
         of_audio = audio_problem(audio.best, audio.problem)
         for problem, own in zip((of_video, of_audio), tables, strict=True):

@@ -60,9 +60,7 @@ def weigh(
         best = _from_gateway(gateway, video, tables.get(BY_PACKETS), upstream, is_sent).over(best)
         problem[is_unheard(gateway) & (gateway[:, Counted.EXPECTED] > 0)] = NO_RECEIVER_REPORTS
     if (packets := tables.get(BY_PACKETS)) is not None:
-        own_measures, unseen = _beyond_capture(
-            tables, best, video, uplink, downlink, np.isin(np.arange(count), upstream)
-        )
+        own_measures, unseen = _beyond_capture(tables, best, video, uplink, downlink, upstream)
         by_packets, best = own_measures.known == 1, own_measures.over(best)
         # Reports were dropped too, and show too little of an outage to stand in for the packets.
         dropped = packets[:, Seen.DROPPED] > 0
@@ -100,12 +98,11 @@ def _beyond_capture(
     video: bool,
     uplink: Flags,
     downlink: Flags,
-    ends_here: Flags,
+    upstream: Ints,
 ) -> tuple[Measures, Flags]:
-    """Adds to the packets' measures what was lost after they passed. Flags where none can tell.
-
-    A stream that is seen to be sent on `ends_here`, so no report can overrule its count.
-    """
+    """Adds to the packets' measures what was lost after they passed. Flags where none can tell."""
+    # A stream that is seen to be sent on ends here, so no report can overrule its count.
+    ends_here = np.isin(np.arange(len(upstream)), upstream)
     table, reports = tables[BY_PACKETS], tables.get(BY_REPORTS)
     own, has_counts = from_packets(table, video), (counted.known == 1) & (counted.expected > 0)
     # A gateway's forward may start or stop in mid-window, while its statistics go on.
@@ -152,6 +149,9 @@ def _beyond_capture(
     blind = (own.known == 1) & ~has_counts & ~guessed & ((downlink & ~viewed_here) | misses)
     own.estimated = guessed | blind | (has_counts & (counted.estimated == 1) & (further > 0))
     own.repairs = np.fmax(own.repairs, counted.repairs)
+    # As packets leave, they have their uplink's jitter. Any more is of the gateway's timestamps.
+    above = np.where(upstream >= 0, own.jitter_seconds[upstream], np.nan)
+    own.jitter_seconds = np.where(above < own.jitter_seconds, above, own.jitter_seconds)
     # Where packets leave, only the receiver knows the jitter that it got.
     keeps = uplink | np.isnan(counted.jitter_seconds)
     own.jitter_seconds = np.where(keeps, own.jitter_seconds, counted.jitter_seconds)

@@ -47,7 +47,9 @@ class FastIceChecks:
 def is_silent(transport: TransportDirection, now: float) -> bool:
     """Whether its sender fell wholly silent, with no goodbye, while the far end talks on."""
     uses_ice: bool = transport.is_browser and transport.ice_users is not None
-    silence = min(now, transport.reverse.heard_at + _TALKS_ON_SECONDS) - transport.heard_at
+    # Media has no such gaps. When it stops too, the call or the capture has ended.
+    talks_on = 0.0 if transport.reverse.media else _TALKS_ON_SECONDS
+    silence = min(now, transport.reverse.heard_at + talks_on) - transport.heard_at
     # Each check is answered, so either end's checks keep both ends talking.
     is_frequent = checks_like_libwebrtc(transport) or checks_like_libwebrtc(transport.reverse)
     longest = SILENCE_SECONDS if is_frequent else _CONSENT_SILENCE_SECONDS

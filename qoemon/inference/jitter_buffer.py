@@ -34,6 +34,9 @@ _LONGEST_CATCH_UP_SECONDS = KEYFRAME_WAIT_SECONDS - 0.1
 _DOUBTFUL_STALL_SECONDS, _STALL_VERDICT_SECONDS, _BURST_SHARE = 1.0, 2.0, 0.7
 """A frame that is over 1 s late was held up only if, within 2 s, one comes that is at most 0.7
 times as late. From the Janus calls, and phones that stop their clock on hold."""
+_DOUBTFUL_AUDIO_STALL_SECONDS = 0.1
+"""Sound is in doubt sooner, since some gateways leave DTX's pauses out of its timestamps
+(`mediamtx-screen`)."""
 
 
 class JitterBuffer:
@@ -137,15 +140,16 @@ class JitterBuffer:
         self._frames = min(self._frames + 1, _MEAN_FRAMES)
         self._frame_seconds += (step - self._frame_seconds) / self._frames
         self._last_step = step_seconds
+        doubtful = _DOUBTFUL_STALL_SECONDS if self.is_video else _DOUBTFUL_AUDIO_STALL_SECONDS
         if self._stall_at < inf:
             self._judge_stall(time, late)
         elif paced and self.audio_seconds < FREEZE_SECONDS:
             pass  # the sound was on time, so no link is at fault
-        elif late - self.late_seconds > _DOUBTFUL_STALL_SECONDS:
+        elif late - self.late_seconds > doubtful:
             self._stall_at, self._stall_late = time, late
         elif late > self.seconds:
             self._delay(LATE_PACKETS, time, late, waited - step_seconds)
-        if late > FREEZE_SECONDS:
+        if late > FREEZE_SECONDS and (self.is_video or self._stall_at == inf):
             self.transport.source.hurt_at = time
         self._last_at, self.late_seconds = time, late
         if self.is_video:

@@ -16,6 +16,8 @@ SIP_GATEWAY = "10.88.0.1"
 KNOWN_MISSES = {
     # Its two faults come at different times, and its schedule has only one span that holds both.
     "sip/xcode-three-calls": "end start",
+    # The browser counts the change from camera to screen as a freeze, and reports a long delay.
+    "recordings/mediamtx-screen": "count",
 }
 """What is wrong with a recording's incidents. A miss that is mended must be taken out."""
 

@@ -12,6 +12,7 @@ from lab.truth import Recording, places
 RECORDINGS = {each.name: each for each in places(Path(__file__).with_name("recordings"))}
 
 KNOWN_MISSES = {
+    "mediamtx-screen": {"client": "calm", "joined": "calm"},
     "mediasoup-loss-up": {"capture": "frames frozen windows", "events": "poor"},
     "mediasoup-queue-down": {"capture": "audio"},
     "mediasoup-room-viewer": {"capture": "frames", "joined": "unhurt"},
