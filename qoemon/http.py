@@ -26,10 +26,11 @@ async def serving(
     address: Address,
     purpose: str,
     counters: Counters,
-    most: int = MOST_CONNECTIONS,
+    most: int = 0,
     sockets: Collection[web.RequestHandler] = (),
 ) -> AsyncIterator[None]:
     """`sockets` are the open WebSockets, which the application limits and closes itself."""
+    most = most or MOST_CONNECTIONS
     active: dict[web.RequestHandler, float] = {}
 
     async def note_response(request: web.Request, _: web.StreamResponse) -> None:

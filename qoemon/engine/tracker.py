@@ -176,7 +176,9 @@ class Tracker:
             if track.stats and not track.ended and now - track.heard_at < kept_seconds:
                 self.streams.detach(track)
             elif track.ended or not self._may_be_missed(track, now):
+                # qoemon itself stops a forward, so what it lacks when it resumes was not lost.
                 keeps = self.keeps_idle and may_resume(track, now)
+                keeps = keeps and not self.streams.described.is_forward(track)
                 (self.streams.detach if keeps else self.streams.remove)(track)
             if count % _EXPIRED_AT_ONCE == 0:
                 yield

@@ -79,6 +79,9 @@ class DescribedTracks:
             key = self._forward_of[track] = fact.origin.source, fact.ssrc
             self._forwards[key] = track
 
+    def is_forward(self, track: Track) -> bool:
+        return (track.origin.source, track.ssrc) in self._forwards
+
     def note_placed(self, track: Track) -> None:
         if self._by_ssrc is not None and track.ssrc >= 0:
             same = self._by_ssrc.setdefault(track.ssrc, [])

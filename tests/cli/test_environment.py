@@ -24,11 +24,18 @@ def test_a_secrets_line_end_is_not_part_of_it(monkeypatch, key, end):
     assert getattr(load_settings(None), key).get_secret_value() == secret
 
 
-@pytest.mark.parametrize("key", sorted(Settings.model_fields.keys() - {"rtp", "history"}))
+@pytest.mark.parametrize(
+    "key", sorted(Settings.model_fields.keys() - {"rtp", "history", "client_stats_proxies"})
+)
 def test_an_empty_variable_is_not_fatal(monkeypatch, key):
     usual = load_settings(None)
     monkeypatch.setenv(f"QOEMON_{key.upper()}", "")
     assert load_settings(None) == usual
+
+
+def test_an_empty_list_of_proxies_believes_none(monkeypatch):
+    monkeypatch.setenv("QOEMON_CLIENT_STATS_PROXIES", "")
+    assert load_settings(None).client_stats_proxies == []
 
 
 def test_the_log_level_may_be_in_capitals(monkeypatch):

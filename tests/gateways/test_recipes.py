@@ -48,9 +48,12 @@ def test_janus_names_and_scores_a_call_that_is_under_way(net, keep, clip, tmp_pa
     core = tmp_path / "janus.jcfg"
     core.write_text(core.read_text().replace("general: { ", "general: { " + folders))
     keep(gateway.entered())
-    keep(gateway.started("janus", "-o", "-F", tmp_path, "-C", core))
+    janus = keep(gateway.started("janus", "-o", "-F", tmp_path, "-C", core))
     wait_for(lambda: fetch("http://127.0.0.1:8088/janus/info")[0] == 200)
     keep(participant(alice, gateway, "publish", 11, "alice", clip))
+    # Janus tries each batch of events for 3 s. The one under way and the next hold the join.
+    lost = janus.log.count("event lost")
+    wait_for(lambda: janus.log.count("event lost") >= lost + 2)
     daemon = keep(following("Janus", gateway, tmp_path, show_identities=True))
     stream = wait_for_stream(daemon, lambda stream: stream["frame_mos"])
     assert (stream["identity"]["room"], stream["identity"]["name"]) == (str(ROOM), "alice")

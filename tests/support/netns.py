@@ -9,6 +9,7 @@ from pathlib import Path
 
 from lab.netns import INTERFACE, namespace
 from tests.support import needs
+from tests.support.daemon import wait_for
 
 
 class Network:
@@ -33,6 +34,8 @@ class Network:
             route add 10.77.0.0/16 via {subnet}.1"""
         self.router.run("ip", "-batch", "-", stdin=router_side)
         host.run("ip", "-batch", "-", stdin=host_side)
+        # The kernel may take a second to mark the link as running, and ICE skips it until then.
+        wait_for(lambda: "state UP" in host.run("ip", "link", "show", INTERFACE))
         return host
 
     def lose(self, percent, source, destination):
