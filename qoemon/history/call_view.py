@@ -45,7 +45,8 @@ class CallView(NamedTuple):
         began, heard = float(began_and_place(call)[0]), bool(summary.lane.levels)
         start = summary.lane.start if heard else began
         end = summary.lane.end if heard else max(began, summary.told)
-        live = not summary.closed and summary.told > max(self.now - LIVE_SECONDS, self.started)
+        started = self.started if self.started <= self.now else -math.inf  # the clock stepped back
+        live = not summary.closed and summary.told > max(self.now - LIVE_SECONDS, started)
         verdict = Verdict(summary, names, known, start, end, live, self.now == math.inf)
         short, lines = verdict.of_call(incidents)
         return {
