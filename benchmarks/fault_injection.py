@@ -33,7 +33,7 @@ from tests.history.postgres import Postgres
 from tests.support import netns
 from tests.support.daemon import free_port, running
 
-_SECONDS, _LEAD_SECONDS, _SNAP = 65, 0.5, 160
+_SECONDS, _LEAD_SECONDS, _SNAP = 80, 0.5, 160
 _MARGIN, _PICTURE_MARGIN, _FLOODED_SECONDS = 0.2, 0.5, 10
 _NAMES = ("Ann", "Ben", "Cy")
 _LISTENERS = {"mirror": "rtp", "Janus": "janus_events", "browsers": "client_stats"}
