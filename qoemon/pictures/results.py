@@ -38,6 +38,9 @@ class Results:
             return PictureReading(sample.status.value)
         if latest is not None and window - latest >= _WINDOWS_A_SCORE_LASTS:
             sample = Sample(window_end, otherwise)
+        # A size with no quantiser is judged by bit rate alone, so one lasts as long as the other.
+        recent = range(window - _WINDOWS_A_SCORE_LASTS, window) if sample.width else ()
+        finest = min((self.quantisers[n] for n in recent if n in self.quantisers), default=None)
         return PictureReading(
             sample.status.value,
             sample.frame_mos,
@@ -45,5 +48,5 @@ class Results:
             sample.height,
             self.frozen_seconds.get(window),
             sample.picture_loss,
-            self.quantisers.get(window),
+            self.quantisers.get(window, finest),
         )
