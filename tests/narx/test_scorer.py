@@ -180,6 +180,7 @@ def test_a_picture_forced_down_is_not_good_and_one_made_small_by_choice_is(hidde
 def test_a_thumbnail_on_a_link_that_is_never_calm_is_good(hidden, sign):
     tile = sized(180) | {"video.bitrate": 150_000, "video.frame_rate": 15} | hidden | sign
     assert scored(*[tile] * 6)["mos"].min() >= 3.5
+    assert scored(*[tile | sized(180, 180)] * 6)["mos"].min() > 3.8
     assert scored(*[SMALL | hidden | sign | {"limitation": "bandwidth"}] * 6)["mos"].max() < 3.5
 
 
