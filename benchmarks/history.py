@@ -15,14 +15,13 @@ from benchmarks.million import END, PLANTED, START
 from benchmarks.rows import Row
 from qoemon.history import blobs
 from qoemon.history.database import Database
+from qoemon.history.filters import DIMENSIONS, Scope
 from qoemon.history.finding import Search
-from qoemon.history.insights import Scope
 from qoemon.history.matching import phrases
 from qoemon.history.names import Namer
 from qoemon.history.overview import Question
 from qoemon.history.parts import Part
 from qoemon.history.query import Query
-from qoemon.history.schema import DIMENSIONS
 from qoemon.history.standouts import search
 from tests.history.gateway import Gateway
 from tests.history.postgres import Postgres

@@ -9,8 +9,9 @@ import sqlalchemy as sql
 from qoemon.demo.fleet import attendance, trouble
 from qoemon.export.ids import call_id
 from qoemon.history import daily_sums, schema
-from qoemon.history.daily_sums import DAY_SECONDS, day_of
+from qoemon.history.daily_sums import day_of
 from qoemon.history.database import Database
+from qoemon.history.filters import DAY_SECONDS
 from qoemon.history.names import PERSON, ROOM, Namer
 from qoemon.history.retention import SUMS_KEPT_DAYS
 from tests.history.weeks import START, columns_of, rows_in

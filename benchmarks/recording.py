@@ -27,8 +27,7 @@ def rows(scale):
             update = Update([], windows(streams, gateway.now, rng.uniform(3.6, 4.5, len(streams))))
             times = [time.process_time()]
             gateway.history_service.apply(update)
-            while gateway.history_service.queue_writer.step(gateway.now):
-                pass
+            gateway.history_service.process.work()
             times.append(time.process_time())
             gateway.status.apply(update)
             seconds += np.diff([*times, time.process_time()]) * (number >= _WARM_UP_WINDOWS)

@@ -24,13 +24,14 @@ from qoemon.export.board import Board
 from qoemon.export.fleet import Fleet
 from qoemon.export.prometheus import Scrape
 from qoemon.export.status import Status
-from qoemon.history.retention import Limits
+from qoemon.history import options
 from qoemon.history.service import HistoryService
 from qoemon.inputs import Origin, Traffic
 from qoemon.notices import Notices
 from qoemon.scoring.scorer import Scorer
 from qoemon.simulate import SFUS, T0, Camera, Microphone, Person, Room, capture_of
 from tests.deploy.test_rules import RULES, is_read, series
+from tests.history.gateway import InProcess
 
 _DAYS, _KEPT_DAYS, _DAY_SECONDS = 7, 2, 86_400
 _ROOMS_A_DAY, _BUSY_SECONDS, _QUIET_SECONDS, _SCRAPE_SECONDS = 12, 600, 420, 15
@@ -73,8 +74,8 @@ class Gateway:
     def __init__(self, store):
         self.now, counters = T0, Counters()
         counters.start_at_zero(["capture"])
-        limits = Limits(_KEPT_DAYS * _DAY_SECONDS, 1e9)
-        self.history = HistoryService(str(store), limits, True, lambda: self.now)
+        kept = options.Options(str(store), True, options.Limits(_KEPT_DAYS * _DAY_SECONDS))
+        self.history = HistoryService(kept, lambda: self.now, None, InProcess)
         self.engine = Engine(Scorer(), Options(id_key=self.history.id_key), counters)
         self.status = Status(Board(500), Fleet(["capture"]), counters, Notices())
         self.status = replace(self.status, calls=self.history.call_ids)
@@ -89,11 +90,10 @@ class Gateway:
                 self.windows += np.isfinite(update.windows["mos"]).sum()
                 self.blamed += update.windows["blame"].astype(bool).sum()
         self.history.tick(self.status)
-        while self.history.queue_writer.step(now):
-            pass
+        self.history.process.work()
 
     def stored_bytes(self):
-        database = self.history.queue_writer.store.database
+        database = self.history.process.worker.database()
         with database.reading() as connection:
             return database.used_bytes(connection)
 

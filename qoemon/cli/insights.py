@@ -51,9 +51,8 @@ def command(
 ) -> None:
     """Say which tenant, network or release stands out, or sum the calls by a key."""
     from qoemon.history.database import Database
-    from qoemon.history.filters import parse_key, parse_time_or_day, parse_where
-    from qoemon.history.insights import Scope
-    from qoemon.history.overview import Question, UnknownKey
+    from qoemon.history.filters import Scope, UnknownKey, parse_key, parse_time_or_day, parse_where
+    from qoemon.history.overview import Question
 
     settings = settings_from(config, {"history": history})
     place, now = history_place(settings), time.time()

@@ -7,10 +7,9 @@ from qoemon.clock import Clock
 from qoemon.config import Settings
 from qoemon.config.history import parse_headers, parse_range, webhook_key
 from qoemon.config.values import revealed
-from qoemon.history.delivery import Delivery
 from qoemon.history.dimensions import Dimensions, Locator
+from qoemon.history.options import Limits, Options
 from qoemon.history.receivers import OtlpLogs, Receiver, Webhook
-from qoemon.history.retention import Limits
 from qoemon.history.service import HistoryService
 
 
@@ -32,16 +31,14 @@ def _receivers(settings: Settings) -> Iterator[Receiver]:
 
 
 def make_history(settings: Settings, clock: Clock) -> HistoryService:
-    return HistoryService(
+    options = Options(
         settings.history,
-        Limits(settings.history_days * 86_400, settings.history_max_megabytes * 1e6),
         settings.keeps_names,
-        clock.shown,
-        listen=str(settings.listen),
-        dimensions=make_dimensions(settings, socket.gethostname()),
-        shared_rooms=settings.shared_rooms,
-        deliveries=[
-            Delivery(it, settings.show_identities, settings.public_tags)
-            for it in _receivers(settings)
-        ],
+        Limits(settings.history_days * 86_400, settings.history_max_megabytes * 1e6),
+        settings.shared_rooms,
+        str(settings.listen),
+        tuple(_receivers(settings)),
+        settings.show_identities,
+        tuple(settings.public_tags),
     )
+    return HistoryService(options, clock.shown, make_dimensions(settings, socket.gethostname()))

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from qoemon.history.daily_sums import DAY_SECONDS
+from qoemon.history.filters import DAY_SECONDS
 
 Column = NDArray[Any]
 _TENANTS = ("acme", "globex", "initech", "hooli", "umbrella", "stark", "wayne", "tyrell")

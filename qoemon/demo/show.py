@@ -12,10 +12,12 @@ from qoemon.demo.script import cues, standup
 from qoemon.demo.week import add_week
 from qoemon.export.board import Board
 from qoemon.export.records import records
-from qoemon.history.insights import Scope
+from qoemon.history.filters import Scope
+from qoemon.history.messages import Unreadable
 from qoemon.history.overview import Question
 from qoemon.history.query import Query
 from qoemon.history.service import HistoryService
+from qoemon.history.worker import Worker
 from qoemon.simulate import Meeting, Room
 from qoemon.sources.base import Inlet
 from qoemon.text import figure
@@ -37,12 +39,10 @@ async def show(
     week: bool,
     say: Say,
 ) -> None:
-    for line in await asyncio.to_thread(_verdicts, history, _EARLIER_CALLS):
+    for line in await _ask(history, _verdicts, _EARLIER_CALLS):
         say(f"An earlier call, from history. {line}\n")
-    if week and (database := history.database()):
-        await asyncio.to_thread(add_week, database, history.now())
-        for each in (await asyncio.to_thread(Question(database, Scope()).answer, None))["lines"]:
-            say(f"What stands out in a simulated week of a small fleet: {each['text']}\n")
+    for line in await _ask(history, _standouts_of_a_week) if week else ():
+        say(f"What stands out in a simulated week of a small fleet: {line}\n")
     video = await asyncio.to_thread(camera)
     with contextlib.suppress(TimeoutError):
         async with asyncio.timeout(seconds):
@@ -50,7 +50,7 @@ async def show(
                 room = standup(video, inlet.clock.now() + _LEAD_SECONDS, bad_seconds)
                 meeting = await asyncio.to_thread(Meeting, room)
                 await asyncio.gather(play(meeting, inlet), _narrate(room, inlet, board, say))
-                for line in await asyncio.to_thread(_verdicts, history, 1):
+                for line in await _ask(history, _verdicts, 1):
                     say(f"\nThe call is over, and in history. {line}\n")
                 await asyncio.sleep(_BREAK_SECONDS)
 
@@ -81,6 +81,23 @@ def _scores(windows: Windows) -> str:
     return (scores + ", ".join(sorted(filter(None, culprits)))).rstrip()
 
 
-def _verdicts(history: HistoryService, count: int) -> list[str]:
-    found = history.readers(named=True)[0].find(Query(room="standup", recent_first=True), count)
+async def _ask(
+    history: HistoryService, function: Callable[..., list[str]], *arguments: object
+) -> list[str]:
+    try:
+        name = f"{function.__module__}:{function.__name__}"
+        return list(await asyncio.wrap_future(history.ask(name, *arguments)))
+    except Unreadable:  # The page and the log say why.
+        return []
+
+
+def _standouts_of_a_week(worker: Worker) -> list[str]:
+    if not (database := worker.database()):
+        return []
+    add_week(database, worker.now())
+    return [each["text"] for each in Question(database, Scope()).answer(None)["lines"]]
+
+
+def _verdicts(worker: Worker, count: int) -> list[str]:
+    found = worker.readers(named=True)[0].find(Query(room="standup", recent_first=True), count)
     return [f"{call['call']}: {call['verdict']}" for call in islice(found, count)]

@@ -11,12 +11,13 @@ import sqlalchemy as sql
 from qoemon.demo.fleet import Attendance, Trouble, attendance, trouble
 from qoemon.export.ids import call_id, digest
 from qoemon.history.batch import Batch, CallNews, Facts, Member, shard_of
-from qoemon.history.daily_sums import DAY_SECONDS
 from qoemon.history.database import Database
+from qoemon.history.filters import DAY_SECONDS
+from qoemon.history.options import Options
 from qoemon.history.packed import Packed
 from qoemon.history.recorder import enter
 from qoemon.history.schema import calls
-from qoemon.history.writing import Policy, Writer
+from qoemon.history.writing import Writer
 from qoemon.people import Identity, Stream
 from qoemon.scoring.causes import FREEZES, NO_IMPAIRMENT
 from qoemon.windows import WINDOW_SECONDS, Windows
@@ -48,7 +49,7 @@ def add_week(database: Database, now: float) -> None:
         streams, ids = (windows.pop(name) for name in ("stream", "call"))
         packed = Packed.of(_scored(streams, windows, rng), np.array(ids, object))
         enter(packed, np.array(list(map(shard_of, ids))), batch)
-    writer = Writer(database, "simulated", Policy(keeps_names=True))
+    writer = Writer(database, "simulated", Options("", keeps_names=True))
     writer.write([batch])
     writer.settle_all(math.inf)
     writer.conclude_own()

@@ -1,1 +1,1 @@
-"""Calls that last: what is recorded of them, where it is kept, and the story that it tells."""
+"""Past and live calls: what is recorded of them, where it is kept, and how it is searched."""

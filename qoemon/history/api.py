@@ -1,13 +1,11 @@
-"""/api/calls. The store is read on other threads, so that a slow one holds up no score."""
+"""/api/calls. History's process reads the store, so that no search holds up a score."""
 
 import asyncio
 import contextlib
 import math
 import re
-import threading
-from collections.abc import Callable, Iterator, Mapping
-from concurrent.futures import Future
-from typing import TypeVar
+from collections.abc import Iterator, Mapping
+from typing import Any
 
 from aiohttp import web
 from multidict import MultiMapping
@@ -17,12 +15,10 @@ from qoemon.errors import UserError
 from qoemon.export.api import limit_of, may_see_names, refuse_unknown, respond, respond_json
 from qoemon.export.records import Record
 from qoemon.export.status import Status
-from qoemon.history.database import FAULTS, explain
 from qoemon.history.filters import OPEN_KEYS, OUTCOME, parse_where
+from qoemon.history.messages import Unreadable
 from qoemon.history.query import Cursor, Query, parse_time
-from qoemon.history.reading import Hit, Reader
 from qoemon.history.service import HistoryService
-from qoemon.history.tables import csv_lines
 
 DEFAULT_CALLS, MOST_CALLS, MOST_CSV_CALLS = 50, 1000, 10_000
 _PATIENCE_SECONDS, _MOST_STREAMS = 20, 200
@@ -30,36 +26,26 @@ _OF_A_SEARCH = (
     *("q", "room", "participant", "where", "outcome", "live", "since", "until", "around"),
     *("utc_offset", "sort", "limit", "cursor", "format"),
 )
-_Result = TypeVar("_Result")
 
 
 class Reading:
-    """Runs a few reads of the store at a time, and answers 503 where it fails."""
+    """Asks history's process a few things at a time, and answers 503 where that fails."""
 
     def __init__(self, history_service: HistoryService) -> None:
         self._history, self._turns = history_service, asyncio.Semaphore(2)
 
-    async def __call__(self, work: Callable[[list[Reader]], _Result], named: bool) -> _Result:
-        loop, outcome, history = asyncio.get_running_loop(), Future[_Result](), self._history
-
-        def run() -> None:
-            try:
-                readers = [each.started_at(history.started) for each in history.readers(named)]
-                outcome.set_result(work(readers))
-            except Exception as fault:
-                outcome.set_exception(fault)
-            with contextlib.suppress(RuntimeError):  # The daemon has stopped meanwhile.
-                loop.call_soon_threadsafe(self._turns.release)
-
+    async def __call__(self, name: str, *arguments: object) -> Any:
+        """The name is that of a function in `answers`."""
         try:
             async with asyncio.timeout(_PATIENCE_SECONDS):
                 await self._turns.acquire()
-                outcome.set_running_or_notify_cancel()
-                # Not an executor's thread, which the process would wait for at its exit.
-                threading.Thread(target=run, daemon=True).start()
-                return await asyncio.wrap_future(outcome)
-        except FAULTS as fault:
-            raise _unreadable(explain(fault) or "it does not answer") from fault
+                asked = self._history.ask(f"qoemon.history.answers:{name}", *arguments)
+                answer = asyncio.wrap_future(asked)
+                # A read that is given up on still runs, so it keeps its turn.
+                answer.add_done_callback(lambda _: self._turns.release())
+                return await asyncio.shield(answer)
+        except (Unreadable, TimeoutError) as fault:
+            raise _unreadable(str(fault) or "it does not answer") from fault
 
 
 def _unreadable(cause: str) -> web.HTTPError:
@@ -67,7 +53,7 @@ def _unreadable(cause: str) -> web.HTTPError:
 
 
 def add_routes(app: web.Application, history_service: HistoryService, status: Status) -> None:
-    read = Reading(history_service)
+    read, started = Reading(history_service), history_service.started
 
     async def calls(request: web.Request) -> web.Response:
         named, given = may_see_names(request, status), request.query
@@ -81,19 +67,19 @@ def add_routes(app: web.Application, history_service: HistoryService, status: St
             )
         if _choice(given, "format", "json", "csv") == "csv":
             limit = limit_of(given, MOST_CSV_CALLS, MOST_CSV_CALLS)
-            text = await read(lambda r: "".join(csv_lines(_page(r, query, limit)["calls"])), named)
+            text = await read("calls_csv", named, started, query, limit)
             response = await respond(request, text.encode, "text/csv; charset=utf-8")
             response.headers["Content-Disposition"] = 'attachment; filename="calls.csv"'
             return response
         limit = limit_of(given, DEFAULT_CALLS, MOST_CALLS)
-        page = await read(lambda readers: _page(readers, query, limit), named)
+        page = await read("calls", named, started, query, limit)
         about: Record = {"arrived": bool(+status.counters.inputs), "listening": status.listening}
         about["agreement"] = agreement(status.counters.rule_checks)
         return await respond_json(request, common(named) | about | page)
 
     async def call(request: web.Request) -> web.Response:
         named, wanted = may_see_names(request, status), request.match_info["call"]
-        found = await read(lambda readers: _first(readers, lambda r: r.call(wanted)), named)
+        found = await read("call", named, started, wanted)
         if found is None:
             raise missing("no call in history has this id")
         return await respond_json(request, common(named) | found)
@@ -107,23 +93,20 @@ def add_routes(app: web.Application, history_service: HistoryService, status: St
         if not 0 < len(ids := given.getall("stream", [])) <= _MOST_STREAMS:
             raise web.HTTPBadRequest(text=f"give stream from 1 to {_MOST_STREAMS} times\n")
         asked = (request.match_info["call"], ids, since or -math.inf, until or math.inf)
-        found = await read(
-            lambda them: _first(them, lambda r: r.windows_by_stream(*asked) or None), False
-        )
+        found = await read("windows", *asked)
         if found is None:
             raise missing("this call has no stream with any of these ids")
         return await respond_json(request, {"streams": found})
 
     async def stream(request: web.Request) -> web.Response:
-        ids = (request.match_info["call"], request.match_info["stream"])
+        call_id, wanted = request.match_info["call"], request.match_info["stream"]
         with _as_bad_request():
             since = (
                 parse_time(request.query.get("since"), history_service.now(), "since") or -math.inf
             )
-        windows = await read(lambda them: _first(them, lambda r: r.windows(*ids, since)), False)
-        if windows is None:
+        if (found := await read("windows", call_id, [wanted], since, math.inf)) is None:
             raise missing("this call has no stream with this id")
-        return await respond_json(request, {"stream": ids[1], "windows": windows})
+        return await respond_json(request, {"stream": wanted, "windows": found[wanted]})
 
     def missing(text: str) -> web.HTTPError:
         if status.history.up:
@@ -176,30 +159,3 @@ def _query(given: MultiMapping[str], now: float) -> Query:
     cursor = Cursor.parse(given["cursor"]) if given.get("cursor") else None
     query = Query(words, room, participant, since, until, live, recent_first, where, around, cursor)
     return query.with_times(now, zone)
-
-
-def _page(readers: list[Reader], query: Query, limit: int) -> Record:
-    """What a stand-in has is an answer, even if the store behind it gives none."""
-    found: dict[str, Hit] = {}
-    unread, exact = 0, True
-    for number, reader in enumerate(readers):
-        with contextlib.suppress(*FAULTS if number else ()):
-            hits = reader.page(query, limit + 1)
-            found = {hit.call: hit for hit in hits} | found
-            if len(hits) > limit:
-                unread, exact = unread + hits[-1].left - 1, exact and hits[-1].exact
-    hits = sorted(found.values(), key=lambda hit: hit[:2], reverse=True)[:limit]
-    skipped, more = query.cursor.skipped if query.cursor else 0, len(found) > limit
-    return {
-        "total": skipped + len(found) + unread,
-        "total_is_exact": exact,
-        "skipped": skipped,
-        "more": more,
-        "next": str(Cursor(*hits[-1][:2], skipped + limit)) if more and hits else None,
-        "around": query.around,
-        "calls": [hit.record for hit in hits],
-    }
-
-
-def _first(readers: list[Reader], ask: Callable[[Reader], _Result | None]) -> _Result | None:
-    return next((found for reader in readers if (found := ask(reader)) is not None), None)

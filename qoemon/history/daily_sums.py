@@ -10,10 +10,10 @@ import numpy as np
 import sqlalchemy as sql
 from numpy.typing import NDArray
 
-from qoemon.history.schema import DIMENSIONS, FIGURES, SUMS, calls, daily, participants
+from qoemon.history.filters import DAY_SECONDS, DIMENSIONS
+from qoemon.history.schema import FIGURES, SUMS, calls, daily, participants
 from qoemon.history.statements import ADD, Row, insert, take_turn
 
-DAY_SECONDS = 86_400
 Codes = NDArray[np.int64]
 Coded = tuple[list[Any], Codes]
 """The distinct values of a column, and each row's place among them."""

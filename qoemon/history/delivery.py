@@ -3,7 +3,7 @@
 import logging
 import threading
 from collections import defaultdict
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Sequence
 from datetime import UTC, datetime
 from typing import Any
 
@@ -15,7 +15,9 @@ from qoemon.history.call_summary import CallSummary
 from qoemon.history.call_view import CallView
 from qoemon.history.database import Database
 from qoemon.history.facts import TAG
-from qoemon.history.outbox import INCIDENT_ENDED, INCIDENT_STARTED, LONGEST_WAIT_SECONDS
+from qoemon.history.options import Options
+from qoemon.history.outbox import LONGEST_WAIT_SECONDS
+from qoemon.history.receivers import INCIDENT_ENDED, INCIDENT_STARTED
 from qoemon.history.schema import events
 from qoemon.history.statements import for_each, in_steps
 
@@ -29,10 +31,9 @@ log = logging.getLogger("qoemon")
 
 
 class Delivery:
-    def __init__(
-        self, receiver: receivers.Receiver, named: bool, public_tags: Collection[str]
-    ) -> None:
-        self.receiver, self._named, self._public_tags = receiver, named, public_tags
+    def __init__(self, receiver: receivers.Receiver, options: Options) -> None:
+        self.receiver = receiver
+        self._named, self._public_tags = options.names_in_events, options.public_tags
         self.problem: str | None = None
         self.waiting = self.dropped = 0
         self._own = events.c.receiver == receiver.name

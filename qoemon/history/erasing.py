@@ -10,8 +10,9 @@ from msgspec import structs
 
 from qoemon.history import blobs, facts
 from qoemon.history.batch import Facts
+from qoemon.history.conditions import participants_where
 from qoemon.history.database import Database
-from qoemon.history.filters import PARTICIPANT, Where, participants_where
+from qoemon.history.filters import PARTICIPANT, Where
 from qoemon.history.names import PERSON, Name, Namer
 from qoemon.history.parts import Part
 from qoemon.history.rows import person_key

@@ -1,37 +1,33 @@
-"""`KEY=VALUE` filters, as conditions on participants and on calls."""
+"""The keys that calls are grouped by, and `KEY=VALUE` filters as people type them."""
 
-import json
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from datetime import UTC, datetime
-from typing import Any
-
-import sqlalchemy as sql
-from sqlalchemy.ext.compiler import compiles
+from typing import NamedTuple
 
 from qoemon.errors import UserError
-from qoemon.history.daily_sums import DAY_SECONDS
-from qoemon.history.facts import OUTCOMES, alias_tags
-from qoemon.history.names import PERSON, Namer
+from qoemon.history.facts import OUTCOMES
 from qoemon.history.query import parse_time
-from qoemon.history.schema import DIMENSIONS, calls, participants, people, terms
 
+DAY_SECONDS = 86_400
+DIMENSIONS = ("gateway", "browser", "os", "codec", "transport", "network", "country")
 DAY, PARTICIPANT, OUTCOME = "day", "participant", "outcome"
 OPEN_KEYS = (*DIMENSIONS, DAY, OUTCOME)
 """Those whose values name nobody."""
 Where = tuple[tuple[str, str], ...]
-Condition = sql.ColumnElement[bool]
 _MOST_FILTERS = 16
 
 
-class _Position(sql.sql.functions.FunctionElement[int]):
-    type, inherit_cache = sql.Integer(), True
+class Scope(NamedTuple):
+    """Participants who meet the filters, and joined from `since` up to `until`."""
+
+    where: Where = ()
+    since: float | None = None
+    until: float | None = None
 
 
-@compiles(_Position)
-def _position(element: _Position, compiler: Any, **options: Any) -> str:
-    name = "instr" if compiler.dialect.name == "sqlite" else "strpos"
-    return f"{name}({compiler.process(element.clauses, **options)})"
+class UnknownKey(ValueError):
+    pass
 
 
 def parse_key(text: str) -> str:
@@ -69,50 +65,3 @@ def parse_time_or_day(text: str | None, now: float, what: str) -> float | None:
     if re.fullmatch(r"\d{4}-\d\d-\d\d", text := (text or "").strip()):
         return day_start(text)
     return parse_time(text, now, what)
-
-
-def tag_text(key: str, value: str) -> str:
-    """As it stands in `participants.tags`."""
-    return f"{json.dumps(key)}:{json.dumps(value)}"
-
-
-def participants_where(namer: Namer, where: Sequence[tuple[str, str]]) -> list[Condition]:
-    return [_condition(namer, key, value) for key, value in where]
-
-
-def _condition(namer: Namer, key: str, value: str) -> Condition:
-    if key == DAY:
-        start = day_start(value)
-        return (participants.c.start_time >= start) & (
-            participants.c.start_time < start + DAY_SECONDS
-        )
-    if key == PARTICIPANT:
-        return participants.c.person.in_(persons_named(namer, value))
-    if key in (*DIMENSIONS, OUTCOME):
-        return participants.c[key] == value
-    # Several times faster than parsing the JSON. LIKE would ignore case on SQLite.
-    return _Position(participants.c.tags, tag_text(key, value)) > 0
-
-
-def persons_named(namer: Namer, text: str) -> sql.Select[str]:
-    """Those who have this whole name, id or number. `person:KEY` is one row of `people`."""
-    if found := re.fullmatch(r"person:([0-9a-f]{16})", text):
-        return sql.select(people.c.person).where(people.c.person == found[1])
-    tags = alias_tags(text, namer)
-    its_calls = sql.select(terms.c.call).where(terms.c.term.in_([PERSON + tag for tag in tags]))
-    others = participants.alias()
-    named = sql.or_(*(others.c.hashes.contains(tag.hex()) for tag in tags))
-    return sql.select(others.c.person).where(others.c.call.in_(its_calls), named)
-
-
-def calls_where(namer: Namer, where: Sequence[tuple[str, str]]) -> list[Condition]:
-    """Calls in which one participant meets all the filters."""
-    if not where:
-        return []
-    conditions = participants_where(namer, where)
-    if any(key == PARTICIPANT for key, _ in where):
-        return [calls.c.id.in_(sql.select(participants.c.call).where(*conditions))]
-    met = sql.exists().where(participants.c.call == calls.c.id, *conditions)
-    if [key for key, _ in where] == [OUTCOME]:
-        return [(calls.c.outcome == where[0][1]) | met]
-    return [met]

@@ -9,7 +9,8 @@ import sqlalchemy as sql
 from qoemon.export.ids import LONGEST_CALL_SECONDS, call_id
 from qoemon.history import facts
 from qoemon.history.batch import YOUNG_SECONDS
-from qoemon.history.filters import OUTCOME, Condition, calls_where
+from qoemon.history.conditions import Condition, calls_where
+from qoemon.history.filters import OUTCOME
 from qoemon.history.matching import BLAMES, CAUSE_WORDS, Phrase, Word
 from qoemon.history.names import OWNER_BYTES, PERSON, Namer
 from qoemon.history.query import Query

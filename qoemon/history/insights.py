@@ -5,25 +5,26 @@ import math
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from itertools import chain
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import sqlalchemy as sql
 
 from qoemon.export.records import Record
-from qoemon.history.daily_sums import DAY_SECONDS, day_of
+from qoemon.history.conditions import Condition, participants_where
+from qoemon.history.daily_sums import day_of
 from qoemon.history.filters import (
     DAY,
+    DAY_SECONDS,
+    DIMENSIONS,
     OUTCOME,
     PARTICIPANT,
-    Condition,
+    Scope,
     Where,
     day_start,
-    participants_where,
 )
 from qoemon.history.names import Namer
 from qoemon.history.schema import (
-    DIMENSIONS,
     FIGURES,
     IS_UNSUMMED,
     SUMS,
@@ -42,14 +43,6 @@ _LAST_TIME = float(2**32 // DAY_SECONDS * DAY_SECONDS)
 _STEADYING_SECONDS = 60
 """Added to the scored time in ranking, so that a few poor seconds alone do not come first."""
 _Rows = Iterator[tuple[Any, ...]]
-
-
-class Scope(NamedTuple):
-    """Participants who meet the filters, and joined from `since` up to `until`."""
-
-    where: Where = ()
-    since: float | None = None
-    until: float | None = None
 
 
 class Insights:

@@ -1,7 +1,6 @@
 """/api/insights, and its page."""
 
-from collections.abc import Callable
-from typing import TypeVar
+from typing import Any
 
 from aiohttp import web
 
@@ -11,20 +10,24 @@ from qoemon.export.page import LIVE_HEADERS
 from qoemon.export.page.insights import insights_page
 from qoemon.export.status import Status
 from qoemon.history.api import Reading
-from qoemon.history.filters import OPEN_KEYS, parse_key, parse_time_or_day, parse_where
-from qoemon.history.insights import Scope
-from qoemon.history.overview import Question, UnknownKey
+from qoemon.history.filters import (
+    OPEN_KEYS,
+    Scope,
+    UnknownKey,
+    parse_key,
+    parse_time_or_day,
+    parse_where,
+)
 from qoemon.history.service import HistoryService
 
 _MOST_LINES = 1000
 _OF_A_SCOPE = ("where", "since", "until")
-_Answer = TypeVar("_Answer")
 
 
 def add_routes(app: web.Application, history: HistoryService, status: Status) -> None:
     read, tags = Reading(history), history.dimensions.tags
 
-    async def ask(request: web.Request, work: Callable[[Question, str | None], _Answer]) -> _Answer:
+    async def ask(request: web.Request, method: str) -> Any:
         named, given = may_see_names(request, status), request.query
         try:
             since, until = (
@@ -34,17 +37,13 @@ def add_routes(app: web.Application, history: HistoryService, status: Status) ->
             by = parse_key(given["by"]) if given.get("by") else None
         except UserError as error:
             raise web.HTTPBadRequest(text=f"{error}\n") from error
-
-        def may_name(key: str) -> bool:
-            return named or key in OPEN_KEYS or key in status.public_keys
-
-        if secret := [key for key in (*dict(scope.where), by) if key and not may_name(key)]:
+        public = None if named else {*OPEN_KEYS, *status.public_keys}
+        keys = filter(None, (*dict(scope.where), by))
+        if secret := [key for key in keys if public and key not in public]:
             text = f"{secret[0]} is not public: it needs operator_token or show_identities\n"
             raise web.HTTPForbidden(text=text)
-        if not (store := history.database()):
-            raise web.HTTPServiceUnavailable(text="history cannot be read\n")
         try:
-            return await read(lambda _: work(Question(store, scope, may_name, tags), by), named)
+            return await read("insights", scope, public, tags, method, *[by] * (method == "answer"))
         except UnknownKey as error:
             raise web.HTTPBadRequest(text=f"{error}\n") from error
 
@@ -53,7 +52,7 @@ def add_routes(app: web.Application, history: HistoryService, status: Status) ->
         limit, cursor = limit_of(given, _MOST_LINES, _MOST_LINES), given.get("cursor") or "0"
         if not (cursor.isascii() and cursor.isdigit() and len(cursor) < 10):
             raise web.HTTPBadRequest(text="cursor must be the `next` of an earlier answer\n")
-        answer, end = await ask(request, Question.answer), int(cursor) + limit
+        answer, end = await ask(request, "answer"), int(cursor) + limit
         page = {"lines": answer["lines"][int(cursor) : end]}
         return await respond_json(
             request, answer | page | {"next": str(end) if end < len(answer["lines"]) else None}
@@ -61,7 +60,7 @@ def add_routes(app: web.Application, history: HistoryService, status: Status) ->
 
     async def overview(request: web.Request) -> web.Response:
         refuse_unknown(request.query, _OF_A_SCOPE)
-        answer = await ask(request, lambda question, _: question.overview())
+        answer = await ask(request, "overview")
         access = {
             "identities": may_see_names(request, status),
             "token": status.operator_token is not None,
@@ -72,7 +71,7 @@ def add_routes(app: web.Application, history: HistoryService, status: Status) ->
 
     async def report(request: web.Request) -> web.Response:
         refuse_unknown(request.query, _OF_A_SCOPE)
-        text = await ask(request, lambda question, _: question.report())
+        text = await ask(request, "report")
         response = await respond(request, text.encode, "text/html; charset=utf-8")
         response.headers["Content-Disposition"] = 'attachment; filename="report.html"'
         return response

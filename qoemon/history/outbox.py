@@ -7,11 +7,11 @@ import sqlalchemy as sql
 from qoemon.export.ids import digest
 from qoemon.history.call_summary import CallSummary
 from qoemon.history.incident import GAP_WINDOWS, Incident
+from qoemon.history.receivers import CALL_ENDED, INCIDENT_ENDED, INCIDENT_STARTED
 from qoemon.history.schema import events
 from qoemon.history.statements import KEEP, Row, insert
 from qoemon.windows import WINDOW_SECONDS
 
-INCIDENT_STARTED, INCIDENT_ENDED, CALL_ENDED = "incident.started", "incident.ended", "call.ended"
 CALM_SECONDS = (GAP_WINDOWS + 1) * WINDOW_SECONDS
 LONGEST_WAIT_SECONDS = 3 * 86_400
 

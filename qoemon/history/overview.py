@@ -9,10 +9,10 @@ from qoemon.export.page.insights import insights_page
 from qoemon.export.records import Record
 from qoemon.history.daily_sums import day_of
 from qoemon.history.database import Database
-from qoemon.history.filters import DAY, OPEN_KEYS, PARTICIPANT
-from qoemon.history.insights import Insights, Scope
+from qoemon.history.filters import DAY, DIMENSIONS, OPEN_KEYS, PARTICIPANT, Scope, UnknownKey
+from qoemon.history.insights import Insights
 from qoemon.history.names import Namer
-from qoemon.history.schema import DIMENSIONS, participants
+from qoemon.history.schema import participants
 from qoemon.history.standouts import standouts
 
 _MOST_VALUES_SHOWN, _MOST_CALLS_OF_A_PERSON = 50, 200
@@ -26,10 +26,6 @@ _OF_A_CALL = (
     "browser",
     "network",
 )
-
-
-class UnknownKey(ValueError):
-    pass
 
 
 class Question(NamedTuple):

@@ -2,105 +2,88 @@
 
 import contextlib
 import logging
-from collections import deque
-from collections.abc import Iterator
+from collections import Counter, deque
+from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
-from pathlib import Path
 
 from qoemon.errors import UserError
-from qoemon.history import blobs, spool
+from qoemon.history import blobs, messages
 from qoemon.history.batch import Batch
 from qoemon.history.database import BAD_CONTENT, FAULTS, Database, explain, is_damage, set_aside
-from qoemon.history.retention import Limits
+from qoemon.history.messages import Write
+from qoemon.history.options import Options
 from qoemon.history.store import Store
-from qoemon.history.writing import Policy
 from qoemon.state import OFF
 
-MOST_QUEUED_BYTES = 32 << 20
 RETRY_SECONDS = 5.0
 _BATCHES_A_TRANSACTION = 5
 log = logging.getLogger("qoemon")
 
 
 class QueueWriter:
-    """`offer` runs on the event loop and the rest does not. No field is written by both."""
+    """`offer` runs on one thread, and the rest on another."""
 
-    def __init__(self, place: str, daemon: str, policy: Policy, limits: Limits) -> None:
-        self._place, self._policy, self._terms = place, policy, (daemon, policy, limits)
+    def __init__(
+        self,
+        options: Options,
+        daemon: str,
+        database: Database | None,
+        on_done: Callable[[list[int]], None],
+    ) -> None:
+        """`on_done` is given the numbers of the batches that were written or given up."""
+        self._options, self._daemon, self._on_done = options, daemon, on_done
         self.store: Store | None = None
         self.stand_in: Store | None = None
         """While the store fails, calls are kept in memory too, so that they still show."""
         self.problem: str | None = None
         self.loss: tuple[float, str] | None = None
         """When and how the store was last found gone."""
-        self.errors = self.refused = 0
-        self.gaps = 0
-        """Rises when a store begins to take batches, having missed what came before."""
-        self._inbox: deque[bytes] = deque()
-        self._backlog: deque[bytes] = deque()
-        self._offered_bytes = self._taken_bytes = self._backlog_bytes = 0
-        self._turned_away = self._dropped = self._dropped_when_whole = 0
-        self._retry_due = 0.0
-        self._spooled: list[Path] = []
-
-    @property
-    def queued_bytes(self) -> int:
-        return self._offered_bytes - self._taken_bytes + self._backlog_bytes
-
-    @property
-    def dropped(self) -> int:
-        return self._turned_away + self._dropped
-
-    def offer(self, batch: Batch) -> None:
-        if self._offered_bytes - self._taken_bytes > MOST_QUEUED_BYTES:
-            self._turned_away += 1
+        self.secret = b""
+        self.totals = Counter(errors=0, refused=0, dropped=0, gaps=0)
+        """`gaps` rises when a store begins to take batches, having missed what came before."""
+        self._inbox: deque[Write] = deque()
+        self._backlog: deque[Write] = deque()
+        self._backlog_bytes = self._dropped_when_whole = 0
+        self._retry_due, self._last_number = 0.0, -1
+        if database:
+            self.adopt(database)
         else:
-            self._offered_bytes += len(data := blobs.dump(batch))
-            self._inbox.append(data)
+            self._stand_by()
+
+    @property
+    def has_batches(self) -> bool:
+        return bool(self._inbox or self._backlog)
+
+    def offer(self, write: Write) -> None:
+        # A batch that is sent just as the process starts can come twice.
+        if write.number > self._last_number:
+            self._last_number = write.number
+            self._inbox.append(write)
 
     def adopt(self, database: Database) -> None:
-        self.store = Store(database, *self._terms)
-
-    def take_spooled(self) -> None:
-        """Takes over what an earlier daemon could not write."""
-        for file, batches in spool.claim(self._place):
-            self._spooled.append(file)
-            self._backlog += batches
-            self._backlog_bytes += sum(map(len, batches))
-
-    def spool(self) -> None:
-        """Keeps what has not been written for the next daemon. Any thread may call it."""
-        store = self.store or self.stand_in
-        if store and (waiting := [*self._backlog.copy(), *self._inbox.copy()]):
-            spool.keep(
-                self._place, waiting, None if self._policy.keeps_names else store.database.secret
-            )
-        self._drop_spooled()
-
-    def _drop_spooled(self) -> None:
-        while self._spooled:
-            self._spooled.pop().unlink(missing_ok=True)
+        self.store, self.secret = Store(database, self._daemon, self._options), database.secret
 
     def step(self, now: float) -> bool:
         """Returns whether there is more to do at once."""
         arrived, busy = self._take_inbox(), False
         if self.stand_in:
             with self._noting_faults(now):
-                self.stand_in.writer.write(blobs.load(data, Batch) for data in arrived)
+                self.stand_in.writer.write(_batches(arrived))
                 busy = self.stand_in.tend(now)
         if not 0 < self._retry_due - now <= RETRY_SECONDS:
             with self._noting_faults(now):
                 busy |= self._write(now)
         return busy
 
-    def _take_inbox(self) -> list[bytes]:
-        for data in (arrived := [self._inbox.popleft() for _ in range(len(self._inbox))]):
-            self._taken_bytes += len(data)
-            if self._backlog_bytes > MOST_QUEUED_BYTES:
-                self._dropped += 1
+    def _take_inbox(self) -> list[Write]:
+        for write in (arrived := [self._inbox.popleft() for _ in range(len(self._inbox))]):
+            # While the store is well, a backlog is only late, and the daemon bounds it.
+            if self.problem and self._backlog_bytes > messages.MOST_QUEUED_BYTES:
+                self.totals["dropped"] += 1
+                self._on_done([write.number])
             else:
-                self._backlog.append(data)
-                self._backlog_bytes += len(data)
+                self._backlog.append(write)
+                self._backlog_bytes += len(write.batch)
         return arrived
 
     def _write(self, now: float) -> bool:
@@ -108,33 +91,34 @@ class QueueWriter:
             # Anew, since it may have been replaced. An open connection would pass on its state.
             if self.store:
                 self.store.database.release()
-            self.adopt(Database(self._place))
+            self.adopt(Database(self._options.place))
         assert self.store is not None
         self._retry_due = 0.0
         if not self.store.database.is_in_place():
-            self._lose(now, "its file was deleted or replaced")
+            self._stand_by()
+            self.lose(now, "its file was deleted or replaced")
             raise UserError("its file is gone")
-        if batch := list(islice(self._backlog, _BATCHES_A_TRANSACTION)):
+        if writes := list(islice(self._backlog, _BATCHES_A_TRANSACTION)):
             try:
-                self.refused += self.store.writer.write(blobs.load(data, Batch) for data in batch)
+                self.totals["refused"] += self.store.writer.write_once(list(_batches(writes)))
             except Exception as fault:
                 # What the store refuses for its content would hold up all behind it for ever.
                 if isinstance(fault, BAD_CONTENT) or not isinstance(fault, FAULTS):
-                    self._dropped += self._pop(batch)
+                    self.totals["dropped"] += len(writes)
+                    self._pop(writes)
                 raise
-            self._pop(batch)
+            self._pop(writes)
         if self._backlog:
             return True
-        self._drop_spooled()
         busy = self.store.tend(now)
-        self.gaps += self.dropped > self._dropped_when_whole
-        self.problem, self.stand_in, self._dropped_when_whole = None, None, self.dropped
+        self.totals["gaps"] += (dropped := self.totals["dropped"]) > self._dropped_when_whole
+        self.problem, self.stand_in, self._dropped_when_whole = None, None, dropped
         return busy
 
-    def _pop(self, batch: list[bytes]) -> int:
-        for _ in batch:
-            self._backlog_bytes -= len(self._backlog.popleft())
-        return len(batch)
+    def _pop(self, writes: list[Write]) -> None:
+        for _ in writes:
+            self._backlog_bytes -= len(self._backlog.popleft().batch)
+        self._on_done([write.number for write in writes])
 
     @contextlib.contextmanager
     def _noting_faults(self, now: float) -> Iterator[None]:
@@ -142,27 +126,30 @@ class QueueWriter:
             yield
         except Exception as fault:
             log.debug("history failed", exc_info=True)
-            self.errors += 1
+            self.totals["errors"] += 1
             self.problem = explain(fault) if isinstance(fault, FAULTS) else type(fault).__name__
             self._retry_due = now + RETRY_SECONDS
-            self.stand_by()
-            if is_damage(fault, self._place):
+            self._stand_by()
+            if is_damage(fault, place := self._options.place):
                 with contextlib.suppress(OSError):
-                    self._lose(
-                        now, f"it was damaged, and is now {set_aside(self._place, now).name}"
-                    )
+                    self.lose(now, f"it was damaged, and is now {set_aside(place, now).name}")
 
-    def _lose(self, now: float, cause: str) -> None:
+    def lose(self, now: float, cause: str) -> None:
         log.error("history was lost, and begins anew: %s", cause)
         self.loss = now, cause
-        if self.store:
+        self.totals["gaps"] += 1
+        if self.store and not self.store.database.in_memory:
             self.store.database.release()
-        self.store = None
+            self.store = None
 
-    def stand_by(self) -> None:
+    def _stand_by(self) -> None:
         if self.stand_in is None:
-            stand_in = Store(Database(OFF), *self._terms)
+            stand_in = Store(Database(OFF), self._daemon, self._options)
             with contextlib.suppress(*FAULTS):
-                stand_in.writer.write(blobs.load(data, Batch) for data in self._backlog)
+                stand_in.writer.write(_batches(self._backlog))
             self.stand_in = stand_in
-            self.gaps += 1
+            self.totals["gaps"] += 1
+
+
+def _batches(writes: Iterable[Write]) -> Iterator[Batch]:
+    return (blobs.load(write.batch, Batch) for write in writes)

@@ -11,8 +11,8 @@ from typing import Any, Protocol
 from urllib.parse import unquote, urlsplit
 
 from qoemon.export.records import Record
-from qoemon.history.outbox import INCIDENT_STARTED
 
+INCIDENT_STARTED, INCIDENT_ENDED, CALL_ENDED = "incident.started", "incident.ended", "call.ended"
 _PATIENCE_SECONDS = 10
 _INFO, _WARN = 9, 13
 """OpenTelemetry's numbers for severities."""

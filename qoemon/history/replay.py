@@ -14,11 +14,12 @@ from qoemon.history.database import Database
 from qoemon.history.dimensions import Dimensions
 from qoemon.history.loading import parts_by_id
 from qoemon.history.names import Namer
+from qoemon.history.options import Options
 from qoemon.history.query import Query
 from qoemon.history.reading import Reader
 from qoemon.history.recorder import Recorder
 from qoemon.history.statements import in_steps
-from qoemon.history.writing import Policy, Writer
+from qoemon.history.writing import Writer
 from qoemon.state import OFF
 from qoemon.windows import WINDOW_SECONDS, Update
 
@@ -41,7 +42,9 @@ class Replay:
         self._named, self._is_empty = named, database is None
         key = database.secret.hex() if database else salt
         self._recorder = Recorder(CallIds(), dimensions or Dimensions("file"), key, salt)
-        self._writer = Writer(database or Database(OFF), token_hex(8), Policy(named, shared_rooms))
+        self._writer = Writer(
+            database or Database(OFF), token_hex(8), Options(OFF, named, shared_rooms=shared_rooms)
+        )
         self._stored: dict[str, CallSummary | None] = {}
         """What the store had of each call before."""
         self._unwritten: list[Batch] = []

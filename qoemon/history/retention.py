@@ -1,12 +1,12 @@
 """Forgets what is too old, and then what does not fit."""
 
-from typing import NamedTuple
-
 import sqlalchemy as sql
 
 from qoemon.export.ids import LONGEST_CALL_SECONDS, began_and_place
-from qoemon.history.daily_sums import DAY_SECONDS, day_of
+from qoemon.history.daily_sums import day_of
 from qoemon.history.database import Database
+from qoemon.history.filters import DAY_SECONDS
+from qoemon.history.options import Limits
 from qoemon.history.outbox import LONGEST_WAIT_SECONDS
 from qoemon.history.saving import delete_calls, delete_windows
 from qoemon.history.schema import calls, daily, events, legends, participants, people
@@ -15,11 +15,6 @@ from qoemon.history.statements import take_turn
 SUMS_KEPT_DAYS = 397
 """Thirteen months, so that a month can be compared with that of the year before."""
 _CALLS_A_STEP, _DAILY_ROW_BYTES = 500, 170
-
-
-class Limits(NamedTuple):
-    seconds: float
-    size_bytes: float
 
 
 def trim(database: Database, limits: Limits, now: float) -> bool:

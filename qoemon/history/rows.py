@@ -10,11 +10,11 @@ from qoemon.history import facts
 from qoemon.history.batch import Facts
 from qoemon.history.call_summary import CallSummary, Person, StreamTally, owners
 from qoemon.history.dimensions import UNKNOWN, browser_family
+from qoemon.history.filters import DIMENSIONS
 from qoemon.history.incident import Incident
 from qoemon.history.moments import LEVELS_A_POINT, NO_LEVEL, POOR_LEVEL, Lane
 from qoemon.history.names import Name
 from qoemon.history.parts import Part
-from qoemon.history.schema import DIMENSIONS
 from qoemon.history.statements import Row
 from qoemon.scoring.grades import GOOD_FROM
 from qoemon.windows import WINDOW_SECONDS

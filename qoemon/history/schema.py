@@ -3,8 +3,9 @@
 import sqlalchemy as sql
 from sqlalchemy import BigInteger, Boolean, Column, Double, Index, Integer, LargeBinary, Text
 
+from qoemon.history.filters import DIMENSIONS
+
 VERSION = 2
-DIMENSIONS = ("gateway", "browser", "os", "codec", "transport", "network", "country")
 SUMS = (
     *("scored_seconds", "good_seconds", "poor_seconds", "frozen_seconds", "blamed_seconds"),
     *("failed_joins", "one_way_joins", "no_media_joins"),

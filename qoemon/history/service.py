@@ -1,103 +1,104 @@
-"""The daemon's history. A thread writes it, and nothing that befalls the store stops scoring."""
+"""The daemon's side of history. It records calls, and a process of its own stores them.
+
+A batch is kept here until that process has written it, so none is lost if the process ends.
+"""
 
 import asyncio
 import contextlib
-import hashlib
-import hmac
+import itertools
+import logging
 import math
 import secrets
 import socket
 import threading
 import time
+from collections import Counter
 from collections.abc import AsyncIterator, Callable, Sequence
-
-import sqlalchemy as sql
+from concurrent.futures import Future
+from typing import Any
 
 from qoemon.export.ids import CallIds
 from qoemon.export.status import HistoryHealth, Status
-from qoemon.history.database import FAULTS, Database
-from qoemon.history.delivery import Delivery
+from qoemon.history import blobs, messages, spool
+from qoemon.history.batch import Batch
 from qoemon.history.dimensions import Dimensions
-from qoemon.history.finding import SETTLED_SECONDS
-from qoemon.history.loading import interrupted
-from qoemon.history.meetings import RESUME_SECONDS
-from qoemon.history.queue_writer import QueueWriter
-from qoemon.history.reading import Reader
+from qoemon.history.messages import Answer, Ask, Done, Health, Started, Unreadable, Write
+from qoemon.history.options import Options
+from qoemon.history.process import SILENT_SECONDS, Owner, WorkerProcess
 from qoemon.history.recorder import Recorder
-from qoemon.history.retention import Limits
-from qoemon.history.schema import seats
-from qoemon.history.statements import REPLACE, insert
-from qoemon.history.writing import Policy
-from qoemon.people import Remembered, Stream
+from qoemon.people import Stream
 from qoemon.windows import Update
 
-_WRITE_EVERY_SECONDS, _STUCK_SECONDS = 0.5, 20
-_OPEN_SECONDS, _CLOSE_SECONDS = 5, 3
-_MOST_SEATS, _LOSS_SHOWN_SECONDS = 64, 3600
+_START_SECONDS, _LOSS_SHOWN_SECONDS = 20, 3600
+log = logging.getLogger("qoemon")
 
 
 class HistoryService:
+    """`greeting`, `receive` and `process_ended` run on a thread. No field is written by both."""
+
     def __init__(
         self,
-        place: str,
-        limits: Limits,
-        keeps_names: bool,
+        options: Options,
         now: Callable[[], float] = time.time,
-        *,
-        listen: str = "",
         dimensions: Dimensions | None = None,
-        shared_rooms: bool = True,
-        deliveries: Sequence[Delivery] = (),
+        make_process: Callable[[Owner], WorkerProcess] = WorkerProcess,
     ) -> None:
-        self.now, self.started = now, now()
-        self._seat = socket.socket(socket.AF_UNIX)
-        self.id_key = secrets.token_bytes(16)
-        """For the engine's ids. It is the last run's, if the store answers at the start."""
-        self.call_ids, self.remembered = CallIds(), dict[str, Remembered]()
+        self.options, self.now, self.started = options, now, now()
         self.dimensions = dimensions or Dimensions(socket.gethostname())
-        if database := _opened_soon(place):
-            with contextlib.suppress(*FAULTS):
-                self._take_seat(database, listen)
-                with database.reading() as connection:
-                    since = now() - RESUME_SECONDS - SETTLED_SECONDS
-                    left, self.remembered = interrupted(connection, self._daemon, since)
-                self.call_ids = CallIds(left, now())
-        self.deliveries = deliveries
-        policy = Policy(keeps_names, shared_rooms, tuple(it.receiver.name for it in deliveries))
-        self.queue_writer = QueueWriter(place, self._daemon, policy, limits)
-        self.queue_writer.take_spooled()
-        if database:
-            self.queue_writer.adopt(database)
-        else:
-            self.queue_writer.stand_by()
+        self._numbers = itertools.count()
+        self._unwritten: dict[int, bytes] = {}
+        self._asked: dict[int, Future[Any]] = {}
+        self._offered_bytes = self._done_bytes = 0
+        self._turned_away = self._gaps = 0
+        self._health, self._earlier_totals = Health(Counter()), Counter[str]()
+        self._heard_at, self._loss = math.inf, (-math.inf, "")
+        self._start, self._is_restart = Started(secrets.token_bytes(16)), False
+        self._has_started = threading.Event()
+        self.process = make_process(self)
+        self.process.start()
+        if not self._has_started.wait(_START_SECONDS):
+            self.process.kill()
+            self._has_started.wait(1)
+        self.id_key = self._start.id_key
+        """For the engine's ids. It is the last run's, if the store answers at the start."""
+        self.call_ids = CallIds(self._start.interrupted, now())
+        self.remembered = dict(self._start.remembered)
         self._recorder = self._new_recorder()
-        self._gaps, self._busy_since = 0, math.inf
-        self._stop = threading.Event()
-
-    @property
-    def _daemon(self) -> str:
-        return hashlib.blake2b(self.id_key, digest_size=8).hexdigest()
+        self._spooled = dict(spool.claim(options.place))
+        self._last_spooled = -1
+        for data in itertools.chain(*self._spooled.values()):
+            self._last_spooled = self._send(data)
 
     def _new_recorder(self) -> Recorder:
         return Recorder(self.call_ids, self.dimensions, self.id_key.hex())
 
-    def _take_seat(self, database: Database, listen: str) -> None:
-        """Daemons that share a store differ by host, and on one host by their seat.
+    def greeting(self) -> list[object]:
+        offset, level = self.now() - time.monotonic(), log.getEffectiveLevel()
+        start = messages.Start(self.options, self._start.id_key, self._is_restart, offset, level)
+        return [start, *itertools.starmap(Write, self._unwritten.copy().items())]
 
-        Each takes the seat that its `listen` address last had, or else the first that is free.
-        """
-        host = socket.gethostname() if database.shared else ""
-        own = sql.select(seats.c.seat).where(seats.c.host == host, seats.c.listen == listen)
-        with database.reading() as connection:
-            earlier = connection.scalars(own.order_by(seats.c.seat)).all()
-        for seat in (*earlier, *range(_MOST_SEATS)):
-            key = hmac.digest(database.secret, f"{host}/{seat}".encode(), "sha256")
-            with contextlib.suppress(OSError):
-                self._seat.bind(f"\0qoemon-history-{key[16:].hex()}")
-                self.id_key = key[:16]
-                break
-        with database.writing() as connection:
-            insert(connection, seats, [{"host": host, "seat": seat, "listen": listen}], REPLACE)
+    def receive(self, message: object) -> None:
+        match message:
+            case Started() if not self._is_restart:
+                self._start = message
+                self._has_started.set()
+            case Done(numbers):
+                self._done_bytes += sum(len(self._unwritten.pop(n, b"")) for n in numbers)
+            case Health():
+                self._health, self._heard_at = message, time.monotonic()
+                self._loss = message.loss or self._loss
+            case Answer(number, result, fault) if asked := self._asked.pop(number, None):
+                asked.set_exception(fault) if fault else asked.set_result(result)
+            case logging.LogRecord():
+                log.handle(message)
+
+    def process_ended(self) -> None:
+        last, self._is_restart = self._health, True
+        self._health = last._replace(totals=Counter(), problem="its process ended")
+        self._earlier_totals = self._earlier_totals + last.totals + Counter(restarts=1)
+        self._has_started.set()
+        for number in list(self._asked):
+            self._asked.pop(number).set_exception(Unreadable("its process ended"))
 
     @contextlib.asynccontextmanager
     async def running(self, status: Status) -> AsyncIterator[None]:
@@ -106,47 +107,29 @@ class HistoryService:
                 await asyncio.sleep(1)
                 self.tick(status)
 
-        (thread := threading.Thread(target=self._run, name="history", daemon=True)).start()
-        for each in self.deliveries:
-            arguments = (self.database, self.now, self._stop)
-            threading.Thread(target=each.run, args=arguments, name="events", daemon=True).start()
         ticker = asyncio.create_task(keep_ticking())
         try:
             yield
         finally:
             ticker.cancel()
-            self._flush()
-            self._stop.set()
-            await asyncio.to_thread(thread.join, _CLOSE_SECONDS)
-            if thread.is_alive():
-                self.queue_writer.spool()
-
-    def _run(self) -> None:
-        busy = False
-        while not self._stop.wait(0 if busy else _WRITE_EVERY_SECONDS):
-            self._busy_since = time.monotonic()
-            busy = self.queue_writer.step(self.now())
-            self._busy_since = math.inf
-        self.close()
+            await asyncio.to_thread(self.close)
 
     def close(self) -> None:
-        writer = self.queue_writer
-        while writer.queued_bytes and (writer.step(self.now()) or not writer.problem):
-            pass
-        writer.spool()
-        if writer.store:
-            with contextlib.suppress(*FAULTS):
-                if not (writer.problem or writer.store.database.in_memory):
-                    writer.store.finish(time.monotonic() + _CLOSE_SECONDS / 2)
-            writer.store.database.close()
-        self._seat.close()
+        """What cannot be written now is kept on disk for the next daemon."""
+        self._flush()
+        self.process.stop()
+        if batches := list(self._unwritten.copy().values()):
+            key = self._health.secret or secrets.token_bytes(32)
+            spool.keep(self.options.place, batches, None if self.options.keeps_names else key)
+            self._unwritten.clear()
+        self._drop_spooled()
+
+    def _drop_spooled(self) -> None:
+        while self._spooled:
+            self._spooled.popitem()[0].unlink(missing_ok=True)
 
     def apply(self, update: Update) -> None:
-        if self._gaps != (gaps := self.queue_writer.gaps):
-            self._gaps = gaps
-            self._recorder.describe_again()
-        if batch := self._recorder.take(update, self.now()):
-            self.queue_writer.offer(batch)
+        self._offer(self._recorder.take(update, self.now()))
 
     def end_timeline(self, last: Update) -> None:
         """For when the clock steps, after which no time that is waited for may come."""
@@ -155,54 +138,66 @@ class HistoryService:
 
     def _flush(self, ended: Sequence[Stream] = ()) -> None:
         """Failed joins stop waiting for their streams."""
-        if batch := self._recorder.take(Update(list(ended)), math.inf):
-            self.queue_writer.offer(batch)
+        self._offer(self._recorder.take(Update(list(ended)), math.inf))
+
+    def _offer(self, batch: Batch | None) -> None:
+        if batch and self._offered_bytes - self._done_bytes > 2 * messages.MOST_QUEUED_BYTES:
+            self._turned_away += 1
+        elif batch:
+            self._send(blobs.dump(batch))
+
+    def _send(self, data: bytes) -> int:
+        self._offered_bytes += len(data)
+        self._unwritten[number := next(self._numbers)] = data
+        self.process.send(Write(number, data))
+        return number
+
+    def ask(self, function: str, *arguments: object) -> Future[Any]:
+        """Runs a function in history's process. It may fail with `Unreadable`."""
+        answer = Future[Any]()
+        answer.set_running_or_notify_cancel()
+        self._asked[number := next(self._numbers)] = answer
+        self.process.send(Ask(number, function, arguments))
+        return answer
 
     def tick(self, status: Status) -> None:
+        self.process.send(messages.SetClock(self.now() - time.monotonic()))
         self.apply(Update([]))
-        queue_writer, stuck = (
-            self.queue_writer,
-            time.monotonic() - self._busy_since > _STUCK_SECONDS,
-        )
-        problem = "it does not answer" if stuck else queue_writer.problem
+        health, queued_bytes = self._health, self._offered_bytes - self._done_bytes
+        totals = self._earlier_totals + health.totals
+        # Once batches are taken again, a store that missed some must learn who the streams are.
+        gaps = totals["gaps"] + self._turned_away
+        if gaps > self._gaps and queued_bytes < 1.5 * messages.MOST_QUEUED_BYTES:
+            self._gaps = gaps
+            self._recorder.describe_again()
+        if self._spooled and min(self._unwritten.copy(), default=math.inf) > self._last_spooled:
+            self._drop_spooled()
+        silent = time.monotonic() - self._heard_at > SILENT_SECONDS - 1
+        problem = health.problem or ("its process does not answer" if silent else None)
+        status.history = HistoryHealth(not problem, totals["errors"], queued_bytes)
+        self._give_notice(status, problem)
+        self._count(status, totals)
+
+    def _give_notice(self, status: Status, problem: str | None) -> None:
         text = f"History is not being saved ({problem}). Calls are still scored."
         status.notices.set("history", text if problem else None)
-        when, cause = queue_writer.loss or (-math.inf, "")
+        when, cause = self._loss
         text = f"Earlier history was lost, and it has begun anew: {cause}."
         status.notices.set(
             "history_lost", text if self.now() < when + _LOSS_SHOWN_SECONDS else None
         )
-        status.counters.drops["too_many_values"] = self.dimensions.refused
-        for each in self.deliveries:
-            name = each.receiver.name
-            text = f"Events are not reaching the {name} receiver ({each.problem}). They wait."
-            status.notices.set(name, text if each.problem else None)
-            status.events_waiting[name] = each.waiting
-            status.counters.drops[f"{name}_backlog_full"] = each.dropped
-        status.history = HistoryHealth(not problem, queue_writer.errors, queue_writer.queued_bytes)
-        status.counters.drops["history_queue_full"] = queue_writer.dropped
-        status.counters.drops["history_too_much"] = (
-            queue_writer.refused + self._recorder.connections.refused
-        )
+        for name, (problem, waiting) in self._health.deliveries.items():
+            text = f"Events are not reaching the {name} receiver ({problem}). They wait."
+            status.notices.set(name, text if problem else None)
+            status.events_waiting[name] = waiting
 
-    def database(self) -> Database | None:
-        """The store itself, and not what stands in for it."""
-        return store.database if (store := self.queue_writer.store) else None
-
-    def readers(self, named: bool) -> list[Reader]:
-        """There is always one. The one with the latest changes is first."""
-        stores = filter(None, (self.queue_writer.stand_in, self.queue_writer.store))
-        return [Reader(store.database, self.now(), named) for store in stores]
-
-
-def _opened_soon(place: str) -> Database | None:
-    """If it fails, the writing thread will meet the fault again, and report it."""
-    opened: list[Database] = []
-
-    def open_it() -> None:
-        with contextlib.suppress(*FAULTS):
-            opened.append(Database(place))
-
-    (opener := threading.Thread(target=open_it, daemon=True)).start()
-    opener.join(_OPEN_SECONDS)
-    return opened[0] if opened else None
+    def _count(self, status: Status, totals: Counter[str]) -> None:
+        counters, drops = status.counters, status.counters.drops
+        seconds = max(totals["cpu_microseconds"] / 1e6, counters.stage_seconds["history_process"])
+        counters.stage_seconds["history_process"] = seconds
+        counters.restarts["history"] = totals["restarts"]
+        drops["too_many_values"] = self.dimensions.refused
+        drops["history_queue_full"] = totals["dropped"] + self._turned_away
+        drops["history_too_much"] = totals["refused"] + self._recorder.connections.refused
+        for reason in (f"{each.name}_backlog_full" for each in self.options.receivers):
+            drops[reason] = totals[reason]

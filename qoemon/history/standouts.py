@@ -8,9 +8,10 @@ import numpy as np
 import sqlalchemy as sql
 
 from qoemon.export.records import Record
-from qoemon.history.daily_sums import DAY_SECONDS, coded, coded_keys, day_of
+from qoemon.history.daily_sums import coded, coded_keys, day_of
+from qoemon.history.filters import DAY_SECONDS, DIMENSIONS
 from qoemon.history.insights import Insights
-from qoemon.history.schema import DIMENSIONS, participants
+from qoemon.history.schema import participants
 from qoemon.history.segments import LEAST_HURT, Flags, Segment, Segments
 from qoemon.wire.columns import Floats
 

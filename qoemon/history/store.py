@@ -5,8 +5,9 @@ import time
 
 from qoemon.history.batch import SHARDS, YOUNG_SECONDS
 from qoemon.history.database import Database
-from qoemon.history.retention import Limits, sweep, trim
-from qoemon.history.writing import Policy, Writer
+from qoemon.history.options import Options
+from qoemon.history.retention import sweep, trim
+from qoemon.history.writing import Writer
 from qoemon.windows import WINDOW_SECONDS
 
 MOST_MEMORY_BYTES = 32 << 20
@@ -14,8 +15,9 @@ _ORPHAN_SECONDS, _TRIM_EVERY_SECONDS, _SWEEP_EVERY_SECONDS = 240, 30, 3600
 
 
 class Store:
-    def __init__(self, database: Database, daemon: str, policy: Policy, limits: Limits) -> None:
-        self.database, self.writer = database, Writer(database, daemon, policy)
+    def __init__(self, database: Database, daemon: str, options: Options) -> None:
+        self.database, self.writer = database, Writer(database, daemon, options)
+        limits = options.limits
         most_bytes = MOST_MEMORY_BYTES if database.in_memory else math.inf
         self._limits = limits._replace(size_bytes=min(limits.size_bytes, most_bytes))
         self._shard = 0

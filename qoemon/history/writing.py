@@ -5,7 +5,6 @@ import math
 from collections import defaultdict
 from collections.abc import Iterable
 from itertools import islice
-from typing import NamedTuple
 
 import numpy as np
 import sqlalchemy as sql
@@ -20,6 +19,7 @@ from qoemon.history.database import Database
 from qoemon.history.hiding import StoreNamer
 from qoemon.history.meetings import join_meetings
 from qoemon.history.moments import COLUMNS_READ, moments
+from qoemon.history.options import Options
 from qoemon.history.outbox import CALM_SECONDS
 from qoemon.history.packed import Packed
 from qoemon.history.parts import Part
@@ -40,20 +40,28 @@ _WORSE = f"""UPDATE {calls.name} SET poor_seconds = poor_seconds + {WINDOW_SECON
     WHERE id = (SELECT call FROM {parts.name} WHERE id = ? AND number = 0)"""
 
 
-class Policy(NamedTuple):
-    keeps_names: bool = False
-    shared_rooms: bool = True
-    receivers: tuple[str, ...] = ()
-    """Of events."""
-
-
 class Writer:
-    def __init__(self, database: Database, daemon: str, policy: Policy) -> None:
-        self.database, self.daemon, self._policy = database, daemon, policy
-        self._namer = StoreNamer(database.secret, policy.keeps_names)
+    def __init__(self, database: Database, daemon: str, options: Options) -> None:
+        self.database, self.daemon, self._options = database, daemon, options
+        self._receivers = [each.name for each in options.receivers]
+        self._in_doubt = True
+        self._namer = StoreNamer(database.secret, options.keeps_names)
         self.urgent: dict[int, tuple[float, float]] = {}
         """Shards with calls that began, ended or were poor: the first and last time of that."""
         self._changed: dict[str, tuple[str, float]] = {}
+
+    def write_once(self, batches: list[Batch]) -> int:
+        """A writer that was killed, or lost its connection, may have committed the first few."""
+        for place in reversed(range(len(batches) * self._in_doubt)):
+            for entry in batches[place].entries[:1]:
+                same = asdict(entry) | {"gateway": self.daemon}
+                with self.database.reading() as connection:
+                    self._in_doubt = bool(
+                        connection.execute(journal.select().filter_by(**same)).all()
+                    )
+                if self._in_doubt:
+                    return self.write(batches[place + 1 :])
+        return self.write(batches)
 
     def write(self, batches: Iterable[Batch]) -> int:
         """All or nothing. Returns how many streams and connections their calls had no room for."""
@@ -103,7 +111,7 @@ class Writer:
             if change.connections and few:
                 with_rows.append(each)
         saving.delete_calls(connection, empty)
-        saving.save_rows(connection, with_rows, self._policy.receivers)
+        saving.save_rows(connection, with_rows, self._receivers)
         saving.save_parts(connection, kept, self.daemon)
         saving.add_terms(connection, added)
         for_each(connection, f"DELETE FROM {terms.name} WHERE call = ? AND term = ?", dropped)
@@ -134,12 +142,12 @@ class Writer:
         for ids in in_steps(sorted(self._changed)):
             changed = {each: self._changed.pop(each) for each in ids}
             with self.database.writing() as connection:
-                join_meetings(connection, changed, self._policy.shared_rooms)
+                join_meetings(connection, changed, self._options.shared_rooms)
 
     def conclude(self, now: float) -> bool:
         """Returns whether there may be more."""
         with self.database.writing() as connection:
-            return conclude_due(connection, now, self._policy.receivers, None)
+            return conclude_due(connection, now, self._receivers, None)
 
     def conclude_own(self) -> None:
         """All the calls that it wrote. A daemon's calls are left to it, with their events."""
@@ -198,7 +206,7 @@ class Writer:
                 self._note_change(each)
             insert(connection, blocks, rows)
             due = [it for it in opened if len(places) <= _FEW_CALLS or _rows_are_due(it.part)]
-            saving.save_rows(connection, due, self._policy.receivers)
+            saving.save_rows(connection, due, self._receivers)
             split = [(it, old) for it in due if (old := it.part.split_off(latest))]
             olds = [saving.part_row(it, daemon, it.part.splits, old) for it, old in split]
             insert(connection, parts, olds)

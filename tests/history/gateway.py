@@ -1,16 +1,20 @@
 """A daemon's history, fed with made-up windows on a clock that the test turns."""
 
+import socket
+
 from qoemon.counters import Counters
 from qoemon.export.api import make_app
 from qoemon.export.board import Board
 from qoemon.export.fleet import Fleet
 from qoemon.export.status import Status
 from qoemon.history import api, insights_api
-from qoemon.history.insights import Scope
+from qoemon.history.filters import Scope
+from qoemon.history.messages import Ask, Write
+from qoemon.history.options import Limits, Options
 from qoemon.history.overview import Question
 from qoemon.history.query import Query
-from qoemon.history.retention import Limits
 from qoemon.history.service import HistoryService
+from qoemon.history.worker import Worker
 from qoemon.inputs import Connection, Person
 from qoemon.notices import Notices
 from qoemon.windows import Update
@@ -19,14 +23,44 @@ from tests.support.made_up import CLEAN, T0, room, windows
 WEEK = Limits(7 * 86_400, 1e9)
 
 
+class InProcess:
+    """Stands for history's process, and works only when the test says so."""
+
+    def __init__(self, owner):
+        self._owner, self._seat = owner, socket.socket(socket.AF_UNIX)
+
+    def start(self):
+        start, *writes = self._owner.greeting()
+        self.worker = Worker(start, self._seat, self._owner.now, self._owner.receive)
+        for write in writes:
+            self.send(write)
+
+    def send(self, message):
+        if isinstance(message, Write):
+            self.worker.queue_writer.offer(message)
+        elif isinstance(message, Ask):
+            self.worker.answer(message)
+
+    def work(self):
+        while self.worker.queue_writer.step(self._owner.now()):
+            pass
+        self.worker.report()
+
+    def stop(self):
+        self.worker.close()
+        self._seat.close()
+
+
 class Gateway:
-    def __init__(self, place="off", now=T0, names=True, limits=WEEK, **options):
-        self.now = now
-        self.history_service = HistoryService(
-            str(place), limits, names, lambda: self.now, **options
-        )
+    def __init__(self, place="off", now=T0, names=True, limits=WEEK, dimensions=None, **options):
+        self.now, options = now, Options(str(place), names, limits, **options)
+        self.history_service = HistoryService(options, lambda: self.now, dimensions, InProcess)
         self.status = Status(Board(500), Fleet(["capture"]), Counters(), Notices())
         self.status.calls = self.history_service.call_ids
+
+    @property
+    def worker(self):
+        return self.history_service.process.worker
 
     def app(self):
         api.add_routes(app := make_app(self.status), self.history_service, self.status)
@@ -36,8 +70,7 @@ class Gateway:
     def apply(self, update):
         self.status.apply(update)
         self.history_service.apply(update)
-        while self.history_service.queue_writer.step(self.now):
-            pass
+        self.history_service.process.work()
         self.history_service.tick(self.status)
 
     def wait(self, seconds):
@@ -67,14 +100,14 @@ class Gateway:
 
     def insights(self, by=None, since=None, until=None, **where):
         scope = Scope(tuple(where.items()), since, until)
-        return Question(self.history_service.database(), scope).answer(by)
+        return Question(self.worker.database(), scope).answer(by)
 
     def sums(self, by, *names, **question):
         lines = self.insights(by, **question)["lines"]
         return {each["value"]: tuple(each[name] for name in names) for each in lines}
 
     def sql(self, query):
-        with self.history_service.database().reading() as connection:
+        with self.worker.database().reading() as connection:
             return [tuple(row) for row in connection.exec_driver_sql(query)]
 
     def meeting(self, name="Red Room", people=("Ann Lee", "Bob", "Cy")):
@@ -89,7 +122,7 @@ class Gateway:
         return streams
 
     def reader(self, named=True):
-        return self.history_service.readers(named)[0]
+        return self.worker.readers(named)[0]
 
     def find(self, named=True, **query):
         return list(self.reader(named).find(Query(**query)))

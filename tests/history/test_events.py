@@ -9,7 +9,6 @@ import pytest
 
 from qoemon.config.history import webhook_key
 from qoemon.history import delivery
-from qoemon.history.delivery import Delivery
 from qoemon.history.receivers import OtlpLogs, Webhook
 from tests.support import needs
 from tests.support.made_up import T0, room
@@ -57,18 +56,18 @@ def listener():
 
 
 def deliver(gateway, times=1):
-    (each,) = gateway.history_service.deliveries
+    (each,) = gateway.worker.deliveries
     for _ in range(times):
-        each.step(gateway.history_service.database(), gateway.now)
+        each.step(gateway.worker.database(), gateway.now)
     gateway.wait(5)
 
 
 def hook(listener, named=True):
-    return [Delivery(Webhook(listener.url, webhook_key(SECRET)), named, ())]
+    return {"receivers": (Webhook(listener.url, webhook_key(SECRET)),), "names_in_events": named}
 
 
 def test_a_receiver_that_is_down_gets_every_event_from_a_later_daemon(start, place, listener):
-    first = start(place, deliveries=hook(listener))
+    first = start(place, **hook(listener))
     first.meeting()
     first.wait(60)
     deliver(first)
@@ -77,7 +76,7 @@ def test_a_receiver_that_is_down_gets_every_event_from_a_later_daemon(start, pla
     first.history_service.close()
     listener.statuses = [503, 200, 302]
     listener.start()
-    second = start(place, first.now, deliveries=hook(listener))
+    second = start(place, first.now, **hook(listener))
     deliver(second, 5)
     events = listener.events()
     assert [it["type"] for it in events] == TYPES and len({it["id"] for it in events}) == 5
@@ -87,7 +86,7 @@ def test_a_receiver_that_is_down_gets_every_event_from_a_later_daemon(start, pla
 
 def test_an_incident_is_sent_while_it_lasts_and_with_no_names(start, listener):
     listener.start()
-    gateway = start(deliveries=hook(listener, named=False))
+    gateway = start(**hook(listener, named=False))
     gateway.play(
         streams := room("Red Room", ["Ann", "Bob"]), 35, [("Ann", "Bob")], blame="receiver"
     )
@@ -102,7 +101,7 @@ def test_an_incident_is_sent_while_it_lasts_and_with_no_names(start, listener):
 
 def test_the_backlog_is_bounded_and_a_refused_event_holds_up_no_other(start, listener, monkeypatch):
     monkeypatch.setattr(delivery, "MOST_WAITING", 3)
-    gateway = start(deliveries=hook(listener))
+    gateway = start(**hook(listener))
     gateway.meeting()
     gateway.wait(60)
     listener.statuses = [400]
@@ -114,7 +113,7 @@ def test_the_backlog_is_bounded_and_a_refused_event_holds_up_no_other(start, lis
 
 def test_otlp_logs_are_what_its_schema_says(start, listener):
     service = needs.module("opentelemetry.proto.collector.logs.v1.logs_service_pb2")
-    gateway = start(deliveries=[Delivery(OtlpLogs(listener.url, {"X-Key": "1"}), True, ())])
+    gateway = start(receivers=(OtlpLogs(listener.url, {"X-Key": "1"}),), names_in_events=True)
     gateway.tell("Bob", "Red Room")
     gateway.meeting()
     gateway.wait(60)

@@ -14,7 +14,7 @@ import zstandard
 from qoemon.config import load_settings
 from qoemon.errors import UserError
 from qoemon.export.prometheus import Scrape
-from qoemon.history import queue_writer, spool
+from qoemon.history import messages, spool
 from qoemon.history.database import Database
 from qoemon.history.query import Query
 from qoemon.history.reading import Reader
@@ -104,7 +104,7 @@ def test_a_folder_that_is_read_only_at_first(start, small_disk):
 def test_the_queue_is_bounded_and_calls_begun_after_it_filled_are_kept_from_then_on(
     start, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr(queue_writer, "MOST_QUEUED_BYTES", 5000)
+    monkeypatch.setattr(messages, "MOST_QUEUED_BYTES", 5000)
     (obstacle := tmp_path / "state").touch()
     gateway = start(obstacle / "history.db")
     gateway.play(room("first", PAIR), 120)
@@ -113,7 +113,7 @@ def test_the_queue_is_bounded_and_calls_begun_after_it_filled_are_kept_from_then
     assert gateway.status.counters.drops["history_queue_full"] > 10
     obstacle.unlink()
     gateway.play(later, 20)
-    assert gateway.history_service.queue_writer.stand_in is None
+    assert gateway.worker.queue_writer.stand_in is None
     assert [(call["room"], call["live"]) for call in gateway.find()] == [
         ("later", True),
         ("first", False),

@@ -21,7 +21,7 @@ def stored_bytes(gateway, place):
     if is_url(place):
         own = "SELECT pg_read_binary_file(pg_relation_filepath(oid)) FROM pg_class"
         own += " WHERE relname ~ '^qoemon' AND relkind IN ('r', 'i')"
-        with gateway.history_service.database().reading() as connection:
+        with gateway.worker.database().reading() as connection:
             connection.exec_driver_sql("CHECKPOINT")
         files = [bytes(data) for (data,) in gateway.sql(own)]
     else:
@@ -70,7 +70,7 @@ def test_a_person_goes_from_the_bytes_and_the_sums_stay(start, place):
 def test_a_tenants_people_go_and_no_others(start, tmp_path, names, where, left):
     two_tenants(gateway := start(tmp_path / "history.db", names=names, dimensions=tagged()))
     gateway.wait(60)
-    database, before = gateway.history_service.database(), gateway.insights("tenant")
+    database, before = gateway.worker.database(), gateway.insights("tenant")
     erasing.erase(database, erasing.plan(database, tuple(where.items())))
     assert {name: len(gateway.find(participant=name)) for name in left} == left
     assert gateway.insights("tenant") == before

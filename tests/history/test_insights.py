@@ -89,7 +89,7 @@ def test_sums_by_any_key_and_filter(fleet):
     harm = "SELECT name, own_seconds + unexplained_seconds FROM qoemon_participants"
     harm += " JOIN qoemon_people USING (person)"
     assert [row for row in fleet.sql(harm) if row[1]] == [("Ann", 20)]
-    (sad, _) = rated_people(fleet.history_service.database())
+    (sad, _) = rated_people(fleet.worker.database())
     assert (sad.rating, [[w["mos"] for w in its] for its in sad.streams.values()]) == (
         2,
         [[4.3] * 6 + [1.7] * 4],

@@ -11,10 +11,10 @@ from qoemon.dialects.janus.follower import Follower
 from qoemon.engine import Engine, Options
 from qoemon.export.records import records
 from qoemon.history import blobs, finding
+from qoemon.history.options import Limits
 from qoemon.history.packed import Packed
 from qoemon.history.query import Query
 from qoemon.history.replay import Replay
-from qoemon.history.retention import Limits
 from qoemon.inputs import Connection, Person, Traffic
 from qoemon.people import Call, Participant
 from qoemon.scoring.scorer import Scorer
@@ -229,7 +229,7 @@ def test_two_daemons_share_a_store_and_one_settles_what_the_other_left(start, pl
     assert sorted(call["room"] for call in before) == ["blue", "red"]
     other.wait(400)
     assert other.find() == before
-    with other.history_service.queue_writer.store.database.reading() as connection:
+    with other.worker.database().reading() as connection:
         assert connection.exec_driver_sql("SELECT count(*) FROM qoemon_journal").scalar() == 0
 
 
@@ -312,6 +312,6 @@ def test_over_the_size_cap_old_windows_go_before_any_story(start, place):
     assert len(calls) == 16
     assert len(gateway.reader().windows(newest["call"], stream(0).id)) == 24
     assert gateway.reader().windows(oldest["call"], stream(0).id) == []
-    database = gateway.history_service.queue_writer.store.database
+    database = gateway.worker.database()
     with database.reading() as connection:
         assert 0.9e6 < database.used_bytes(connection) <= 1.2e6

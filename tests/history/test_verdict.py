@@ -210,7 +210,7 @@ def test_a_summary_with_only_the_fields_of_the_first_release_gives_a_verdict(gat
     gateway.meeting()
     gateway.wait(150)
     (call,) = gateway.find()
-    with gateway.history_service.queue_writer.store.database.reading() as connection:
+    with gateway.worker.database().reading() as connection:
         (summary,) = loading.summaries(connection, [call["call"]]).values()
     old = msgspec.msgpack.decode(msgspec.msgpack.encode(summary))[:11]
     old[8] = [incident[: Incident.__struct_fields__.index("head")] for incident in old[8]]

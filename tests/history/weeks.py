@@ -4,8 +4,8 @@ import numpy as np
 
 from qoemon.demo.fleet import attendance, trouble
 from qoemon.export.ids import digest
+from qoemon.history.filters import DIMENSIONS
 from qoemon.history.rows import tags_text
-from qoemon.history.schema import DIMENSIONS
 from tests.support.made_up import T0
 
 START = T0 // 86_400 * 86_400

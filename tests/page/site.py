@@ -12,11 +12,12 @@ from qoemon.export.board import Board
 from qoemon.export.fleet import Fleet
 from qoemon.export.status import Status
 from qoemon.history.api import add_routes
-from qoemon.history.retention import Limits
+from qoemon.history.options import Options
 from qoemon.history.service import HistoryService
 from qoemon.http import serving
 from qoemon.notices import Notices
 from tests.blame.gateway import Gateway
+from tests.history.gateway import InProcess
 from tests.support.daemon import free_port
 from tests.support.made_up import T0
 
@@ -41,7 +42,7 @@ class Site:
             headers = {"Content-Type": "text/html", "Location": "/login"}
             return web.Response(status=self.login_status, body="<h1>Sign in</h1>", headers=headers)
 
-        self._keeper = HistoryService(place, Limits(1e6, 1e9), True, lambda: self.now)
+        self._keeper = HistoryService(Options(place, True), lambda: self.now, None, InProcess)
         self.status = Status(Board(500), Fleet(["capture"]), Counters(), Notices(), True)
         self.status.calls, self.status.operator_token = self._keeper.call_ids, TOKEN
         app = make_app(self.status)
@@ -70,9 +71,7 @@ class Site:
                 self.status.apply(update)
                 self._keeper.apply(update)
             self._keeper.tick(self.status)
-            writer = self._keeper.queue_writer
-            while writer.queued_bytes and (writer.step(self.now) or not writer.problem):
-                pass
+            self._keeper.process.work()
 
         self._run(on_its_thread())
 
