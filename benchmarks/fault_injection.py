@@ -30,6 +30,7 @@ from qoemon.simulate import (
     janus_events,
 )
 from tests.history.postgres import Postgres
+from tests.picture.processes import decoders
 from tests.support import netns
 from tests.support.daemon import free_port, running
 
@@ -85,7 +86,7 @@ class Victim:
                 return
 
     def decoders(self):
-        return _children(self.daemon.process.pid)
+        return decoders(self.daemon.process.pid)
 
     def windows(self):
         reader = Reader(Database(self.store, may_write=False), time.time(), True)

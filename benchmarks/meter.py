@@ -71,9 +71,16 @@ def all_scored(scored, streams):
     return abs(scored - streams) <= 0.01 * streams
 
 
+def _family(pid):
+    lists = Path(f"/proc/{pid}/task").glob("*/children")
+    children = [int(each) for path in lists for each in path.read_text().split()]
+    return [pid, *(each for child in children for each in _family(child))]
+
+
 def cpu_seconds(pid):
-    fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
-    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+    """With that of all the processes below it, running or ended."""
+    stats = (Path(f"/proc/{each}/stat").read_text().rpartition(")")[2] for each in _family(pid))
+    return sum(int(n) for stat in stats for n in stat.split()[11:15]) / os.sysconf("SC_CLK_TCK")
 
 
 def main_thread_seconds(pid):
@@ -81,4 +88,13 @@ def main_thread_seconds(pid):
 
 
 def peak_megabytes(pid):
-    return int(re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())[1]) / 1000
+    """Its own peak, and what each process below it adds. Libraries that they share count once."""
+
+    def kilobytes(process, file, name):
+        return int(re.search(rf"{name}:\s*(\d+)", Path(f"/proc/{process}/{file}").read_text())[1])
+
+    total = kilobytes(pid, "status", "VmHWM")
+    for child in _family(pid)[1:]:
+        shared = kilobytes(child, "smaps_rollup", "Shared_Clean")
+        total += kilobytes(child, "status", "VmHWM") - shared
+    return total / 1000

@@ -44,9 +44,10 @@ OWN = {
     "drops_total":
         Own("Input that qoemon itself could not take", lambda s: s.counters.drops, "reason"),
     "restarts_total":
-        Own("Sources and decoders that were started again", lambda s: s.counters.restarts, "part"),
+        Own("Sources and processes that were started again", lambda s: s.counters.restarts, "part"),
     "stage_cpu_seconds_total": Own(
-        "CPU time of `counting`, `scoring`, `export` and `history`, which share one core",
+        "CPU time of `counting`, `scoring`, `export` and `history`, which share one core,"
+        " and of `history_process`",
         lambda s: s.counters.stage_seconds, "stage"),
     "lag_seconds": Own("How far scoring is behind the clock", lambda s: s.lag_seconds()),
     "source_up": Own("1 while the source is listening", lambda s: s.sources_up(), "source"),
