@@ -19,8 +19,8 @@ MANIFEST = f"{LIBRARIES}/manifest.json"
 """Has each member's unit and, in a checkout only, a checksum of each file that went into them."""
 NATIVE = "qoemon.native"
 _ROOT = Path(__file__).parent.parent
-# Folders whose files call each other for every packet, and so make one unit.
-_JOINED = {"qoemon/ledger": "ledger", "qoemon/inference": "ledger"}
+# Folders and files that call each other for every packet or every track, and so make one unit.
+_JOINED = ("ledger/", "inference/", "rooms/forwarding.py", "rooms/schedule.py", "rooms/state.py")
 
 
 def module_name(root: Path, path: Path) -> str:
@@ -34,8 +34,8 @@ def find_units(root: Path) -> dict[Path, str]:
     units = {}
     for path in paths:
         entry = package if (package := path.with_name("__init__.py")) in users else path
-        if joined := _JOINED.get(path.parent.relative_to(root).as_posix()):
-            units[path] = joined
+        if path.relative_to(root / "qoemon").as_posix().startswith(_JOINED):
+            units[path] = "ledger"
         elif entry in users:
             units[path] = module_name(root, entry).removeprefix("qoemon.").replace(".", "_")
     return units

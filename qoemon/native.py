@@ -14,8 +14,8 @@ Such a module is plain Python, with these differences (see native_build/translat
 - A view is 200 bytes, which a call copies. A function that every packet needs has it as a field.
 - Constants and `IntEnum` members are plain numbers within functions.
 - A name that starts with `_`, or is annotated `Final[int]` or `Final[float]`, is not importable.
-- If a package's `__init__` imports from here, its files are one unit, and `ledger/` and
-  `inference/` together are one. No two files of a unit may define the same name.
+- If a package's `__init__` imports from here, its files are one unit. So are `ledger/`,
+  `inference/` and a part of `rooms/` together. No two files of a unit may define one name.
 
 With QOEMON_UNCOMPILED=1 the same files run as Python, for debuggers and coverage (see loader.py).
 """

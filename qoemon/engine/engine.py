@@ -16,9 +16,11 @@ from qoemon.experience.findings import add_findings
 from qoemon.experience.legs import add_legs, add_lip_sync
 from qoemon.inference.window_end import add_inferred, look_while_waiting, settle_window
 from qoemon.inputs import Input, Missed, Traffic
-from qoemon.ledger import Closed, StreamState, due_streams, earliest_end, move_on, note_empty
+from qoemon.ledger import Closed
 from qoemon.pictures.interface import Pictures
 from qoemon.pictures.sizes import excuse_chosen_size
+from qoemon.rooms.schedule import due_streams, earliest_end, move_on, note_empty, stream_numbers
+from qoemon.rooms.state import StreamState
 from qoemon.scoring.scorer import Scorer
 from qoemon.windows import GRACE_SECONDS, NO_MEDIA, WINDOW_SECONDS, Update, Windows
 from qoemon.wire.demux import demultiplex
@@ -119,10 +121,11 @@ class Engine:
 
     def _windows(self, states: list[StreamState], end: float, now: float) -> Windows:
         settle_window(states, end, now)
-        closed = Closed(states, end, now, self._tracker.dropped_in(end))
-        spans = add_inferred(closed, states, end)
+        tracks, numbers = list(map(attrgetter("tracks"), states)), stream_numbers(states)
+        closed = Closed(tracks, end, now, self._tracker.dropped_in(end))
+        spans = add_inferred(closed, states, numbers, end)
         move_on(states, end)
-        *numbers, fresh, screen = closed.numbers
+        *numbers, fresh, screen = numbers
         columns = dict(zip(_NUMBERS, numbers, strict=True))
         columns |= {
             "end": np.full(len(states), end),

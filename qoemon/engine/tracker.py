@@ -15,7 +15,7 @@ from qoemon.engine.sip.calls import PhoneCalls
 from qoemon.engine.sip.media import PhoneMedia
 from qoemon.inference.packet_loop import PacketLoop
 from qoemon.inference.reading_loop import ReadingLoop
-from qoemon.inference.window_end import expired, may_resume
+from qoemon.inference.window_end import expired, last_heard, may_resume
 from qoemon.ledger import IDLE_SECONDS, Intake, Registry, Track
 from qoemon.people import Remembered
 from qoemon.pictures.feed import PictureFeed
@@ -88,7 +88,7 @@ class Tracker:
                 self._endpoints.take(item)
             case inputs.Left(time, source, number):
                 if (track := described.track(source, number)) is not None:
-                    track.ended, track.heard_at = True, min(track.heard_at, time)
+                    track.leave(min(track.heard_at, time))
             case inputs.Forwarded():
                 described.forward(item)
             case inputs.Connection():
@@ -98,11 +98,11 @@ class Tracker:
             case inputs.HungUp(time, origin):
                 for track in filter(None, self.registry.tracks):
                     if track.origin == origin:
-                        track.heard_at, track.ended = min(track.last_heard(), time), True
+                        track.leave(min(last_heard(track), time))
             case inputs.GatewayHosts(_, hosts):
                 self._add_gateways(hosts)
             case inputs.Stalled(_, until):
-                self._intake.reports.untimed_until = until
+                self._intake.reports.note_stall(until)
 
     def missed(self, item: inputs.Missed) -> None:
         # A gap shows only when the packet after it arrives.
@@ -145,8 +145,7 @@ class Tracker:
 
     def take_media(self, piece: Piece) -> None:
         intake, origin = self._intake, piece.origin
-        dropped = self._missed.get(origin.source, [(math.inf, 0)])[-1]
-        intake.dropped_from, intake.dropped_until = dropped
+        intake.note_missed(*self._missed.get(origin.source, [(math.inf, 0)])[-1])
         headers = self._packets.take(
             origin, self._scope(origin), piece.datagrams, piece.content, None
         )
@@ -188,9 +187,9 @@ class Tracker:
 
     def _may_be_missed(self, track: Track, now: float) -> bool:
         """Whether it fell silent as qoemon began to miss input, and has had no time since."""
-        if not (spans := self._missed.get(track.origin.source)) or track.state is None:
+        if not (spans := self._missed.get(track.origin.source)) or not track.has_stream:
             return False
-        heard = track.last_heard()
+        heard = last_heard(track)
         overlaps = any(
             since - IDLE_SECONDS < heard and now < to + IDLE_SECONDS for since, to in spans
         )

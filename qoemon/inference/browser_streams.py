@@ -21,12 +21,12 @@ from qoemon.inference.spans import (
     book_reading,
     spans_of_counts,
 )
-from qoemon.ledger.closing import reopen_empty
 from qoemon.ledger.packet import AUDIO
 from qoemon.ledger.stats_deltas import StatsDeltas
 from qoemon.ledger.track import Track
 from qoemon.ledger.window_counters import Counted
 from qoemon.readings import Reading, Vantage
+from qoemon.rooms.schedule import reopen_empty
 
 
 class BrowserStream:
@@ -55,7 +55,9 @@ def take_browser_sample(tracks: list[Track], name: Any, time: float) -> None:
     own: BrowserTrack
     for track in tracks:
         assert track.stats is not None
-        own = track.inferred = track.inferred or BrowserTrack(track.stats)
+        if track.inferred is None:
+            track.attach(BrowserTrack(track.stats))
+        own = track.inferred
         if stream is None and own.stream is not None and own.stream.name == name:
             stream = own.stream
         lead = track.stats if lead is None or track.stats.since > lead.since else lead

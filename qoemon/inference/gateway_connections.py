@@ -109,7 +109,8 @@ class GatewayConnections:
         own.connection = self._connections[key] = self._connections.get(key) or GatewayConnection()
         name = it.source, it.server, it.room, who.key if who else key
         own.person = self._people[name] = self._people.get(name) or PersonsLinks()
-        track.inferred, liveness = own, own.connection.liveness
+        liveness = own.connection.liveness
+        track.attach(own)
         if sends:
             own.person.sending = liveness
             kept = [each for each in own.connection.uplinks if each.number and each is not track]

@@ -9,6 +9,7 @@ from qoemon.ledger.packet import AUDIO, VIDEO
 from qoemon.ledger.rtp_stream import RtpStreamState
 from qoemon.ledger.transport import TransportDirection
 from qoemon.ledger.window_counters import LONGEST_SPAN_SECONDS, Seen, WindowCounters, end_of_window
+from qoemon.rooms.state import Placement
 
 FREEZE_SECONDS, FREEZE_FRAMES = 0.15, 3.0
 """A freeze outlasts a usual frame by both of these (libwebrtc, video_quality_observer2.cc)."""
@@ -43,6 +44,7 @@ class JitterBuffer:
     """Of one RTP stream's receiver."""
 
     transport: TransportDirection
+    placement: Placement
     counters: WindowCounters
     row: int
     is_video: bool
@@ -74,6 +76,14 @@ class JitterBuffer:
     """The first leg of its way, as far as that was known at its last gap."""
     keyframe_needed_since: float = -inf
     """The end of an outage further on, if no keyframe has passed since."""
+    withheld_until: float = -inf
+    """Its receiver still waited for it then, though the gateway had stopped sending it."""
+    # For `RtxMatcher`:
+    original: int
+    """The number of the track whose retransmissions these are."""
+    candidate: int
+    votes: int
+    """Matches in a row with `candidate`."""
     _stall_late: float
     _awaited: float = -inf
     """When the frame that the picture last waited for was due."""
@@ -84,7 +94,10 @@ class JitterBuffer:
     """Of frames that were due before that window's end, and were shown after it or never."""
     _dropped_until: float = -inf
 
-    def __init__(self, rtp: RtpStreamState, transport: TransportDirection) -> None:
+    def __init__(
+        self, rtp: RtpStreamState, transport: TransportDirection, placement: Placement
+    ) -> None:
+        self.placement = placement
         self.transport, self.counters, self.row = transport, rtp.counters, rtp.row
 
     def own_spans(self) -> Spans:
@@ -150,7 +163,7 @@ class JitterBuffer:
         elif late > self.seconds:
             self._delay(LATE_PACKETS, time, late, waited - step_seconds)
         if late > FREEZE_SECONDS and (self.is_video or self._stall_at == inf):
-            self.transport.source.hurt_at = time
+            self.transport.note_late(time)
         self._last_at, self.late_seconds = time, late
         if self.is_video:
             self.counters.add(self.row, max(time, self.due(media_seconds)), Seen.DUE_FRAMES, 1)

@@ -13,19 +13,20 @@ from qoemon.inference.sequence_gaps import (
 )
 from qoemon.inference.transport_detectors import detectors_of
 from qoemon.inputs import Origin
-from qoemon.ledger.forwarding import ForwardingMatcher
 from qoemon.ledger.intake import GOT_ICE_CHECK, GOT_REPORTS, GOT_SRTCP, Intake
 from qoemon.ledger.packet import AUDIO, OLD, SIDE, UNKNOWN, VIDEO, Packet
 from qoemon.ledger.registry import Registry
 from qoemon.ledger.rtp_stream import RtpStreamState
 from qoemon.ledger.track import IDLE_SECONDS, Track
 from qoemon.native import IntView
+from qoemon.rooms.forwarding import ForwardingMatcher
+from qoemon.rooms.state import placement_of
 from qoemon.wire.datagrams import Datagrams
 from qoemon.wire.demux import Content
 
 _CLEAN_SECONDS = 10.0
 """On a link with no gap for this long, a late frame after a keyframe was paced (`slides`)."""
-_HOT_BYTES = (184, 152, 168, 112, 40)
+_HOT_BYTES = (176, 144, 176, 112, 24, 40)
 """Of each object that a packet touches, the bytes that most need, as their fields are ordered."""
 
 
@@ -74,8 +75,8 @@ class PacketLoop:
     def _begin(self, rtp: RtpStreamState) -> None:
         track: Track | None = self._registry.tracks[rtp.number]
         assert track is not None
-        rtp.inferred = JitterBuffer(rtp, track.transport)
-        parts = rtp, rtp.frames, rtp.inferred, track.transport, rtp.payloads
+        rtp.attach(JitterBuffer(rtp, track.transport, placement_of(track)))
+        parts = rtp, rtp.frames, rtp.inferred, track.transport, track.placement, rtp.payloads
         self._intake.lookahead.remember(rtp.number, rtp.row, [*zip(parts, _HOT_BYTES, strict=True)])
 
     def _take_rtp(self, rtp: RtpStreamState, row: int) -> None:
@@ -101,7 +102,7 @@ class PacketLoop:
             if rtp.role != AUDIO:
                 self._rtx.note_frame(rtp, transport, packet.timestamp)
             if transport.addressed:
-                self._forwarding.take_frame(rtp, transport, packet)
+                self._forwarding.take_frame(buffer.placement, rtp, transport, packet)
         self._intake.look_inside(rtp, row)
 
     def _take_new(self, rtp: RtpStreamState, buffer: JitterBuffer, step: int) -> bool:
@@ -112,7 +113,7 @@ class PacketLoop:
         if packet.waited > IDLE_SECONDS:  # it has left its stream, and needs one again
             self._registry.touch(self._registry.tracks[rtp.number])
         if step > 1 and self._intake.missed_between(packet.time - packet.waited, packet.time):
-            rtp.missed_at = packet.time
+            rtp.note_missed(packet.time)
         elif step > 1:
             open_gap(self._registry, rtp, packet, step - 1)
         rtp.count(packet, step)
@@ -147,12 +148,13 @@ class PacketLoop:
         packet, shape = self._packet, rtp.shape
         if shape is not None and shape.is_rtp():
             self._registry.touch(self._registry.tracks[rtp.number])
-        position, ticks, packet.position = packet.position, packet.ticks, OLD
+        position, ticks = packet.position, packet.ticks
+        packet.locate(OLD, ticks)
         original = None if packet.filler else self._rtx.match(rtp, packet, self._intake.data)
         if shape is not None and begins:
-            shape.frames, shape.repeats = shape.frames + 1, shape.repeats + (original is not None)
+            shape.add_frame(original is not None)
         if original is None:
-            packet.position, packet.ticks = position, ticks
+            packet.locate(position, ticks)
             return False
         if not self._rtx.filled_gap:
             detectors_of(buffer_of(rtp).transport).take_repeat(original, packet)

@@ -43,13 +43,15 @@ class ReadingLoop:
                 continue
             stats, time, name = track.stats, table[row, 1], track.described.stream
             assert stats is not None
+            track.hear(time)
+            if track.is_shed:
+                continue
             if self._sample and (time != self._sample_time or name != self._sample_name):
                 self._end_sample()
             for place in range(len(columns)):
                 value = table[row, place + 2]
                 values[columns[place]] = value if fabs(value) <= _LARGEST_COUNT else nan
-            stats.vantage, track.heard_at = vantage, max(track.heard_at, time)
-            if not stats.read(time, values):
+            if not stats.read(time, values, vantage):
                 continue
             book_unreceived(stats.loss)
             if stats.last(Reading.MUTED) == 1:
@@ -71,5 +73,5 @@ class ReadingLoop:
 
     def _offer(self, track: Track, time: float) -> None:
         """A track that flows, or is in an outage, is fit for a stream."""
-        if track.state is None and track.loss is not None and track.loss.flowed_at == time:
+        if not track.has_stream and track.loss is not None and track.loss.flowed_at == time:
             self._registry.touch(track)

@@ -39,9 +39,10 @@ class RtxMatcher:
 
     def match(self, rtx: RtpStreamState, packet: Packet, data: ByteView) -> RtpStreamState | None:
         """Gives a possible retransmission to the track that it repeats, and returns that."""
-        transport, size = buffer_of(rtx).transport, packet.size - _RTX_HEADER_BYTES
+        own = buffer_of(rtx)
+        transport, size = own.transport, packet.size - _RTX_HEADER_BYTES
         key, self.filled_gap = _frame_key(transport, packet.timestamp), True
-        tied = self._sibling(self._frames.get(mixed(key, size)) or rtx.original, rtx, packet)
+        tied = self._sibling(self._frames.get(mixed(key, size)) or own.original, rtx, packet)
         original = tied
         if tied is None:
             original = self._sibling(self._frames.get(key), rtx, packet)
@@ -57,8 +58,8 @@ class RtxMatcher:
                 return _vote(rtx, other)
         if original is not None and tied is None:
             _vote(rtx, original)
-        elif original is None and rtx.role == SIDE and rtx.votes > 1:
-            original = self._sibling(rtx.candidate, rtx, packet)
+        elif original is None and rtx.role == SIDE and own.votes > 1:
+            original = self._sibling(own.candidate, rtx, packet)
         self.filled_gap = False
         return original
 
@@ -85,10 +86,11 @@ def _frame_key(transport: TransportDirection, timestamp: int) -> int:
 
 
 def _vote(rtx: RtpStreamState, original: RtpStreamState) -> RtpStreamState:
-    rtx.votes = rtx.votes + 1 if rtx.candidate == original.number else 1
-    rtx.candidate = original.number
-    if rtx.votes >= _RTX_VOTES and rtx.role == SIDE:
-        rtx.original = original.number
+    own = buffer_of(rtx)
+    own.votes = own.votes + 1 if own.candidate == original.number else 1
+    own.candidate = original.number
+    if own.votes >= _RTX_VOTES and rtx.role == SIDE:
+        own.original = original.number
     return original
 
 
@@ -96,7 +98,8 @@ def _mends(original: RtpStreamState, packet: Packet, data: ByteView, is_own: boo
     if not (original.has_gaps or is_own):
         return False
     readable: bool = original.frames.readable and packet.captured >= _RTX_HEADER_BYTES
-    if not readable and (original.upstream or buffer_of(original).transport.reverse.ends_here):
+    buffer = buffer_of(original)
+    if not readable and (buffer.placement.upstream or buffer.transport.reverse.ends_here):
         return False  # a gateway repeats only what it has sent
     if original.has_gaps:
         settle_gaps(original, packet.time)

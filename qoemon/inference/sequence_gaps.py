@@ -10,13 +10,14 @@ from qoemon.inference.jitter_buffer import (
     buffer_of,
 )
 from qoemon.inference.spans import CONCEALMENT
-from qoemon.ledger.closing import reopen_empty
 from qoemon.ledger.frames import Gap
 from qoemon.ledger.packet import AUDIO, VIDEO, Packet
 from qoemon.ledger.registry import Registry
 from qoemon.ledger.rtp_stream import PAUSE_SECONDS, RtpStreamState
-from qoemon.ledger.track import Track, upstream_of
+from qoemon.ledger.track import Track
 from qoemon.ledger.transport import TransportDirection
+from qoemon.rooms.schedule import reopen_empty
+from qoemon.rooms.state import upstream_of
 from qoemon.windows import GRACE_SECONDS
 
 GIVE_UP_SECONDS = KEYFRAME_WAIT_SECONDS + 0.25
@@ -44,7 +45,8 @@ def open_gap(registry: Registry, rtp: RtpStreamState, packet: Packet, count: int
     buffer, time, waited = buffer_of(rtp), packet.time, packet.waited
     track: Track | None = registry.tracks[rtp.number]
     assert track is not None
-    source = upstream_of(track) if rtp.upstream else None
+    is_forwarded: bool = buffer.placement.upstream != 0
+    source = upstream_of(track) if is_forwarded else None
     if source is not None and source.rtp is not None and _is_skipped(rtp, source, count, time):
         return
     buffer.uplink = track.transport if source is None else source.transport
@@ -58,7 +60,7 @@ def open_gap(registry: Registry, rtp: RtpStreamState, packet: Packet, count: int
         rtp.drop_gaps(1)
     if is_outage:
         reopen_empty(track, time - waited, time)
-    gap = rtp.open_gap(packet, count, is_outage)
+    gap = rtp.open_gap(packet, count, is_outage, is_forwarded)
     buffer.gap_ticks = gap.high_ticks
     buffer.transport.note_gap(rtp.number, time)
     if is_outage:
@@ -87,7 +89,7 @@ def settle_gaps(rtp: RtpStreamState, now: float) -> None:
         if now > gap.time + patience:
             _give_up(rtp, buffer, gap)
         if mended_at > gap.time:
-            gap.mended_at = min(gap.mended_at, mended_at)
+            gap.mend(mended_at)
         journey = max(buffer.late_seconds, rtp.repair_seconds)
         over_at = min(gap.mended_at, gap.time + GIVE_UP_SECONDS + journey)
         if gap.missing and now >= over_at:

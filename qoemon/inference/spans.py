@@ -117,7 +117,7 @@ class Spans:
 
 def spans_of_counts(loss: LossCounter) -> Spans:
     if loss.inferred is None:
-        loss.inferred = Spans(loss.counters, loss.row, False)
+        loss.attach(Spans(loss.counters, loss.row, False))
     spans: Spans = loss.inferred
     return spans
 

@@ -147,14 +147,17 @@ class TransportDetectors:
         overrun: bool = fabs(self._nacks.loss.congested_at - stopped_at) < WINDOW_SECONDS
         latest = stopped_at + _LONGEST_WITHHELD_SECONDS
         until = min(now, uplink.advanced_at, buffer.transport.heard_at, latest)
-        if not (overrun or track.awaited_until > stopped_at) or until - stopped_at <= PAUSE_SECONDS:
+        if (
+            not (overrun or buffer.withheld_until > stopped_at)
+            or until - stopped_at <= PAUSE_SECONDS
+        ):
             return
         buffer.hold(VIDEO_WITHHELD, stopped_at, until, False)
-        track.awaited_until = until
+        buffer.withheld_until = until
 
 
 def detectors_of(transport: TransportDirection) -> TransportDetectors:
     if transport.inferred is None:
-        transport.inferred = TransportDetectors()
+        transport.attach(TransportDetectors())
     detectors: TransportDetectors = transport.inferred
     return detectors

@@ -20,14 +20,15 @@ from qoemon.ledger.closing import (
     REPORT_SECONDS,
     Closed,
     adds_to,
-    awaits_reading,
     way_of,
 )
 from qoemon.ledger.packet import AUDIO, VIDEO
 from qoemon.ledger.rtp_stream import RtpStreamState
-from qoemon.ledger.track import IDLE_SECONDS, StreamState, Track, upstream_of
+from qoemon.ledger.track import IDLE_SECONDS, Track
 from qoemon.ledger.window_counters import LONGEST_SPAN_SECONDS, Counted, Seen
 from qoemon.native import FloatTable
+from qoemon.rooms.schedule import awaits_reading
+from qoemon.rooms.state import StreamState, state_of, upstream_of
 from qoemon.windows import WINDOW_SECONDS
 
 _LONGEST_OUTAGE_SECONDS = 35.0
@@ -70,7 +71,7 @@ def _defer_silent_viewers(due: list[StreamState], states: list[StreamState], now
             if silent is None:
                 silent = {each.sender for each in states if _has_fallen_silent(each, now)}
             if state.receiver in silent and detectors_of(transport).defer(transport):
-                state.deferred_until = min(now + 2, heard_at + _LONGEST_DEFERRED_SECONDS)
+                state.defer(min(now + 2, heard_at + _LONGEST_DEFERRED_SECONDS))
 
 
 def _has_fallen_silent(state: StreamState, now: float) -> bool:
@@ -92,7 +93,7 @@ def settle_window(states: list[StreamState], end: float, now: float) -> None:
             detectors.look_for_outage(rtp, now)
             if source is not None and source.rtp is not None:
                 detectors.look_for_withheld(track, source.rtp, now)
-                rtp.redundancy = max(rtp.redundancy, source.rtp.redundancy)
+                rtp.expect_redundancy(source.rtp.redundancy)
             heard_until = min(now, max(transport.heard_at, transport.reverse.heard_at))
             settle_gaps(rtp, now if transport.heard_at > end else heard_until)
             rtp.frames.book_damage(min(end, max(rtp.advanced_at, end - 2 * LONGEST_SPAN_SECONDS)))
@@ -108,8 +109,13 @@ def _look_for_pause(rtp: RtpStreamState, until: float, end: float) -> None:
         spans.book_new(PACKETS_PAUSED, PAUSE, since, until)
 
 
-def add_inferred(closed: Closed, states: list[StreamState], end: float) -> dict[Any, list[Span]]:
-    """Fills the columns that are marked as inferred. Returns spans by role, way and place."""
+def add_inferred(
+    closed: Closed, states: list[StreamState], numbers: Any, end: float
+) -> dict[Any, list[Span]]:
+    """Fills the columns that are marked as inferred. Returns spans by role, way and place.
+
+    `numbers` are those of `stream_numbers`.
+    """
     found: dict[Any, list[Span]] = {}
     for (role, way), leads in closed.leads.items():
         out: FloatTable = closed.tables[role, way]
@@ -125,7 +131,7 @@ def add_inferred(closed: Closed, states: list[StreamState], end: float) -> dict[
             if spans:
                 found[role, way, place] = spans
     if (audio := closed.tables.get((AUDIO, BY_BROWSER))) is not None:
-        has_viewers = np.isin(closed.numbers[0], closed.numbers[1])
+        has_viewers = np.isin(numbers[0], numbers[1])
         discount_relayed_loss(audio, closed.tables.get((VIDEO, BY_BROWSER)), has_viewers)
     return found
 
@@ -161,14 +167,22 @@ def _describe(out: FloatTable, place: int, lead: Track, way: int, end: float) ->
     return False
 
 
+def last_heard(track: Track) -> float:
+    """A video that the gateway withholds is kept for as long as its viewer waits for it."""
+    rtp = track.rtp
+    if rtp is None or track.ended:
+        return track.heard_at
+    return max(track.heard_at, rtp.advanced_at, buffer_of(rtp).withheld_until)
+
+
 def expired(tracks: list[Track | None], now: float) -> list[Track]:
     """Those that have ended or fallen idle, and whose last window has been closed."""
     found = []
     for track in tracks:
         if track is None or _expires_at(track, now) > now:
             continue
-        state = track.state
-        if state is None or state.next_end - WINDOW_SECONDS > track.last_heard():
+        state = state_of(track)
+        if state is None or state.next_end - WINDOW_SECONDS > last_heard(track):
             found.append(track)
     return found
 
@@ -178,15 +192,19 @@ def may_resume(track: Track, now: float) -> bool:
     rtp = track.rtp
     if rtp is None or rtp.role not in (AUDIO, VIDEO) or track.ended or track.transport.closed:
         return False
+    if track.is_shed:
+        return False
     return now - rtp.advanced_at < _LONGEST_GAP_SECONDS
 
 
 def _expires_at(track: Track, now: float) -> float:
     if track.ended:
         return track.heard_at
+    if track.is_shed:
+        return last_heard(track) + IDLE_SECONDS
     if track.stats is not None and track.loss is not None:
         return track.loss.flowed_at + max(IDLE_SECONDS, track.loss.patience_seconds)
     if track.rtp is not None and is_silent(track.transport, now):
-        return track.last_heard() + _LONGEST_OUTAGE_SECONDS
+        return last_heard(track) + _LONGEST_OUTAGE_SECONDS
     slow = track.loss.patience_seconds + IDLE_SECONDS / 2 if track.loss is not None else 0
-    return track.last_heard() + max(IDLE_SECONDS, slow)
+    return last_heard(track) + max(IDLE_SECONDS, slow)

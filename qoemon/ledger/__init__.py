@@ -1,27 +1,14 @@
 """Counts each track's packets, reports and readings. What the counts mean is for `inference/`."""
 
-from qoemon.ledger.closing import (
-    BY_BROWSER,
-    BY_GATEWAY,
-    BY_PACKETS,
-    BY_REPORTS,
-    Closed,
-    due_streams,
-    earliest_end,
-    move_on,
-    note_empty,
-    stale_streams,
-)
+from qoemon.ledger.closing import BY_BROWSER, BY_GATEWAY, BY_PACKETS, BY_REPORTS, Closed
 from qoemon.ledger.frames import KEYFRAME_ON_REQUEST_SECONDS, LONGEST_DAMAGE_SECONDS
 from qoemon.ledger.intake import Intake
-from qoemon.ledger.loss_counter import LossCounter
 from qoemon.ledger.packet import AUDIO, SIDE, UNKNOWN, VIDEO
 from qoemon.ledger.payload import CODEC_NUMBERS, shows_keyframe
 from qoemon.ledger.registry import Registry
 from qoemon.ledger.rtp_stream import RtpStreamState
 from qoemon.ledger.shape import Shape
-from qoemon.ledger.stats_deltas import StatsDeltas
-from qoemon.ledger.track import IDLE_SECONDS, StreamState, Track, upstream_of
+from qoemon.ledger.track import IDLE_SECONDS, ROLES, Track
 from qoemon.ledger.transport import Host, TransportDirection
 from qoemon.ledger.window_counters import Counted, Seen
 from qoemon.native import ByteView  # noqa: F401  The package is compiled.
@@ -36,6 +23,7 @@ __all__ = [
     "IDLE_SECONDS",
     "KEYFRAME_ON_REQUEST_SECONDS",
     "LONGEST_DAMAGE_SECONDS",
+    "ROLES",
     "SIDE",
     "UNKNOWN",
     "VIDEO",
@@ -43,20 +31,11 @@ __all__ = [
     "Counted",
     "Host",
     "Intake",
-    "LossCounter",
     "Registry",
     "RtpStreamState",
     "Seen",
     "Shape",
-    "StatsDeltas",
-    "StreamState",
     "Track",
     "TransportDirection",
-    "due_streams",
-    "earliest_end",
-    "move_on",
-    "note_empty",
     "shows_keyframe",
-    "stale_streams",
-    "upstream_of",
 ]

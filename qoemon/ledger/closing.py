@@ -1,25 +1,22 @@
-"""Says which streams' windows are complete, and copies their counters out as tables."""
+"""Copies the counters of one window out as tables."""
 
-from math import inf, isnan, nan
+from math import isnan, nan
 from typing import Any
 
 import numpy as np
 
-from qoemon.ledger.index import Index
 from qoemon.ledger.intake import WHOLE_AGAIN_SECONDS
 from qoemon.ledger.loss_counter import LossCounter
 from qoemon.ledger.packet import AUDIO, VIDEO
 from qoemon.ledger.rtp_stream import RtpStreamState
-from qoemon.ledger.track import StreamState, Track
+from qoemon.ledger.track import Track
 from qoemon.ledger.transport import TransportDirection
 from qoemon.ledger.window_counters import (
     COUNTED_COLUMNS,
-    LONGEST_SPAN_SECONDS,
     Counted,
     Seen,
-    end_of_window,
 )
-from qoemon.native import FloatTable, IntView, mixed
+from qoemon.native import FloatTable
 from qoemon.readings import Reading, Vantage
 from qoemon.windows import WINDOW_SECONDS
 
@@ -28,65 +25,6 @@ BY_PACKETS, BY_REPORTS, BY_GATEWAY, BY_BROWSER = range(4)
 REPORT_SECONDS = 8.0
 """The longest usual interval of RTCP: 5 s, and half as much again (RFC 3550 §6.3.1)."""
 _SUMMED = (Seen.PACKETS, Seen.MISSING, Seen.RESENT)
-
-
-def due_streams(states: list[StreamState], end: float, now: float) -> list[StreamState]:
-    """The streams whose next window ends then, but for calls in which some must wait."""
-    due: list[StreamState] = []
-    waiting = Index()
-    for state in states:
-        if state.next_end > end or now < state.deferred_until or waiting.get(_call_key(state)):
-            continue
-        if state.next_end < end or _must_wait(state, end, now):
-            waiting.put(_call_key(state), 1)
-        else:
-            due.append(state)
-    return [state for state in due if not waiting.get(_call_key(state))]
-
-
-def _call_key(state: StreamState) -> int:
-    return mixed(state.call, 0) | 1
-
-
-def stale_streams(states: list[StreamState], end: float) -> list[StreamState]:
-    return [state for state in states if state.stale and state.next_end <= end]
-
-
-def earliest_end(states: list[StreamState]) -> float:
-    end = inf
-    for state in states:
-        end = min(end, state.next_end)
-    return end
-
-
-def _must_wait(state: StreamState, end: float, now: float) -> bool:
-    awaited: bool = awaits_reading(state, end, now)
-    for track in state.tracks if awaited else []:
-        # Nothing more will come from the far side of an outage.
-        if (rtp := track.rtp) is not None and rtp.counters.value(
-            rtp.row, end, Seen.OUTAGE_SECONDS
-        ) > 1:
-            return False
-    return (awaited and now < end + LONGEST_SPAN_SECONDS) or now < state.held_until
-
-
-def awaits_reading(state: StreamState, end: float, now: float) -> bool:
-    """Whether a report or a reading that covers the window may still come."""
-    for track in state.tracks:
-        loss, rtp = track.loss, track.rtp
-        if loss is None or track.ended or now >= loss.time + loss.patience_seconds:
-            continue
-        if loss.time >= end:  # but its last gaps may yet be repaired
-            if loss.time < end + 1 and loss.open_lost > 0 and track.stats is not None:
-                return True
-        elif rtp is None or not rtp.counters.value(rtp.row, end, Seen.PACKETS):
-            return True
-        elif not track.transport.ends_here:
-            # Where gaps show all that the receiver reports, waiting only delays an alarm.
-            has_gaps: bool = rtp.counters.value(rtp.row, end, Seen.MISSING) > 0
-            if not (has_gaps and loss.missed_at < loss.time):
-                return True
-    return False
 
 
 def way_of(track: Track) -> int:
@@ -120,8 +58,6 @@ class Closed:
     codecs: dict[int, Any]
     videos: dict[int, Track]
     """By place, those whose codec can be read."""
-    numbers: Any
-    """Columns of row, upstream, call, sender, receiver, fresh and screen."""
     _end: float
     _now: float
     _count: int
@@ -130,45 +66,34 @@ class Closed:
     """The row of video or audio packets that has each transport's `Seen.ALL_` columns."""
 
     def __init__(
-        self, states: list[StreamState], end: float, now: float, dropped: set[str]
+        self, streams: list[list[Track]], end: float, now: float, dropped: set[str]
     ) -> None:
-        """`dropped` has the sources of which qoemon missed some input in the window."""
-        self._end, self._now, self._count, self._dropped = end, now, len(states), dropped
+        """Takes each stream's tracks, and the sources of which qoemon missed some input."""
+        self._end, self._now, self._count, self._dropped = end, now, len(streams), dropped
         self.tables, self.leads, self.videos = {}, {}, {}
         self.codecs = {role: np.full(self._count, None) for role in (AUDIO, VIDEO)}
-        self.numbers = np.zeros((7, self._count), np.int64)
         for way in range(4):
-            self._fill(states, VIDEO, way)
-            self._fill(states, AUDIO, way)
-        self._number(states)
+            self._fill(streams, VIDEO, way)
+            self._fill(streams, AUDIO, way)
+        self._name_codecs(streams)
 
-    def _number(self, states: list[StreamState]) -> None:
-        rows: IntView = self.numbers.reshape(-1)
-        count = self._count
-        for place in range(count):
-            state: StreamState = states[place]
-            upstream = state.upstream()
-            if upstream is not None and upstream.stream is None:
-                upstream = None
-            rows[place], rows[count + place] = state.row, -1 if upstream is None else upstream.row
-            rows[2 * count + place], rows[4 * count + place] = state.call, state.receiver
-            rows[3 * count + place] = state.sender if upstream is None else upstream.sender
-            rows[5 * count + place] = state.fresh
-            for track in state.tracks:
+    def _name_codecs(self, streams: list[list[Track]]) -> None:
+        track: Track
+        for place in range(self._count):
+            for track in streams[place]:
                 if track.codec is not None:
                     self.codecs[track.role][place] = track.codec
-                if track.described is not None and track.described.screen:
-                    rows[6 * count + place] = 1
 
-    def _fill(self, states: list[StreamState], role: int, way: int) -> None:
+    def _fill(self, streams: list[list[Track]], role: int, way: int) -> None:
         out: FloatTable = np.zeros((0, 0))
         leads: list[Track | None] = []
         self._summed, place = {}, -1
-        for state in states:
+        tracks: list[Track]
+        for tracks in streams:
             place += 1
             lead: Track | None = None
             most = -1.0
-            for track in state.tracks:
+            for track in tracks:
                 if track.role == role and (weight := self._weight(track, way)) > most:
                     lead, most = track, weight
             if lead is None:
@@ -178,7 +103,7 @@ class Closed:
                 out = self.tables[role, way] = np.zeros((width, self._count)).T
                 leads = self.leads[role, way] = [None] * self._count
             out[place, 0], leads[place] = 1, lead
-            for track in state.tracks:
+            for track in tracks:
                 if track.role != role or self._weight(track, way) < 0:
                     continue
                 if way == BY_PACKETS and track.rtp is not None and adds_to(track, lead, way):
@@ -188,7 +113,7 @@ class Closed:
             if way == BY_PACKETS:
                 self._describe_packets(out, place, lead)
                 if role == VIDEO and place not in self.videos:
-                    self._find_forward(out, place, state)
+                    self._find_forward(out, place, tracks)
             else:
                 self._describe_counts(out, place, lead)
 
@@ -230,9 +155,9 @@ class Closed:
         if transport.encrypted:
             self._sum_video(out, place, transport)
 
-    def _find_forward(self, out: FloatTable, place: int, state: StreamState) -> None:
+    def _find_forward(self, out: FloatTable, place: int, tracks: list[Track]) -> None:
         """A capture counts an encrypted video best, but only its forward can be decoded."""
-        for track in state.tracks:
+        for track in tracks:
             rtp = track.rtp
             if rtp and rtp.payloads and rtp.payloads.codec and not track.transport.addressed:
                 self.videos[place], out[place, Seen.CUT] = track, 0
@@ -278,54 +203,3 @@ def _jitter_seconds(track: Track, loss: LossCounter) -> float:
     if track.stats is not None or isnan(loss.jitter):
         return loss.jitter
     return loss.jitter / track.clock_rate if track.clock_rate else nan
-
-
-def move_on(states: list[StreamState], end: float) -> None:
-    """Ends these streams' window: whatever comes late is counted in the next."""
-    for state in states:
-        upstream, stream = state.upstream(), state.stream
-        assert stream is not None
-        stream.upstream = above = None if upstream is None else upstream.stream
-        if above is not None:
-            stream.sender = above.sender
-        state.fresh, state.next_end = False, end + WINDOW_SECONDS
-        for track in state.tracks:
-            _close_until(track, end)
-
-
-def note_empty(states: list[StreamState], end: float) -> None:
-    """These streams had no media at all in the window that has just ended."""
-    for state in states:
-        for track in state.tracks:
-            if track.empty_until != end - WINDOW_SECONDS:
-                track.empty_from = end - WINDOW_SECONDS
-            track.empty_until = end
-
-
-def reopen_empty(track: Track, since: float, now: float) -> float:
-    """Windows that seemed empty will close again, now that they are known to hold an outage.
-
-    Returns the start of the track's oldest open window.
-    """
-    state, rtp, loss = track.state, track.rtp, track.loss
-    start = -inf if loss is None else loss.counters.closed_until[loss.row]
-    start = start if rtp is None else rtp.counters.closed_until[rtp.row]
-    if track.empty_until == start:
-        oldest = max(track.empty_from - 1, since - WINDOW_SECONDS, now - LONGEST_SPAN_SECONDS)
-        start = track.reopened_from = end_of_window(oldest)
-    elif state is None and start > -inf:  # its stream went on without it
-        start = end_of_window(now) - WINDOW_SECONDS
-    else:
-        return start
-    for each in [track] if state is None else state.tracks:
-        _close_until(each, start)
-    if state is not None:
-        state.next_end = min(state.next_end, start + WINDOW_SECONDS)
-    return start
-
-
-def _close_until(track: Track, end: float) -> None:
-    if (rtp := track.rtp) is not None:
-        rtp.note_closed(end)
-    if (loss := track.loss) is not None:
-        loss.counters.note_closed(loss.row, end)

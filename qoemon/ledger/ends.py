@@ -2,7 +2,6 @@
 
 from typing import Annotated
 
-from qoemon.ledger.transport import TransportDirection
 from qoemon.native import IntView, mixed
 from qoemon.wire.datagrams import Datagrams
 
@@ -15,8 +14,6 @@ class Ends:
     outgoing: int
     offset: int
     captured: int
-    content: int
-    """A hash of its first bytes, if its transport is new."""
     _source_high: IntView
     _source_low: IntView
     _source_port: IntView
@@ -27,7 +24,8 @@ class Ends:
     _offset: IntView
     _captured: IntView
 
-    def attach(self, rows: Datagrams) -> None:
+    def attach(self, rows: Datagrams, scope: int, addressed: bool) -> None:
+        self.scope, self.addressed = scope, addressed
         self._source_high, self._target_high = rows.source_high, rows.destination_high
         self._source_low, self._target_low = rows.source_low, rows.destination_low
         self._source_port, self._target_port = rows.source_port, rows.destination_port
@@ -50,8 +48,6 @@ class Ends:
             key = mixed(key, self.address[first + 2] << 16 | self.address[second + 2])
         return key | 1
 
-    def shares_end(self, transport: TransportDirection, first: int) -> bool:
-        """`first` is 0 for the source, and 3 for the destination."""
-        same_port = self.address[first + 2] == transport.address[first + 2]
-        same_low = self.address[first + 1] == transport.address[first + 1]
-        return same_port and same_low and self.address[first] == transport.address[first]
+    def aim_at_ports_below(self) -> None:
+        """Those of the RTP, where RTCP has its own (RFC 3550 §11)."""
+        self.address[2], self.address[5] = self.address[2] - 1, self.address[5] - 1

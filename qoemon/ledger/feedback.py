@@ -52,6 +52,10 @@ class Feedback:
         deltas = length - _TRANSPORT_CC_HEADER_BYTES - _MEAN_PADDING_BYTES * padded
         self.time, self.acked_packets = time, max(deltas, 1)
 
+    def note_sent(self, packets: int, since: float, last_feedback_at: float) -> None:
+        self.sent_packets, self.unacked_since = packets, since
+        self.rest_seconds = since - last_feedback_at
+
     def read_srtcp(
         self, time: float, data: ByteView, at: int, captured: int, size: int, sizes: ReportSizes
     ) -> None:

@@ -54,6 +54,24 @@ class Gap:
     mended_at: float = inf
     """When a keyframe came that has no need of it."""
 
+    def __init__(self, first: int, count: int, packet: Packet, is_spread: bool) -> None:
+        self.first, self.time, self.is_spread = first, packet.time, is_spread
+        self.since = self.waits_from = packet.time - packet.waited
+        self.count = self.missing = self.lost = count
+
+    def wait_from(self, time: float) -> None:
+        self.waits_from = time
+
+    def mend(self, time: float) -> None:
+        self.mended_at = min(self.mended_at, time)
+
+    def give_up(self) -> None:
+        self.judged = True
+
+    def fill(self, bit: int) -> None:
+        self.missing, self.filled = self.missing - 1, self.filled | bit
+        self.lost -= not self.judged
+
     def may_hold(self, packet: Packet) -> bool:
         """Two gaps may border on one frame, whose marker tells which has its end."""
         if packet.marker and packet.ticks == self.high_ticks:
@@ -75,8 +93,6 @@ class Frames:
     """The timestamp of the frame in progress."""
     marked: bool
     """Its latest packet had the marker."""
-    next_match: int
-    """The count at which `ForwardingMatcher` next looks at these frames."""
     began_at: float
     usual_ticks: float
     readable: bool
@@ -89,9 +105,18 @@ class Frames:
     _damaged: int = -1
     _broken_from: float = -inf
     _broken_until: float = -inf
-    failed_matches: int
     _recent_ticks: Annotated[list[Int32], REMEMBERED_FRAMES]
     _recent_head_bytes: Annotated[list[Int32], REMEMBERED_FRAMES]
+
+    def __init__(self, counters: WindowCounters, row: int, first: Packet) -> None:
+        self.counters, self.row = counters, row
+        self.ticks, self.began_at = first.timestamp, first.time
+
+    def trust_payloads(self) -> None:
+        self.readable = True
+
+    def note_step(self, ticks: int) -> None:
+        self.usual_ticks += (ticks - self.usual_ticks) / min(max(self.count - 1, 1), 16)
 
     def gap_before(self, gap: Gap, ticks: int, size: int, marker: bool) -> None:
         """A gap between two frames takes the tail of the first, then whole frames, then a head."""
@@ -119,13 +144,13 @@ class Frames:
         key: bool = self._key if self.readable else awaited or self._bytes > least
         self.mean_bytes += (self._bytes - self.mean_bytes) / min(self.count, 64)
         if abs(self._bytes - self._last_bytes) <= _SAME_BYTES:
-            self.counters.table[slot, Seen.SAME_FRAMES] += 1
+            self.counters.add_at(slot, Seen.SAME_FRAMES, 1)
         self._last_bytes = self._bytes
         if key:
-            self.counters.table[slot, Seen.KEYFRAMES] += 1
+            self.counters.add_at(slot, Seen.KEYFRAMES, 1)
         elif not self._holed:
-            self.counters.table[slot, Seen.PLAIN_FRAMES] += 1
-            self.counters.table[slot, Seen.PLAIN_FRAME_BYTES] += self._bytes
+            self.counters.add_at(slot, Seen.PLAIN_FRAMES, 1)
+            self.counters.add_at(slot, Seen.PLAIN_FRAME_BYTES, self._bytes)
         return key
 
     def begin(self, time: float, ticks: int, size: int, marker: bool, after_gap: bool) -> None:

@@ -25,8 +25,6 @@ from qoemon.wire.rtp import Rtp, parse_rtp
 WHOLE_AGAIN_SECONDS = 10.0
 NO_SIGNAL, GOT_REPORTS, GOT_SRTCP, GOT_ICE_CHECK = range(4)
 """What a datagram that is not RTP turned out to be."""
-_MOST_SAMPLE_BYTES = 16 << 20
-_MOST_MEDIA_ON_A_TRANSPORT = 4096
 _FIND_AHEAD, _FETCH_AHEAD = 12, 5
 _REFUSALS = {
     Item.ENCRYPTED: "rtcp_encrypted",
@@ -43,8 +41,8 @@ class Intake:
     """The last datagram that was not RTP came on this."""
     data: ByteView
     lookahead: Lookahead
-    dropped_from: float
-    dropped_until: float
+    _missed_from: float
+    _missed_until: float
     """In this time, qoemon was missing some of this source's input."""
     decoded: list[int]
     """Pairs of a row and its track's number, for the packets of video that can be decoded."""
@@ -52,7 +50,6 @@ class Intake:
     _sniff: Callable[[Track], None]
     _ends: Ends
     _origin: Origin
-    _notes: Any
     _times: FloatView
     _sizes: IntView
     _headers: IntTable
@@ -67,6 +64,10 @@ class Intake:
         self._ends, self.packet, self.feedback = Ends(), Packet(), Feedback()
         self.lookahead = Lookahead()
 
+    def note_missed(self, since: float, until: float) -> None:
+        """Holds for the batches that follow."""
+        self._missed_from, self._missed_until = since, until
+
     def begin(
         self, origin: Origin, scope: int, datagrams: Datagrams, content: IntView, notes: Any
     ) -> Any:
@@ -74,14 +75,12 @@ class Intake:
 
         `notes` is None, or has each datagram's Call-ID and its time on an agent's clock.
         """
-        ends, reports, headers = self._ends, self.reports, parse_rtp(datagrams, content)
-        self._origin = reports.origin = origin
-        self.data = reports.data = datagrams.data
-        self._notes, reports.by_agent = notes, notes is not None
-        self._headers, reports.items = headers, parse_rtcp(datagrams, content)
-        self.decoded, ends.scope, ends.addressed = [], scope, origin.addressed
+        self._headers = headers = parse_rtp(datagrams, content)
+        self._origin, self.data, self.decoded = origin, datagrams.data, []
         self._times, self._sizes, self._item = datagrams.time, datagrams.size, 0
-        ends.attach(datagrams)
+        self.packet.attach(headers)
+        self.reports.begin(origin, self.data, parse_rtcp(datagrams, content), notes)
+        self._ends.attach(datagrams, scope, origin.addressed)
         self._find_routes(content)
         return headers
 
@@ -90,11 +89,13 @@ class Intake:
         for refusal, reason in _REFUSALS.items():
             if counts[refusal]:
                 self._registry.counters.rejects[reason] += counts.item(refusal)
-        self.data = self.reports.data = b""
+        self.data = b""
+        self.reports.finish()
 
     def _find_routes(self, content: IntView) -> None:
         self._routes = np.zeros((len(content) + _FIND_AHEAD, 2), np.int64)
-        tracks, transports = self._registry.routes, self._registry.transport_keys
+        registry = self._registry
+        tracks, transports = registry.routes, registry.transport_keys
         self._route_changes = tracks.changes
         for row in range(len(content)):
             self._ends.aim(row)
@@ -104,7 +105,10 @@ class Intake:
         for row in range(len(content)):
             tracks.fetch(self._routes[row + _FIND_AHEAD, 0])
             if content[row] == Content.RTP:
-                self._routes[row, 1] = tracks.get(self._routes[row, 0])
+                number = tracks.get(self._routes[row, 0])
+                if registry.skips_packet(number, self._times[row]):
+                    self._headers[row, Rtp.SSRC] = number = 0
+                self._routes[row, 1] = number
             else:
                 self._routes[row, 1] = -transports.get(self._routes[row, 0])
 
@@ -129,15 +133,15 @@ class Intake:
             self._item += 1
         item = reports.items[first, Rtcp.ITEM] if self._item > first else Item.MALFORMED
         if item < Item.ENCRYPTED:
-            reports.time = time
-            reports.call_id, reports.stamp = self._notes[row] if reports.by_agent else (None, time)
             self.transport = transport or self._new_transport(time)
-            self.transport.heard_at = time
-            reports.take(self.transport, ends, first, self._item)
+            reports.take(self.transport, ends, time, first, self._item)
             return GOT_REPORTS
         if transport is None or not ends.addressed:
             return NO_SIGNAL
-        self.transport, transport.heard_at = transport, time
+        self.transport = transport
+        transport.note_signal(time, False)
+        if transport.is_shed():
+            return NO_SIGNAL
         was_encrypted, users, signal = transport.encrypted, transport.ice_users, NO_SIGNAL
         if item != Item.MALFORMED and ends.captured >= 12:
             at, size = ends.offset, self._sizes[row]
@@ -149,7 +153,7 @@ class Intake:
             if transport.take_stun(time, self.data, ends.offset, ends.captured):
                 signal = GOT_ICE_CHECK
         elif content == Content.DTLS_ALERT:
-            transport.closed = transport.reverse.closed = True
+            transport.note_alert()
         if transport.encrypted != was_encrypted or transport.ice_users is not users:
             rtp: RtpStreamState
             for rtp in transport.media + transport.reverse.media:
@@ -157,30 +161,23 @@ class Intake:
         return signal
 
     def _new_transport(self, time: float) -> TransportDirection:
-        ends = self._ends
-        ends.content = 0
+        ends, content = self._ends, 0
         for at in range(ends.offset, ends.offset + min(ends.captured, 32)):
-            ends.content = mixed(ends.content, u8(self.data, at))
-        return self._registry.new_transport(ends, time)
+            content = mixed(content, u8(self.data, at))
+        return self._registry.new_transport(ends, content, time)
 
     def missed_between(self, since: float, until: float) -> bool:
-        return self.dropped_from <= until and since <= self.dropped_until
+        return self._missed_from <= until and since <= self._missed_until
 
     def read_rtp(self, row: int) -> RtpStreamState | None:
         """Fills `packet`, and returns the stream that it is of."""
         ssrc, packet, registry = self._headers[row, Rtp.SSRC], self.packet, self._registry
-        if ssrc <= 0:  # SSRC 0 is a bandwidth probe's
+        if ssrc <= 0:  # SSRC 0 is a bandwidth probe's, or marks a shed track's packet
             if ssrc < 0:
                 registry.counters.rejects["rtp_malformed"] += 1
             return None
-        second, time = self._headers[row, Rtp.MARKER_AND_TYPE], self._times[row]
-        packet.time, packet.marker, packet.payload_type = time, second > 127, second & 127
-        packet.sequence = self._headers[row, Rtp.SEQUENCE]
-        packet.timestamp = self._headers[row, Rtp.TIMESTAMP]
-        packet.filler, packet.key = self._headers[row, Rtp.FILLER] == 1, False
-        packet.offset, packet.size = self._headers[row, Rtp.OFFSET], self._headers[row, Rtp.SIZE]
-        packet.captured = self._headers[row, Rtp.CAPTURED]
-        packet.capture_dropped = self.missed_between(time, time)
+        time = self._times[row]
+        packet.read(row, time, self.missed_between(time, time))
         key = self._routes[row, 0]
         number = self._routes[row, 1] if self._route_changes == registry.routes.changes else 0
         rtp: RtpStreamState | None = registry.rtp[number if number else registry.routes.get(key)]
@@ -189,10 +186,12 @@ class Intake:
             rtp = self._admit(key, ssrc).rtp
         assert rtp is not None
         if packet.captured < packet.size:
-            rtp.cut_at = time
+            rtp.note_cut(time)
         payloads: Payloads | None = rtp.payloads if time >= rtp.unread_until else None
         if payloads is not None and payloads.payload_type == packet.payload_type:
-            packet.key = shows_keyframe(payloads.codec, self.data, packet.offset, packet.captured)
+            packet.mark_key(
+                shows_keyframe(payloads.codec, self.data, packet.offset, packet.captured)
+            )
         return rtp
 
     def look_inside(self, rtp: RtpStreamState, row: int) -> None:
@@ -203,31 +202,22 @@ class Intake:
             return
         is_new: bool = packet.payload_type != payloads.payload_type
         if is_new and packet.time >= payloads.retry_at and packet.captured and not packet.filler:
-            registry.sample_bytes -= payloads.sample_bytes
-            if not payloads.is_plausible(u8(self.data, packet.offset)):
-                payloads.fail(packet.time, True)
-            elif registry.sample_bytes < _MOST_SAMPLE_BYTES:
-                payload = bytes(self.data[packet.offset : packet.offset + packet.captured])
-                second = packet.marker << 7 | packet.payload_type
-                header = 0, packet.position, packet.ticks, second, 0, 0, packet.size, len(payload)
-                payloads.sample.append((packet.time, payload, header))
-                payloads.sample_bytes += len(payload)
-                if payloads.is_full() and (track := registry.tracks[rtp.number]):
-                    self._sniff(track)
-            registry.sample_bytes += payloads.sample_bytes
+            if payloads.add(packet, self.data) and (track := registry.tracks[rtp.number]):
+                self._sniff(track)
             if packet.payload_type == payloads.payload_type:
                 return  # it was passed on with the sample
         if payloads.codec:
             self._pass_on(rtp, payloads, row)
         else:
-            rtp.unread_until = payloads.retry_at
+            rtp.skip_payloads(payloads.retry_at)
 
     def pass_on_repair(self, original: RtpStreamState, row: int) -> None:
         packet, payloads = self.packet, original.payloads
         if packet.position != OLD and payloads is not None and payloads.codec:
-            packet.offset, packet.size = packet.offset + 2, packet.size - 2
-            packet.captured, packet.payload_type = packet.captured - 2, payloads.payload_type
-            packet.key = shows_keyframe(payloads.codec, self.data, packet.offset, packet.captured)
+            packet.unwrap_rtx(payloads.payload_type)
+            packet.mark_key(
+                shows_keyframe(payloads.codec, self.data, packet.offset, packet.captured)
+            )
             self._pass_on(original, payloads, row)
 
     def _pass_on(self, rtp: RtpStreamState, payloads: Payloads, row: int) -> None:
@@ -254,7 +244,7 @@ class Intake:
             known = other.rtp
             if (
                 known is not None
-                and ends.shares_end(other.transport, 3)
+                and other.transport.shares_end(ends, 3)
                 and known.continues(packet)
             ):
                 transport = other.transport
@@ -265,15 +255,13 @@ class Intake:
                 track = other
             elif other.rtp is not None and other.receiver_transport is transport:
                 # The reports that it was given are this leg's.
-                transport.users += 1
+                transport.add_users(1)
                 registry.take_loss_counter(other)
                 registry.unroute(other)
-                transport.users -= 1
+                transport.add_users(-1)
         if track is None:
             track = registry.nearest(transport, ssrc, None, FOR_RTP)
             track = track or registry.create(self._origin, transport, ssrc, packet.time)
-            rtp, track.origin = registry.give_rtp(track, transport, packet), self._origin
-            if transport.addressed and len(transport.media) < _MOST_MEDIA_ON_A_TRANSPORT:
-                transport.media.append(rtp)
+            registry.give_rtp(track, transport, packet, self._origin)
         registry.route(key, track)
         return track

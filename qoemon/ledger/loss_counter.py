@@ -10,6 +10,8 @@ from qoemon.native import Float32, Int32, signed
 SHORTEST_SPAN_SECONDS = 0.4
 """Reports that come sooner, such as a loopback's second copy, are left to the next one."""
 PATIENCE_SECONDS = 8.0
+_POSTED_PATIENCE_SECONDS = 12.0
+"""A page posts its readings up to 10 s after it took them."""
 _SLOWEST_RATE, _FASTEST_RATE, _SLACK_PACKETS = 50.0, 6000.0, 64.0
 _REPAIR_SECONDS = 2.5
 """How far apart a gap and its repair may be counted."""
@@ -123,6 +125,27 @@ class LossCounter:
     def __init__(self, counters: WindowCounters) -> None:
         self.counters, self.row = counters, counters.open()
 
+    def attach(self, inferred: Any) -> None:
+        self.inferred = inferred
+
+    def expect_repairs(self) -> None:
+        self.asks = True
+
+    def note_relayed(self) -> None:
+        self.is_relayed = True
+
+    def note_delays(self, jitter: float, rtt_seconds: float) -> None:
+        self.jitter, self.rtt_seconds = jitter, rtt_seconds
+
+    def note_reading(self, time: float, is_posted: bool) -> None:
+        self.time = time
+        if is_posted:
+            self.patience_seconds = _POSTED_PATIENCE_SECONDS
+
+    def expect_from(self, time: float) -> None:
+        """Packets were due from then on, whether or not any was counted."""
+        self.began_at = min(self.began_at, time)
+
     def forget_last(self) -> None:
         """Makes the next report a starting point, for when the time between them is unknown."""
         self._highest = -1
@@ -229,10 +252,7 @@ class LossCounter:
         rtp: RtpStreamState | None,
     ) -> None:
         """Counts are before repair. A repair that was only asked for fails if two tries do."""
-        explained = 0.0
-        if rtp is not None and time - rtp.gap_at < 10:
-            explained = min(rtp.unreported, max(gaps, 0.0))
-            rtp.unreported -= int(explained)
+        explained = 0.0 if rtp is None else rtp.take_unreported(time, max(gaps, 0.0))
         # Gaps that were seen here are in their own windows. A report would smear them over others.
         self.counters.share(self.row, since, time, Counted.GAPS, max(gaps, 0.0) - explained, True)
         if gaps > 0:

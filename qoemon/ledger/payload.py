@@ -2,6 +2,7 @@
 
 from math import inf
 
+from qoemon.ledger.packet import Packet
 from qoemon.native import ByteView, be16, u8
 
 H264, H265, VP8, VP9, AV1 = range(1, 6)
@@ -11,6 +12,13 @@ _MOST_FIRST_BYTES = 8
 """A payload format begins in few ways, and ciphertext in any."""
 _LONGEST_RETRY_SECONDS = 120.0
 _MOST_AGGREGATED = 8
+_MOST_SAMPLE_BYTES = 16 << 20
+
+
+class SampleBudget:
+    """Shared by all tracks."""
+
+    used_bytes: int
 
 
 class Payloads:
@@ -19,22 +27,35 @@ class Payloads:
     retry_at: float = -inf
     sample: list[tuple[float, bytes, tuple[int, ...]]]
     """Time, payload and header. The first tries keep them, lest a keyframe be missed."""
-    sample_bytes: int
+    _budget: SampleBudget
+    _sample_bytes: int
     _tries: int
     _first_bytes: int
     _ways: int
 
-    def __init__(self) -> None:
-        self.sample = []
+    def __init__(self, budget: SampleBudget) -> None:
+        self.sample, self._budget = [], budget
 
-    def is_plausible(self, first_byte: int) -> bool:
+    def add(self, packet: Packet, data: ByteView) -> bool:
+        """Says whether the sample is now large enough to tell the codec."""
+        if not self._is_plausible(u8(data, packet.offset)):
+            self.fail(packet.time, True)
+            return False
+        if self._budget.used_bytes - self._sample_bytes >= _MOST_SAMPLE_BYTES:
+            return False
+        payload = bytes(data[packet.offset : packet.offset + packet.captured])
+        second = packet.marker << 7 | packet.payload_type
+        header = 0, packet.position, packet.ticks, second, 0, 0, packet.size, len(payload)
+        self.sample.append((packet.time, payload, header))
+        self._sample_bytes += len(payload)
+        self._budget.used_bytes += len(payload)
+        return len(self.sample) >= _SAMPLE_PACKETS << min(self._tries, _QUICK_TRIES - 1)
+
+    def _is_plausible(self, first_byte: int) -> bool:
         bit = 1 << (first_byte * 167 >> 2 & 63)
         self._ways += not self._first_bytes & bit
         self._first_bytes |= bit
         return self._ways <= _MOST_FIRST_BYTES + len(self.sample) // _SAMPLE_PACKETS
-
-    def is_full(self) -> bool:
-        return len(self.sample) >= _SAMPLE_PACKETS << min(self._tries, _QUICK_TRIES - 1)
 
     def fail(self, time: float, at_once: bool) -> None:
         self._tries += _QUICK_TRIES if at_once else 1
@@ -44,7 +65,8 @@ class Payloads:
 
     def clear(self) -> None:
         self.sample.clear()
-        self.sample_bytes = self._first_bytes = self._ways = 0
+        self._budget.used_bytes -= self._sample_bytes
+        self._sample_bytes = self._first_bytes = self._ways = 0
 
     def adopt(self, codec: int, payload_type: int) -> None:
         self.codec, self.payload_type, self._tries = codec, payload_type, 0

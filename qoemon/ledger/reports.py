@@ -1,6 +1,7 @@
 """Hands each item of a compound RTCP packet to its track."""
 
 from math import inf
+from typing import Any
 
 from qoemon.inputs import Origin
 from qoemon.ledger.ends import Ends
@@ -25,6 +26,7 @@ class Reports:
     """When it was seen on the clock nearest the wire, for round trips."""
     call_id: str | None
     by_agent: bool
+    _notes: Any
     untimed_until: float = -inf
     """Reports that arrive before this were held up, so that their spacing means nothing."""
     transport_cc_lengths: list[int]
@@ -45,21 +47,36 @@ class Reports:
         self._registry, self.transport_cc_lengths, self.unreceived = registry, [], []
         self._authors, self._earlier_authors = {}, {}
 
-    def take(self, transport: TransportDirection, ends: Ends, start: int, stop: int) -> None:
+    def begin(self, origin: Origin, data: ByteView, items: IntTable, notes: Any) -> None:
+        """`notes` is None, or has each datagram's Call-ID and its time on an agent's clock."""
+        self.origin, self.data, self.items = origin, data, items
+        self._notes, self.by_agent = notes, notes is not None
+
+    def finish(self) -> None:
+        self.data = b""
+
+    def note_stall(self, until: float) -> None:
+        self.untimed_until = until
+
+    def take(
+        self, transport: TransportDirection, ends: Ends, time: float, start: int, stop: int
+    ) -> None:
         """`transport` is the packet's own, so its receiver reports are about the reverse."""
         blocks = empty = False
-        self._start, self._stop = start, stop
+        self.time, self._start, self._stop = time, start, stop
+        self.call_id, self.stamp = None, time
+        if self.by_agent:
+            self.call_id, self.stamp = self._notes[self.items[start, Rtcp.DATAGRAM]]
         self.transport_cc_lengths.clear()
         self.unreceived.clear()
-        self._is_copy = self.by_agent and self.time < transport.reported_at + IDLE_SECONDS
-        if not self.by_agent:
-            transport.reported_at = self.time
+        self._is_copy = self.by_agent and time < transport.reported_at + IDLE_SECONDS
+        transport.note_signal(time, not self.by_agent)
         # A NACK may follow the report that counts its gap, and must be known first.
         for row in range(start, start if self._is_copy else stop):
             item = self.items[row, Rtcp.ITEM]
             if item in (Item.NACK_ENTRY, Item.KEYFRAME_REQUEST):
                 self._take_request(transport.reverse, row)
-            elif item == Item.ARRIVALS and transport.addressed:
+            elif item == Item.ARRIVALS and transport.addressed and not transport.is_shed():
                 self.transport_cc_lengths.append(self.items[row, Rtcp.LENGTH])
             blocks, empty = blocks or item == Item.BLOCK, empty or item == Item.NO_BLOCKS
         for row in range(start, stop):
@@ -76,10 +93,9 @@ class Reports:
     def _note_hearing(self, transport: TransportDirection, ends: Ends, hears: bool) -> None:
         heard = transport.reverse
         if not heard.users and not hears:  # RTP may be on the ports below
-            ends.address[2], ends.address[5] = ends.address[2] - 1, ends.address[5] - 1
+            ends.aim_at_ports_below()
             heard = self._registry.transport(ends.key(True)) or heard
-        heard.no_source_from = inf if hears else min(heard.no_source_from, self.time)
-        heard.no_source_until = -inf if hears else self.time
+        heard.note_report(self.time, hears)
 
     def _name_mark(self, row: int) -> int:
         name, mark = self.items[row, Rtcp.NAME], 0
@@ -106,7 +122,7 @@ class Reports:
             registry.route(key, track)
             self._take_word(transport, row)
         self._name_call(track)
-        if self._is_copy:
+        if self._is_skipped(track):
             return
         assert track.sender is not None
         track.sender.add(
@@ -119,9 +135,14 @@ class Reports:
         )
         self._heard(track)
 
+    def _is_skipped(self, track: Track) -> bool:
+        if track.is_shed:
+            self._heard(track)
+        return track.is_shed or self._is_copy
+
     def _name_call(self, track: Track) -> None:
         if track.call_id is None and self.call_id is not None:
-            track.call_id = self.call_id
+            track.name_call(self.call_id)
             self._registry.touch(track)
 
     def _stamp_for(self, track: Track) -> float:
@@ -145,8 +166,9 @@ class Reports:
             registry.give_loss_counter(track, transport)
         assert track.loss is not None
         if transport.addressed and self._is_passed_on(transport, row):
-            track.loss.is_relayed, name = True, None
-        track.reporter, track.reporter_cname = reporter, name or track.reporter_cname
+            track.loss.note_relayed()
+            name = None
+        track.name_reporter(reporter, name)
         registry.route(key, track)
         registry.touch(track)
         return track
@@ -170,11 +192,14 @@ class Reports:
     def _take_request(self, transport: TransportDirection, row: int) -> None:
         if not self.items[row, Rtcp.SSRC]:
             return
-        loss = self._reported(transport, row).loss
+        track = self._reported(transport, row)
+        if self._is_skipped(track):
+            return
+        loss = track.loss
         assert loss is not None
         if self.items[row, Rtcp.ITEM] == Item.KEYFRAME_REQUEST:
             loss.note_keyframe_request()
-            transport.keyframe_request_at = self.time
+            transport.note_keyframe_request(self.time)
             return
         wanted, count = self.items[row, Rtcp.FOLLOWING] << 1 | 1, 0
         for distance in range(17):
@@ -186,7 +211,7 @@ class Reports:
     def _take_block(self, transport: TransportDirection, row: int, start: int, stop: int) -> None:
         track = self._reported(transport, row)
         self._name_call(track)
-        if self._is_copy:
+        if self._is_skipped(track):
             return
         loss, sender, rtp = track.loss, track.sender, track.rtp
         assert loss is not None
@@ -206,17 +231,18 @@ class Reports:
             self.unreceived.append(track)
         if loss.is_relayed:
             return
-        loss.jitter = self.items[row, Rtcp.JITTER]
-        mark = self.items[row, Rtcp.LAST_SENDER_REPORT]
+        mark, rtt_seconds = self.items[row, Rtcp.LAST_SENDER_REPORT], loss.rtt_seconds
         if sender is not None:
             delay = self.items[row, Rtcp.DELAY_SINCE]
-            loss.rtt_seconds = sender.round_trip(self._stamp_for(track), mark, delay)
+            rtt_seconds = sender.round_trip(self._stamp_for(track), mark, delay)
+        loss.note_delays(self.items[row, Rtcp.JITTER], rtt_seconds)
         self._heard(track)
-        track.lacks_sender_reports = False
-        if sender is None and track.state is None:
+        is_outranked: bool = False
+        if sender is None and not track.has_stream:
             for other in range(start, min(stop, start + _MOST_COMPARED_BLOCKS)):
                 if other != row and self._outranks(transport, other, mark):
-                    track.lacks_sender_reports = True
+                    is_outranked = True
+        track.note_block(is_outranked)
 
     def _outranks(self, transport: TransportDirection, row: int, mark: int) -> bool:
         """By the receiver's word. aiortc gives an RTX SSRC no LSR, and libwebrtc its video's."""
@@ -231,9 +257,9 @@ class Reports:
 
     def _heard(self, track: Track) -> None:
         if not track.ended:
-            track.heard_at = max(track.heard_at, self.time)
+            track.hear(self.time)
         unknown = track.rtp is None or track.rtp.shape is not None
-        if (track.state is None and unknown) or track.role_is_guess:
+        if (not track.has_stream and unknown) or track.role_is_guess:
             self._registry.touch(track)
 
     def _take_word(self, transport: TransportDirection, row: int) -> None:
@@ -251,9 +277,9 @@ class Reports:
             if track is not nearest and transport.addressed and not shares:
                 continue
             if self.items[row, Rtcp.ITEM] == Item.GOODBYE:
-                track.ended, track.heard_at = True, self.time
+                track.leave(self.time)
             elif name is not None and name != track.cname:
-                track.cname = name
+                track.name_sender(name)
                 self._registry.touch(track)
 
 

@@ -48,9 +48,6 @@ class RtpStreamState:
     """When it last showed a gap that may be qoemon's own."""
     cut_at: float = -inf
     """When a packet was last captured only in part."""
-    upstream: Int32
-    """The number of the uplink track that it carries on."""
-    votes: Int32
     _sequence: Int32
     _timestamp: int
     _top_ticks: int
@@ -62,10 +59,6 @@ class RtpStreamState:
     # Most packets need none of the rest.
     row: int
     gaps: list[Gap]
-    original: int
-    """The number of the track whose retransmissions these are."""
-    candidate: int
-    """The track that has the `votes` to be its `upstream` or its `original`."""
     first_at: float
     flowing_since: float
     paused_at: float = inf
@@ -89,20 +82,49 @@ class RtpStreamState:
     """Retransmissions that came after the highest packet, and are of later ones."""
     _early_after: int
 
-    def __init__(self, number: int, counters: WindowCounters, first: Packet) -> None:
+    def __init__(
+        self, number: int, counters: WindowCounters, first: Packet, payloads: Payloads
+    ) -> None:
         self.number, self.counters, self.row = number, counters, counters.open()
-        self.frames, self.shape, self.gaps, self.payloads = Frames(), Shape(), [], Payloads()
-        self.frames.counters, self.frames.row = counters, self.row
+        self.frames, self.shape = Frames(counters, self.row, first), Shape()
+        self.gaps, self.payloads = [], payloads
         self._sequence = self.position = self._copies_above = first.sequence - 1
-        self._timestamp = self._top_ticks = self.frames.ticks = first.timestamp
-        self.first_at = self.flowing_since = self.advanced_at = self.frames.began_at = first.time
+        self._timestamp = self._top_ticks = first.timestamp
+        self.first_at = self.flowing_since = self.advanced_at = first.time
         self.payload_type = first.payload_type
+
+    def attach(self, inferred: Any) -> None:
+        self.inferred = inferred
 
     def cast(self, role: int, payload_type: int, clock_rate: float) -> None:
         self.role, self.payload_type, self.clock_rate = role, payload_type, clock_rate
         self.shape = None
-        if role != VIDEO:
+        if role != VIDEO and self.payloads is not None:
+            self.payloads.clear()
             self.payloads = None
+
+    def read_payloads(self, codec: int, payload_type: int) -> None:
+        assert self.payloads is not None
+        self.payloads.adopt(codec, payload_type)
+        self.frames.trust_payloads()
+
+    def skip_payloads(self, until: float) -> None:
+        self.unread_until = until
+
+    def expect_redundancy(self, frames: int) -> None:
+        self.redundancy = max(self.redundancy, frames)
+
+    def note_cut(self, time: float) -> None:
+        self.cut_at = time
+
+    def note_missed(self, time: float) -> None:
+        self.missed_at = time
+
+    def take_unreported(self, time: float, most: float) -> float:
+        """How many of the packets that a report counts as lost were missing here too."""
+        count = min(self.unreported, most) if time - self.gap_at < 10 else 0.0
+        self.unreported -= int(count)
+        return count
 
     def note_closed(self, end: float) -> None:
         self.counters.note_closed(self.row, end)
@@ -140,8 +162,7 @@ class RtpStreamState:
         step = signed(packet.sequence - self._sequence, 16)
         ticks: int = signed(packet.timestamp - self._timestamp, 32)
         time, waited = packet.time, packet.time - self.advanced_at
-        packet.position, packet.ticks, packet.waited = OLD, self.frames.ticks + ticks, waited
-        packet.is_copy = packet.is_repeat = packet.restarts_clock = False
+        packet.follow(self.frames.ticks + ticks, waited, False)
         if self.shape is not None:
             self.shape.add(packet, step, ticks)
         if step != 1 and not self.continues(packet):
@@ -154,8 +175,7 @@ class RtpStreamState:
             self._take_old(packet, self.position + step)
             return 0
         if self.clock_rate > 0 and not -PAUSE_SECONDS < ticks / self.clock_rate < waited + 4:
-            packet.ticks = self.frames.ticks + max(int(waited * self.clock_rate), 1)
-            packet.restarts_clock = True
+            packet.follow(self.frames.ticks + max(int(waited * self.clock_rate), 1), waited, True)
         if time >= self._slot_end:
             self._slot, self._slot_end = self.counters.slot(self.row, time), end_of_window(time)
         if time >= self._second_end:
@@ -168,14 +188,15 @@ class RtpStreamState:
     def count(self, packet: Packet, step: int) -> None:
         time, waited = packet.time, packet.waited
         self._sequence, self.advanced_at = packet.sequence, time
-        self.position = packet.position = self.position + step
+        self.position += step
+        packet.locate(self.position, packet.ticks)
         self._second_count += 1
-        self.counters.table[self._slot, Seen.PACKETS] += 1
-        self.counters.table[self._slot, Seen.BYTES] += packet.size
+        self.counters.add_at(self._slot, Seen.PACKETS, 1)
+        self.counters.add_at(self._slot, Seen.BYTES, packet.size)
         if step > 1:
             self.counters.add_time(self.row, time - waited, time, Seen.SECONDS)
         elif waited <= PAUSE_SECONDS:
-            self.counters.table[self._slot, Seen.SECONDS] += waited
+            self.counters.add_at(self._slot, Seen.SECONDS, waited)
         else:
             self.paused_at, self.flowing_since = time - waited, time
         if not packet.filler:
@@ -192,25 +213,25 @@ class RtpStreamState:
         waited, advance = time - frames.began_at, packet.ticks - self._top_ticks
         ticks = packet.ticks - frames.ticks
         frames.begin(time, packet.ticks, packet.size, packet.marker, after_gap)
-        self.counters.table[slot, Seen.FRAMES] += 1
+        self.counters.add_at(slot, Seen.FRAMES, 1)
         if advance <= 0:
             return 0
         self._top_ticks, seconds = packet.ticks, advance / self.clock()
         if after_gap:
             self.counters.share(self.row, time - waited, time, Seen.TICKS, advance, True)
         elif seconds < 0.7 * PAUSE_SECONDS or self.clock_rate == 0:
-            self.counters.table[slot, Seen.TICKS] += advance if waited < 2 * PAUSE_SECONDS else 0
-            frames.usual_ticks += (advance - frames.usual_ticks) / min(max(frames.count - 1, 1), 16)
+            self.counters.add_at(slot, Seen.TICKS, advance if waited < 2 * PAUSE_SECONDS else 0)
+            frames.note_step(advance)
         elif seconds < 2 * PAUSE_SECONDS:
-            self.counters.table[slot, Seen.TICKS] += advance
-            self.counters.table[slot, Seen.IDLE_FRAMES] += 1
+            self.counters.add_at(slot, Seen.TICKS, advance)
+            self.counters.add_at(slot, Seen.IDLE_FRAMES, 1)
         if self.clock_rate == 0:  # with no clock yet, a frame is taken to be shown as it comes
-            self.counters.table[slot, Seen.DUE_FRAMES] += 1
+            self.counters.add_at(slot, Seen.DUE_FRAMES, 1)
         if self.clock_rate == 0 or packet.payload_type != self.payload_type:
             return 0  # DTMF holds its timestamp still
         if fabs(waited - ticks / self.clock_rate) < PAUSE_SECONDS:
-            self.counters.table[slot, Seen.JITTER_SUM] += fabs(waited - ticks / self.clock_rate)
-            self.counters.table[slot, Seen.JITTER_COUNT] += 1
+            self.counters.add_at(slot, Seen.JITTER_SUM, fabs(waited - ticks / self.clock_rate))
+            self.counters.add_at(slot, Seen.JITTER_COUNT, 1)
         return seconds
 
     def note_keyframe(self) -> None:
@@ -218,17 +239,15 @@ class RtpStreamState:
         frames.mend(frames.began_at)
         for gap in self.gaps:
             if gap.frame < frames.count:
-                gap.mended_at = min(gap.mended_at, frames.began_at)
+                gap.mend(frames.began_at)
 
-    def open_gap(self, packet: Packet, count: int, is_spread: bool) -> Gap:
+    def open_gap(self, packet: Packet, count: int, is_spread: bool, is_forwarded: bool) -> Gap:
         """Its packets are counted as lost at once, and taken back if they come in time.
 
         `is_spread`: they were sent over the whole wait for this packet, and not just before it.
         """
-        gap, time, waited, counters = Gap(), packet.time, packet.waited, self.counters
-        gap.first, gap.time, gap.since = self.position + 1, time, time - waited
-        gap.count = gap.missing = gap.lost = count
-        gap.is_spread = is_spread
+        gap = Gap(self.position + 1, count, packet, is_spread)
+        time, waited, counters = packet.time, packet.waited, self.counters
         self.frames.gap_before(gap, packet.ticks, packet.size, packet.marker)
         since = gap.since if is_spread else time
         counters.share(self.row, since, time, Seen.MISSING, count, True)
@@ -237,8 +256,8 @@ class RtpStreamState:
         open_from = min(max(gap.since, counters.closed_until[self.row]), time)
         due_frames = gap.skipped * (time - open_from) / waited if is_spread else gap.skipped
         counters.share(self.row, open_from, time, Seen.DUE_FRAMES, due_frames, False)
-        # A downlink's closed windows have had the silence already, from their uplink.
-        gap.waits_from = open_from if is_spread and self.upstream else gap.since
+        if is_spread and is_forwarded:  # its closed windows have had the silence, from its uplink
+            gap.wait_from(open_from)
         if is_spread:
             closed = max(counters.closed_until[self.row] - since, 0.0)
             counters.add(self.row, since, Seen.CARRIED, int(count * closed / waited))
@@ -248,8 +267,7 @@ class RtpStreamState:
         if self._early is not None and self._early_after == self.position:
             early: Packet
             for early in self._early.values():
-                early.time = time
-                self._fill(early, early.position)
+                self._fill(early.postponed(time), early.position)
         self._early = None
         return gap
 
@@ -257,7 +275,7 @@ class RtpStreamState:
         """No repair can come in time now. Returns the packets of audio that stay lost."""
         if gap.judged:
             return 0
-        gap.judged = True
+        gap.give_up()
         if gap.lost and self.role != AUDIO:
             self.damaged_at = gap.time
             self.frames.judge(gap, asks_for_repairs)
@@ -280,9 +298,9 @@ class RtpStreamState:
             age = packet.time - self.advanced_at
             is_newest = position > self._copies_above and age <= _COPY_SECONDS
             again = position == self._resent and packet.time - self._resent_at <= _COPY_SECONDS
-            packet.is_copy = is_newest or again
+            is_copy: bool = is_newest or again
             # Janus numbers a burst of RTX backward, so other roles have no repeats.
-            packet.is_repeat = not packet.is_copy and self.role in (AUDIO, VIDEO)
+            packet.mark_duplicate(is_copy, not is_copy and self.role in (AUDIO, VIDEO))
         if not packet.is_copy:
             self._resent, self._resent_at = position, packet.time
 
@@ -292,7 +310,7 @@ class RtpStreamState:
         Under SRTP its original `sequence` is -1, but it keeps the original's timestamp. `is_own`:
         its SSRC is known to be this track's RTX.
         """
-        packet.ticks = self.extended(packet.timestamp)
+        packet.locate(OLD, self.extended(packet.timestamp))
         known = self.position + signed(sequence - self._sequence, 16) if sequence >= 0 else OLD
         return self._fill(packet, known) or (is_own and self._keep_early(packet, known))
 
@@ -305,11 +323,9 @@ class RtpStreamState:
             return False
         if self._early is None or self._early_after != self.position:
             self._early, self._early_after = {}, self.position
-        early = Packet()
-        early.position, early.ticks, early.marker = position, packet.ticks, packet.marker
+        packet.locate(position, packet.ticks)
         if len(self._early) < _MOST_EARLY:
-            self._early[position, packet.ticks, packet.size] = early
-        packet.position = position
+            self._early[position, packet.ticks, packet.size] = packet.postponed(packet.time)
         return True
 
     def _fill(self, packet: Packet, position: int) -> bool:
@@ -326,14 +342,14 @@ class RtpStreamState:
                 continue
             if position == OLD and self.role == VIDEO and not gap.may_hold(packet):
                 continue
-            gap.missing, gap.filled, packet.position = gap.missing - 1, gap.filled | bit, position
+            gap.fill(bit)
+            packet.locate(position, packet.ticks)
             self.filled_at = packet.time
             self.repair_seconds = min(packet.time - gap.time, self.repair_seconds + 0.2)
             if self.role == VIDEO:
                 gap.note_filled(packet, self.frames.usual_ticks)
             self._repairs += position == OLD or packet.time - gap.time > DISORDER_SECONDS
             if not gap.judged:
-                gap.lost -= 1
                 self.counters.add(self.row, gap.time, Seen.LOST, -1)
             return True
         return False

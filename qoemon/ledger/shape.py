@@ -36,6 +36,9 @@ class Shape:
         """Much other UDP begins like RTP, and among enough of it some pairs agree by chance."""
         return self.agreeing >= _AGREEING_PAIRS and 8 * self.agreeing >= self.count
 
+    def add_frame(self, is_repeat: bool) -> None:
+        self.frames, self.repeats = self.frames + 1, self.repeats + is_repeat
+
     def add(self, packet: Packet, step: int, ticks: int) -> None:
         waited = packet.waited
         if step == 0 and waited < 0.005:

@@ -1,6 +1,6 @@
 """What a gateway or a browser counts of a track, as differences shared out by time."""
 
-from math import isnan, nan
+from math import inf, isnan, nan
 from typing import Annotated
 
 from qoemon.ledger.loss_counter import LossCounter
@@ -8,20 +8,19 @@ from qoemon.ledger.window_counters import LONGEST_SPAN_SECONDS, Counted, end_of_
 from qoemon.native import FloatTable, FloatView
 from qoemon.readings import KEPT_READINGS, READINGS, Reading, Vantage
 
-_BROWSER_PATIENCE_SECONDS = 12.0
-"""A page posts its readings up to 10 s after it took them."""
 _MOST_JITTER_SECONDS = 1.0
 """Packets that come that unevenly are a stall, which the counts show."""
 
 
 class StatsDeltas:
     loss: LossCounter
-    vantage: int
+    vantage: int = Vantage.GATEWAY_IN
     has_rtx: bool
     since: float
     """The time of the reading before the last. `loss.time` is the last one's."""
     restarted: bool
     """The last two readings cannot be compared, so nothing between them was counted."""
+    _is_forgotten: bool
     _wrong_jitter: float
     _last: Annotated[list[float], READINGS]
     _before: Annotated[list[float], READINGS]
@@ -30,6 +29,13 @@ class StatsDeltas:
         self.loss = loss
         for reading in range(READINGS):
             self._last[reading] = nan
+
+    def expect_rtx(self, has_rtx: bool) -> None:
+        self.has_rtx = has_rtx
+
+    def forget_readings(self) -> None:
+        """Makes the next one a starting point."""
+        self._is_forgotten = True
 
     def last(self, reading: int) -> float:
         return self._last[reading]
@@ -46,27 +52,23 @@ class StatsDeltas:
         new, old = self._last[reading], self._before[reading]
         return new != old and not (isnan(new) and isnan(old))
 
-    def read(self, time: float, values: FloatView) -> bool:
+    def read(self, time: float, values: FloatView, vantage: int) -> bool:
         """`values` has every `Reading`. False if they are no later than the last."""
-        loss = self.loss
+        loss, self.vantage = self.loss, vantage
         if time <= loss.time:
             return False
-        self.since, self.restarted = loss.time, time - loss.time >= LONGEST_SPAN_SECONDS
+        self.restarted = self._is_forgotten or time - loss.time >= LONGEST_SPAN_SECONDS
+        self.since, self._is_forgotten = -inf if self._is_forgotten else loss.time, False
         for reading in range(READINGS):
             self._before[reading], self._last[reading] = self._last[reading], values[reading]
         for reading in range(Reading.PAYLOAD_BYTES + 1):
             self.restarted = self.restarted or self._last[reading] < self._before[reading]
         self._drop_impossible_jitter()
-        loss.jitter, loss.rtt_seconds = (
-            self._last[Reading.JITTER_SECONDS],
-            values[Reading.RTT_SECONDS],
-        )
+        loss.note_delays(self._last[Reading.JITTER_SECONDS], values[Reading.RTT_SECONDS])
         if not self.restarted:
             self._count(time)
             self._share_out(self.since, time)
-        loss.time = time
-        if self.vantage in (Vantage.SENDER, Vantage.RECEIVER):
-            loss.patience_seconds = _BROWSER_PATIENCE_SECONDS
+        loss.note_reading(time, vantage in (Vantage.SENDER, Vantage.RECEIVER))
         return True
 
     def _drop_impossible_jitter(self) -> None:
@@ -111,7 +113,7 @@ class StatsDeltas:
         while start < time:
             slot = counters.slot(row, start)
             for reading in range(Reading.RTT_SECONDS + 1, KEPT_READINGS):
-                counters.table[slot, Counted.READINGS + reading] = self._last[reading]
+                counters.put_at(slot, Counted.READINGS + reading, self._last[reading])
             start = end_of_window(start)
 
     def mark_unknown(self, out: FloatTable, place: int) -> None:

@@ -1,32 +1,29 @@
-"""One SSRC on one leg, as one way in knows it; and the tracks of one stream."""
+"""One SSRC on one leg, as one way in knows it."""
 
-from collections.abc import Sequence
-from math import inf
-from typing import Annotated, Any
+from typing import Any
 
 from qoemon.inputs import Described, Origin
 from qoemon.ledger.loss_counter import LossCounter, Sender
+from qoemon.ledger.packet import AUDIO, VIDEO
+from qoemon.ledger.payload import CODEC_NUMBERS
 from qoemon.ledger.rtp_stream import RtpStreamState
 from qoemon.ledger.stats_deltas import StatsDeltas
 from qoemon.ledger.transport import TransportDirection
-from qoemon.ledger.window_counters import LONGEST_SPAN_SECONDS, end_of_window
 from qoemon.native import Float32, Int32
-from qoemon.people import Stream
-from qoemon.windows import WINDOW_SECONDS
 
-ROUTES = 4
 IDLE_SECONDS = 15.0
+ROLES = {"audio": AUDIO, "video": VIDEO}
 
 
 class Track:
     rtp: RtpStreamState | None
     number: Int32
-    """Its place in the registry, which a later track may have."""
-    earlier_leg: Int32
+    """Its place in the registry, which a later track may have. 0 once it has been removed."""
+    role: Int32
     serial: int
     """Never used again."""
     origin: Origin
-    ssrc: int = -1
+    ssrc: int
     reporter: int
     codec: str | None
     cname: str | None
@@ -40,101 +37,112 @@ class Track:
     loss: LossCounter | None
     stats: StatsDeltas | None
     described: Described | None
-    state: "StreamState | None"
-    feed: Sequence["Track"] | None
-    """The uplink tracks that it carries on, if any are known."""
-    place: Any
-    """Where `rooms/` looks for its partners."""
+    placement: Any
     inferred: Any
-    """What `inference/` keeps of its readings."""
+    """What `rooms/` and `inference/` keep of it. The ledger never looks inside."""
     heard_at: float
-    awaited_until: float = -inf
-    """It is kept as if it had been heard until then, since its receiver still waits for it."""
-    empty_from: float
-    empty_until: float = -1
-    """The last run of windows in which its stream had no media."""
-    reopened_from: float
-    legs_key: int
-    routes: Annotated[list[int], ROUTES]
-    route_count: Int32
     clock_rate: Float32
-    role: Int32
     role_is_guess: bool
     lacks_sender_reports: bool
     """While a video that is reported with it has them. So it is with retransmissions."""
-    has_new_sender: bool
-    """An SFU has given its SSRC to another publisher."""
-    handovers: Int32
+    has_stream: bool
+    is_shed: bool
+    """qoemon is overloaded, and only notes that it is still there."""
     ended: bool
-    proven: bool
-    changed: bool
+
+    def __init__(self, number: int, serial: int, origin: Origin, ssrc: int, now: float) -> None:
+        self.number, self.serial, self.origin = number, serial, origin
+        self.ssrc, self.heard_at = ssrc, now
+
+    def attach_placement(self, placement: Any) -> None:
+        self.placement = placement
+
+    def attach(self, inferred: Any) -> None:
+        self.inferred = inferred
+
+    # What the other stages tell it.
+
+    def hear(self, time: float) -> None:
+        self.heard_at = max(self.heard_at, time)
+
+    def leave(self, time: float) -> None:
+        """Its sender or its gateway says that it ended then."""
+        self.ended, self.heard_at = True, time
+
+    def note_stream(self, has_stream: bool) -> None:
+        """The reports of a track with no stream are brought to the notice of `rooms/`."""
+        self.has_stream = has_stream
+
+    def classify(self, role: int, clock_rate: float, is_guess: bool) -> None:
+        self.role, self.clock_rate, self.role_is_guess = role, clock_rate, is_guess
+
+    def name_codec(self, codec: str) -> None:
+        self.codec = codec
+
+    def read_payloads(self, codec: str, payload_type: int) -> None:
+        """A sample of its packets has shown this codec."""
+        assert self.rtp is not None
+        self.rtp.read_payloads(CODEC_NUMBERS[codec], payload_type)
+        self.codec = codec
+
+    def name_call(self, call_id: str | None) -> None:
+        self.call_id = call_id or self.call_id
+
+    def share_names(self, other: "Track") -> None:
+        """Equal names become one object, which counts at a hundred thousand streams."""
+        if self.cname == other.cname:
+            self.cname = other.cname
+        if self.reporter_cname == other.reporter_cname:
+            self.reporter_cname = other.reporter_cname
+        if self.call_id == other.call_id:
+            self.call_id = other.call_id
 
     def expect_repairs(self) -> None:
         """Both ends have agreed on NACK."""
         if self.rtp is not None:
             self.rtp.expect_repairs()
         if self.loss is not None:
-            self.loss.asks = True
+            self.loss.expect_repairs()
 
-    def last_heard(self) -> float:
-        if self.rtp is not None and not self.ended:
-            return max(self.heard_at, self.rtp.advanced_at, self.awaited_until)
-        return self.heard_at
+    def describe(self, fact: Described) -> None:
+        assert self.stats is not None
+        self.described, self.role, self.codec = fact, ROLES[fact.kind], fact.codec
+        self.ssrc = -1 if fact.ssrc is None else fact.ssrc
+        self.stats.expect_rtx(fact.kind == "video" if fact.has_rtx is None else fact.has_rtx)
 
-    def first_open_window(self, now: float) -> float:
-        """The end of the first that has something of it, and has not been closed."""
-        began, closed = self.heard_at, -inf
-        if self.rtp is not None and self.rtp.shape is None:
-            began, closed = self.rtp.first_at, self.rtp.counters.closed_until[self.rtp.row]
-        elif self.loss is not None:
-            began, closed = self.loss.began_at, self.loss.counters.closed_until[self.loss.row]
-        if closed > -inf:
-            began = closed if closed == self.reopened_from else max(closed, now - WINDOW_SECONDS)
-        return end_of_window(max(min(began, now), now - LONGEST_SPAN_SECONDS))
+    # What its packets, reports and readings bring.
 
+    def move(self, transport: TransportDirection) -> None:
+        self.transport = transport
 
-class StreamState:
-    """A stream, as the ledger knows it."""
+    def count_packets(self, rtp: RtpStreamState, origin: Origin) -> None:
+        self.rtp, self.origin = rtp, origin
 
-    stream: Stream | None
-    """None until its first window is due."""
-    tracks: list[Track]
-    next_end: float
-    """Of the window to be closed next."""
-    held_until: float = -inf
-    deferred_until: float = -inf
-    """Its windows wait for a sign of what happened in them, while its call goes on."""
-    fresh: bool = True
-    row: int
-    direction: str
-    source: str
-    # Numbers as in `Windows`:
-    call: int = -1
-    sender: int = -1
-    receiver: int = -1
-    stale: bool = True
-    """Its call and its people are yet to be looked up."""
-    seats: Any
-    """For `rooms/` alone."""
+    def count_readings(self, stats: StatsDeltas) -> None:
+        self.stats, self.loss = stats, stats.loss
 
-    def lone_role(self) -> int:
-        """That of all its tracks, or 0 if it has both."""
-        first: Track = self.tracks[0]
-        for track in self.tracks:
-            if track.role != first.role:
-                return 0
-        return first.role
+    def count_sender_reports(
+        self, sender: Sender | None, transport: TransportDirection | None
+    ) -> None:
+        """With no transport, they are those of another leg of the same SSRC."""
+        self.sender, self.sender_transport = sender, transport
 
-    def upstream(self) -> "StreamState | None":
-        for track in self.tracks:
-            if (found := upstream_of(track)) is not None and found.state is not self:
-                return found.state
-        return None
+    def count_receiver_reports(
+        self, loss: LossCounter | None, transport: TransportDirection | None
+    ) -> None:
+        self.loss, self.receiver_transport = loss, transport
 
+    def name_sender(self, cname: str | None) -> None:
+        self.cname = cname
 
-def upstream_of(track: Track) -> Track | None:
-    each: Track
-    for each in track.feed or ():
-        if each.state is not None:
-            return each
-    return None
+    def name_reporter(self, ssrc: int, cname: str | None) -> None:
+        self.reporter, self.reporter_cname = ssrc, cname or self.reporter_cname
+
+    def note_block(self, lacks_sender_reports: bool) -> None:
+        self.lacks_sender_reports = lacks_sender_reports
+
+    def note_shed(self, is_shed: bool) -> None:
+        self.is_shed = is_shed
+
+    def retire(self) -> None:
+        self.number, self.placement, self.inferred = 0, None, None

@@ -3,13 +3,15 @@
 from math import inf, isnan, nan
 from typing import Annotated, Any
 
+from qoemon.ledger.ends import Ends
 from qoemon.ledger.feedback import NACK_ENTRY_PACKETS, Feedback, ReportSizes
 from qoemon.ledger.packet import AUDIO, VIDEO
 from qoemon.ledger.rtp_stream import RtpStreamState
 from qoemon.native import ByteView, be16, be32, mixed, u8
-from qoemon.wire.datagrams import Flow
+from qoemon.wire.datagrams import Flow, host_of_halves
 
 RECENT_GAP_TRACKS = 8
+_MOST_KEYS, _MOST_MEDIA = 4, 4096
 VIDEO_REST_SECONDS = 0.3
 """A longer wait between two packets of video is a rest in sending."""
 _ANSWER_SECONDS, _BURST_SECONDS = 0.06, 0.003
@@ -26,11 +28,16 @@ class Host:
     key: int
     number: Any
     """As `host_number` gives it."""
-    text: str | None
     users: int
     is_gateway: bool
     hurt_at: float = -inf
     """When media that it sent was last lost or late."""
+
+    def __init__(self, key: int, high: int, low: int) -> None:
+        self.key, self.number = key, host_of_halves(high, low)
+
+    def become_gateway(self) -> None:
+        self.is_gateway = True
 
 
 class TransportDirection:
@@ -57,8 +64,11 @@ class TransportDirection:
     inferred: Any
     """What `inference/` keeps of it."""
     keys: list[int]
+    """Those by which the registry finds it."""
     users: int
     media: list[RtpStreamState]
+    shed_media: int
+    """How many of `media` are shed."""
     ended_videos: int
     gap_at: float = -inf
     gap_tracks: Annotated[list[int], RECENT_GAP_TRACKS]
@@ -97,6 +107,51 @@ class TransportDirection:
     _transaction: int
     _transaction_at: float
 
+    def __init__(self, number: int, place: int, ends: Ends, reverse: Any) -> None:
+        """With no `reverse`, it is its own until one is made."""
+        self.number, self.place, self.keys, self.media = number, place, [], []
+        self.scope, self.addressed, self.reverse = ends.scope, ends.addressed, reverse or self
+        self.reverse.reverse = self
+
+    def attach(self, inferred: Any) -> None:
+        self.inferred = inferred
+
+    def move(self, ends: Ends, source: Host, destination: Host) -> None:
+        reverse = self.reverse
+        if self.source is not None:
+            self._leave_hosts()
+        for part in range(6 if ends.addressed else 0):
+            self.address[part] = reverse.address[(part + 3) % 6] = ends.address[part]
+        self.source = reverse.destination = source
+        self.destination = reverse.source = destination
+        self.source.users += 1
+        self.destination.users += 1
+        self.orient()
+        reverse.orient()
+
+    def _leave_hosts(self) -> None:
+        self.source.users -= 1
+        self.destination.users -= 1
+
+    def dissolve(self) -> None:
+        self._leave_hosts()
+        self.reverse.reverse = self.reverse = None  # type: ignore[assignment]
+
+    def add_key(self, key: int) -> int:
+        """Returns the key that it pushes out, or 0."""
+        if key not in self.keys:
+            self.keys.append(key)
+        return self.keys.pop(0) if len(self.keys) > _MOST_KEYS else 0
+
+    def add_users(self, count: int) -> None:
+        self.users += count
+
+    def shares_end(self, ends: Ends, first: int) -> bool:
+        """`first` is 0 for the source, and 3 for the destination."""
+        same_port = self.address[first + 2] == ends.address[first + 2]
+        same_low = self.address[first + 1] == ends.address[first + 1]
+        return same_port and same_low and self.address[first] == ends.address[first]
+
     def flow(self) -> Flow:
         return Flow(self.source.number, self.address[2], self.destination.number, self.address[5])
 
@@ -126,9 +181,41 @@ class TransportDirection:
             self.video_at = time
             self.unacked_since = inf if capture_dropped else min(self.unacked_since, time)
 
-    def remove_media(self, rtp: RtpStreamState) -> None:
+    def note_signal(self, time: float, is_plain_rtcp: bool) -> None:
+        self.heard_at = time
+        if is_plain_rtcp:
+            self.reported_at = time
+
+    def note_alert(self) -> None:
+        self.closed = self.reverse.closed = True
+
+    def note_report(self, time: float, has_blocks: bool) -> None:
+        self.no_source_from = inf if has_blocks else min(self.no_source_from, time)
+        self.no_source_until = -inf if has_blocks else time
+
+    def note_keyframe_request(self, time: float) -> None:
+        self.keyframe_request_at = time
+
+    def note_late(self, time: float) -> None:
+        self.source.hurt_at = time
+
+    def add_media(self, rtp: RtpStreamState) -> None:
+        if self.addressed and len(self.media) < _MOST_MEDIA:
+            self.media.append(rtp)
+
+    def note_shed(self, rtp: RtpStreamState) -> None:
+        self.shed_media += rtp in self.media
+
+    def is_shed(self) -> bool:
+        """Whether all the media is, both ways."""
+        reverse = self.reverse
+        shed = self.shed_media + reverse.shed_media
+        return shed > 0 and shed == len(self.media) + len(reverse.media)
+
+    def remove_media(self, rtp: RtpStreamState, was_shed: bool) -> None:
         if rtp in self.media:
             self.media.remove(rtp)
+            self.shed_media -= was_shed
         self.ended_videos += rtp.role == VIDEO
 
     def note_gap(self, track: int, time: float) -> None:
@@ -157,9 +244,9 @@ class TransportDirection:
 
     def note_transport_cc(self, feedback: Feedback) -> None:
         """Adds to the feedback what was sent since the last."""
-        feedback.unacked_since, self.unacked_since = self.unacked_since, inf
-        feedback.sent_packets = self.video_packets - self.acked_packets
-        feedback.rest_seconds = feedback.unacked_since - self.transport_cc_at
+        sent = self.video_packets - self.acked_packets
+        feedback.note_sent(sent, self.unacked_since, self.transport_cc_at)
+        self.unacked_since = inf
         self.acked_packets, self.transport_cc_at = self.video_packets, feedback.time
         self.is_browser = self.addressed
 

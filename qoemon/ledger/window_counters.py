@@ -146,7 +146,7 @@ COUNTED_COLUMNS = Counted.READINGS + KEPT_READINGS
 
 
 class WindowCounters:
-    table: Float32Table
+    _table: Float32Table
     _address: int
     closed_until: FloatView
     """For each row, the end of the last window that was read."""
@@ -155,7 +155,7 @@ class WindowCounters:
     _latest_closed: float = -inf
 
     def __init__(self, columns: int) -> None:
-        self.table = np.zeros((64 * SLOTS, columns), np.float32)
+        self._table = np.zeros((64 * SLOTS, columns), np.float32)
         self.closed_until, self._free = np.zeros(64), []
 
     def open(self) -> int:
@@ -164,12 +164,12 @@ class WindowCounters:
         else:
             row, self._rows = self._rows, self._rows + 1
             if row == len(self.closed_until):
-                self.table, self.closed_until = doubled(self.table), doubled(self.closed_until)
+                self._table, self.closed_until = doubled(self._table), doubled(self.closed_until)
             if row & (row - 1) == 0:
-                self._address = np.asarray(self.table).ctypes.data
+                self._address = np.asarray(self._table).ctypes.data
         self.closed_until[row] = -inf
         for slot in range(row * SLOTS, (row + 1) * SLOTS):
-            self.table[slot, 0] = 0
+            self._table[slot, 0] = 0
         return row
 
     def release(self, row: int) -> None:
@@ -181,8 +181,8 @@ class WindowCounters:
     def fetch(self, row: int, time: float) -> None:
         """Has the CPU fetch the counters that every packet changes."""
         slot = row * SLOTS + (int(time * (1 / WINDOW_SECONDS)) & (SLOTS - 1))
-        prefetch(self._address + slot * self.table.strides[0])
-        prefetch(self._address + slot * self.table.strides[0] + 4 * Seen.DUE_FRAMES)
+        prefetch(self._address + slot * self._table.strides[0])
+        prefetch(self._address + slot * self._table.strides[0] + 4 * Seen.DUE_FRAMES)
 
     def slot(self, row: int, time: float) -> int:
         """Where that time is booked: in its window, or else in the oldest that is open."""
@@ -190,15 +190,20 @@ class WindowCounters:
             time = max(time, self.closed_until[row])
         window = int(time / WINDOW_SECONDS)
         slot, mark = row * SLOTS + (window & (SLOTS - 1)), 1 + (window & 0xFFFFF)
-        if self.table[slot, 0] != mark:
-            for column in range(self.table.shape[1]):
-                self.table[slot, column] = 0
-            self.table[slot, 0] = mark
+        if self._table[slot, 0] != mark:
+            for column in range(self._table.shape[1]):
+                self._table[slot, column] = 0
+            self._table[slot, 0] = mark
         return slot
 
     def add(self, row: int, time: float, column: int, amount: float) -> None:
-        slot = self.slot(row, time)
-        self.table[slot, column] += amount
+        self.add_at(self.slot(row, time), column, amount)
+
+    def add_at(self, slot: int, column: int, amount: float) -> None:
+        self._table[slot, column] += amount
+
+    def put_at(self, slot: int, column: int, value: float) -> None:
+        self._table[slot, column] = value
 
     def share(
         self, row: int, since: float, until: float, column: int, amount: float, whole: bool
@@ -222,14 +227,14 @@ class WindowCounters:
     def copy(self, row: int, end: float, out: FloatTable, place: int) -> None:
         """Adds the counters of the window that ends then to a row of `out`."""
         slot = self.slot(row, end - 1)
-        for column in range(1, self.table.shape[1]):
-            out[place, column] += self.table[slot, column]
+        for column in range(1, self._table.shape[1]):
+            out[place, column] += self._table[slot, column]
 
     def value(self, row: int, end: float, column: int) -> float:
         """Of a window that may have closed."""
         window = int(end / WINDOW_SECONDS) - 1
         slot = row * SLOTS + (window & (SLOTS - 1))
-        return self.table[slot, column] if self.table[slot, 0] == 1 + (window & 0xFFFFF) else 0
+        return self._table[slot, column] if self._table[slot, 0] == 1 + (window & 0xFFFFF) else 0
 
 
 def end_of_window(time: float) -> float:

@@ -7,6 +7,7 @@ import numpy as np
 
 from qoemon.ledger import BY_PACKETS, CODEC_NUMBERS, VIDEO, Closed, Seen, Track, shows_keyframe
 from qoemon.pictures.interface import PictureReading, Pictures
+from qoemon.rooms.state import state_of
 from qoemon.windows import INPUT_DROPPED, Windows
 from qoemon.wire.columns import Ints
 from qoemon.wire.datagrams import Datagrams
@@ -62,8 +63,7 @@ class PictureFeed:
         if codec is None:
             payloads.fail(times[-1], False)
             return
-        payloads.adopt(CODEC_NUMBERS[codec], payload_type)
-        track.codec, track.rtp.frames.readable = codec, True
+        track.read_payloads(codec, payload_type)
         self._formats[track] = codec, declared.fmtp if declared else ""
         self._decoding.discard(track)
         if self._pictures is not None and track.rtp.cut_at < times[0]:
@@ -109,8 +109,9 @@ class PictureFeed:
             else:
                 reading = self._pictures.reading(self._start(track), windows["end"][place])
             readings[place], quantisers[place] = reading, reading.quantiser
-            assert track.state is not None and track.rtp is not None
-            told = (each.described.stream for each in track.state.tracks if each.described)
+            state = state_of(track)
+            assert state is not None and track.rtp is not None
+            told = (each.described.stream for each in state.tracks if each.described)
             if key := track.origin.viewer or next(told, None):
                 self._keys[track] = key
                 self.watched[key] = Watched(reading, track.rtp.damaged_at)

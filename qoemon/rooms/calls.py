@@ -6,10 +6,11 @@ from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field
 
 from qoemon.inputs import Described
-from qoemon.ledger import VIDEO, StreamState, Track, TransportDirection, upstream_of
+from qoemon.ledger import VIDEO, Track, TransportDirection
 from qoemon.people import Call, Identity, Participant, Remembered, Stream
 from qoemon.rooms.endpoints import Endpoints, Owners, direction_of
 from qoemon.rooms.participants import Participants, address_text
+from qoemon.rooms.state import StreamState, placement_of, upstream_of
 from qoemon.windows import KINDS, WINDOW_SECONDS
 
 _LINKING_SECONDS = 3.0
@@ -63,7 +64,7 @@ class Calls:
         wires = [each for each in tracks if each.stats is None]
         wire = min(wires, key=_precedence) if wires else None
         if state.stream is None:
-            state.stream = Stream(self._new_id(facts, wire), state.row)
+            state.stream = Stream(self._new_id(state, facts, wire), state.row)
         stream, state.stale = state.stream, False
         stream.told_id = self._told_id(facts[0]) if facts and facts[0].source == "janus" else None
         state.source = facts[0].source if facts else tracks[0].origin.source
@@ -97,7 +98,7 @@ class Calls:
     def expire(self) -> None:
         self._meeting_of = {track: it for track, it in self._meeting_of.items() if track.number}
 
-    def _new_id(self, facts: list[Described], wire: Track | None) -> str:
+    def _new_id(self, state: StreamState, facts: list[Described], wire: Track | None) -> str:
         parts: tuple[object, ...]
         if facts:
             parts = facts[0].source, facts[0].server, facts[0].stream
@@ -108,7 +109,7 @@ class Calls:
             earlier = self._earlier_ids.get(wire.ssrc)
             leg = wire.transport.flow() if wire.transport.addressed else wire.reporter_cname
             parts = wire.origin.source, wire.origin.name or leg, wire.ssrc
-        count = 0 if facts or wire is None or not wire.state else _handovers(wire.state)
+        count = 0 if facts else _handovers(state)
         name = earlier
         while name is None or name in self._ids:
             name, count = self._digest(*parts, count), count + 1
@@ -190,7 +191,7 @@ def _precedence(track: Track) -> tuple[bool, bool, int]:
 
 
 def _handovers(state: StreamState) -> int:
-    return max(track.handovers for track in state.tracks)
+    return max(placement_of(track).handovers for track in state.tracks)
 
 
 def _is_named(call: Call) -> bool:

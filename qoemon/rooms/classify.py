@@ -4,11 +4,20 @@ import math
 from bisect import bisect
 from itertools import pairwise
 
-from qoemon.ledger import AUDIO, IDLE_SECONDS, SIDE, UNKNOWN, VIDEO, RtpStreamState, Shape, Track
+from qoemon.ledger import (
+    AUDIO,
+    IDLE_SECONDS,
+    ROLES,
+    SIDE,
+    UNKNOWN,
+    VIDEO,
+    RtpStreamState,
+    Shape,
+    Track,
+)
 from qoemon.rooms.descriptions import Descriptions
 from qoemon.wire.sdp import VIDEO_CLOCK_RATE, Format
 
-ROLES = {"audio": AUDIO, "video": VIDEO}
 _FEWEST_PACKETS, _FEWEST_FRAMES = 12, 4
 _FASTEST_AUDIO_PACKET_RATE = 56
 _REPAIR_CODECS = ("rtx", "flexfec-03", "flexfec")
@@ -28,7 +37,7 @@ def is_fit_for_a_stream(track: Track, descriptions: Descriptions) -> bool:
             _classify_by_packets(track, packets, packets.shape, descriptions)
         # While packets come they will tell, and better than reports.
         if packets.shape is None or track.heard_at < packets.advanced_at + IDLE_SECONDS:
-            return packets.role in (AUDIO, VIDEO) or track.state is not None
+            return packets.role in (AUDIO, VIDEO) or track.has_stream
     if loss is not None:
         reported = loss.began_at < math.inf
     else:
@@ -46,26 +55,32 @@ def _classify_by_packets(
     repeats = 2 * shape.repeats >= shape.frames > 0 or 3 * shape.fillers > 2 * shape.count
     if declared.codec in _REPAIR_CODECS if declared else repeats:
         if declared or shape.repeats >= _FEWEST_FRAMES or shape.count >= 8 * _FEWEST_PACKETS:
-            track.role = SIDE
-            packets.cast(SIDE, shape.payload_type, 0)
+            set_aside(track, packets, shape)
         return
     if shape.count - shape.fillers < _FEWEST_PACKETS or shape.frames < _FEWEST_FRAMES:
         return
+    role, clock_rate = track.role, track.clock_rate
     if declared is not None:
-        _adopt(track, declared)
+        role, clock_rate = _adopt(track, declared)
     elif packets.frames.readable:
-        track.role, track.clock_rate = VIDEO, VIDEO_CLOCK_RATE
-    elif track.role == UNKNOWN or track.role_is_guess:
-        _classify_by_shape(track, packets, shape)
-    if track.role != UNKNOWN:
-        track.role_is_guess = False
-        packets.cast(track.role, shape.payload_type, track.clock_rate)
+        role, clock_rate = VIDEO, VIDEO_CLOCK_RATE
+    elif role == UNKNOWN or track.role_is_guess:
+        role, clock_rate = _role_by_shape(track, shape)
+    track.classify(role, clock_rate, track.role_is_guess and role == UNKNOWN)
+    if role != UNKNOWN:
+        packets.cast(role, shape.payload_type, track.clock_rate)
         red = declared.codec == "red" if declared else shape.payload_type == _CHROMIUM_RED_TYPE
-        packets.redundancy = red and track.role == AUDIO
+        packets.expect_redundancy(red and role == AUDIO)
 
 
-def _classify_by_shape(track: Track, packets: RtpStreamState, shape: Shape) -> None:
-    """A clear shape goes before the clock, which a queue that fills or drains distorts."""
+def set_aside(track: Track, packets: RtpStreamState, shape: Shape) -> None:
+    """For retransmissions, FEC and probes."""
+    track.classify(SIDE, track.clock_rate, track.role_is_guess)
+    packets.cast(SIDE, shape.payload_type, 0)
+
+
+def _role_by_shape(track: Track, shape: Shape) -> tuple[int, float]:
+    """With the clock rate. A clear shape goes before the clock, which queues distort."""
     tick_rate = shape.ticks / shape.seconds if shape.seconds > 0.5 else 0
     clock_rate = _clock_rate_near(tick_rate)
     step = shape.step_ticks / max(shape.steps, 1)
@@ -75,22 +90,23 @@ def _classify_by_shape(track: Track, packets: RtpStreamState, shape: Shape) -> N
     if not shape.same_frame and 2 * shape.audio_steps > shape.steps:  # a frame fits one packet
         known = clock_rate and clock_rate != VIDEO_CLOCK_RATE
         if known or shape.seconds > 3 or (marked and clock_rate):
-            track.role, track.clock_rate = AUDIO, clock_rate * known
-        else:  # as a rule a packet lasts 20 ms
-            usual = _clock_rate_near(50 * shape.shortest_audio_step)
-            usual *= usual != VIDEO_CLOCK_RATE
-            track.role, track.clock_rate = AUDIO if usual else UNKNOWN, usual
-    elif marked and step > 700 and (split or not clock_rate):
+            return AUDIO, clock_rate * known
+        # as a rule a packet lasts 20 ms
+        usual = _clock_rate_near(50 * shape.shortest_audio_step)
+        usual *= usual != VIDEO_CLOCK_RATE
+        return AUDIO if usual else UNKNOWN, usual
+    if marked and step > 700 and (split or not clock_rate):
         # Some phones count a thousand times too fast.
         speed = shape.ticks / max(shape.seconds, 0.1) / VIDEO_CLOCK_RATE
         power = round(math.log10(max(speed, 1)) / 3) * 3 if step > VIDEO_CLOCK_RATE else 0
-        track.role, track.clock_rate = VIDEO, VIDEO_CLOCK_RATE * 10**power
-    elif clock_rate == VIDEO_CLOCK_RATE:
+        return VIDEO, VIDEO_CLOCK_RATE * 10**power
+    if clock_rate == VIDEO_CLOCK_RATE:
         # FEC has a clock of its own and never a marker, and travels beside its video.
         beside = any(other.frames.marked or other.role == VIDEO for other in track.transport.media)
-        track.role, track.clock_rate = SIDE if beside and not shape.markers else VIDEO, clock_rate
-    elif clock_rate and step >= 80:
-        track.role, track.clock_rate = AUDIO, clock_rate
+        return SIDE if beside and not shape.markers else VIDEO, clock_rate
+    if clock_rate and step >= 80:
+        return AUDIO, clock_rate
+    return track.role, track.clock_rate
 
 
 def _classify_by_reports(track: Track, descriptions: Descriptions) -> None:
@@ -100,22 +116,20 @@ def _classify_by_reports(track: Track, descriptions: Descriptions) -> None:
         return
     if declared is not None:
         if declared.codec not in _REPAIR_CODECS:
-            _adopt(track, declared)
+            track.classify(*_adopt(track, declared), False)
     elif track.sender and (clock_rate := _clock_rate_near(track.sender.tick_rate)):
-        track.role = VIDEO if clock_rate == VIDEO_CLOCK_RATE else AUDIO
-        track.clock_rate, track.role_is_guess = clock_rate, False
+        track.classify(VIDEO if clock_rate == VIDEO_CLOCK_RATE else AUDIO, clock_rate, False)
     elif loss and track.role != VIDEO and loss.flowed_at - loss.began_at >= 1.5:
         # Audio sends a steady 50 packets a second, or fewer. Video that does too passes for audio.
         video = min(loss.rate, loss.rate_before or math.inf) > _FASTEST_AUDIO_PACKET_RATE
-        track.role, track.role_is_guess = VIDEO if video else AUDIO, True
-        track.clock_rate = VIDEO_CLOCK_RATE * video
+        track.classify(VIDEO if video else AUDIO, VIDEO_CLOCK_RATE * video, True)
 
 
-def _adopt(track: Track, declared: Format) -> None:
-    track.role, track.role_is_guess = ROLES[declared.kind], False
-    track.clock_rate = declared.clock_rate
+def _adopt(track: Track, declared: Format) -> tuple[int, float]:
+    """Names the codec, and returns the role and the clock rate."""
     if declared.is_codec:
-        track.codec = declared.codec
+        track.name_codec(declared.codec)
+    return ROLES[declared.kind], declared.clock_rate
 
 
 def _clock_rate_near(tick_rate: float) -> int:

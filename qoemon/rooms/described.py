@@ -4,9 +4,9 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator
 from weakref import WeakValueDictionary
 
-from qoemon.inputs import Described, Forwarded, Origin
-from qoemon.ledger import LossCounter, Registry, StatsDeltas, StreamState, Track, upstream_of
-from qoemon.rooms.classify import ROLES
+from qoemon.inputs import Described, Forwarded
+from qoemon.ledger import Registry, Track
+from qoemon.rooms.state import StreamState, placement_of, state_of, upstream_of
 
 _MOST_COMPARED = 256
 
@@ -39,23 +39,16 @@ class DescribedTracks:
         registry, track = self._registry, self.track(fact.source, fact.track)
         before = track and track.described
         if track is None:
-            track = registry.create(Origin(fact.source, addressed=False), None, -1, fact.time)
-            if not registry.prove(track):
-                registry.remove(track)
+            if (track := registry.create_described(fact.source, fact.time)) is None:
                 return None
-            track.loss = LossCounter(registry.stats)
-            track.stats = StatsDeltas(track.loss)
             self.numbers[fact.source][fact.track] = track.number
         else:
             self._unlist(track)
-        assert track.stats is not None
         if fact.ssrc is not None and self._by_ssrc is None:
             self._by_ssrc = {}
             for each in (each for state in placed for each in state.tracks):
                 self.note_placed(each)
-        track.described, track.role, track.codec = fact, ROLES[fact.kind], fact.codec
-        track.ssrc = -1 if fact.ssrc is None else fact.ssrc
-        track.stats.has_rtx = fact.kind == "video" if fact.has_rtx is None else fact.has_rtx
+        track.describe(fact)
         self._streams.setdefault((fact.source, fact.stream), []).append(track)
         self._link(track, fact)
         self.repairs |= dict.fromkeys(fact.repair_ssrcs if fact.trusted else (), track)
@@ -68,7 +61,7 @@ class DescribedTracks:
         names.append(fact.ssrc and (fact.source, fact.room, fact.ssrc))
         feeds = [self._feeds.setdefault((fact.source, n), _Feed()) for n in filter(None, names)]
         if fact.direction == "downlink":
-            track.feed = feeds[0] if feeds else None
+            placement_of(track).feed = feeds[0] if feeds else None
             return
         self._published[track] = feeds
         for feed in feeds:
@@ -140,8 +133,8 @@ def withdraw_guessed_feeds(state: StreamState) -> None:
     for uplink in filter(None, uplinks):
         for track in state.tracks:
             guessed = upstream_of(track) if track.described is None else None
-            if guessed and are_kept_apart(guessed.state, uplink.state):
-                track.feed = None
+            if guessed and are_kept_apart(state_of(guessed), state_of(uplink)):
+                placement_of(track).feed = None
 
 
 def _gateway_facts(state: StreamState) -> list[Described]:
@@ -178,7 +171,7 @@ def _sole_matches(track: Track, same_ssrc: list[Track]) -> list[Track]:
     users, direction = _ice_users(track), _direction(track)
     found: defaultdict[str, list[Track]] = defaultdict(list)
     for other in same_ssrc if users else same_ssrc[:_MOST_COMPARED]:
-        if other.origin.source == track.origin.source or other.state is None or other.ended:
+        if other.origin.source == track.origin.source or not other.has_stream or other.ended:
             continue
         theirs, ways = _ice_users(other), {direction, _direction(other)}
         # Others may know an SSRC, so a browser must show the ICE user where one is known.
@@ -191,6 +184,10 @@ def _sole_matches(track: Track, same_ssrc: list[Track]) -> list[Track]:
     return [each[0] for each in found.values() if len(each) == 1]
 
 
+def _stream_tracks(track: Track) -> list[Track]:
+    return state.tracks if (state := state_of(track)) else [track]
+
+
 def _may_join(one: Track, other: Track) -> bool:
     """A browser's word may add to a stream, but neither take over nor fuse other people's."""
     if _is_trusted(one) and _is_trusted(other):
@@ -200,7 +197,7 @@ def _may_join(one: Track, other: Track) -> bool:
             each.origin.source: each.described.stream
             if each.described
             else each.transport.destination
-            for each in (track.state.tracks if track.state else [track])
+            for each in _stream_tracks(track)
             if not each.ended
         }
         for track in (one, other)

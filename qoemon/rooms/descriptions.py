@@ -68,7 +68,7 @@ class Descriptions:
             else:
                 found = None  # bundled, so that the port says nothing
             if found is not None:
-                track.call_id = track.call_id or call_id
+                track.name_call(track.call_id or call_id)
                 if all(each.media.has_nack for each in entries if each.media.kind == media.kind):
                     track.expect_repairs()
                 return found

@@ -8,6 +8,7 @@ from weakref import WeakValueDictionary
 from qoemon.counters import Counters
 from qoemon.inputs import Described, Direction, Endpoint, Person
 from qoemon.ledger import AUDIO, VIDEO, Registry, Track
+from qoemon.rooms.state import feed_of, placement_of
 
 MOST_ENDPOINTS = 100_000
 KEPT_SECONDS = 12 * 3600.0
@@ -124,7 +125,7 @@ class Endpoints:
         # Once a call is over, its ports may be another's while its last windows are still open.
         owners = before if before and not before.party.clues else self._look_up(track) or before
         if owners is None:
-            if track.state is not None or track.role in (AUDIO, VIDEO):
+            if track.has_stream or track.role in (AUDIO, VIDEO):
                 self._unowned[track] = None
             return
         self._unowned.pop(track, None)
@@ -134,7 +135,7 @@ class Endpoints:
             owners.sender.sent.append(track)
         if owners.receiver:
             owners.receiver.received.append(track)
-        track.call_id = owners.party.fact.call_id or track.call_id
+        track.name_call(owners.party.fact.call_id)
         self._link(track, owners)
 
     def _look_up(self, track: Track) -> Owners | None:
@@ -148,7 +149,7 @@ class Endpoints:
         sender, receiver = find(source), find(destination)
         if not (sender or receiver) and (sender := find(track.ssrc)):
             # Some gateways keep the SSRC on the way out.
-            if track.feed or track.transport.source.is_gateway:
+            if feed_of(track) or track.transport.source.is_gateway:
                 return None
             self._learn(sender, source)
         if sender and receiver and _place(sender.fact) != _place(receiver.fact):
@@ -168,20 +169,20 @@ class Endpoints:
 
     def _link(self, track: Track, owners: Owners) -> None:
         """Signalling says whose media a downlink carries, even where a gateway transcodes it."""
-        sender, fact = owners.people[0], owners.party.fact
-        guessed = self.owners.get(track.feed[0]) if track.feed else None
+        sender, fact, own = owners.people[0], owners.party.fact, placement_of(track)
+        guessed = self.owners.get(own.feed[0]) if own.feed else None
         if sender is None:
             if guessed and _place(guessed.party.fact) != _place(fact):
-                track.feed, track.has_new_sender = None, False
+                own.feed, own.has_new_sender = None, False
             return
         feed = self._feeds.setdefault((_place(fact), sender.key, track.role), _Feed())
         if owners.direction == "uplink":
             self._published[track] = feed
             feed.append(track)
-            track.feed, track.has_new_sender = None, False
-        elif not track.feed or (guessed and not _is_same(guessed.people[0], sender)):
-            track.feed = feed if owners.direction == "downlink" else None
-            track.has_new_sender = False
+            own.feed, own.has_new_sender = None, False
+        elif not own.feed or (guessed and not _is_same(guessed.people[0], sender)):
+            own.feed = feed if owners.direction == "downlink" else None
+            own.has_new_sender = False
 
     def _release(self, track: Track) -> None:
         if (owners := self.owners.pop(track, None)) is not None:

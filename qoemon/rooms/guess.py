@@ -6,7 +6,8 @@ from collections import defaultdict
 from collections.abc import Callable, Container, Hashable, Iterator, Mapping
 from operator import itemgetter
 
-from qoemon.ledger import AUDIO, VIDEO, Track, upstream_of
+from qoemon.ledger import AUDIO, VIDEO, Track
+from qoemon.rooms.state import feed_of, state_of, upstream_of
 
 Pairs = Iterator[tuple[Track, Track]]
 Viewers = Mapping[Track, set[int]]
@@ -40,7 +41,7 @@ def _transport(track: Track) -> Hashable:
 
 def _publisher(track: Track) -> Hashable:
     upstream = upstream_of(track)
-    return upstream and (upstream.state, _reporter(track), track.transport.destination.key)
+    return upstream and (state_of(upstream), _reporter(track), track.transport.destination.key)
 
 
 def _publisher_transport(track: Track) -> Hashable:
@@ -52,7 +53,7 @@ def _publisher_transport(track: Track) -> Hashable:
 # says that the clue names one sender, so that its audio may go with the largest of several videos.
 _CLUES: list[tuple[Callable[[Track], Hashable], bool]] = [
     (lambda t: t.origin.viewer, True),
-    (lambda t: t.feed and (_publisher(t), _transport(t)), False),
+    (lambda t: feed_of(t) and (_publisher(t), _transport(t)), False),
     (_publisher_transport, True),
     (lambda t: t.cname and _transport(t) and (t.cname, t.transport.number), True),
     (lambda t: t.cname and _reporter(t) and (t.cname, _reporter(t)), True),
@@ -72,11 +73,12 @@ def contradict(one: Track, other: Track) -> bool:
     if one.call_id and other.call_id and one.call_id != other.call_id:
         return True
     first, second = upstream_of(one), upstream_of(other)
-    if not (first and second and first.state and second.state) or first.state is second.state:
+    ours, theirs = first and state_of(first), second and state_of(second)
+    if not (first and second and ours and theirs) or ours is theirs:
         return False
     # Their own streams may only have yet to be paired.
     apart = first.transport.source is not second.transport.source or first.role == second.role
-    lone = [bool(each.lone_role()) for each in (first.state, second.state)]
+    lone = [bool(each.lone_role()) for each in (ours, theirs)]
     return apart or not (any(lone) if first.transport is second.transport else all(lone))
 
 
@@ -84,10 +86,10 @@ def find_same_uplink(tracks: list[Track]) -> Pairs:
     """Pairs of downlink tracks that carry one stream to one viewer."""
     groups: defaultdict[Hashable, list[Track]] = defaultdict(list)
     for track in tracks:
-        if track.feed and _transport(track) and (upstream := upstream_of(track)):
-            group = groups[upstream.state, track.transport]
+        if feed_of(track) and _transport(track) and (upstream := upstream_of(track)):
+            group = groups[state_of(upstream), track.transport]
             for other in group[-_MOST_COMPARED:]:
-                if other.state is not track.state and not contradict(track, other):
+                if state_of(other) is not state_of(track) and not contradict(track, other):
                     (_, stopped), (began, _) = sorted((_span(track), _span(other)))
                     if track.role != other.role or stopped < began + _OVERLAP_SECONDS:
                         yield other, track
@@ -100,14 +102,14 @@ def find_layers_and_successors(
     """Pairs of a track, and a new one of the same role that is its layer or takes over from it."""
     groups: defaultdict[Hashable, list[Track]] = defaultdict(list)
     for track in tracks:
-        if track.feed and _transport(track):
+        if feed_of(track) and _transport(track):
             continue
         if key := _transport(track) or track.origin.viewer or track.cname:
             groups[key, track.role, track.reporter_cname].append(track)
     for group in groups.values():
         for track in [each for each in group if each in new] if len(group) > 1 else ():
             for other in group[-_MOST_COMPARED:]:
-                if other is track or other.state is track.state or contradict(track, other):
+                if other is track or state_of(other) is state_of(track) or contradict(track, other):
                     continue
                 if succeeds(track, other) or _are_layers(track, other, len(group), viewers):
                     yield other, track
@@ -157,7 +159,7 @@ def has_resumed(track: Track, successor: Track) -> bool:
 
 def _are_layers(track: Track, other: Track, videos: int, viewers: Viewers) -> bool:
     """Simulcast layers differ in size. They show the same instants, and a viewer gets only one."""
-    if track.role != VIDEO or track.feed or other.feed or track.transport.source.is_gateway:
+    if track.role != VIDEO or feed_of(track) or feed_of(other) or track.transport.source.is_gateway:
         return False
     one, two = track.rtp, other.rtp
     if one is None or two is None:
@@ -194,7 +196,7 @@ def is_among_senders(track: Track) -> bool:
 
 def awaits_link(track: Track) -> bool:
     """Whether it is new audio among several senders' tracks, whose uplinks may soon be known."""
-    if track.rtp is None or track.feed or track.role != AUDIO:
+    if track.rtp is None or feed_of(track) or track.role != AUDIO:
         return False
     is_new = track.rtp.advanced_at < track.rtp.first_at + _LINKING_SECONDS
     return is_new and is_among_senders(track)
@@ -235,12 +237,13 @@ def _pairs_by_timing(alone: list[Track]) -> Pairs:
     sent: defaultdict[Hashable, list[tuple[float, Track]]] = defaultdict(list)
     for video in alone:
         upstream = upstream_of(video) if video.role == VIDEO else None
-        for each in upstream.state.tracks if upstream and upstream.state else ():
+        state = upstream and state_of(upstream)
+        for each in state.tracks if state else ():
             if each.role == AUDIO and each.rtp:
                 sent[_transport(video)].append((each.rtp.advanced_at, video))
     for times in sent.values():
         times.sort(key=itemgetter(0))
-    silent = [t for t in alone if t.role == AUDIO and t.rtp and not t.feed] if sent else []
+    silent = [t for t in alone if t.role == AUDIO and t.rtp and not feed_of(t)] if sent else []
     for audio in sorted(silent, key=lambda track: -_span(track)[1]):
         times, time = sent[_transport(audio)], _span(audio)[1]
         place = bisect(times, time, key=itemgetter(0)) - 1

@@ -1,16 +1,19 @@
 """Who is at each end of a call's streams: as signalling names them, or else by CNAME or address."""
 
 from collections.abc import Callable, Hashable, Iterable
+from functools import lru_cache
 from typing import Literal
 
 from qoemon.inputs import Described, Person
-from qoemon.ledger import Host, StreamState, Track
+from qoemon.ledger import Host, Track
 from qoemon.people import Participant, Stream
+from qoemon.rooms.state import StreamState
 from qoemon.wire.datagrams import host_text
 
 End = Literal["sender", "receiver"]
 MOST_UNCONFIRMED_SENDERS = 32
 """People whom one browser may add to its call on its own word, however long the call lasts."""
+_host_text = lru_cache(8192)(host_text)
 
 
 class Participants:
@@ -92,7 +95,11 @@ class Participants:
         if upstream and any(t.transport and t.transport.source is host for t in upstream.tracks):
             own = False
         flow = transport.flow()
-        return _host(host) if own else address_text(host, flow.source_port if sends else flow[3])
+        return (
+            _host_text(host.number)
+            if own
+            else address_text(host, flow.source_port if sends else flow[3])
+        )
 
 
 def _is_hearsay(fact: Described, end: End) -> bool:
@@ -105,10 +112,5 @@ def _is_gateway(wire: Track, host: Host) -> bool:
     return host.is_gateway and wire.transport.source is not wire.transport.destination
 
 
-def _host(host: Host) -> str:
-    host.text = host.text or host_text(host.number)
-    return host.text
-
-
 def address_text(host: Host, port: int) -> str:
-    return f"[{text}]:{port}" if ":" in (text := _host(host)) else f"{text}:{port}"
+    return f"[{text}]:{port}" if ":" in (text := _host_text(host.number)) else f"{text}:{port}"

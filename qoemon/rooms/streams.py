@@ -6,23 +6,15 @@ from collections.abc import Hashable, Iterable, Iterator
 
 from qoemon.counters import Counters
 from qoemon.inputs import Described
-from qoemon.ledger import (
-    AUDIO,
-    SIDE,
-    VIDEO,
-    Host,
-    Registry,
-    StreamState,
-    Track,
-    stale_streams,
-    upstream_of,
-)
+from qoemon.ledger import AUDIO, SIDE, VIDEO, Host, Registry, Track
 from qoemon.people import Stream
 from qoemon.rooms import guess
 from qoemon.rooms.calls import Calls
-from qoemon.rooms.classify import is_fit_for_a_stream
+from qoemon.rooms.classify import is_fit_for_a_stream, set_aside
 from qoemon.rooms.described import DescribedTracks, are_kept_apart, withdraw_guessed_feeds
 from qoemon.rooms.descriptions import Descriptions
+from qoemon.rooms.schedule import first_open_window, stale_streams
+from qoemon.rooms.state import StreamState, feed_of, placement_of, put_in, state_of, upstream_of
 
 MOST_FOUND_GATEWAYS = 64
 MOST_TRACKS_OF_A_STREAM = 32
@@ -73,10 +65,7 @@ class Streams:
 
     def add_gateways(self, hosts: Iterable[Host]) -> None:
         if new := [host for host in hosts if not host.is_gateway]:
-            for host in new:
-                host.is_gateway = True
-            for transport in filter(None, self._registry.transports):
-                transport.orient()
+            self._registry.add_gateways(new)
             for state in self.live:
                 state.stale = True
 
@@ -88,7 +77,7 @@ class Streams:
     def settle(self, now: float) -> Iterator[None]:
         """Places the tracks that have become fit for a stream, or of which more is now known."""
         self._young = {t: at for t, at in self._young.items() if _may_yet_join(t, now - at)}
-        self._unsettled |= dict.fromkeys(track.place for track in self._young)
+        self._unsettled |= dict.fromkeys(placement_of(track).place for track in self._young)
         self._part_resumed()
         new: dict[Track, None] = {}
         for count, track in enumerate(self._registry.take_changed(), 1):
@@ -104,7 +93,9 @@ class Streams:
             lone = [t for tracks in self._places.values() for t in tracks if _is_mirrored(t)]
             groups += [lone] if len({track.transport.scope for track in lone}) == 1 else []
         # Uplinks go first, since their downlinks pair as they do.
-        for count, tracks in enumerate(sorted(groups, key=lambda tracks: bool(tracks[0].feed)), 1):
+        for count, tracks in enumerate(
+            sorted(groups, key=lambda tracks: bool(feed_of(tracks[0]))), 1
+        ):
             if len(tracks) > 1:
                 self._regroup(tracks)
             if count % _AT_ONCE == 0:
@@ -112,8 +103,8 @@ class Streams:
         if new and not all(self._unjoinable.values()):
             self._leave_to_capture()
         for track in reversed(new):
-            if len(self.live) > self._most_streams and track.state is not None:
-                self._refuse(track.state, new)
+            if len(self.live) > self._most_streams and (state := state_of(track)):
+                self._refuse(state, new)
 
     def _leave_to_capture(self) -> None:
         """A capture sees more of a call than statistics that name neither people nor packets."""
@@ -141,29 +132,28 @@ class Streams:
                 self._unjoinable[track] = False
         elif (rtp := track.rtp) and rtp.shape and track.ssrc in self.described.repairs:
             # After an outage, a run of retransmissions has the shape of a video.
-            track.role = SIDE
-            rtp.cast(SIDE, rtp.shape.payload_type, 0)
+            set_aside(track, rtp, rtp.shape)
         role, fit = track.role, is_fit_for_a_stream(track, self._descriptions)
         self._calls.identify(track)
         if track.role == SIDE:
             self.detach(track)
-        if track.has_new_sender and track.state:
-            self._place_again(list(track.state.tracks))
-        track.has_new_sender = False
+        if track.placement is not None and (placement := placement_of(track)).has_new_sender:
+            placement.has_new_sender = False
+            self._place_again(list(placement.state.tracks if placement.state else ()))
         if not (fit or track.role == SIDE) or not self._registry.prove(track) or track.role == SIDE:
             return False
-        if (state := track.state) is not None:
+        if (state := state_of(track)) is not None:
             state.stale = True
             others = [each for each in state.tracks if each is not track and not each.stats]
             guessed = others and len(others) == len(state.tracks) - 1 and not track.stats
             if guessed and (role != track.role or any(guess.contradict(track, t) for t in others)):
                 self.detach(track)
-        if new := track.state is None:
+        if new := not track.has_stream:
             self._begin(track, now)
         self.described.note_placed(track)
         for other in self.described.same_stream(track):
             captured = track if track.stats is None else other
-            if captured.stats is None and are_kept_apart(track.state, other.state):
+            if captured.stats is None and are_kept_apart(state_of(track), state_of(other)):
                 # A guess had put it in the wrong stream.
                 self.detach(captured)
                 self._begin(captured, now)
@@ -176,7 +166,8 @@ class Streams:
 
     def _follow(self, track: Track, new: bool) -> None:
         """Learns what it can from the legs before and beside a track's."""
-        transport, upstream = track.transport, upstream_of(track) or (track.feed and track.feed[0])
+        transport, feed = track.transport, feed_of(track)
+        upstream = upstream_of(track) or (feed and feed[0])
         # A plain relay may as well be a phone, or a probe's own loop.
         shows_gateway = upstream and (
             transport.encrypted or upstream.transport.encrypted or transport.is_browser
@@ -193,14 +184,15 @@ class Streams:
             self._join(other, track)
 
     def _move(self, track: Track, place: Hashable) -> None:
-        if track.place is not None:
-            self._unsettled[track.place] = None
-            if place == track.place:
+        own = placement_of(track)
+        if own.place is not None:
+            self._unsettled[own.place] = None
+            if place == own.place:
                 return
-            self._places[track.place].remove(track)
-            if not self._places[track.place]:
-                del self._places[track.place]
-        track.place = place
+            self._places[own.place].remove(track)
+            if not self._places[own.place]:
+                del self._places[own.place]
+        own.place = place
         if place is not None:
             self._places.setdefault(place, []).append(track)
             self._unsettled[place] = None
@@ -213,18 +205,20 @@ class Streams:
         for one, other in list(guess.find_same_uplink(tracks)):
             self._join(one, other)
             # Silent audio that was only thought to be this publisher's gives way.
-            tracks_here = one.state.tracks if one.state else []
+            tracks_here = state.tracks if (state := state_of(one)) else []
             audios = [each for each in tracks_here if each.rtp and each.role == AUDIO]
-            if any(each.feed for each in audios):
-                self._place_again([each for each in audios if not each.feed])
-        alone = {t.state: t for t in tracks if t.state is not None and t.state.lone_role()}
+            if any(feed_of(each) for each in audios):
+                self._place_again([each for each in audios if not feed_of(each)])
+        alone = {it: t for t in tracks if (it := state_of(t)) and it.lone_role()}
         for one, other in list(guess.find_pairs(list(alone.values()))):
             self._join(one, other)
 
     def _part_resumed(self) -> None:
         """A screen that was shared while the camera was off is no successor once both flow."""
         self._replaced = {
-            new: old for new, old in self._replaced.items() if new.state and new.state is old.state
+            new: old
+            for new, old in self._replaced.items()
+            if new.has_stream and state_of(new) is state_of(old)
         }
         if parted := {new for new, old in self._replaced.items() if guess.has_resumed(old, new)}:
             tracks = [track for state in self.live for track in state.tracks]
@@ -236,16 +230,17 @@ class Streams:
             self._registry.touch(track)
 
     def _begin(self, track: Track, now: float) -> None:
-        state = track.state = StreamState()
+        state = StreamState()
+        put_in(track, state)
         state.tracks, self.live[state] = [track], None
-        state.next_end = track.first_open_window(now)
+        state.next_end = first_open_window(track, now)
         # Reports of a call's audio and video come seconds apart; packets come together.
         if (track.rtp is None and track.stats is None) or guess.awaits_link(track):
             state.held_until = now + _PARTNER_WAIT_SECONDS
 
     def _join(self, one: Track, other: Track) -> None:
         """Makes one stream of their two. One that has been scored keeps its id."""
-        kept, gone = one.state, other.state
+        kept, gone = state_of(one), state_of(other)
         if kept is None or gone is None or kept is gone:
             return
         if one.stats is None and other.stats is None and are_kept_apart(kept, gone):
@@ -257,19 +252,17 @@ class Streams:
         if kept.fresh:
             kept.next_end = min(kept.next_end, gone.next_end)
         for track in gone.tracks:
-            track.state = kept
-            # Equal names become one object, which counts at a hundred thousand streams.
-            for name in ("cname", "reporter_cname", "call_id"):
-                if getattr(track, name) == (ours := getattr(kept.tracks[0], name)):
-                    setattr(track, name, ours)
+            put_in(track, kept)
+            track.share_names(kept.tracks[0])
         kept.tracks += gone.tracks
         kept.stale, kept.held_until = True, -math.inf
         self._end(gone)
 
     def detach(self, track: Track) -> None:
         self._move(track, None)
-        if (state := track.state) is not None:
-            track.state, state.stale = None, True
+        if (state := state_of(track)) is not None:
+            put_in(track, None)
+            state.stale = True
             state.tracks.remove(track)
             if not state.tracks:
                 self._end(state)
@@ -304,14 +297,14 @@ class Streams:
 
 def _may_yet_join(track: Track, age_seconds: float) -> bool:
     """Whether it may find its stream though nothing marks it as changed."""
-    if track.state is None or not track.state.lone_role():
+    if (state := state_of(track)) is None or not state.lone_role():
         return False
-    if track.role == VIDEO and not track.feed:  # loss can hide for a while that it is a layer
+    if track.role == VIDEO and not feed_of(track):  # loss can hide for a while that it is a layer
         return age_seconds < _YOUNG_SECONDS
     # Its uplink, or its partner's, may have yet to be found.
     return (
         track.rtp is not None
-        and bool(track.feed or guess.is_among_senders(track))
+        and bool(feed_of(track) or guess.is_among_senders(track))
         and age_seconds < _PARTNER_WAIT_SECONDS
     )
 

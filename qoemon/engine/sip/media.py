@@ -7,12 +7,13 @@ from math import inf
 from qoemon.dialects.hep import HEP
 from qoemon.dialects.sip.calls import PhoneCall
 from qoemon.dialects.sip.legs import Leg, Side
-from qoemon.engine.sip import promised_audio
-from qoemon.engine.sip.promised_audio import FIRST_PACKET_SECONDS, Missing, Phone
 from qoemon.engine.sip.stand_ins import StandIns
 from qoemon.findings import NEVER_CAME
+from qoemon.inference import promised_audio
+from qoemon.inference.promised_audio import FIRST_PACKET_SECONDS, Missing, Phone
 from qoemon.ledger import Host, Track
 from qoemon.ledger.closing import REPORT_SECONDS
+from qoemon.rooms.state import state_of
 from qoemon.rooms.streams import MOST_FOUND_GATEWAYS, Streams
 
 CONNECTED, ONE_WAY, NO_MEDIA = "connected", "one way", "no media"
@@ -135,11 +136,11 @@ class PhoneMedia:
                 missing = missing._replace(leg="unknown")
             count += 1
             seen = speaker.sent if missing.leg == "uplink" else listener.received
-            on = [t for t in seen if t.state and (t.rtp if by_packets else t.loss)]
+            on = [t for t in seen if t.has_stream and (t.rtp if by_packets else t.loss)]
             on = [] if missing.leg == "uplink" and not by_packets else on
             found[side] = missing, self._book(call, leg, side, check, missing, on)
             for track in listener.received if missing.leg == "uplink" else ():
-                promised_audio.keep(track, missing.until)
+                track.hear(missing.until)
         if count:
             return ONE_WAY if count == 1 else NO_MEDIA
         reports_are_in = now - since > FIRST_PACKET_SECONDS + REPORT_SECONDS
@@ -240,6 +241,7 @@ class PhoneMedia:
         for track in filter(lambda each: each.number, tracks):
             if not leg.promises_audio() and until < missing.until + REPORT_SECONDS:
                 promised_audio.book_missing(track, missing._replace(until=min(until, now)))
-            if track.state is not None and missing.is_reported:
-                track.state.held_until = -inf
-            track.ended = track.ended or track.stats is not None
+            if (state := state_of(track)) is not None and missing.is_reported:
+                state.hold(-inf)
+            if track.stats is not None:
+                track.leave(track.heard_at)

@@ -4,10 +4,9 @@ import itertools
 
 from qoemon.dialects.sip.calls import PhoneCall
 from qoemon.dialects.sip.legs import Leg, Side
-from qoemon.engine.sip.promised_audio import Missing
+from qoemon.inference.promised_audio import Missing
 from qoemon.inputs import Described, Direction
 from qoemon.ledger import Track
-from qoemon.readings import Vantage
 from qoemon.rooms.streams import Streams
 
 
@@ -42,7 +41,5 @@ class StandIns:
             )
             self._streams.describe(fact)
             if (track := self._streams.described.track(fact.source, fact.track)) is not None:
-                assert track.stats is not None
-                track.stats.vantage = Vantage.GATEWAY_IN
                 tracks.append(track)
         return tracks

@@ -18,6 +18,7 @@ from qoemon.ledger.rtp_stream import RtpStreamState
 from qoemon.ledger.track import Track
 from qoemon.ledger.transport import Host, TransportDirection
 from qoemon.native import FloatView, IntTable, IntView, signed
+from qoemon.rooms.state import Placement, placement_of
 
 _FORWARDING_SECONDS = 0.3
 _KEPT_ARRIVALS, _HOST_CHAINS = 8192, 1024
@@ -52,12 +53,12 @@ class ForwardingMatcher:
         self._arrival_times = np.zeros(_KEPT_ARRIVALS)
 
     def take_frame(
-        self, rtp: RtpStreamState, transport: TransportDirection, packet: Packet
+        self, own: Placement, rtp: RtpStreamState, transport: TransportDirection, packet: Packet
     ) -> None:
         """Takes a frame's first packet, once `rtp.frames` has."""
-        if rtp.frames.count >= rtp.frames.next_match and not transport.ends_here:
-            self._match(rtp, transport, packet)
-        if rtp.upstream or transport.source.is_gateway:
+        if rtp.frames.count >= own.next_match and not transport.ends_here:
+            self._match(own, rtp, transport, packet)
+        if own.upstream or transport.source.is_gateway:
             return
         self._count += 1
         place, host = self._count & _KEPT_ARRIVALS - 1, _host_key(transport.destination)
@@ -69,36 +70,41 @@ class ForwardingMatcher:
         self._arrivals[place, _ARRIVAL_BEFORE] = self._latest_of_host[host & _HOST_CHAINS - 1]
         self._latest_of_host[host & _HOST_CHAINS - 1] = self._count
 
-    def _match(self, rtp: RtpStreamState, transport: TransportDirection, packet: Packet) -> None:
-        uplink: RtpStreamState | None = self._registry.rtp[rtp.upstream]
+    def _match(
+        self, own: Placement, rtp: RtpStreamState, transport: TransportDirection, packet: Packet
+    ) -> None:
+        uplink: RtpStreamState | None = self._registry.rtp[own.upstream]
         if uplink is None or not _still_carries(rtp, uplink, packet.time):
-            self._search(rtp, transport, packet)
+            self._search(own, rtp, transport, packet)
         else:
-            rtp.votes = rtp.frames.failed_matches = 0
-        failures = rtp.frames.failed_matches
+            own.votes = own.failed_matches = 0
+        failures = own.failed_matches
         wait = 2 << min(failures // 4, _MOST_DOUBLINGS) if failures else _FRAMES_BETWEEN_CHECKS
-        rtp.frames.next_match = rtp.frames.count + wait
+        own.next_match = rtp.frames.count + wait
 
-    def _search(self, rtp: RtpStreamState, transport: TransportDirection, packet: Packet) -> None:
+    def _search(
+        self, own: Placement, rtp: RtpStreamState, transport: TransportDirection, packet: Packet
+    ) -> None:
         track: Track | None = self._registry.tracks[rtp.number]
         assert track is not None
         source = self._vote(track, rtp, transport, packet)
-        rtp.frames.failed_matches = 0 if source is not None else rtp.frames.failed_matches + 1
-        if source is not None and source.number != rtp.upstream:
-            self._link(track, rtp, source)
-        elif source is None and rtp.upstream and _is_orphan(track, rtp, packet.time):
-            self._link(track, rtp, None)
+        own.failed_matches = 0 if source is not None else own.failed_matches + 1
+        if source is not None and source.number != own.upstream:
+            self._link(track, own, source)
+        elif source is None and own.upstream and _is_orphan(own, rtp, packet.time):
+            self._link(track, own, None)
 
-    def _link(self, track: Track, rtp: RtpStreamState, source: Track | None) -> None:
-        if track.feed and (source is None or track.feed[0].transport is not source.transport):
-            track.has_new_sender, track.handovers = True, track.handovers + 1
-        rtp.upstream, track.feed = (0, None) if source is None else (source.number, [source])
+    def _link(self, track: Track, own: Placement, source: Track | None) -> None:
+        if own.feed and (source is None or own.feed[0].transport is not source.transport):
+            own.has_new_sender, own.handovers = True, own.handovers + 1
+        own.upstream, own.feed = (0, None) if source is None else (source.number, [source])
         self._registry.touch(track)
 
     def _vote(
         self, track: Track, rtp: RtpStreamState, transport: TransportDirection, packet: Packet
     ) -> Track | None:
         """Adds this frame's evidence to the likeliest uplink's, and gives that if it is sure."""
+        own = placement_of(track)
         host, earliest = _host_key(transport.source), packet.time - _FORWARDING_SECONDS
         arrival: int = self._latest_of_host[host & _HOST_CHAINS - 1]
         sizes_tell: bool = arrival > 0 and self._weigh(rtp.frames) >= _LEAST_BITS
@@ -106,7 +112,7 @@ class ForwardingMatcher:
         most_bits, rival_bits, best_steps = 0.0, -inf, 0
         # Searches that fail look further back, as they become fewer.
         depth, rivals_from = (
-            _FIRST_DEPTH << min(rtp.frames.failed_matches // 2, _MOST_DOUBLINGS),
+            _FIRST_DEPTH << min(own.failed_matches // 2, _MOST_DOUBLINGS),
             inf,
         )
         for compared in range(_MOST_DEPTH):
@@ -140,9 +146,9 @@ class ForwardingMatcher:
         if best is None or most_bits < _LEAST_BITS or most_bits < rival_bits + _LEAST_BITS / 2:
             return None
         # Only the last two steps are certain not to have been counted before.
-        votes = rtp.votes + self._bits[min(best_steps, 2)] if rtp.candidate == best.number else 0
-        rtp.candidate, rtp.votes = best.number, int(min(max(votes, most_bits), _SURE_BITS))
-        return best if rtp.votes >= _SURE_BITS else None
+        votes = own.votes + self._bits[min(best_steps, 2)] if own.candidate == best.number else 0
+        own.candidate, own.votes = best.number, int(min(max(votes, most_bits), _SURE_BITS))
+        return best if own.votes >= _SURE_BITS else None
 
     def _weigh(self, frames: Frames) -> float:
         """Fills in `_bits`, and gives their most. A size that has occurred already adds none."""
@@ -165,7 +171,9 @@ def _host_key(host: Host) -> int:
 
 def _may_feed(source: Track, rtp: RtpStreamState, transport: TransportDirection) -> bool:
     uplink, theirs = source.rtp, source.transport
-    if uplink is None or uplink.upstream or theirs is transport or theirs is transport.reverse:
+    if uplink is None or theirs is transport or theirs is transport.reverse:
+        return False
+    if placement_of(source).upstream:
         return False
     if transport.source is transport.destination and transport.address[2] != theirs.address[5]:
         return False
@@ -180,10 +188,10 @@ def _still_carries(rtp: RtpStreamState, uplink: RtpStreamState, time: float) -> 
     return False
 
 
-def _is_orphan(track: Track, rtp: RtpStreamState, time: float) -> bool:
-    if not track.feed or time - rtp.flowing_since < _ORPHAN_SECONDS:
+def _is_orphan(own: Placement, rtp: RtpStreamState, time: float) -> bool:
+    if not own.feed or time - rtp.flowing_since < _ORPHAN_SECONDS:
         return False
-    source: Track = track.feed[0]
+    source: Track = own.feed[0]
     for each in source.transport.media:
         if each.role == rtp.role and time - each.advanced_at < _ORPHAN_SECONDS:
             return False

@@ -14,8 +14,10 @@ from qoemon.findings import (
 )
 from qoemon.inference.jitter_buffer import buffer_of
 from qoemon.inference.spans import COUNTED_OUTAGE, spans_of_counts
-from qoemon.ledger import VIDEO, Track
 from qoemon.ledger.closing import REPORT_SECONDS
+from qoemon.ledger.packet import VIDEO
+from qoemon.ledger.track import Track
+from qoemon.rooms.state import state_of
 from qoemon.windows import WINDOW_SECONDS
 
 FIRST_PACKET_SECONDS = 5.0
@@ -148,18 +150,14 @@ def _not_heard(
 
 def book_missing(track: Track, missing: Missing) -> None:
     """Also keeps the track, and makes its stream wait for the report that will cover its window."""
-    state, until = track.state, missing.until
+    state, until = state_of(track), missing.until
     since = max(missing.since, state.next_end - WINDOW_SECONDS) if state else missing.since
     if until > since and track.rtp is not None:
         buffer_of(track.rtp).outage(missing.rule, since, until)
     elif until > since and (loss := track.loss) is not None:
         spans_of_counts(loss).book_new(missing.rule, COUNTED_OUTAGE, since, until)
-        loss.began_at = min(loss.began_at, since)
+        loss.expect_from(since)
         loss.keep_alive(until)
-    keep(track, until)
+    track.hear(until)
     if state is not None and missing.is_reported:
-        state.held_until = until + REPORT_SECONDS if until < state.next_end else -inf
-
-
-def keep(track: Track, until: float) -> None:
-    track.heard_at = max(track.heard_at, until)
+        state.hold(until + REPORT_SECONDS if until < state.next_end else -inf)
