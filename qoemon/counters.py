@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-_ALERTED_DROPS = ("socket_overflow", "ring_overflow", "too_many_streams")
+_ALERTED_DROPS = ("socket_overflow", "ring_overflow", "too_many_streams", "overload")
 
 
 @dataclass(slots=True)
@@ -19,7 +19,9 @@ class Counters:
     """Sources and decoders that failed and were started again, by part."""
     rule_checks: Counter[tuple[str, str]] = field(default_factory=Counter)
     """Windows in which a browser could check a rule, by rule and result."""
-
+    shed_calls: int = 0
+    shed_streams: int = 0
+    """Of the calls that are left unscored now, for lack of CPU."""
     stage_seconds: defaultdict[str, float] = field(default_factory=lambda: defaultdict(float))
     """CPU time of the daemon's main thread, by stage."""
 

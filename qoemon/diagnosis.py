@@ -10,6 +10,7 @@ _ALWAYS = {
     "mediasoup_wrong_secret": "mediasoup's posts arrive with the wrong secret, and are refused.",
     "socket_overflow": "qoemon is dropping datagrams: add CPU, or raise net.core.rmem_max.",
     "ring_overflow": "qoemon is dropping captured packets: add CPU.",
+    "overload": "qoemon is short of CPU, and leaves the newest calls unscored: give it more.",
     "too_many_streams": "There are more streams than max_streams, and new ones are refused.",
 }
 _WHEN_NOTHING_IS_SCORED = {

@@ -148,6 +148,8 @@ class Missed(NamedTuple):
     time: float
     source: str
     until: float
+    ratio: float = 1.0
+    """Of the source's input in the last few seconds."""
 
 
 class Stalled(NamedTuple):

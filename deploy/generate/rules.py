@@ -8,6 +8,7 @@ from deploy.generate.thresholds import Thresholds
 BLINDING_DROPS = (
     "socket_overflow",
     "ring_overflow",
+    "overload",
     "too_many_streams",
     "too_many_tracks",
 )

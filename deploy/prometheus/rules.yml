@@ -160,7 +160,7 @@ groups:
       description: It was busy lately, and this hour was busy a week ago.
       runbook_url: docs/alerts.md#qoemoninputsilent
   - alert: QoemonDroppingInput
-    expr: rate(qoemon_drops_total{reason=~"socket_overflow|ring_overflow|too_many_streams|too_many_tracks"}[2m]) > 0
+    expr: rate(qoemon_drops_total{reason=~"socket_overflow|ring_overflow|overload|too_many_streams|too_many_tracks"}[2m]) > 0
     for: 5m
     labels:
       severity: warning

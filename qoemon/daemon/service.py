@@ -16,6 +16,7 @@ from qoemon.clock import Clock
 from qoemon.config import Settings
 from qoemon.counters import Counters
 from qoemon.daemon.assembly import engine_options, make_sources
+from qoemon.daemon.capacity import Capacity
 from qoemon.daemon.diagnostics import Diagnostics
 from qoemon.daemon.history import make_history
 from qoemon.daemon.listening import listening
@@ -62,7 +63,10 @@ class Daemon:
         self.history = make_history(settings, clock := Clock())
         options = engine_options(settings, self.history)
         self._engine = Engine(scorer, options, counters, self._pictures)
-        self.inlet = Inlet(self._engine.take, clock, counters, Notices(), self._engine.watched)
+        self._capacity = Capacity(shedding := self._engine.shedding)
+        self.inlet = Inlet(
+            self._engine.take, clock, counters, Notices(), self._engine.watched, shedding.sheds
+        )
         sources = make_sources(settings, self.inlet, self._pictures)
         if not sources:
             raise UserError(
@@ -122,6 +126,7 @@ class Daemon:
     async def _keep_scoring(self) -> None:
         clock, pace, diagnostics = self.inlet.clock, self.inlet.pace, Diagnostics(self.status)
         self._ran_at = pace.engine_time = watch_due = clock.now()
+        self._cpu_seconds = time.thread_time()
         while True:
             complete = pace.complete_until(self._ran_at) + _LATE_SECONDS
             until = min(self._ran_at - _INPUT_LAG_SECONDS + _EARLY_SECONDS, complete)
@@ -148,6 +153,7 @@ class Daemon:
             if clock.now() > self._ran_at + _BUSY_SECONDS:
                 await self._rest(_BREATH_SECONDS)
                 since = time.thread_time()
+        self._capacity.move_on(until - self.inlet.pace.engine_time)
         self.inlet.pace.engine_time = until
 
     def _charge(self, stage: str, since: float) -> float:
@@ -156,10 +162,19 @@ class Daemon:
 
     async def _rest(self, seconds: float) -> None:
         """Notices if qoemon was held up, in this rest or in the work before it."""
+        clock, capacity = self.inlet.clock, self._capacity
+        worked_until = time.thread_time()
         await asyncio.sleep(seconds)
-        since, self._ran_at = self._ran_at, self.inlet.clock.now()
-        if (late := self._ran_at - since - seconds) > _STALL_SECONDS:
+        since, self._ran_at = self._ran_at, clock.now()
+        cpu_before, self._cpu_seconds = self._cpu_seconds, time.thread_time()
+        capacity.add(self._ran_at - since, self._cpu_seconds - cpu_before)
+        if seconds > _BREATH_SECONDS:
+            capacity.add_rest(seconds, self._cpu_seconds - worked_until)
+        if (late := self._ran_at - since - seconds) <= _STALL_SECONDS:
+            capacity.revise(self.inlet.counters.shed_calls > 0, self.inlet.pace.is_filling)
+        else:
             log.warning("qoemon did not run for %.0f s", late)
+            capacity.forget()
             self._engine.take(Stalled(since, until=self._ran_at + 1))
             if self._settings.janus_events or self._settings.client_stats:
                 self.inlet.pace.hold(since, self._ran_at + min(late, _REPOST_SECONDS))

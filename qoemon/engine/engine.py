@@ -45,7 +45,7 @@ class Engine:
         self._audit = Audit(counters.rule_checks)
         self._time = -math.inf
         """All input from before this has been taken."""
-        self.watched = self._tracker.feed.watched
+        self.watched, self.shedding = self._tracker.feed.watched, self._tracker.shedding
 
     def take(self, item: Input) -> None:
         """Queues an input. `advance` reads it when its time has come."""
@@ -53,7 +53,7 @@ class Engine:
             if len(item.datagrams):
                 self._queue.add_traffic(Piece(item.origin, *demultiplex(item.datagrams)))
         elif isinstance(item, Missed):
-            self._tracker.missed(item)
+            self._tracker.missed.add(item)
         else:
             self._queue.add(item)
 
@@ -105,6 +105,7 @@ class Engine:
         end = earliest_end(states)
         while end + GRACE_SECONDS <= now:
             yield from (_PAUSE for _ in streams.introduce(states, end))
+            yield from (_PAUSE for _ in self.shedding.admit(states, now))
             look_while_waiting(states, end, now)
             due = due_streams(states, end, now)
             yield _PAUSE
@@ -122,7 +123,7 @@ class Engine:
     def _windows(self, states: list[StreamState], end: float, now: float) -> Windows:
         settle_window(states, end, now)
         tracks, numbers = list(map(attrgetter("tracks"), states)), stream_numbers(states)
-        closed = Closed(tracks, end, now, self._tracker.dropped_in(end))
+        closed = Closed(tracks, end, now, self._tracker.missed.sources(end))
         spans = add_inferred(closed, states, numbers, end)
         move_on(states, end)
         *numbers, fresh, screen = numbers
@@ -149,6 +150,7 @@ class Engine:
             if pictures:
                 excuse_chosen_size(windows)
             self._blame.add(windows)
+        self._tracker.missed.withhold(windows, end, self.shedding.resumed_at)
         return windows
 
 

@@ -10,6 +10,7 @@ import numpy as np
 from qoemon import inputs
 from qoemon.counters import Counters
 from qoemon.dialects.hep import HEP, open_frames
+from qoemon.engine.missed import MissedInput
 from qoemon.engine.queue import Piece
 from qoemon.engine.sip.calls import PhoneCalls
 from qoemon.engine.sip.media import PhoneMedia
@@ -24,8 +25,8 @@ from qoemon.readings import Readings
 from qoemon.rooms.calls import Calls
 from qoemon.rooms.descriptions import Descriptions
 from qoemon.rooms.endpoints import Endpoints
+from qoemon.rooms.shedding import Shedding
 from qoemon.rooms.streams import Streams
-from qoemon.windows import GRACE_SECONDS, WINDOW_SECONDS
 from qoemon.wire.datagrams import Datagrams, host_of_halves
 from qoemon.wire.demux import Content
 from qoemon.wire.sdp import Format, parse_sdp
@@ -33,9 +34,7 @@ from qoemon.wire.sdp import Format, parse_sdp
 _TRACKS_PER_STREAM = 4  # audio, video, the video's retransmissions, and room for layers
 _FORGOTTEN_SECONDS = 600.0
 """A described track that is neither read nor said to have left is kept this long."""
-_UNSURE_SECONDS = 3 * WINDOW_SECONDS
-"""A score remembers harm for this long, so it cannot be right any sooner after missed input."""
-_EXPIRED_AT_ONCE, _LONGEST_MISSED_SECONDS = 2000, 120.0
+_EXPIRED_AT_ONCE = 2000
 
 
 @dataclass(frozen=True, slots=True)
@@ -60,6 +59,8 @@ class Tracker:
         self.streams = Streams(
             self.registry, self._descriptions, options.max_streams, calls, counters
         )
+        self.shedding = Shedding(self.registry, self.streams, counters)
+        self.missed = MissedInput()
         self.feed = PictureFeed(pictures, self._descriptions.describe)
         self.connections: list[inputs.Connection] = []
         self.keeps_idle = True
@@ -70,7 +71,6 @@ class Tracker:
         self._intake = Intake(self.registry, self.feed.sniff)
         self._packets = PacketLoop(self.registry, self._intake)
         self._readings = ReadingLoop(self.registry)
-        self._missed: dict[str, list[tuple[float, float]]] = {}
         self._add_gateways(options.gateway_hosts)
 
     @property
@@ -104,22 +104,6 @@ class Tracker:
             case inputs.Stalled(_, until):
                 self._intake.reports.note_stall(until)
 
-    def missed(self, item: inputs.Missed) -> None:
-        # A gap shows only when the packet after it arrives.
-        spans = self._missed.setdefault(item.source, [])
-        if spans and spans[-1][0] <= item.time <= spans[-1][1] + WINDOW_SECONDS:
-            spans[-1] = spans[-1][0], max(spans[-1][1], item.until + 1)
-        else:
-            spans[:] = [*spans[-7:], (item.time, item.until + 1)]
-
-    def dropped_in(self, end: float) -> set[str]:
-        """The sources of which qoemon itself missed input that the window ending then rests on."""
-        return {
-            source
-            for source, spans in self._missed.items()
-            if any(since - GRACE_SECONDS < end < until + _UNSURE_SECONDS for since, until in spans)
-        }
-
     def _add_gateways(self, hosts: frozenset[int]) -> None:
         halves = np.array([(host >> 64, host % 2**64) for host in hosts], np.uint64).view(np.int64)
         self.streams.add_gateways([self.registry.host(*each) for each in halves.tolist()])
@@ -145,7 +129,7 @@ class Tracker:
 
     def take_media(self, piece: Piece) -> None:
         intake, origin = self._intake, piece.origin
-        intake.note_missed(*self._missed.get(origin.source, [(math.inf, 0)])[-1])
+        intake.note_missed(*self.missed.latest(origin.source))
         headers = self._packets.take(
             origin, self._scope(origin), piece.datagrams, piece.content, None
         )
@@ -164,15 +148,18 @@ class Tracker:
         seen_until = now if self.keeps_idle else min(now, self._traffic_at)
         if now > seen_until + IDLE_SECONDS:
             self._phones.end_all(seen_until)
-        self._phones.settle(now, seen_until, bool(self.dropped_in(now)))
-        return self.streams.settle(now)
+        yield from self.shedding.follow_limit(now)
+        is_blind = self.missed.is_recent(now, self.shedding.resumed_at)
+        self._phones.settle(now, seen_until, is_blind, self.shedding.sheds)
+        yield from self.streams.settle(now)
 
     def expire(self, now: float) -> Iterator[None]:
         self._descriptions.expire(now)
         self.streams.retry_refused()
         kept_seconds = _FORGOTTEN_SECONDS if self.keeps_idle else 15
         for count, track in enumerate(expired(self.registry.tracks, now), 1):
-            if track.stats and not track.ended and now - track.heard_at < kept_seconds:
+            is_shed = self.keeps_idle and self.shedding.shed_with_room(track)
+            if track.stats and not track.ended and (is_shed or now - track.heard_at < kept_seconds):
                 self.streams.detach(track)
             elif track.ended or not self._may_be_missed(track, now):
                 # qoemon itself stops a forward, so what it lacks when it resumes was not lost.
@@ -181,16 +168,11 @@ class Tracker:
                 (self.streams.detach if keeps else self.streams.remove)(track)
             if count % _EXPIRED_AT_ONCE == 0:
                 yield
+        self.shedding.expire()
         self._endpoints.expire(now)
         self._calls.expire()
         self.feed.tidy()
 
     def _may_be_missed(self, track: Track, now: float) -> bool:
-        """Whether it fell silent as qoemon began to miss input, and has had no time since."""
-        if not (spans := self._missed.get(track.origin.source)) or not track.has_stream:
-            return False
-        heard = last_heard(track)
-        overlaps = any(
-            since - IDLE_SECONDS < heard and now < to + IDLE_SECONDS for since, to in spans
-        )
-        return overlaps and now < heard + _LONGEST_MISSED_SECONDS
+        source = track.origin.source
+        return track.has_stream and self.missed.may_explain(source, last_heard(track), now)

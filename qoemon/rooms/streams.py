@@ -21,8 +21,10 @@ MOST_TRACKS_OF_A_STREAM = 32
 _PARTNER_WAIT_SECONDS = 3.0
 _YOUNG_SECONDS = 20.0
 _FEW_PLACES = 4
-_AT_ONCE = 200
+AT_ONCE = 200
 """Tracks between two pauses, in which a daemon can read its sockets."""
+MOST_NEW_TRACKS_A_SECOND = 20_000
+"""The rest wait, and lose nothing by it: their packets and reports are being counted meanwhile."""
 
 
 class Streams:
@@ -81,9 +83,11 @@ class Streams:
         self._part_resumed()
         new: dict[Track, None] = {}
         for count, track in enumerate(self._registry.take_changed(), 1):
-            if track.number and self._place(track, now):
+            if len(new) >= MOST_NEW_TRACKS_A_SECOND and not track.has_stream:
+                self._registry.touch(track)
+            elif track.number and not track.is_shed and self._place(track, now):
                 new[track] = None
-            if count % _AT_ONCE == 0:
+            if count % AT_ONCE == 0:
                 yield
         self._young |= dict.fromkeys(new, now)
         unsettled, self._unsettled = self._unsettled, {}
@@ -98,7 +102,7 @@ class Streams:
         ):
             if len(tracks) > 1:
                 self._regroup(tracks)
-            if count % _AT_ONCE == 0:
+            if count % AT_ONCE == 0:
                 yield
         if new and not all(self._unjoinable.values()):
             self._leave_to_capture()
@@ -291,7 +295,7 @@ class Streams:
                 if state.stream is None:
                     state.row = self._free_rows.pop() if self._free_rows else next(self._rows)
                 self._calls.refresh(state)
-                if count % _AT_ONCE == 0:
+                if count % AT_ONCE == 0:
                     yield
 
 

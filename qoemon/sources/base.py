@@ -23,6 +23,8 @@ class Inlet:
     notices: Notices
     watched: Mapping[str, Watched] = field(default_factory=dict)
     """By a `Described.stream` or an `Origin.viewer`."""
+    sheds: Callable[[str | None, str], bool] = lambda _tenant, _room: False
+    """Whether the engine would skip that room's readings, for lack of CPU."""
     pace: Pace = field(default_factory=Pace)
 
     def arrival_times(self, stamps: Floats, earliest: float) -> Floats:

@@ -24,17 +24,17 @@ class Progress:
         """All that came before this has been handed over, or told as missed."""
         self._pace = pace
         self._batches: deque[tuple[float, int]] = deque()
-        self._queued_bytes = 0
+        self.queued_bytes = 0
 
     async def reach(self, until: float, size: int) -> None:
         """Call after handing over a batch of that many bytes. Returns when there is room."""
         self.until = max(self.until, until)
         self._batches.append((self.until, size))
-        self._queued_bytes += size
+        self.queued_bytes += size
         while True:
             while self._batches and self._batches[0][0] <= self._pace.engine_time + _LEAD_SECONDS:
-                self._queued_bytes -= self._batches.popleft()[1]
-            if self._queued_bytes <= MOST_QUEUED_BYTES:
+                self.queued_bytes -= self._batches.popleft()[1]
+            if self.queued_bytes <= MOST_QUEUED_BYTES:
                 return
             await asyncio.sleep(_LOOK_SECONDS)
 
@@ -56,6 +56,10 @@ class Pace:
     def hold(self, time: float, until: float) -> None:
         """For senders that keep what they could not post, and try again."""
         self._holds.append((time, until))
+
+    @property
+    def is_filling(self) -> bool:
+        return any(each.queued_bytes > MOST_QUEUED_BYTES / 4 for each in self._sockets)
 
     def complete_until(self, now: float) -> float:
         self._holds = [hold for hold in self._holds if hold[1] > now]

@@ -11,10 +11,12 @@ from qoemon.clock import Clock
 from qoemon.inputs import Missed
 from qoemon.sources.base import Inlet
 from qoemon.sources.messages import MOST_AT_ONCE, MessageReader
+from qoemon.windows import WINDOW_SECONDS
 from qoemon.wire.datagrams import Datagrams
 
 BUFFER_BYTES = 16 << 20
-_LARGEST_BATCH = 2000
+_LARGEST_BATCH = 16_000
+"""Reading so many takes longer than the engine works at a stretch, so a backlog is read first."""
 _BATCH_SECONDS = 0.1
 _POLL_SECONDS, _ROOMY_POLL_SECONDS = 0.005, 0.055
 
@@ -38,6 +40,7 @@ async def batches(sock: socket.socket, source: str, inlet: Inlet) -> AsyncIterat
     enlarge_buffer(sock)
     roomy = sock.getsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF) >= BUFFER_BYTES
     poll_seconds, drops_known = _ROOMY_POLL_SECONDS if roomy else _POLL_SECONDS, 0
+    recent_count = recent_drops = 0.0
     with inlet.pace.reading(inlet.clock.now()) as progress:
         while True:
             parts, emptied_at = await _gather(sock, reader, inlet.clock, poll_seconds)
@@ -46,10 +49,14 @@ async def batches(sock: socket.socket, source: str, inlet: Inlet) -> AsyncIterat
                 continue
             datagrams = Datagrams.join(parts, "offset")
             datagrams.time = inlet.arrival_times(datagrams.time, progress.until - _POLL_SECONDS)
-            if (drops := kernel_drops(sock)) != drops_known:
-                inlet.counters.drops["socket_overflow"] += (drops - drops_known) % 2**32
-                inlet.take(Missed(datagrams.time.item(0), source, inlet.clock.now()))
-            drops_known = drops
+            drops = (kernel_drops(sock) - drops_known) % 2**32
+            kept = math.exp(min(progress.until - datagrams.time.item(-1), 0) / WINDOW_SECONDS)
+            recent_count = kept * recent_count + len(datagrams) + drops
+            recent_drops, drops_known = kept * recent_drops + drops, drops_known + drops
+            if drops:
+                inlet.counters.drops["socket_overflow"] += drops
+                since, ratio = datagrams.time.item(0), recent_drops / recent_count
+                inlet.take(Missed(since, source, inlet.clock.now(), ratio))
             inlet.counters.inputs[source] += len(datagrams)
             yield datagrams
             await progress.reach(max(emptied_at, datagrams.time.item(-1)), datagrams.data.nbytes)

@@ -113,13 +113,21 @@ class PhoneCalls:
                     status = {"status_code": float(leg.status)}
                     self._say(call, side, leg.answered_at, _facts(call, side) | status)
 
-    def settle(self, now: float, seen_until: float, has_missed: bool) -> None:
+    def settle(
+        self,
+        now: float,
+        seen_until: float,
+        has_missed: bool,
+        sheds: Callable[[str | None, str], bool],
+    ) -> None:
         """Call each second. Nothing is known of the time after `seen_until`."""
         is_due = now % WINDOW_SECONDS == GRACE_SECONDS
         for call in list(self._answered if is_due else self._troubled):
             progress = self._answered[call]
             check = progress.media
-            if has_missed:
+            if sheds(call.tenant, call.call_id):
+                check.blind_until = check.alive_at = now
+            elif has_missed:
                 check.blind_until = now
             outcome = self._media.look_at(call, check, min(now, seen_until))
             if outcome is not None and outcome != progress.outcome:

@@ -1,0 +1,107 @@
+"""Works out how many streams fit in the CPU time that the daemon gets.
+
+It goes by measurement alone, since a quota, a busy host and a slow core each give less than a
+whole core, and since a stream costs ten times as much by one way in as by another.
+"""
+
+from collections import deque
+from dataclasses import astuple, dataclass
+from typing import Protocol
+
+from qoemon.windows import WINDOW_SECONDS
+
+FEWEST_STREAMS = 100
+"""So few cost less than an idle daemon does, so shedding them would gain nothing."""
+_SATURATED, _AFTER_SHEDDING, _ROOMY, _AFTER_RESUMING = 0.9, 0.7, 0.6, 0.8
+"""Shares of the time in which the daemon has work to do."""
+_DEEPEST_CUT = 0.25
+"""New streams cost several times what they will later, so no one cut goes deeper."""
+_URGENT_SECONDS = 2
+_CALM_SECONDS = 4 * WINDOW_SECONDS
+"""In this time, calls that were resumed have shown what they cost."""
+_LONGEST_CALM_SECONDS = 160
+
+
+@dataclass(slots=True)
+class _Use:
+    wall_seconds: float = 0.0
+    cpu_seconds: float = 0.0
+    resting_wall_seconds: float = 0.0
+    resting_cpu_seconds: float = 0.0
+    scored_seconds: float = 0.0
+    """How far the engine's time moved on."""
+    stream_seconds: float = 0.0
+
+    @property
+    def busy_seconds(self) -> float:
+        """The sources work while the engine rests, and get the CPU no faster than it does."""
+        working = self.wall_seconds - self.resting_wall_seconds
+        return working * self.cpu_seconds / max(self.cpu_seconds - self.resting_cpu_seconds, 1e-9)
+
+    def streams_for(self, share: float) -> int:
+        streams = self.stream_seconds / self.wall_seconds
+        factor = share * self.scored_seconds / max(self.busy_seconds, 1e-9)
+        return max(round(streams * max(factor, _DEEPEST_CUT)), FEWEST_STREAMS)
+
+
+class Shedder(Protocol):
+    @property
+    def kept_streams(self) -> int: ...
+    def shed_down_to(self, streams: int) -> None: ...
+    def resume_up_to(self, streams: int) -> None: ...
+
+
+class Capacity:
+    def __init__(self, shedder: Shedder) -> None:
+        self._shedder, self._use = shedder, _Use()
+        self._seconds: deque[_Use] = deque(maxlen=_LONGEST_CALM_SECONDS)
+        self._saturated_seconds, self._calm_seconds = 0, _CALM_SECONDS
+        self._has_resumed = False
+
+    def add(self, wall_seconds: float, cpu_seconds: float) -> None:
+        self._use.wall_seconds += wall_seconds
+        self._use.cpu_seconds += cpu_seconds
+
+    def add_rest(self, wall_seconds: float, cpu_seconds: float) -> None:
+        """The part of what was added in which the engine had nothing to do."""
+        self._use.resting_wall_seconds += wall_seconds
+        self._use.resting_cpu_seconds += cpu_seconds
+
+    def move_on(self, scored_seconds: float) -> None:
+        self._use.scored_seconds += scored_seconds
+
+    def forget(self) -> None:
+        self._use, self._saturated_seconds = _Use(), 0
+        self._seconds.clear()
+
+    def revise(self, has_shed: bool, is_urgent: bool) -> None:
+        """Call often. `is_urgent` if input is about to be dropped."""
+        if (second := self._use).wall_seconds < 1:
+            return
+        second.stream_seconds, self._use = self._shedder.kept_streams * second.wall_seconds, _Use()
+        self._seconds.append(second)
+        is_saturated = second.busy_seconds > _SATURATED * second.wall_seconds
+        self._saturated_seconds = self._saturated_seconds + 1 if is_saturated else 0
+        # Work comes in bursts, as windows close, so it takes a whole window to show a shortage.
+        if self._saturated_seconds >= (seconds := _URGENT_SECONDS if is_urgent else WINDOW_SECONDS):
+            # A daemon that is catching up fast is busy too.
+            if (use := self._last(seconds)).busy_seconds > _SATURATED * use.scored_seconds:
+                self._shedder.shed_down_to(use.streams_for(_AFTER_SHEDDING))
+                self._decided(resumes=False)
+        elif has_shed and len(self._seconds) >= self._calm_seconds:
+            use = self._last(2 * WINDOW_SECONDS)
+            if use.busy_seconds < _ROOMY * use.wall_seconds:
+                self._shedder.resume_up_to(use.streams_for(_AFTER_RESUMING))
+                self._decided(resumes=True)
+
+    def _decided(self, resumes: bool) -> None:
+        """Each time that calls are resumed and soon shed again, the next try waits longer."""
+        if self._has_resumed:
+            has_failed = not resumes and len(self._seconds) <= _CALM_SECONDS
+            longer = min(2 * self._calm_seconds, _LONGEST_CALM_SECONDS)
+            self._calm_seconds = longer if has_failed else _CALM_SECONDS
+        self._has_resumed = resumes
+        self.forget()
+
+    def _last(self, seconds: int) -> _Use:
+        return _Use(*map(sum, zip(*map(astuple, list(self._seconds)[-seconds:]), strict=True)))

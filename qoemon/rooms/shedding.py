@@ -1,0 +1,196 @@
+"""Leaves whole calls unscored while there is no CPU time for all, and takes them back afterwards.
+
+Part of a call would be scored wrongly, since a viewer's stream is read against its sender's.
+"""
+
+import math
+from collections import defaultdict
+from collections.abc import Hashable, Iterator
+from dataclasses import dataclass, field
+
+from qoemon.counters import Counters
+from qoemon.ledger import AUDIO, Registry, Track
+from qoemon.rooms.state import StreamState
+from qoemon.rooms.streams import AT_ONCE, Streams
+
+_LIMIT_SECONDS = 30.0
+"""A limit that has shed nothing lapses after this. By then its streams have their calls."""
+
+
+@dataclass(slots=True, eq=False)
+class _ShedCall:
+    tracks: dict[Track, Hashable] = field(default_factory=dict)
+    """Each with what stands for its stream, or None if it has none."""
+    names: set[Hashable] = field(default_factory=set)
+    streams: int = 0
+
+    def count_streams(self) -> None:
+        self.streams = len(set(self.tracks.values()) - {None})
+
+
+class Shedding:
+    def __init__(self, registry: Registry, streams: Streams, counters: Counters) -> None:
+        self.resumed_at = -math.inf
+        self._registry, self._streams, self._counters = registry, streams, counters
+        self._calls: dict[_ShedCall, None] = {}
+        self._named: dict[Hashable, _ShedCall] = {}
+        self._most_streams, self._limited_at = math.inf, -math.inf
+        self._wanted: tuple[int, bool] | None = None
+        self._has_shed_senders = False
+        """Whether a shed call was known to be one only by who forwards whose packets."""
+
+    @property
+    def kept_streams(self) -> int:
+        return len(self._streams.live)
+
+    def shed_down_to(self, streams: int) -> None:
+        """It takes effect in the engine's next second, as `resume_up_to` does."""
+        self._wanted = streams, False
+
+    def resume_up_to(self, streams: int) -> None:
+        self._wanted = streams, True
+
+    def sheds(self, tenant: str | None, name: str) -> bool:
+        """Takes a room or a Call-ID."""
+        return (tenant, name) in self._named
+
+    def shed_with_room(self, track: Track) -> bool:
+        """Says whether it is a described track of a shed room. Its source gives no readings now."""
+        fact = track.described
+        if not (fact and fact.room and (call := self._named.get((fact.tenant, fact.room)))):
+            return False
+        if track not in call.tracks:
+            self._shed_track(call, track, fact.stream)
+        return True
+
+    def follow_limit(self, now: float) -> Iterator[None]:
+        """Call each second, before tracks are placed."""
+        if self._wanted is not None:
+            (self._most_streams, resumes), self._wanted, self._limited_at = self._wanted, None, now
+            yield from self._resume(now) if resumes else self._shed_excess(now, True)
+        elif not self._calls and now > self._limited_at + _LIMIT_SECONDS:
+            self._most_streams, self._has_shed_senders = math.inf, False
+
+    def admit(self, states: list[StreamState], now: float) -> Iterator[None]:
+        """Call once streams have been given their calls, and before their windows close."""
+        if self._most_streams < math.inf and any(it.fresh and it.stream for it in states):
+            yield from self._shed_excess(now, False)
+
+    def _shed_excess(self, now: float, may_shed_scored: bool) -> Iterator[None]:
+        """The oldest calls are kept, so that the same ones go on being scored."""
+        calls = sorted(self._live_calls().items(), key=lambda item: item[1][0].call)
+        calls.sort(key=lambda item: _is_new(item[1]))
+        room = self._most_streams
+        for count, (key, states) in enumerate(calls, 1):
+            if not _is_new(states):
+                if may_shed_scored and len(states) > room:
+                    self._shed(self._named.get(key) or _ShedCall(), key, states)
+            elif any(now < it.held_until for it in states):
+                continue  # its call is not known yet
+            elif whole := next(filter(None, map(self._named.get, _names(key, states))), None):
+                self._shed(whole, key, states)
+            elif len(states) > room or (self._has_shed_senders and _lacks_senders(states)):
+                self._shed(_ShedCall(), key, states)
+            room -= len(states) if states[0].tracks else 0
+            if count % AT_ONCE == 0:
+                yield
+        self._count()
+
+    def _live_calls(self) -> dict[Hashable, list[StreamState]]:
+        """Rooms that a source cannot tell apart by name are one here."""
+        calls: defaultdict[Hashable, list[StreamState]] = defaultdict(list)
+        for state in self._streams.live:
+            if state.stream is not None and (call := state.stream.call) is not None:
+                name, tenant = call.room or call.call_id, None if call.server else call.tenant
+                calls[(tenant, name) if name else _name_of_half(state) or call.number].append(state)
+        return calls
+
+    def _shed(self, call: _ShedCall, key: Hashable, states: list[StreamState]) -> None:
+        self._calls[call], names = None, _names(key, states)
+        self._has_shed_senders |= isinstance(key, int) and any(it.upstream() for it in states)
+        tracks = {track: state for state in states for track in state.tracks}
+        for track, state in tracks.items():
+            self._shed_track(call, track, state)
+        # Retransmissions and probes are in no stream.
+        for transport in {track.transport for track in tracks if track.rtp}:
+            for rtp in transport.media + transport.reverse.media:
+                if (other := self._registry.tracks[rtp.number]) and not other.has_stream:
+                    self._shed_track(call, other, call.tracks.get(other))
+        call.names.update(names)
+        self._named |= dict.fromkeys(names, call)
+        call.count_streams()
+
+    def _shed_track(self, call: _ShedCall, track: Track, stream: Hashable) -> None:
+        self._streams.detach(track)
+        self._registry.shed(track)
+        call.tracks[track] = stream
+
+    def _resume(self, now: float) -> Iterator[None]:
+        """At least one call comes back, or one that is larger than the limit never would."""
+        streams, self.resumed_at = self.kept_streams, now
+        for count, call in enumerate(list(self._calls), 1):
+            if count > 1 and streams + call.streams > self._most_streams:
+                break
+            streams += call.streams
+            self._forget(call)
+            for track in call.tracks:
+                if track.number and track.stats is not None:
+                    self._registry.resume(track)
+                    track.hear(track.heard_at if track.ended else now)
+                elif track.number:
+                    self._streams.remove(track)
+            if count % AT_ONCE == 0:
+                yield
+        self._most_streams = max(self._most_streams, streams) if self._calls else math.inf
+        self._count()
+
+    def _forget(self, call: _ShedCall) -> None:
+        del self._calls[call]
+        for name in call.names:
+            if self._named.get(name) is call:
+                del self._named[name]
+
+    def expire(self) -> None:
+        """Call once a window, after idle tracks have been removed."""
+        for call in list(self._calls):
+            if not all(track.number for track in call.tracks):
+                call.tracks = {track: it for track, it in call.tracks.items() if track.number}
+                call.count_streams()
+            if not call.tracks:
+                self._forget(call)
+        self._count()
+        self._counters.drops["overload"] += self._counters.shed_streams
+
+    def _count(self) -> None:
+        self._counters.shed_calls = len(self._calls)
+        self._counters.shed_streams = sum(call.streams for call in self._calls)
+
+
+def _names(key: Hashable, states: list[StreamState]) -> list[Hashable]:
+    """What a stream that joins the call later will have in common with it."""
+    if not isinstance(key, int):
+        facts = filter(None, (track.described for state in states for track in state.tracks))
+        return [key, *{(fact.tenant, fact.room) for fact in facts if fact.room}]
+    legs = (it.tracks[0].transport for it in states if it.direction != "unknown")
+    ends = {host for leg in legs if leg and leg.addressed for host in (leg.source, leg.destination)}
+    return [host for host in ends if not host.is_gateway]
+
+
+def _name_of_half(state: StreamState) -> str | None:
+    """A stream's audio and video may be found seconds apart. They share only their reporter."""
+    track = state.tracks[0]
+    if not state.lone_role() or track.rtp or track.stats or track.transport.addressed:
+        return None
+    return track.reporter_cname or track.cname
+
+
+def _is_new(states: list[StreamState]) -> bool:
+    return all(state.fresh for state in states)
+
+
+def _lacks_senders(states: list[StreamState]) -> bool:
+    """So it is with one who joins a shed call. Silent audio shows no sender in any call."""
+    downlinks = [it for it in states if it.direction == "downlink" and it.tracks[0].rtp]
+    unlinked = [it for it in downlinks if it.upstream() is None]
+    has_video = any(it.lone_role() != AUDIO for it in unlinked)
+    return has_video or len(unlinked) == len(downlinks) > 0
