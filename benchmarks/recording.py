@@ -27,6 +27,7 @@ def rows(scale):
             update = Update([], windows(streams, gateway.now, rng.uniform(3.6, 4.5, len(streams))))
             times = [time.process_time()]
             gateway.history_service.apply(update)
+            gateway.history_service.send_windows()
             gateway.history_service.process.work()
             times.append(time.process_time())
             gateway.status.apply(update)

@@ -1,6 +1,5 @@
 """Puts a simulated week into the demo's history. Firefox on release 4.2 is its bad segment."""
 
-import math
 from collections import defaultdict
 from itertools import groupby, permutations
 from typing import Any
@@ -10,12 +9,11 @@ import sqlalchemy as sql
 
 from qoemon.demo.fleet import Attendance, Trouble, attendance, trouble
 from qoemon.export.ids import call_id, digest
-from qoemon.history.batch import Batch, CallNews, Facts, Member, shard_of
+from qoemon.history.batch import Batch, CallNews, Facts, Member
 from qoemon.history.database import Database
 from qoemon.history.filters import DAY_SECONDS
 from qoemon.history.options import Options
-from qoemon.history.packed import Packed
-from qoemon.history.recorder import enter
+from qoemon.history.packed import Packer
 from qoemon.history.schema import calls
 from qoemon.history.writing import Writer
 from qoemon.people import Identity, Stream
@@ -45,13 +43,13 @@ def add_week(database: Database, now: float) -> None:
             call = call_id(rows.start[own[0]], f"{number:06x}5151")
             batch.calls[call] = change = _call(call, rows, harm, own, rng)
             _add_windows(windows, call, change.members, rows, harm, own)
-    if windows:
-        streams, ids = (windows.pop(name) for name in ("stream", "call"))
-        packed = Packed.of(_scored(streams, windows, rng), np.array(ids, object))
-        enter(packed, np.array(list(map(shard_of, ids))), batch)
     writer = Writer(database, "simulated", Options("", keeps_names=True))
     writer.write([batch])
-    writer.settle_all(math.inf)
+    if windows:
+        streams, ids = (windows.pop(name) for name in ("stream", "call"))
+        scored = _scored(streams, windows, rng)
+        stream_ids = np.array([each.id for each in scored.streams], object)
+        writer.write_settled(Packer().pack(scored, np.array(ids, object), stream_ids))
     writer.conclude_own()
 
 

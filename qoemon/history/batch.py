@@ -1,7 +1,12 @@
 """What the recorder hands to the store. Names here are as given: the store hides them."""
 
+from collections.abc import Iterator
+
+import numpy as np
 from msgspec import Struct
 
+from qoemon.history.blobs import dump_entry
+from qoemon.history.packed import Packed
 from qoemon.people import Identity
 
 SHARDS = 24
@@ -75,3 +80,13 @@ class Batch(Struct, array_like=True, gc=False):
     entries: list[Entry] = []
     poor: list[str] = []
     """A call for each window in which it was poor."""
+    time: float = 0.0
+    """The end of those windows."""
+
+
+def entries_of(packed: Packed) -> Iterator[Entry]:
+    shards = np.fromiter(map(shard_of, packed.calls.tolist()), np.int8)
+    for shard in np.unique(shards).tolist():
+        part = packed.select(shards == shard)
+        marks = " ".join(map(mark_of, set(part.calls.tolist())))
+        yield Entry(shard, float(part.ends.max()), marks, dump_entry(part))

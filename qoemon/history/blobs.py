@@ -1,8 +1,7 @@
 """How values and windows become the bytes of a column. A change here needs a migration."""
 
 import threading
-from collections.abc import Collection
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any, NamedTuple, TypeVar
 
 import msgspec
@@ -15,7 +14,7 @@ Value = TypeVar("Value")
 
 
 class _Entry(NamedTuple):
-    legend: Legend
+    legend: msgspec.Raw
     calls: list[str]
     streams: list[str]
     ends: list[float]
@@ -31,10 +30,13 @@ class _Block(NamedTuple):
 class _Codec(threading.local):
     def __init__(self) -> None:
         self.compress = zstandard.ZstdCompressor(level=1).compress
+        self.compress_fast = zstandard.ZstdCompressor(level=-1).compress
         self.decompress = zstandard.ZstdDecompressor().decompress
 
 
 _codec = _Codec()
+_SMALL_BYTES = 1000
+"""Below this, the tables of entropy coding take most of the time, and save little."""
 
 
 @cache
@@ -43,8 +45,10 @@ def _decoder(kind: Any) -> "msgspec.msgpack.Decoder[Any]":
 
 
 def dump(value: object) -> bytes:
+    data = msgspec.msgpack.encode(value)
+    compress = _codec.compress_fast if len(data) < _SMALL_BYTES else _codec.compress
     # The copy lets go of the compressor's buffer, which is as large as its input.
-    return bytes(memoryview(_codec.compress(msgspec.msgpack.encode(value))))
+    return bytes(memoryview(compress(data)))
 
 
 def load(data: bytes, kind: type[Value]) -> Value:
@@ -58,13 +62,22 @@ def dump_entry(packed: Packed) -> bytes:
     return dump((packed.legend, *lists, _planes(packed.matrix)))
 
 
-def load_entry(data: bytes, names: Collection[str] | None = None) -> Packed:
+def load_entry(data: bytes, names: tuple[str, ...] | None = None) -> Packed:
     """With all columns, or those named."""
-    legend, calls, streams, ends, planes = load(data, _Entry)
-    kept = [n for n, (name, _) in enumerate(legend.columns) if names is None or name in names]
-    legend = legend._replace(columns=tuple(legend.columns[n] for n in kept))
+    raw, calls, streams, ends, planes = load(data, _Entry)
+    legend, kept = _legend(bytes(raw), names)
     lists = (np.array(calls, object), np.array(streams, object), np.array(ends))
     return Packed(legend, *lists, _matrix(planes, len(ends), kept))
+
+
+@lru_cache(64)
+def _legend(data: bytes, names: tuple[str, ...] | None) -> tuple[Legend, list[int] | slice]:
+    """With the places of the named columns. Equal legends are one object, and so join fast."""
+    legend = _decoder(Legend).decode(data)
+    if names is None:
+        return legend, slice(None)
+    kept = [n for n, (name, _) in enumerate(legend.columns) if name in names]
+    return legend._replace(columns=tuple(legend.columns[n] for n in kept)), kept
 
 
 def dump_block(packed: Packed) -> bytes:
@@ -80,10 +93,12 @@ def load_block(data: bytes, call: str, legend: Legend) -> Packed:
 
 def _planes(matrix: Codes) -> bytes:
     """[byte, column, window], so that what hardly changes packs into nothing."""
-    return np.ascontiguousarray(matrix, "<u4")[..., None].view(np.uint8).T.tobytes()
+    return (
+        np.ascontiguousarray(matrix, "<u4")[..., None].view(np.uint8).transpose(2, 0, 1).tobytes()
+    )
 
 
 def _matrix(planes: bytes, windows: int, columns: list[int] | slice) -> Codes:
-    chosen = np.frombuffer(planes, np.uint8).reshape(4, -1, windows)[:, columns].astype(np.uint32)
-    matrix: Codes = (chosen[0] | chosen[1] << 8 | chosen[2] << 16 | chosen[3] << 24).T
+    chosen = np.frombuffer(planes, np.uint8).reshape(4, -1, windows)[:, columns]
+    matrix: Codes = np.stack(list(chosen), axis=-1).view("<u4")[..., 0]
     return matrix

@@ -21,6 +21,7 @@ MOST_STREAMS_A_BROWSER = 1000
 
 _NEVER_FROZEN = WINDOW_SECONDS * LEVELS_A_POINT
 _WEIGHT_OF_A_WINDOW = 0.25
+_NOBODY = Identity()
 
 
 class Person(Struct, array_like=True, gc=False):
@@ -86,10 +87,12 @@ class CallSummary(Struct, array_like=True, gc=False):
             self.server = server if namer.keeps_text else None
         for stream in news.moved_out:
             self.streams.pop(stream, None)
-        posted = Counter(_poster(tally.member) for tally in self.streams.values())
-        refused = sum(not self._learn_member(member, namer, posted) for member in news.members)
-        cast = {who[0] for t in self.streams.values() for who in _ends(t.member) if who}
-        self.people = {key: person for key, person in self.people.items() if key in cast}
+        refused = 0
+        if news.members or news.moved_out:
+            posted = Counter(filter(None, [_poster(it.member) for it in self.streams.values()]))
+            refused = [self._learn_member(it, namer, posted) for it in news.members].count(False)
+            cast = {who[0] for t in self.streams.values() for who in _ends(t.member) if who}
+            self.people = {key: person for key, person in self.people.items() if key in cast}
         for text, facts in news.connections:
             name = namer.name(text)
             if "note" in facts:
@@ -106,9 +109,9 @@ class CallSummary(Struct, array_like=True, gc=False):
         self.refused += refused
         return refused
 
-    def _learn_member(self, member: Member, namer: Namer, posted: Counter[str | None]) -> bool:
+    def _learn_member(self, member: Member, namer: Namer, posted: Counter[str]) -> bool:
         if (tally := self.streams.get(member.stream)) is None:
-            posted[poster := _poster(member)] += 1
+            posted[poster := _poster(member) or ""] += 1
             too_many = poster and posted[poster] > MOST_STREAMS_A_BROWSER
             if too_many or len(self.streams) >= MOST_STREAMS:
                 return False
@@ -118,9 +121,12 @@ class CallSummary(Struct, array_like=True, gc=False):
             return True
         for key, text in filter(None, _ends(member)):
             name = namer.name(text)
-            self.people.setdefault(key, Person(name)).name = name
+            if person := self.people.get(key):
+                person.name = name
+            else:
+                self.people[key] = Person(name)
         sender, receiver = (who and (who[0], "") for who in _ends(member))
-        identity = member.identity if namer.keeps_text else Identity()
+        identity = member.identity if namer.keeps_text else _NOBODY
         member = structs.replace(member, sender=sender, receiver=receiver, identity=identity)
         if tally is None:
             self.streams[member.stream] = StreamTally(member, len(self.streams) // 32)
@@ -134,13 +140,15 @@ class CallSummary(Struct, array_like=True, gc=False):
         return [stream for stream, tally in self.streams.items() if not 0 <= tally.last < since]
 
     def terms(self) -> set[bytes]:
-        names = [(ROOM, self.room), (CALL_ID, self.call_id)]
-        names += [(PERSON, person.name) for person in self.people.values()]
-        found = {term for kind, name in names if name for term in name.terms(kind)}
+        found = self.room.terms(ROOM) if self.room else []
+        found += self.call_id.terms(CALL_ID) if self.call_id else ()
+        for key, person in self.people.items():
+            found += (id_term(key), *person.name.terms(PERSON))
         for name, facts in self.connections:
-            found.update(t for each in (name, *aliases(facts)) for t in each.terms(PERSON, name))
+            for each in (name, *aliases(facts)):
+                found += each.terms(PERSON, name)
         ssrcs = {ssrc for tally in self.streams.values() for ssrc in tally.member.ssrcs} - {None}
-        return found | {id_term(str(each)) for each in (*self.streams, *self.people, *ssrcs)}
+        return {*found, *map(id_term, self.streams), *map(id_term, map(str, ssrcs))}
 
     def add(self, windows: Iterable[Moment]) -> None:
         """In order of time. Those of a stream that has moved to another call are left out."""
@@ -208,5 +216,5 @@ def _ends(member: Member) -> tuple[tuple[str, str] | None, tuple[str, str] | Non
 
 def owners(member: Member) -> tuple[str | None, str | None]:
     """Whose sending and whose receiving a stream is. A viewer's bad link is not the sender's."""
-    sender, receiver = (who[0] if who else None for who in _ends(member))
-    return None if member.direction == "downlink" else sender, receiver
+    sender, receiver = None if member.direction == "downlink" else member.sender, member.receiver
+    return sender[0] if sender else None, receiver[0] if receiver else None

@@ -20,12 +20,12 @@ from qoemon.history.schema import (
     parts,
     people,
 )
-from qoemon.history.statements import REPLACE, Row, for_each, insert, take_turn
+from qoemon.history.statements import REPLACE, Row, for_each, in_steps, insert, take_turn
 
 CLOSED_SECONDS = 20
 ABANDONED_SECONDS = 900
 """A call that no daemon saw end is over when nothing was heard of it for this long."""
-_CALLS_A_STEP = 500
+_CALLS_A_STEP, _CALLS_A_TRANSACTION = 500, 5000
 _COUNTED = ("outcome", "failed", "rating")
 _FINAL_CALL = f"""UPDATE {calls.name} SET start_time = ?, end_time = ?, heard = ?, closed = ?,
     outcome = ?, lowest_mos = ?, poor_seconds = ? WHERE id = ?"""
@@ -39,16 +39,23 @@ def conclude_due(
     unsettled = sql.exists().where(
         parts.c.call == calls.c.id, *of_part, journal.c.latest <= parts.c.heard
     )
-    over: sql.ColumnElement[bool] = calls.c.closed | (calls.c.heard < now - ABANDONED_SECONDS)
+    closed, abandoned = calls.c.closed, calls.c.heard < now - ABANDONED_SECONDS
+    cases = [closed == sql.true(), (closed == sql.false()) & abandoned]
     if only_of:
-        over = sql.exists().where(parts.c.call == calls.c.id, parts.c.daemon == only_of)
-    due = sql.select(calls.c.id).where(IS_UNSUMMED, calls.c.heard < now - CLOSED_SECONDS)
-    due = due.where(over, ~unsettled).order_by(calls.c.heard).limit(_CALLS_A_STEP)
-    if connection.scalar(due.limit(1)) is None:
-        return False
-    take_turn(connection)
-    conclude(connection, ids := connection.scalars(due).all(), receivers)
-    return len(ids) == _CALLS_A_STEP
+        own = sql.exists().where(parts.c.call == calls.c.id, parts.c.daemon == only_of)
+        cases = [own]
+    for over in cases:
+        due = sql.select(calls.c.id).where(IS_UNSUMMED, calls.c.heard < now - CLOSED_SECONDS)
+        due = due.where(over, ~unsettled)
+        found = connection.scalars(due.order_by(calls.c.heard).limit(_CALLS_A_TRANSACTION)).all()
+        for ids in in_steps(found, _CALLS_A_STEP):
+            take_turn(connection)
+            # Another daemon may have been quicker.
+            still = sql.select(calls.c.id).where(calls.c.id.in_(ids), ~calls.c.summed)
+            conclude(connection, connection.scalars(still).all(), receivers)
+        if len(found) == _CALLS_A_TRANSACTION:
+            return True
+    return False
 
 
 def conclude(connection: sql.Connection, ids: Collection[str], receivers: Sequence[str]) -> None:

@@ -1,10 +1,11 @@
 """What history keeps of `Connection.facts`, and which of them say who a person is."""
 
+from functools import lru_cache
 from itertools import chain, repeat
 from typing import TYPE_CHECKING
 
 from qoemon.history.batch import Facts
-from qoemon.history.names import Name, Namer
+from qoemon.history.names import CACHED_NAMES, Name, Namer
 from qoemon.history.numbers import number_forms, sought_forms
 
 if TYPE_CHECKING:
@@ -13,31 +14,42 @@ if TYPE_CHECKING:
 OUTCOMES = CONNECTED, ONE_WAY, NO_MEDIA, FAILED = "connected", "one way", "no media", "failed"
 TAG = "tag."
 IDENTIFYING = ("id", "numbers", "address")
-_HASHES = "hashes"
-"""Of the person's id and numbers, which find them even where no text is kept."""
+_ALIASES = {"id": "id.hashes", "numbers": "numbers.hashes"}
+"""Where the hashes of these facts are. They find a person even where no text is kept."""
 
 
-def _alias_texts(facts: Facts) -> dict[str, list[str]]:
-    texts = {"id": [str(facts.get("id", ""))], "numbers": str(facts.get("numbers", "")).split()}
-    return {key: own for key, own in texts.items() if key in facts}
+def _texts(key: str, value: object) -> list[str]:
+    return str(value).split() if key == "numbers" else [str(value)]
+
+
+@lru_cache(CACHED_NAMES)
+def _hashes(namer: Namer, key: str, value: str | float) -> str:
+    texts = _texts(key, value)
+    forms = [form for text in texts for form in number_forms(text) if key == "numbers"]
+    return " ".join([namer.tag(text).hex() for text in (*texts, *dict.fromkeys(forms))])
 
 
 def kept(facts: Facts, namer: Namer) -> Facts:
     """The facts as they are stored."""
-    hashes: Facts = {}
-    for key, texts in _alias_texts(facts).items():
-        forms = (form for text in texts for form in number_forms(text) if key == "numbers")
-        tags = (namer.tag(text).hex() for text in (*texts, *dict.fromkeys(forms)))
-        hashes[f"{key}.{_HASHES}"] = " ".join(tags)
-    return {k: v for k, v in facts.items() if namer.keeps_text or k not in IDENTIFYING} | hashes
+    found = {k: v for k, v in facts.items() if namer.keeps_text or k not in IDENTIFYING}
+    for key, of_hashes in _ALIASES.items():
+        if key in facts:
+            found[of_hashes] = _hashes(namer, key, facts[key])
+    return found
+
+
+def alias_hashes(facts: Facts) -> list[str]:
+    """Of a person's id, if they have one, and then of their numbers."""
+    return [each for key in _ALIASES.values() if key in facts for each in str(facts[key]).split()]
 
 
 def aliases(facts: Facts) -> list[Name]:
-    """A person's id, if they have one, and then their numbers."""
-    texts, found = _alias_texts(facts), list[Name]()
-    for key in ("id", "numbers"):
-        tags = map(bytes.fromhex, str(facts.get(f"{key}.{_HASHES}", "")).split())
-        found += map(Name, tags, chain(texts.get(key, ()), repeat(None)))
+    """The same, each with its text if that is kept."""
+    found = list[Name]()
+    for key, of_hashes in _ALIASES.items():
+        tags = map(bytes.fromhex, str(facts.get(of_hashes, "")).split())
+        texts = _texts(key, facts[key]) if key in facts else ()
+        found += map(Name, tags, chain(texts, repeat(None)))
     return found
 
 
@@ -54,7 +66,7 @@ def shown(facts: Facts, named: bool) -> Facts:
     """Tags' values count as names."""
     facts = {key: value for key, value in facts.items() if key != "time"}
     if named:
-        return {k: v for k, v in facts.items() if not k.endswith(f".{_HASHES}")}
+        return {k: v for k, v in facts.items() if k not in _ALIASES.values()}
     return {k: v for k, v in anonymous(facts).items() if not k.startswith(TAG)}
 
 

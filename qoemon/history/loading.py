@@ -142,7 +142,7 @@ def interrupted(
 
 
 def _unsettled(
-    connection: sql.Connection, daemons: Mapping[str, str], names: Sequence[str] | None = None
+    connection: sql.Connection, daemons: Mapping[str, str], names: tuple[str, ...] | None = None
 ) -> Iterator[Packed]:
     groups = defaultdict(list)
     for part, daemon in daemons.items():

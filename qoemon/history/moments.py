@@ -59,7 +59,9 @@ class Lane(Struct, array_like=True, gc=False):
 
     def put(self, slot: int, level: int) -> None:
         levels, place = self.levels, slot - self.first
-        if 0 <= place < len(levels):
+        if place == len(levels) and place:
+            levels.append(level)
+        elif 0 <= place < len(levels):
             if level < levels[place]:
                 levels[place] = level
         elif place < 0 or not levels:

@@ -3,7 +3,7 @@
 import hashlib
 import re
 import unicodedata
-from collections.abc import Iterator
+from functools import lru_cache
 from typing import NamedTuple
 
 from msgspec import Struct
@@ -15,6 +15,8 @@ ROOM, PERSON, CALL_ID = b"r", b"p", b"c"
 """A term begins with one of these for a whole name, and with its capital for a word of one."""
 OWNER_BYTES = 3
 """A word's term ends with a zero and this much of its name's tag, which says whose it is."""
+CACHED_NAMES = 16_384
+"""A name is hashed for each of its streams, and again in each of its calls."""
 _LONGEST_NAME, _MOST_WORDS, _LONGEST_WORD = 256, 12, 40
 _WORD = re.compile(rf"{UNSPACED.pattern}|(\d+(?:\.\d+)+|[a-z\d']+)", re.ASCII)
 
@@ -61,11 +63,13 @@ class Name(Struct, frozen=True, array_like=True, gc=False):
     other_tags: tuple[bytes, ...] = ()
     """Of its plain spelling, and of its forms if it is a phone number."""
 
-    def terms(self, kind: bytes, owner: "Name | None" = None) -> Iterator[bytes]:
+    def terms(self, kind: bytes, owner: "Name | None" = None) -> list[bytes]:
         """`owner` is the person's name, where this is their id or number."""
-        yield from (kind + tag for tag in (self.tag, *self.other_tags))
-        end = b"\0" + (owner or self).tag[:OWNER_BYTES]
-        yield from (word_term(kind, word) + end for word in _beginnings(self.text or ""))
+        found = [kind + tag for tag in (self.tag, *self.other_tags)]
+        if self.text:
+            end = b"\0" + (owner or self).tag[:OWNER_BYTES]
+            found += [word_term(kind, word) + end for word in _beginnings(self.text)]
+        return found
 
 
 class Namer(NamedTuple):
@@ -78,6 +82,12 @@ class Namer(NamedTuple):
         return hashlib.blake2b(caseless, key=self.key, digest_size=8).digest()
 
     def name(self, text: str) -> Name:
-        others = [each for each in (plain(text), *number_forms(text)) if each != _caseless(text)]
-        kept = text[:_LONGEST_NAME] if self.keeps_text else None
-        return Name(self.tag(text), kept, tuple(map(self.tag, filter(None, others))))
+        return _name(self, text[: 4 * _LONGEST_NAME])
+
+
+@lru_cache(CACHED_NAMES)
+def _name(namer: Namer, text: str) -> Name:
+    caseless = _caseless(text)
+    others = [each for each in (plain(text), *number_forms(text)) if each and each != caseless]
+    kept = text[:_LONGEST_NAME] if namer.keeps_text else None
+    return Name(namer.tag(text), kept, tuple(map(namer.tag, others)))

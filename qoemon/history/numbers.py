@@ -6,7 +6,7 @@ three digits, which may be a country code, and two numbers match if one is a for
 
 import re
 
-_URI = re.compile(r"<?(?:sips?:|tel:)?([^@;>]*)[@;>]?.*", re.IGNORECASE | re.DOTALL)
+_URI = re.compile(r"<?(?:sips?:|tel:)?([^@;>]*)", re.IGNORECASE)
 _NUMBER = re.compile(r"\+?\(?\d[\d\s().\-/]{1,30}", re.ASCII)
 _ADDRESS = re.compile(r"\d{1,3}(\.\d{1,3}){3}")
 _SHORTEST_NATIONAL_NUMBER, _LONGEST_COUNTRY_CODE = 7, 3
@@ -14,10 +14,10 @@ _SHORTEST_NATIONAL_NUMBER, _LONGEST_COUNTRY_CODE = 7, 3
 
 def digits_of(text: str) -> str | None:
     """Of a number or a URI, with no plus, trunk prefix or international prefix."""
-    user = _URI.sub(r"\1", text.strip()).strip()
+    user = _URI.match(text.strip())[1].strip()  # type: ignore[index]
     if not _NUMBER.fullmatch(user) or _ADDRESS.fullmatch(user):
         return None
-    digits = re.sub(r"\(0\)|\D", "", user)
+    digits = user if user.isdigit() else re.sub(r"\(0\)|\D", "", user)
     return digits.lstrip("0") if len(digits) > _SHORTEST_NATIONAL_NUMBER else digits
 
 

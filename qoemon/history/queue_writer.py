@@ -4,7 +4,6 @@ import contextlib
 import logging
 from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator
-from itertools import islice
 
 from qoemon.errors import UserError
 from qoemon.history import blobs, messages
@@ -16,7 +15,7 @@ from qoemon.history.store import Store
 from qoemon.state import OFF
 
 RETRY_SECONDS = 5.0
-_BATCHES_A_TRANSACTION = 5
+_BYTES_A_TRANSACTION, _BYTES_A_CALL = 4 << 20, 1000
 log = logging.getLogger("qoemon")
 
 
@@ -44,7 +43,7 @@ class QueueWriter:
         self._inbox: deque[Write] = deque()
         self._backlog: deque[Write] = deque()
         self._backlog_bytes = self._dropped_when_whole = 0
-        self._retry_due, self._last_number = 0.0, -1
+        self._retry_due, self._last_number, self._last_suspect = 0.0, -1, -1
         if database:
             self.adopt(database)
         else:
@@ -98,22 +97,37 @@ class QueueWriter:
             self._stand_by()
             self.lose(now, "its file was deleted or replaced")
             raise UserError("its file is gone")
-        if writes := list(islice(self._backlog, _BATCHES_A_TRANSACTION)):
-            try:
-                self.totals["refused"] += self.store.writer.write_once(list(_batches(writes)))
-            except Exception as fault:
-                # What the store refuses for its content would hold up all behind it for ever.
-                if isinstance(fault, BAD_CONTENT) or not isinstance(fault, FAULTS):
-                    self.totals["dropped"] += len(writes)
-                    self._pop(writes)
-                raise
-            self._pop(writes)
+        if self._backlog:
+            self._write_some(self.store)
         if self._backlog:
             return True
         busy = self.store.tend(now)
         self.totals["gaps"] += (dropped := self.totals["dropped"]) > self._dropped_when_whole
         self.problem, self.stand_in, self._dropped_when_whole = None, None, dropped
         return busy
+
+    def _write_some(self, store: Store) -> None:
+        """Many batches in one transaction, unless one of them is bad."""
+        writes, batches, weight = [], [], 0
+        try:
+            for write in self._backlog:
+                writes.append(write)
+                batches.append(batch := blobs.load(write.batch, Batch))
+                weight += len(write.batch) + _BYTES_A_CALL * len(batch.calls)
+                if weight > _BYTES_A_TRANSACTION or write.number <= self._last_suspect:
+                    break
+            self.totals["refused"] += store.writer.write_once(batches)
+        except Exception as fault:
+            if isinstance(fault, FAULTS) and not isinstance(fault, BAD_CONTENT):
+                raise
+            if len(writes) > 1:
+                self._last_suspect = writes[-1].number
+                return
+            # What the store refuses for its content would hold up all behind it for ever.
+            self.totals["dropped"] += 1
+            self._pop(writes)
+            raise
+        self._pop(writes)
 
     def _pop(self, writes: list[Write]) -> None:
         for _ in writes:

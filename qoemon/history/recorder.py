@@ -6,7 +6,6 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from qoemon.export.by_row import ByRow
 from qoemon.export.fields import column, poor
@@ -22,16 +21,12 @@ from qoemon.history.batch import (
     YOUNG_SECONDS,
     Batch,
     CallNews,
-    Entry,
     Facts,
     Member,
-    mark_of,
-    shard_of,
 )
-from qoemon.history.blobs import dump_entry
 from qoemon.history.connections import Connections
 from qoemon.history.dimensions import Dimensions
-from qoemon.history.packed import Packed
+from qoemon.history.packed import Packed, Packer
 from qoemon.people import Participant
 from qoemon.windows import KINDS, Update, Windows
 
@@ -47,17 +42,18 @@ class Recorder:
         self._ids, self._dimensions, self._salt = ids, dimensions, salt
         self.connections = Connections(dimensions, key)
         self._rows = ByRow()
-        for name in ("stream", "id"):
+        for name in ("stream", "stream_id", "id"):
             self._rows.add(name, object, None)
         for name in _LINKS:
             self._rows.add(name, np.int64, -1)
-        self._rows.add("shard", np.int8, 0)
         self._rows.add("marks", np.int64, 0)
         for name in ("born", "due", "next_day"):
             self._rows.add(name, np.float64, -math.inf)
         self._streams_by_call = Counter[str]()
         self._young: deque[Packed] = deque()
-        self._time = 0.0
+        self.time, self._packer = 0.0, Packer()
+        self.held: list[Packed] = []
+        """The windows that were recorded. Whoever stores them takes them from here."""
 
     def describe_again(self) -> None:
         """For a store that may have missed who the streams are."""
@@ -66,22 +62,22 @@ class Recorder:
     def take(self, update: Update, now: float | None = None) -> Batch | None:
         batch, rows = Batch(), self._rows
         if update.windows:
-            self._time = max(self._time, float(update.windows["end"].max()))
+            self.time = max(self.time, float(update.windows["end"].max()))
         if update.ended:
             ended = rows.rows_of("stream", update.ended)
             for call, stream in zip(rows["id"][ended], rows["stream"][ended], strict=True):
                 self._about(call, batch).left.append(stream.id)
             for call, count in Counter(rows["id"][ended].tolist()).items():
                 if self._leave(call, batch, count):
-                    self._ids.end(call, self._time)
+                    self._ids.end(call, self.time)
             rows.clear_rows(ended)
         if update.windows:
             self._record(update.windows, batch)
-        self.connections.take(update.connections, now or self._time, batch)
-        return batch if batch.calls or batch.entries else None
+        self.connections.take(update.connections, now or self.time, batch)
+        return batch if batch.calls or batch.poor else None
 
     def _about(self, call: str, batch: Batch) -> CallNews:
-        return batch.calls.get(call) or batch.calls.setdefault(call, CallNews(self._time))
+        return batch.calls.get(call) or batch.calls.setdefault(call, CallNews(self.time))
 
     def _leave(self, call: str, batch: Batch, streams: int = 1) -> bool:
         """Returns whether the call has no streams left."""
@@ -89,7 +85,7 @@ class Recorder:
         if not self._streams_by_call[call]:
             del self._streams_by_call[call]
             self._about(call, batch).closed = True
-            self.connections.close(call, self._time)
+            self.connections.close(call, self.time)
         return call not in self._streams_by_call
 
     def _record(self, windows: Windows, batch: Batch) -> None:
@@ -105,13 +101,14 @@ class Recorder:
 
     def _keep(self, windows: Windows, moved: dict[str, str], batch: Batch) -> None:
         rows, at, ends = self._rows, windows["row"], windows["end"]
-        self._follow(moved, batch)
-        packed = Packed.of(windows, rows["id"][at])
-        enter(packed, rows["shard"][at], batch)
+        self._follow(moved)
+        packed = self._packer.pack(windows, rows["id"][at], rows["stream_id"][at])
+        self.held.append(packed)
         hurt = poor(windows)
         batch.poor = [call for call, _ in set(zip(packed.calls[hurt], ends[hurt], strict=True))]
+        batch.time = self.time
         young = ends < rows["born"][at] + YOUNG_SECONDS
-        while self._young and self._young[0].ends.max() < self._time - YOUNG_SECONDS:
+        while self._young and self._young[0].ends[0] < self.time - YOUNG_SECONDS:
             self._young.popleft()
         if young.any() and sum(map(len, self._young)) < _MOST_YOUNG_WINDOWS:
             self._young.append(packed.select(young))
@@ -136,10 +133,10 @@ class Recorder:
             row, call, now = windows.streams[place].row, calls[place], ids[place]
             about = self._about(now, batch)
             if about.place != (named := (call.room, call.call_id, call.server)):
-                about.gateway = self._dimensions.gateway(call.server, self._time)
+                about.gateway = self._dimensions.gateway(call.server, self.time)
                 about.tenant, about.tags = (
                     call.tenant,
-                    self._dimensions.of_call(call.tenant, self._time),
+                    self._dimensions.of_call(call.tenant, self.time),
                 )
             about.place, about.closed = named, False
             if self._dimensions.locator:
@@ -148,7 +145,7 @@ class Recorder:
             self.connections.open(now, call, member)
             if now == (earlier := rows["id"][row]):
                 continue
-            rows["id"][row], rows["shard"][row] = now, shard_of(now)
+            rows["id"][row], rows["stream_id"][row] = now, member.stream
             self._streams_by_call[now] += 1
             if earlier:
                 self._leave(earlier, batch)
@@ -162,22 +159,15 @@ class Recorder:
         sender = None if member.direction == "downlink" else member.sender
         ends = ((sender, member.identity.sender), (member.receiver, member.identity.receiver))
         for who, address in ends:
-            if who and address and (place := self._dimensions.place(address, self._time)):
+            if who and address and (place := self._dimensions.place(address, self.time)):
                 yield who[1], place
 
-    def _follow(self, moved: dict[str, str], batch: Batch) -> None:
-        """Enters the first windows of streams that moved again, under their new calls."""
+    def _follow(self, moved: dict[str, str]) -> None:
+        """Records the first windows of streams that moved again, under their new calls."""
         for packed in self._young if moved else ():
             if again := packed.of_streams(moved):
                 again.calls = np.array([moved[stream] for stream in again.streams], object)
-                enter(again, np.array([shard_of(call) for call in again.calls]), batch)
-
-
-def enter(packed: Packed, shards: NDArray[Any], batch: Batch) -> None:
-    for shard in np.unique(shards).tolist():
-        part = packed.select(shards == shard)
-        marks = " ".join(map(mark_of, set(part.calls.tolist())))
-        batch.entries.append(Entry(shard, float(part.ends.max()), marks, dump_entry(part)))
+                self.held.append(again)
 
 
 def _of_tracks(windows: Windows) -> tuple[Iterable[Any], ...]:

@@ -6,7 +6,6 @@ from secrets import token_hex
 import numpy as np
 
 from qoemon.export.ids import CallIds
-from qoemon.history import blobs
 from qoemon.history.archive import Archive
 from qoemon.history.batch import YOUNG_SECONDS, Batch
 from qoemon.history.call_summary import CallSummary
@@ -15,6 +14,7 @@ from qoemon.history.dimensions import Dimensions
 from qoemon.history.loading import parts_by_id
 from qoemon.history.names import Namer
 from qoemon.history.options import Options
+from qoemon.history.packed import Packed
 from qoemon.history.query import Query
 from qoemon.history.reading import Reader
 from qoemon.history.recorder import Recorder
@@ -23,7 +23,7 @@ from qoemon.history.writing import Writer
 from qoemon.state import OFF
 from qoemon.windows import WINDOW_SECONDS, Update
 
-_SETTLE_EVERY_SECONDS, _MOST_UNSETTLED_WINDOWS, _MOST_UNWRITTEN_BATCHES = 600, 20_000, 200
+_SETTLE_EVERY_SECONDS, _MOST_UNSETTLED_WINDOWS, _MOST_UNWRITTEN_BATCHES = 240, 20_000, 200
 _SCORING_DELAY_SECONDS = 90
 """A connection's facts can come this long before the windows of the same time."""
 
@@ -61,7 +61,7 @@ class Replay:
         self._now = max([latest, *times])
         if batch := self._recorder.take(update, now or self._now):
             self._unwritten.append(batch)
-            self._unsettled += len(update.windows or ())
+        self._unsettled += len(update.windows or ())
         waited = abs(self._now - self._settled)
         if waited >= (60 if self._unsettled > _MOST_UNSETTLED_WINDOWS else _SETTLE_EVERY_SECONDS):
             self._settle(self._now - YOUNG_SECONDS)
@@ -91,7 +91,15 @@ class Replay:
 
     def _settle(self, until: float) -> None:
         self._write()
-        self._writer.settle_all(until)
+        held = self._recorder.held
+        if due := [each for each in held if each.ends.max() <= until]:
+            held[:] = [each for each in held if each.ends.max() > until]
+            packed = Packed.join(due).without_unknown()
+            if any(self._stored.values()):
+                rows = zip(packed.calls, packed.streams, packed.ends.tolist(), strict=True)
+                packed = packed.select(np.array([not self._has(*row) for row in rows]))
+            if packed:
+                self._writer.write_settled(packed)
         self._writer.join_meetings()
         self._settled, self._unsettled = self._now, 0
 
@@ -108,13 +116,6 @@ class Replay:
                 change.moved_out = []
                 if not (change.members or change.connections or change.closed):
                     del batch.calls[call]
-        entries, batch.entries = batch.entries, []
-        for entry in entries:
-            packed = blobs.load_entry(entry.windows)
-            rows = zip(packed.calls, packed.streams, packed.ends.tolist(), strict=True)
-            if fresh := packed.select(np.array([not self._has(*row) for row in rows])):
-                entry.windows = blobs.dump_entry(fresh)
-                batch.entries.append(entry)
         batch.poor = [call for call in batch.poor if not self._stored.get(call)]
         return batch
 

@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from qoemon.export.ids import digest
@@ -17,7 +17,7 @@ from qoemon.history.names import Name
 from qoemon.history.parts import Part
 from qoemon.history.statements import Row
 from qoemon.scoring.grades import GOOD_FROM
-from qoemon.windows import WINDOW_SECONDS
+from qoemon.windows import KINDS, WINDOW_SECONDS
 
 _BELOW_GOOD = bytes(range(int(GOOD_FROM * LEVELS_A_POINT)))
 
@@ -61,55 +61,72 @@ def participant_rows(
     """Each with its row of `people`. A sender who is only seen from afar has none."""
     summary, own = part.summary, defaultdict(list)
     for tally in summary.streams.values():
-        for owner in set(owners(tally.member)):
-            own[owner].append(tally)
+        sender, receiver = owners(tally.member)
+        own[sender].append(tally)
+        if receiver != sender:
+            own[receiver].append(tally)
     told = {name.tag: known for name, known in summary.connections}
-    present = {k: it for k, it in summary.people.items() if own[k] or it.name.tag in told}
-    tags = {person.name.tag for person in present.values()}
-    absent = (name for name, _ in summary.connections if name.tag not in tags)
-    present |= {digest(part_id, name.tag.hex()): Person(name) for name in absent}
-    poor_by_link: dict[str | None, set[int]] = defaultdict(set)
-    blamed = defaultdict[str | None, float](float)
+    present = {k: it for k, it in summary.people.items() if k in own or it.name.tag in told}
+    if told:
+        tags = {person.name.tag for person in present.values()}
+        absent = (name for name, _ in summary.connections if name.tag not in tags)
+        present |= {digest(part_id, name.tag.hex()): Person(name) for name in absent}
+    poor_by_link: dict[str | None, set[int]] = {}
+    blamed: dict[str | None, float] = {}
     for each in incidents:
-        blamed[each.culprit] += each.end - each.start
-        poor_by_link[each.culprit or each.blame] |= _poor_slots(each.lane)
+        blamed[each.culprit] = blamed.get(each.culprit, 0) + each.end - each.start
+        poor_by_link.setdefault(each.culprit or each.blame, set()).update(_poor_slots(each.lane))
     for key, person in present.items():
-        known = told.get(person.name.tag, {})
-        row = {"part": part_id, "id": key, "call": call}
-        row |= {"person": person_key(part, person.name, known)}
-        row["hashes"] = " ".join(it.tag.hex() for it in (person.name, *facts.aliases(known)))
+        known, tallies = told.get(person.name.tag, {}), own[key]
         lanes = [lane for lane in (person.sending, person.receiving) if lane.levels]
-        span = [(it.start, it.end) for it in lanes] or [_span_without_media(part, known)]
-        times = {"start_time": min(span)[0], "end_time": max(end for _, end in span)}
-        yield (
-            row
-            | times
-            | _dimensions(part, known, own[key])
-            | _joining(summary, known, bool(lanes or own[key]))
-            | _seconds(key, person, own[key], poor_by_link)
-            | {"blamed_seconds": round(blamed[key])},
-            _identity(row["person"], person.name, known, times["end_time"]),
-        )
+        start, end = _span(part, known, lanes)
+        row = {
+            "part": part_id,
+            "id": key,
+            "call": call,
+            "person": (person_id := person_key(part, person.name, known)),
+            "hashes": " ".join([person.name.tag.hex(), *facts.alias_hashes(known)]),
+            "start_time": start,
+            "end_time": end,
+            **_dimensions(part, known, tallies),
+            **_joining(summary, known, bool(lanes or tallies)),
+            **_seconds(key, person, tallies, poor_by_link),
+            "blamed_seconds": round(blamed.get(key, 0)),
+        }
+        yield row, _identity(person_id, person.name, known, end)
 
 
-def _span_without_media(part: Part, known: Facts) -> tuple[float, float]:
+def _span(part: Part, known: Facts, lanes: list[Lane]) -> tuple[float, float]:
+    if lanes:
+        return min(lanes[0].start, lanes[-1].start), max(lanes[0].end, lanes[-1].end)
     time = float(known.get("time", part.start))
     return time, max(time, part.end) if part.summary.call_id else time
 
 
 def _dimensions(part: Part, known: Facts, tallies: list[StreamTally]) -> Row:
-    video, audio = ([t.member.codecs[n] for t in tallies if t.member.codecs[n]] for n in (0, 1))
-    found = {name: known.get(name) for name in DIMENSIONS} | {"gateway": part.gateway}
-    found["browser"] = browser_family(str(found["browser"] or ""))
-    found["codec"] = Counter(video or audio or [None]).most_common(1)[0][0]
+    found: Row = dict.fromkeys(DIMENSIONS, UNKNOWN)
+    tags: Row = dict(part.tags)
+    for key, value in known.items():
+        if key.startswith(facts.TAG):
+            tags[key.removeprefix(facts.TAG)] = value
+        elif key in found and value:
+            found[key] = browser_family(str(value)) or UNKNOWN if key == "browser" else value
+    found["gateway"], found["codec"] = part.gateway or UNKNOWN, _usual_codec(tallies)
     if known.get("relay"):
-        found["transport"] = f"{found['transport'] or 'udp'} by TURN"
-    own = {k.removeprefix(facts.TAG): v for k, v in known.items() if k.startswith(facts.TAG)}
-    tags = part.tags | own
-    for name in DIMENSIONS:
-        tag = tags.pop(name, UNKNOWN)
-        found[name] = tag if tag != UNKNOWN else found[name] or UNKNOWN
-    return found | {"tags": tags_text(tags)}
+        found["transport"] = f"{known.get('transport') or 'udp'} by TURN"
+    for name in tags.keys() & found.keys() if tags else ():
+        if (tag := tags.pop(name)) != UNKNOWN:
+            found[name] = tag
+    found["tags"] = tags_text(tags)
+    return found
+
+
+def _usual_codec(tallies: list[StreamTally]) -> str:
+    """Of their video, or else of their audio."""
+    for kind in range(len(KINDS)):
+        if codecs := [codec for it in tallies if (codec := it.member.codecs[kind])]:
+            return max(dict.fromkeys(codecs), key=codecs.count)
+    return UNKNOWN
 
 
 def tags_text(tags: Row) -> str:
@@ -135,19 +152,22 @@ def _seconds(
 ) -> Row:
     """What a person received counts once in each window, by its worst stream."""
     scored = person.receiving.levels.replace(bytes([NO_LEVEL]), b"")
-    windows = sum(tally.scored for tally in tallies)
-    poor = _poor_slots(person.receiving) | _poor_slots(person.sending) if poor_by_link else set()
-    blamed = poor_by_link.get(key, set())
+    windows = sum([tally.scored for tally in tallies])
+    own = unexplained = gateway = 0
+    if poor_by_link:
+        poor = _poor_slots(person.receiving) | _poor_slots(person.sending)
+        own = len(blamed := poor_by_link.get(key, set()))
+        unexplained = len((poor - blamed).intersection(poor_by_link.get(UNKNOWN, ())))
+        gateway = len(poor.intersection(poor_by_link.get("gateway", ())))
     return {
-        "mean_mos": round(sum(it.total for it in tallies) / windows, 3) if windows else None,
+        "mean_mos": round(sum([it.total for it in tallies]) / windows, 3) if windows else None,
         "scored_seconds": len(scored) * WINDOW_SECONDS,
         "good_seconds": len(scored.translate(None, _BELOW_GOOD)) * WINDOW_SECONDS,
-        "poor_seconds": person.receiving.poor_seconds,
-        "frozen_seconds": round(person.frozen_seconds),
-        "own_seconds": len(blamed) * WINDOW_SECONDS,
-        "unexplained_seconds": len((poor - blamed) & poor_by_link.get(UNKNOWN, set()))
-        * WINDOW_SECONDS,
-        "gateway_seconds": len(poor & poor_by_link.get("gateway", set())) * WINDOW_SECONDS,
+        "poor_seconds": len(scored) and person.receiving.poor_seconds,
+        "frozen_seconds": round(person.frozen_seconds) if person.frozen.levels else 0,
+        "own_seconds": own * WINDOW_SECONDS,
+        "unexplained_seconds": unexplained * WINDOW_SECONDS,
+        "gateway_seconds": gateway * WINDOW_SECONDS,
     }
 
 
@@ -158,10 +178,15 @@ def _poor_slots(lane: Lane) -> set[int]:
 
 
 def _identity(person: str, name: Name, known: Facts, heard: float) -> Row:
-    texts = {"name": name.text, "user_id": known.get("id"), "address": known.get("address")}
-    # PostgreSQL's text cannot hold a zero, nor any database half of a surrogate pair.
-    plain = {
-        k: v and str(v).replace("\0", "").encode(errors="replace").decode()
-        for k, v in texts.items()
+    return {
+        "person": person,
+        "name": _storable(name.text),
+        "user_id": _storable(known.get("id")),
+        "address": _storable(known.get("address")),
+        "heard": heard,
     }
-    return {"person": person, **plain, "heard": heard}
+
+
+def _storable(text: object) -> object:
+    """PostgreSQL's text cannot hold a zero, nor any database half of a surrogate pair."""
+    return text and str(text).replace("\0", "").encode(errors="replace").decode()

@@ -32,6 +32,8 @@ _CALL_BYTES, _STREAM_BYTES, _PERSON_BYTES = 900, 400, 700
 _UPDATE_CALL = f"""UPDATE {calls.name} SET meeting = ?, start_time = ?, end_time = ?, heard = ?,
     closed = ?, outcome = ?, lowest_mos = ?, summary_bytes = ?, window_bytes = window_bytes + ?
     WHERE id = ?"""
+_UPDATE_PART = f"""UPDATE {parts.name} SET daemon = ?, heard = ?, content = ?
+    WHERE id = ? AND number = 0"""
 _WIDEN_CALL = f"""UPDATE {calls.name} SET
     end_time = CASE WHEN end_time < ? THEN ? ELSE end_time END,
     closed = CASE WHEN heard <= ? THEN ? ELSE closed END,
@@ -78,7 +80,9 @@ def terms_of(part: Part) -> set[bytes]:
 
 
 def add_terms(connection: sql.Connection, pairs: Iterable[tuple[str, bytes]]) -> None:
-    insert(connection, terms, [{"call": call, "term": term} for call, term in set(pairs)], KEEP)
+    insert(
+        connection, terms, [{"call": call, "term": term} for call, term in sorted(set(pairs))], KEEP
+    )
 
 
 def part_row(each: OpenPart, daemon: str, number: int, part: Part) -> Row:
@@ -103,7 +107,12 @@ def save_parts(connection: sql.Connection, opened: Sequence[OpenPart], daemon: s
         else:
             times = (part.end, part.end, summary.told, summary.closed, summary.told, summary.told)
             shared.append((*times, each.added_bytes, each.call))
-    insert(connection, parts, rows, REPLACE)
+    insert(
+        connection, parts, [row for it, row in zip(opened, rows, strict=True) if it.is_new], REPLACE
+    )
+    pairs = zip(opened, rows, strict=True)
+    changed = [(daemon, row["heard"], row["content"], it.id) for it, row in pairs if not it.is_new]
+    for_each(connection, _UPDATE_PART, changed)
     insert(connection, calls, new, KEEP)
     for_each(connection, _UPDATE_CALL, whole)
     for_each(connection, _WIDEN_CALL, shared)

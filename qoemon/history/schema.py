@@ -51,7 +51,10 @@ calls = sql.Table(
 )
 IS_UNSUMMED, HAS_MEETING = calls.c.summed == sql.false(), calls.c.meeting.is_not(None)
 Index(
-    "qoemon_calls_unsummed", calls.c.heard, sqlite_where=IS_UNSUMMED, postgresql_where=IS_UNSUMMED
+    "qoemon_calls_unsummed",
+    *(calls.c.closed, calls.c.heard),
+    sqlite_where=IS_UNSUMMED,
+    postgresql_where=IS_UNSUMMED,
 )
 Index(
     "qoemon_calls_by_meeting",

@@ -20,16 +20,18 @@ from typing import Any
 from qoemon.export.ids import CallIds
 from qoemon.export.status import HistoryHealth, Status
 from qoemon.history import blobs, messages, spool
-from qoemon.history.batch import Batch
+from qoemon.history.batch import Batch, entries_of
 from qoemon.history.dimensions import Dimensions
 from qoemon.history.messages import Answer, Ask, Done, Health, Started, Unreadable, Write
 from qoemon.history.options import Options
+from qoemon.history.packed import Packed
 from qoemon.history.process import SILENT_SECONDS, Owner, WorkerProcess
 from qoemon.history.recorder import Recorder
 from qoemon.people import Stream
 from qoemon.windows import Update
 
 _START_SECONDS, _LOSS_SHOWN_SECONDS = 20, 3600
+_WINDOWS_A_BATCH = 4000
 log = logging.getLogger("qoemon")
 
 
@@ -129,7 +131,19 @@ class HistoryService:
             self._spooled.popitem()[0].unlink(missing_ok=True)
 
     def apply(self, update: Update) -> None:
+        held = self._recorder.held
+        # An entry of the journal must hold no window later than the end of a call in it.
+        if held and update.windows and update.windows["end"].max() > self._recorder.time:
+            self.send_windows()
         self._offer(self._recorder.take(update, self.now()))
+        if sum(map(len, held)) >= _WINDOWS_A_BATCH:
+            self.send_windows()
+
+    def send_windows(self) -> None:
+        """Those of many updates at once, since each entry of the journal has a price."""
+        if held := self._recorder.held:
+            self._offer(Batch(entries=list(entries_of(Packed.join(held).without_unknown()))))
+            held.clear()
 
     def end_timeline(self, last: Update) -> None:
         """For when the clock steps, after which no time that is waited for may come."""
@@ -139,6 +153,7 @@ class HistoryService:
     def _flush(self, ended: Sequence[Stream] = ()) -> None:
         """Failed joins stop waiting for their streams."""
         self._offer(self._recorder.take(Update(list(ended)), math.inf))
+        self.send_windows()
 
     def _offer(self, batch: Batch | None) -> None:
         if batch and self._offered_bytes - self._done_bytes > 2 * messages.MOST_QUEUED_BYTES:
@@ -163,6 +178,7 @@ class HistoryService:
     def tick(self, status: Status) -> None:
         self.process.send(messages.SetClock(self.now() - time.monotonic()))
         self.apply(Update([]))
+        self.send_windows()
         health, queued_bytes = self._health, self._offered_bytes - self._done_bytes
         totals = self._earlier_totals + health.totals
         # Once batches are taken again, a store that missed some must learn who the streams are.

@@ -32,7 +32,7 @@ def insert(
     """No two of the rows may have one key.
 
     It goes straight to the driver, since SQLAlchemy's work on each row costs more than the
-    database's. A statement has many rows, since after each the driver waits for the event loop.
+    database's.
     """
     if not rows:
         return
@@ -42,12 +42,16 @@ def insert(
     action = "NOTHING" if on_conflict == KEEP else f"UPDATE SET {changes}"
     tail = f" ON CONFLICT ({_listed(key)}) DO {action}" if on_conflict else ""
     one = f"({', '.join([_mark(connection)] * len(names))})"
+    head = f"INSERT INTO {table.name} ({_listed(names)}) VALUES "
+    if connection.dialect.name == "sqlite":
+        connection.exec_driver_sql(head + one + tail, [tuple(row.values()) for row in rows])
+        return
+    # PostgreSQL is several times faster with many rows in a statement.
     whole = len(rows) - len(rows) % _ROWS_A_STATEMENT
     for share in filter(None, (rows[:whole], rows[whole:])):
         size = min(len(share), _ROWS_A_STATEMENT)
         values = [tuple(chain(*map(dict.values, step))) for step in in_steps(share, size)]
-        head = f"INSERT INTO {table.name} ({_listed(names)}) VALUES {', '.join([one] * size)}"
-        connection.exec_driver_sql(head + tail, values)
+        connection.exec_driver_sql(head + ", ".join([one] * size) + tail, values)
 
 
 def for_each(connection: sql.Connection, statement: str, rows: list[tuple[Any, ...]]) -> None:

@@ -40,7 +40,7 @@ class Verdicts(Recorder):
             ]
             self._summaries.setdefault(call, CallSummary(change.time)).learn(change, self._namer)
         if self._count >= self._due:
-            self._add(self._time - YOUNG_SECONDS)
+            self._add(self.time - YOUNG_SECONDS)
             self._due = self._count + _WINDOWS_AT_ONCE
 
     def text(self) -> str:

@@ -46,7 +46,7 @@ from qoemon.history.schema import seats
 from qoemon.history.statements import REPLACE, insert
 from qoemon.state import OFF
 
-_WRITE_EVERY_SECONDS, _STUCK_SECONDS = 0.5, 20
+_WRITE_EVERY_SECONDS, _STUCK_SECONDS = 1.0, 20
 _OPEN_SECONDS, _FINISH_SECONDS, _MOST_SEATS = 4, 1.5, 64
 _PR_SET_PDEATHSIG = 1
 log = logging.getLogger("qoemon")

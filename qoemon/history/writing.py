@@ -12,7 +12,7 @@ from msgspec.structs import asdict
 
 from qoemon.export.ids import began_and_place
 from qoemon.history import blobs, facts, saving
-from qoemon.history.batch import SHARDS, Batch, CallNews, shard_of
+from qoemon.history.batch import Batch, CallNews, shard_of
 from qoemon.history.call_summary import CallSummary
 from qoemon.history.concluding import conclude_due
 from qoemon.history.database import Database
@@ -30,8 +30,6 @@ from qoemon.history.statements import REPLACE, for_each, in_steps, insert
 from qoemon.windows import WINDOW_SECONDS
 
 _BACKLOG_STEP_SECONDS = 150
-_BYTES_A_PASS = 1_500_000
-"""Unpacked, windows are twenty times as large."""
 _BLOCK_BYTES = 150
 """What a row and its index add to a block, as measured on PostgreSQL."""
 _FEW_CALLS, _FEW_PEOPLE, _ROWS_EVERY_SECONDS = 20, 32, 600
@@ -80,8 +78,7 @@ class Writer:
 
     def _note_urgent(self, batch: Batch) -> None:
         times = {call: it.time for call, it in batch.calls.items() if it.closed or it.members}
-        latest = max((entry.latest for entry in batch.entries), default=0.0)
-        for call, time in (dict.fromkeys(batch.poor, latest) | times).items():
+        for call, time in (dict.fromkeys(batch.poor, batch.time) | times).items():
             first, _ = self.urgent.get(shard := shard_of(call), (time, time))
             # An incident is known to have ended only after some calm windows.
             self.urgent[shard] = (
@@ -95,14 +92,15 @@ class Writer:
         for id_, change in changes.items():
             each = known.get(id_) or self._new_part(id_, change)
             part, summary = each.part, each.part.summary
-            before = set() if each.is_new else saving.terms_of(part)
+            renames = bool(change.members or change.connections or change.place or change.moved_out)
+            before = saving.terms_of(part) if renames and not each.is_new else set()
             refused += self._apply(part, change)
             joins = change.connections or (summary.connections and not change.moved_out)
             if each.is_whole_call and not (summary.streams or (joins and summary.told)):
                 empty += [] if each.is_new else [each.call]
                 continue
             kept.append(each)
-            after = saving.terms_of(part)
+            after = saving.terms_of(part) if renames else before
             added += [(each.call, term) for term in after - before]
             dropped += [(each.call, term) for term in before - after if each.is_whole_call]
             if change.members or each.is_new:
@@ -156,10 +154,10 @@ class Writer:
             with self.database.writing() as connection:
                 more = conclude_due(connection, math.inf, (), self.daemon)
 
-    def settle_all(self, until: float) -> None:
-        for shard in range(SHARDS):
-            while self.settle(shard, until, -math.inf):
-                pass
+    def write_settled(self, packed: Packed) -> None:
+        """For windows that need not wait in the journal."""
+        with self.database.writing() as connection:
+            self._settle(connection, packed, self.daemon)
 
     def settle(self, shard: int, until: float, others_until: float) -> bool:
         """Takes its own windows up to a time, and older ones that other daemons left behind.
@@ -180,10 +178,7 @@ class Writer:
             ):
                 by_daemon[daemon].append(entry)
             for daemon, entries in by_daemon.items():
-                passes = math.ceil(sum(map(len, entries)) / _BYTES_A_PASS)
-                for turn in range(passes):
-                    if packed := Packed.join([_share(entry, turn, passes) for entry in entries]):
-                        self._settle(connection, packed, daemon)
+                self._settle(connection, Packed.join(list(map(blobs.load_entry, entries))), daemon)
             return bool(oldest + _BACKLOG_STEP_SECONDS < until)
 
     def _settle(self, connection: sql.Connection, packed: Packed, daemon: str) -> None:
@@ -217,12 +212,8 @@ class Writer:
 def _rows_are_due(part: Part) -> bool:
     summary = part.summary
     is_old = summary.told > part.rows_time + _ROWS_EVERY_SECONDS
-    return is_old or summary.closed or bool(summary.incidents)
-
-
-def _share(entry: bytes, turn: int, passes: int) -> Packed:
-    packed = blobs.load_entry(entry)
-    return packed.select(np.fromiter(map(hash, packed.calls), np.int64) % passes == turn)
+    changing = (it.lane.end > part.rows_time - 2 * CALM_SECONDS for it in summary.incidents)
+    return is_old or summary.closed or any(changing)
 
 
 def _groups(

@@ -70,6 +70,7 @@ class Gateway:
     def apply(self, update):
         self.status.apply(update)
         self.history_service.apply(update)
+        self.history_service.send_windows()
         self.history_service.process.work()
         self.history_service.tick(self.status)
 

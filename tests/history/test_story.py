@@ -12,7 +12,7 @@ from qoemon.engine import Engine, Options
 from qoemon.export.records import records
 from qoemon.history import blobs, finding
 from qoemon.history.options import Limits
-from qoemon.history.packed import Packed
+from qoemon.history.packed import Packed, Packer
 from qoemon.history.query import Query
 from qoemon.history.replay import Replay
 from qoemon.inputs import Connection, Person, Traffic
@@ -88,7 +88,9 @@ def test_windows_come_back_to_four_digits():
         "outside_training": [("frame_rate",), ()] * (count // 2),
     }
     shown = windows(map(stream, range(count)), T0, rng.uniform(1, 5, count), **given)
-    packed = blobs.load_entry(blobs.dump_entry(Packed.of(shown, np.full(count, "call", object))))
+    ids = np.array([each.id for each in shown.streams], object)
+    packed = Packer().pack(shown, np.full(count, "call", object), ids)
+    packed = blobs.load_entry(blobs.dump_entry(packed.without_unknown()))
     assert records(Packed.join([packed]).windows(), False) == records(shown, False)
 
 
