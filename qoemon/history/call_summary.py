@@ -96,8 +96,9 @@ class CallSummary(Struct, array_like=True, gc=False):
         for text, facts in news.connections:
             name = namer.name(text)
             if "note" in facts:
-                time = float(facts.get("note_time", self.told))
-                self.notes = [*self.notes, (time, name, str(facts["note"]))][-MOST_NOTES:]
+                note = float(facts.get("note_time", self.told)), name, str(facts["note"])
+                if note not in self.notes:  # A batch comes again if its writer was killed.
+                    self.notes = [*self.notes, note][-MOST_NOTES:]
                 if not (facts := {k: v for k, v in facts.items() if not k.startswith("note")}):
                     continue
             if known := next((of for who, of in self.connections if who.tag == name.tag), None):

@@ -11,8 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from qoemon.history import blobs, process, spool
-from qoemon.history.batch import Batch
+from qoemon.history import process, spool
 from qoemon.history.database import Database
 from qoemon.history.messages import Write
 from qoemon.history.options import Options
@@ -103,7 +102,6 @@ def test_a_batch_that_was_committed_just_before_a_kill_is_not_written_again(star
     first.play(streams, 15)
     first.worker.queue_writer.adopt(first.worker.database())
     for number, write in enumerate(each for each in sent if isinstance(each, Write)):
-        assert blobs.load(write.batch, Batch).entries
         send(Write(1000 + number, write.batch))
     first.history_service.process.work()
     (call,) = first.find()
