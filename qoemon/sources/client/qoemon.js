@@ -7,22 +7,22 @@
   const SCRIPT_URL = page?.currentScript?.["src"];
   const DEFAULT_URL = page ? new URL("stats", SCRIPT_URL || location.href).href : undefined;
   const KEPT_SECONDS = 25, INACTIVE_SECONDS = 15;
-  const AUDIBLE_SAMPLES = 2400, FLOWING_RATE = 4;
+  const AUDIBLE_SAMPLES = 2400, FLOWING_RATE = 4, NOTABLE_DELAY_SECONDS = 0.1;
+  const PROBES = [0, 1234];  // SSRCs on which libwebrtc and mediasoup test the bandwidth
   const LARGEST_POST = 400000;
   // All that leaves the browser. Addresses, certificates and devices are not among it.
-  const RTP = `ssrc rtxSsrc fecSsrc kind mediaType mid codecId remoteId trackId contentType
-    nackCount pliCount firCount qpSum frameWidth frameHeight`;
-  const PLAYED = `framesReceived framesDecoded framesDropped freezeCount totalFreezesDuration
+  const RTP = `ssrc rtxSsrc fecSsrc kind mid codecId remoteId trackId contentType
+    nackCount pliCount qpSum frameWidth frameHeight`;
+  const PLAYED = `framesReceived framesDecoded freezeCount totalFreezesDuration
     totalPausesDuration totalInterFrameDelay totalSquaredInterFrameDelay totalSamplesReceived
     concealedSamples silentConcealedSamples jitterBufferDelay jitterBufferEmittedCount`;
   const FIELDS = Object.fromEntries(Object.entries({
     "inbound-rtp": `${RTP} ${PLAYED} timestamp packetsReceived bytesReceived packetsLost jitter
-      packetsDiscarded retransmittedPacketsReceived lastPacketReceivedTimestamp
-      estimatedPlayoutTimestamp`,
+      retransmittedPacketsReceived lastPacketReceivedTimestamp estimatedPlayoutTimestamp`,
     "outbound-rtp": `${RTP} mediaSourceId active packetsSent bytesSent retransmittedPacketsSent
-      rid scalabilityMode framesEncoded qualityLimitationDurations`,
-    "remote-inbound-rtp": "packetsLost jitter roundTripTime roundTripTimeMeasurements",
-    "remote-outbound-rtp": "packetsSent reportsSent",
+      rid framesEncoded qualityLimitationDurations`,
+    "remote-inbound-rtp": "packetsLost jitter roundTripTime",
+    "remote-outbound-rtp": "packetsSent",
     "track": `${PLAYED} frameWidth frameHeight`,
     "codec": "mimeType",
     "transport": "selectedCandidatePairId iceState dtlsState iceLocalUsernameFragment",
@@ -263,7 +263,10 @@
       if (!names || (/candidate|codec/.test(report.type) && !used.has(report.id))) return [];
       const entry = Object.fromEntries(names.map((name) => [name, report[name] ?? undefined]));
       if (!/^(in|out)bound-rtp$/.test(report.type)) return [entry];
+      entry.kind ??= report.mediaType;  // its name in older Safari
       const inbound = report.type === "inbound-rtp";
+      const probes = PROBES.includes(report.ssrc) && !report.framesDecoded;
+      if (inbound && entry.kind === "video" && probes) return [];
       const tracks = connection.tracks.filter((it) => it.inbound === inbound);
       const found = tracks.find((it) => it.mid && it.mid === report.mid)
         ?? tracks.find((it) => it.ssrc && it.ssrc === report.ssrc)
@@ -275,17 +278,22 @@
   }
 
   // It changes when something happens whose time matters, such as loss or a mute.
-  function digest(stats, before) {
+  function digest(stats, before, levels) {
     const old = new Map(before.map((it) => [it.id, it]));
     return JSON.stringify(stats.map((it) => {
       const rise = (name) => it[name] - old.get(it.id)?.[name];
+      // A level stays as it was until its value has moved by 1, so that noise is no event.
+      const level = (name, value, key = name + it.id) => Number.isFinite(value)
+        && (Math.abs(value - levels[key]) < 1 ? levels[key] : levels[key] = value);
       const audible = it.concealedSamples - (it.silentConcealedSamples ?? 0);
       return [
         it.id, it.muted, it.active, it.frameHeight, it.packetsLost, it.nackCount, it.freezeCount,
         it.totalPausesDuration, Math.floor(audible / AUDIBLE_SAMPLES),
         it.requestsSent - it.responsesReceived,
         ...["packetsReceived", "framesDecoded"].map((name) => rise(name) >= FLOWING_RATE),
-        it.type === "candidate-pair" && Math.floor(Math.log(1 + rise("bytesReceived")) / 2),
+        it.type === "candidate-pair" && level("rate", Math.log(1 + rise("bytesReceived"))),
+        level("delay", (it.roundTripTime ?? it.currentRoundTripTime) / NOTABLE_DELAY_SECONDS),
+        level("jitter", 2 * it.jitter / NOTABLE_DELAY_SECONDS),
       ];
     }));
   }
@@ -427,7 +435,7 @@
       if (this.stopped) return;
       const { key, state } = connection, { who, box, usesSdkIds } = this.address();
       const id = (this.isOneConnection && this.options.connection) || newId();
-      const it = this.followed.get(key) ?? { id, stats: [], inactiveSince: new Map() };
+      const it = this.followed.get(key) ?? { id, stats: [], levels: {}, inactiveSince: new Map() };
       this.followed.set(key, Object.assign(it, { who, box }));
       followers.set(key, this);
       const before = it.inactiveSince, inactiveSince = new Map();
@@ -439,7 +447,8 @@
       });
       if (this.followed.get(key) !== it) return;
       // Of a run of uneventful seconds, the first and the latest tell all.
-      const summary = state + digest(stats, it.stats), uneventful = summary === it.summary;
+      const summary = state + digest(stats, it.stats, it.levels);
+      const uneventful = summary === it.summary;
       const spare = uneventful && it.uneventful && it.queued;
       const queued = enqueue(box, { ...who, connection: it.id, state, stats }, spare);
       Object.assign(it, { stats, summary, uneventful, queued, inactiveSince });
