@@ -5,7 +5,7 @@ import contextlib
 import logging
 import socket
 import time
-from collections.abc import AsyncIterator, Collection
+from collections.abc import AsyncIterator
 
 from aiohttp import web
 
@@ -17,20 +17,13 @@ IDLE_SECONDS = 20.0
 MOST_CONNECTIONS = 256
 
 # aiohttp names the client in each complaint about a request.
-_SILENT = logging.Logger("qoemon.http", logging.CRITICAL + 1)
+SILENT = logging.Logger("qoemon.http", logging.CRITICAL + 1)
 
 
 @contextlib.asynccontextmanager
 async def serving(
-    app: web.Application,
-    address: Address,
-    purpose: str,
-    counters: Counters,
-    most: int = 0,
-    sockets: Collection[web.RequestHandler] = (),
+    app: web.Application, address: Address, purpose: str, counters: Counters
 ) -> AsyncIterator[None]:
-    """`sockets` are the open WebSockets, which the application limits and closes itself."""
-    most = most or MOST_CONNECTIONS
     active: dict[web.RequestHandler, float] = {}
 
     async def note_response(request: web.Request, _: web.StreamResponse) -> None:
@@ -38,11 +31,8 @@ async def serving(
 
     def close_idle_and_surplus() -> None:
         now = time.monotonic()
-        handlers = [each for each in server.connections if each not in sockets]
-        oldest_first = sorted(handlers, key=lambda handler: active.get(handler, now))
-        surplus = len(oldest_first) - most
-        if surplus > 0:  # a large table makes room for many, so that it is seldom sorted
-            surplus += (most - MOST_CONNECTIONS) // 32
+        oldest_first = sorted(server.connections, key=lambda handler: active.get(handler, now))
+        surplus = len(oldest_first) - MOST_CONNECTIONS
         times = {handler: active.get(handler, now) for handler in oldest_first}
         active.clear()
         for place, (handler, since) in enumerate(times.items()):
@@ -53,7 +43,7 @@ async def serving(
                 counters.drops["too_many_connections"] += place < surplus
 
     def accept() -> web.RequestHandler:
-        if len(server.connections) > most + len(sockets):
+        if len(server.connections) > MOST_CONNECTIONS:
             close_idle_and_surplus()
         return server()
 
@@ -64,12 +54,12 @@ async def serving(
 
     app.on_response_prepare.append(note_response)
     with address.bind(socket.SOCK_STREAM, purpose) as bound:
-        runner = web.AppRunner(app, access_log=None, logger=_SILENT, shutdown_timeout=1.0)
+        runner = web.AppRunner(app, access_log=None, logger=SILENT, shutdown_timeout=1.0)
         await runner.setup()
         assert runner.server is not None
         server = runner.server
         loop = asyncio.get_running_loop()
-        listener = await loop.create_server(accept, sock=bound.dup(), backlog=most // 2)
+        listener = await loop.create_server(accept, sock=bound.dup())
         watcher = asyncio.create_task(watch())
         try:
             yield

@@ -1,30 +1,51 @@
-"""What all dialects share: the rows of one post, and bounds on what others write."""
+"""What the dialects share: the inputs that a follower gathers, and bounds on what others write."""
 
+import itertools
 import struct
+from collections.abc import Callable
 
 import msgspec
 import numpy as np
 
+from qoemon.inputs import Input, Left
 from qoemon.readings import Reading, Readings, Vantage
 
 LONGEST_TEXT = 128
 UNREADABLE = (msgspec.MsgspecError, UnicodeError, RecursionError)
 
+Sheds = Callable[[str | None, str], bool]
+"""Says whether the engine has shed a tenant's room, and so would skip its readings."""
+
 
 class Rows:
-    def __init__(self, source: str, vantage: Vantage, *columns: Reading) -> None:
-        self._head, self._width = (source, vantage, columns), len(columns) + 2
-        self._pack, self._rows = struct.Struct(f"{self._width}d").pack, bytearray()
+    def __init__(self, vantage: Vantage, *columns: Reading) -> None:
+        self.vantage, self.columns = vantage, columns
+        self.cells: list[object] = []
+        """Row after row: a reading's track, its time, and a value for each column."""
 
-    def add(self, *cells: float) -> None:
-        """A reading's track, its time, and a value for each column."""
-        self._rows += self._pack(*cells)
 
-    def take(self) -> list[Readings]:
-        if not self._rows:
-            return []
-        table, self._rows = np.frombuffer(self._rows).reshape(-1, self._width), bytearray()
-        return [Readings(*self._head, table)]
+class Outbox:
+    """Tracks are described before their readings, and end after them."""
+
+    def __init__(self, source: str, *rows: Rows) -> None:
+        self.facts: list[Input] = []
+        self.ended: list[int] = []
+        self.numbers = itertools.count()
+        """For new tracks."""
+        self._source, self._rows = source, rows
+
+    def take(self, now: float) -> list[Input]:
+        inputs, self.facts = self.facts, []
+        for rows in self._rows:
+            if cells := rows.cells:
+                packed = bytearray(struct.Struct(f"{len(cells)}d").pack(*cells))
+                table = np.frombuffer(packed).reshape(-1, len(rows.columns) + 2)
+                inputs.append(Readings(self._source, rows.vantage, rows.columns, table))
+                cells.clear()
+        if self.ended:
+            inputs += [Left(now, self._source, track) for track in self.ended]
+            self.ended.clear()
+        return inputs
 
 
 def short(text: str | None) -> str | None:

@@ -1,81 +1,52 @@
 """A listener to which a gateway posts what it knows. It serves nothing else."""
 
-import asyncio
 import base64
 import hmac
 from collections.abc import Callable
-
-from aiohttp import web
+from dataclasses import dataclass
 
 from qoemon.address import Address
-from qoemon.http import serving
-from qoemon.sources.base import Inlet
-from qoemon.sources.bodies import read_body
+from qoemon.counters import Counters
+from qoemon.sources.http_server import Answer, Request, Server
 from qoemon.wire.rejected import Rejected
 
-MOST_BODIES = 8
-"""Being read at once. Each gateway sends one at a time."""
-_STATUS = {"wrong_secret": 401, "from_browser": 403, "too_large": 413}
 
-
+@dataclass
 class PostListener:
-    def __init__(
-        self,
-        name: str,
-        address: Address,
-        secret: str | None,
-        largest_body: int,
-        take: Callable[[bytes, str], bytes | None],
-        inlet: Inlet,
-    ) -> None:
-        """`take` gets a body and its poster's address. It answers, or raises `Rejected`."""
-        self.name = name
-        self._address, self._secret, self._largest_body = address, secret, largest_body
-        self._take, self._counters = take, inlet.counters
-        self._bodies = 0
+    name: str
+    address: Address
+    secret: str | None
+    largest_body: int
+    take: Callable[[bytes, str], Answer]
+    """It gets a body and its poster's address, and may raise `Rejected`."""
+    counters: Counters
+    most_bodies: int = 8
+    """Each gateway sends one at a time."""
 
     async def run(self, listening: Callable[[], None]) -> None:
-        limits = {"auto_decompress": False}
-        app = web.Application(client_max_size=self._largest_body, handler_args=limits)
-        app.router.add_post("/{path:.*}", self._post)
-        async with serving(app, self._address, f"{self.name} events", self._counters):
-            listening()
-            await asyncio.Event().wait()
+        await Server(self, self.counters).run(self.address, f"{self.name} events", listening)
 
-    async def _post(self, request: web.Request) -> web.Response:
-        try:
-            self._admit(request)
-            if self._bodies >= MOST_BODIES:
-                self._counters.drops["too_many_connections"] += 1
-                return web.Response(status=503)
-            return web.Response(body=self._take(await self._read(request), request.remote or ""))
-        except Rejected as rejection:
-            self._counters.rejects[rejection.reason] += 1
-            status = _STATUS.get(rejection.reason.removeprefix(f"{self.name}_"), 400)
-            refusal = web.Response(status=status, text=f"{rejection}\n")
-            if status == 401:
-                refusal.headers["WWW-Authenticate"] = 'Basic realm="qoemon"'
-            refusal.force_close()
-            return refusal
-
-    def _admit(self, request: web.Request) -> None:
-        if self._secret is not None:
-            if not hmac.compare_digest(_password(request), self._secret.encode()):
+    def admit(self, request: Request) -> Answer | Callable[[bytes], Answer]:
+        if request.method != b"POST":
+            return Answer(405)
+        if self.secret is not None:
+            if not hmac.compare_digest(_password(request), self.secret.encode()):
+                request.answer_headers = b'WWW-Authenticate: Basic realm="qoemon"\r\n'
                 raise Rejected(f"{self.name}_wrong_secret")
-        elif "Origin" in request.headers:  # any web page can make a browser post to loopback
+        elif b"origin" in request.headers:  # any web page can make a browser post to loopback
             raise Rejected(f"{self.name}_from_browser")
+        return lambda body: self.take(body, request.peer)
 
-    async def _read(self, request: web.Request) -> bytes:
-        self._bodies += 1
-        try:
-            return await read_body(request, self._largest_body, self.name)
-        finally:
-            self._bodies -= 1
+    def count_refusal(self, reason: str) -> None:
+        if reason.endswith("too_many_requests"):
+            self.counters.drops["too_many_connections"] += 1
+        else:
+            self.counters.rejects[reason] += 1
 
 
-def _password(request: web.Request) -> bytes:
+def _password(request: Request) -> bytes:
     """That of HTTP basic authentication. The user name does not matter."""
-    _, _, credentials = request.headers.get("Authorization", "").partition(" ")
+    _, _, credentials = request.text(b"authorization").partition(" ")
     try:
         return base64.b64decode(credentials).partition(b":")[2]
     except ValueError:

@@ -10,7 +10,7 @@ import pytest
 
 from qoemon.address import Address
 from qoemon.dialects.janus.schema import LARGEST_BODY
-from qoemon.sources import bodies, posts
+from qoemon.sources import http_server, posts
 from qoemon.sources.janus import endpoint
 from tests.gateways.events import Monitor, medium
 from tests.gateways.servers import inlet_of, listening, until
@@ -87,13 +87,15 @@ async def test_bad_bodies_are_refused_and_the_next_is_taken():
 
 @pytest.mark.parametrize("hang_up", [False, True])
 async def test_unfinished_bodies_are_few_and_give_way(monkeypatch, hang_up):
-    monkeypatch.setattr(bodies, "BODY_SECONDS", 60 if hang_up else 1)
+    monkeypatch.setattr(http_server, "BODY_SECONDS", 60 if hang_up else 1)
     async with port() as it:
-        slow = [await it.begin(100) for _ in range(posts.MOST_BODIES + 1)]
+        slow = [await it.begin(100) for _ in range(posts.PostListener.most_bodies + 1)]
         await until(lambda: it.counters.drops["too_many_connections"])
         for _, writer in slow if hang_up else ():
             writer.close()
-        await until(lambda: it.counters.rejects["janus_incomplete"] == posts.MOST_BODIES)
+        await until(
+            lambda: it.counters.rejects["janus_incomplete"] == posts.PostListener.most_bodies
+        )
         assert await it.post() == 200
         for _, writer in slow:
             writer.close()

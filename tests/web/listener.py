@@ -52,6 +52,7 @@ async def port(secret=None, origins=(), livekit_secret=None, proxies=(), most=MO
             content = {"json" if isinstance(body, dict | list) else "data": body}
             url = f"http://{address}{path}"
             async with http.request(method, url, headers=headers, **content) as it.response:
+                intake.flush()
                 return it.response.status
 
         def socket(protocol, path="/rtcstats", **options):
@@ -60,3 +61,4 @@ async def port(secret=None, origins=(), livekit_secret=None, proxies=(), most=MO
         it.post, it.socket, it.address, it.taken = post, socket, address, taken
         it.told = lambda: Told(taken)
         yield it
+        intake.flush()

@@ -30,19 +30,18 @@ _NAMES = dict(
     re.findall(
         r"(\w+)=(\w+)",
         """t=timestamp 6=mimeType 10=ssrc 11=kind 12=codecId 14=packetsReceived 15=packetsLost
-        16=jitter 18=mid 19=remoteId 20=framesDecoded 22=framesDropped 23=frameWidth 24=frameHeight
-        26=qpSum 28=totalInterFrameDelay 29=totalSquaredInterFrameDelay 31=totalPausesDuration
-        32=freezeCount 33=totalFreezesDuration 34=lastPacketReceivedTimestamp 36=packetsDiscarded
-        40=fecSsrc 41=bytesReceived 42=nackCount 43=firCount 44=pliCount
-        46=estimatedPlayoutTimestamp 47=jitterBufferDelay 49=jitterBufferEmittedCount
-        51=totalSamplesReceived 52=concealedSamples 53=silentConcealedSamples 60=framesReceived
-        66=contentType 68=retransmittedPacketsReceived 70=rtxSsrc 75=roundTripTime
-        78=roundTripTimeMeasurements 79=packetsSent 80=bytesSent 81=mediaSourceId 82=rid
-        85=retransmittedPacketsSent 91=framesEncoded 96=qualityLimitationDurations 100=active
-        101=scalabilityMode 103=reportsSent 116=protocol 122=iceLocalUsernameFragment 123=dtlsState
-        124=iceState 125=selectedCandidatePairId 136=candidateType 139=relayProtocol
-        148=localCandidateId 150=nominated 152=currentRoundTripTime 156=requestsSent
-        157=responsesReceived""",
+        16=jitter 18=mid 19=remoteId 20=framesDecoded 23=frameWidth 24=frameHeight 26=qpSum
+        28=totalInterFrameDelay 29=totalSquaredInterFrameDelay 31=totalPausesDuration
+        32=freezeCount 33=totalFreezesDuration 34=lastPacketReceivedTimestamp 40=fecSsrc
+        41=bytesReceived 42=nackCount 44=pliCount 46=estimatedPlayoutTimestamp
+        47=jitterBufferDelay 49=jitterBufferEmittedCount 51=totalSamplesReceived
+        52=concealedSamples 53=silentConcealedSamples 60=framesReceived 66=contentType
+        68=retransmittedPacketsReceived 70=rtxSsrc 75=roundTripTime 79=packetsSent 80=bytesSent
+        81=mediaSourceId 82=rid 85=retransmittedPacketsSent 91=framesEncoded
+        96=qualityLimitationDurations 100=active 116=protocol 122=iceLocalUsernameFragment
+        123=dtlsState 124=iceState 125=selectedCandidatePairId 136=candidateType
+        139=relayProtocol 148=localCandidateId 150=nominated 152=currentRoundTripTime
+        156=requestsSent 157=responsesReceived""",
     )
 ) | {name: name for name in (*FIELDS, *legacy.FIELDS, "trackIdentifier")}
 _READ_TYPES = frozenset((*_TYPES.values(), *legacy.TYPES, "track"))

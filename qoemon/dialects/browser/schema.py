@@ -48,7 +48,6 @@ class Report(Struct, rename="camel", gc=False):
     content_type: str = ""
     mime_type: Word = ""
     rid: Word | int | None = None
-    scalability_mode: Word = ""
     active: bool = True
 
     packets_received: float = nan
@@ -56,21 +55,16 @@ class Report(Struct, rename="camel", gc=False):
     packets_sent: float = nan
     bytes_sent: float = nan
     packets_lost: float = nan
-    packets_discarded: float = nan
     nack_count: float = nan
     pli_count: float = nan
-    fir_count: float = nan
     retransmitted_packets_received: float = nan
     retransmitted_packets_sent: float = nan
     last_packet_received_timestamp: float = nan
     jitter: float = nan
     round_trip_time: float = nan
-    round_trip_time_measurements: float = nan
-    reports_sent: float = nan
 
     frames_received: float = nan
     frames_decoded: float = nan
-    frames_dropped: float = nan
     frames_encoded: float = nan
     frame_width: float = nan
     frame_height: float = nan
@@ -150,6 +144,10 @@ class Sample(Struct, rename="camel", gc=False):
             self.stats = []
 
 
+class _Heading(Sample, gc=False):
+    stats: list[Report] = field(default_factory=list, name="")
+
+
 def tags_from(given: object) -> dict[str, str]:
     """Those whose values are text, numbers or truth values. The tenant is never cut off."""
     if not isinstance(given, Mapping):
@@ -168,11 +166,12 @@ def in_seconds(unix_time: float) -> float:
 
 
 _POST = msgspec.json.Decoder(list[Sample] | Sample)
+_HEADINGS = msgspec.json.Decoder(list[_Heading] | _Heading)
 _OF_OLD_TRACKS = (
     *("frames_decoded", "frame_width", "frame_height", "freeze_count", "total_freezes_duration"),
     *("total_pauses_duration", "total_samples_received", "concealed_samples"),
     *("silent_concealed_samples", "jitter_buffer_delay", "jitter_buffer_emitted_count"),
-    *("frames_received", "frames_dropped"),
+    "frames_received",
 )
 
 
@@ -186,6 +185,15 @@ def parse_samples(body: bytes) -> tuple[list[Sample], int]:
     except UNREADABLE:
         return _leniently(body)
     return _few(posted if isinstance(posted, list) else [posted]), 0
+
+
+def parse_headings(body: bytes) -> list[Sample]:
+    """The samples without their reports, for a third of the cost. Empty if any is malformed."""
+    try:
+        posted = _HEADINGS.decode(body)
+    except UNREADABLE:
+        return []
+    return _few(posted if isinstance(posted, list) else [posted])
 
 
 def _few(items: list[Any]) -> list[Any]:

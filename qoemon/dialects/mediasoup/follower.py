@@ -16,6 +16,7 @@ from qoemon.dialects.mediasoup.schema import (
     parse_post,
 )
 from qoemon.dialects.mediasoup.tracks import SOURCE, Tracks, TrackState, person
+from qoemon.dialects.rows import Sheds
 from qoemon.dialects.timeline import Timeline
 from qoemon.inputs import Connection, Described, Input
 
@@ -51,7 +52,7 @@ class Follower:
         self._counters = counters
         self._tracks, self._swept_at = Tracks(counters, 8 * most_streams), -inf
 
-    def take(self, body: bytes, now: float) -> tuple[Post, list[Input]]:
+    def take(self, body: bytes, now: float, sheds: Sheds | None = None) -> tuple[Post, list[Input]]:
         """A post, and the inputs in it. Raises `Rejected`."""
         post, transports = parse_post(body)
         if malformed := len(post.transports) - len(transports):
@@ -64,19 +65,22 @@ class Follower:
             process.heard_at = now
             process.line.note(post.clock, now)
             for transport in transports:
-                self._read(process, post, transport, now)
+                is_shed = sheds is not None and sheds(transport.tenant, transport.room)
+                self._read(process, post, transport, now, is_shed)
             for name in post.closed:
-                self._close(process, name, now)
+                self._close(process, name)
         else:
             self._counters.drops["mediasoup_too_many_gateways"] += 1
-        return post, self._tracks.take()
+        return post, self._tracks.outbox.take(now)
 
     @property
     def round_seconds(self) -> float:
         """How often it is worth reading each transport. Once in each window is enough."""
         return min(self._tracks.used / _READ_A_SECOND, _LONGEST_ROUND_SECONDS)
 
-    def _read(self, process: Process, post: Post, transport: Transport, now: float) -> None:
+    def _read(
+        self, process: Process, post: Post, transport: Transport, now: float, is_shed: bool
+    ) -> None:
         if (state := process.transports.get(transport.id)) is None:
             if not self._tracks.admits():
                 return
@@ -96,7 +100,9 @@ class Follower:
             transport.tenant,
         )
         if facts := state.progress.new_facts(transport, time):
-            self._tracks.facts.append(connection._replace(facts=facts))
+            self._tracks.outbox.facts.append(connection._replace(facts=facts))
+        if is_shed:
+            return
         before, state.tracks = state.tracks, {}
         # mediasoup stops sending once it has given up on the far end, so that is no pause.
         tracks = (*transport.producers, *transport.consumers) if is_connected(transport) else ()
@@ -107,8 +113,8 @@ class Follower:
                 self._tracks.read(known, track, transport, connection, now)
                 if note := self._note(process, known, track, time):
                     noted = connection._replace(time=known.noted.since, facts={"note": note})
-                    self._tracks.facts.append(noted)
-        self._end(process, before, now)
+                    self._tracks.outbox.facts.append(noted)
+        self._end(process, before)
 
     def _note(self, process: Process, state: TrackState, track: Track, time: float) -> str | None:
         if isinstance(track, Producer):
@@ -124,21 +130,21 @@ class Follower:
         sentence = notes.of_consumer(track, video.height if video else None)
         return state.noted.step(sentence, track.source.kind, time)
 
-    def _end(self, process: Process, tracks: Mapping[str, TrackState], now: float) -> None:
+    def _end(self, process: Process, tracks: Mapping[str, TrackState]) -> None:
         for name, state in tracks.items():
             process.videos.pop(name, None)
-            self._tracks.end(state, now)
+            self._tracks.end(state)
 
-    def _close(self, process: Process, name: str, now: float) -> None:
+    def _close(self, process: Process, name: str) -> None:
         if (state := process.transports.pop(name, None)) is not None:
             self._tracks.used -= 1
-            self._end(process, state.tracks, now)
+            self._end(process, state.tracks)
 
     def _sweep(self, now: float) -> None:
         self._swept_at, long_ago = now, now - FORGOTTEN_SECONDS
         for key, process in list(self.processes.items()):
             for name in [n for n, each in process.transports.items() if each.heard_at < long_ago]:
-                self._close(process, name, now)
+                self._close(process, name)
             if process.heard_at < long_ago:
                 del self.processes[key]
 

@@ -1,6 +1,5 @@
 """Describes the RTP streams of producers and consumers, and passes their counters on."""
 
-import itertools
 from dataclasses import dataclass, field
 from math import inf, nan
 
@@ -8,8 +7,8 @@ from qoemon.counters import Counters
 from qoemon.dialects.mediasoup import notes
 from qoemon.dialects.mediasoup.losses import OwnLoss
 from qoemon.dialects.mediasoup.schema import Consumer, Stream, Track, Transport, Who
-from qoemon.dialects.rows import Rows
-from qoemon.inputs import Connection, Described, Input, Left, Person
+from qoemon.dialects.rows import Outbox, Rows
+from qoemon.inputs import Connection, Described, Person
 from qoemon.readings import Reading, Vantage
 
 SOURCE = "mediasoup"
@@ -45,18 +44,12 @@ class TrackState:
 
 class Tracks:
     def __init__(self, counters: Counters, most: int) -> None:
-        self.facts: list[Input] = []
         self.used = 0
         """Transports, producers, consumers and their RTP streams share one cap."""
-        self._most, self._drops, self._numbers = most, counters.drops, itertools.count()
-        self._ends: list[Input] = []
-        self._in = Rows(SOURCE, Vantage.GATEWAY_IN, *_BOTH_WAYS, Reading.JITTER_SECONDS)
-        self._out = Rows(SOURCE, Vantage.GATEWAY_OUT, *_BOTH_WAYS, *_OUT)
-
-    def take(self) -> list[Input]:
-        inputs = [*self.facts, *self._in.take(), *self._out.take(), *self._ends]
-        self.facts, self._ends = [], []
-        return inputs
+        self._most, self._drops = most, counters.drops
+        self._in = Rows(Vantage.GATEWAY_IN, *_BOTH_WAYS, Reading.JITTER_SECONDS)
+        self._out = Rows(Vantage.GATEWAY_OUT, *_BOTH_WAYS, *_OUT)
+        self.outbox = Outbox(SOURCE, self._in, self._out)
 
     def admits(self) -> bool:
         if self.used >= self._most:
@@ -65,9 +58,9 @@ class Tracks:
         self.used += 1
         return True
 
-    def end(self, state: TrackState, now: float) -> None:
+    def end(self, state: TrackState) -> None:
         self.used -= 1 + len(state.streams)
-        self._ends += [Left(now, SOURCE, stream.number) for stream in state.streams.values()]
+        self.outbox.ended += [stream.number for stream in state.streams.values()]
 
     def read(
         self, state: TrackState, track: Track, transport: Transport, place: Connection, now: float
@@ -76,11 +69,11 @@ class Tracks:
             if (stream := state.streams.get(stats.ssrc)) is None:
                 if not self.admits():
                     continue
-                stream = state.streams[stats.ssrc] = RtpStream(next(self._numbers))
+                stream = state.streams[stats.ssrc] = RtpStream(next(self.outbox.numbers))
             described = _described(stream.number, stats, track, transport, place, now)
             if stream.described is None or described[1:] != stream.described[1:]:
                 stream.described = described
-                self.facts.append(described)
+                self.outbox.facts.append(described)
             head = stream.number, place.time, stats.packet_count
             rtt = stats.round_trip_time / 1000 or nan
             if isinstance(track, Consumer):
@@ -89,7 +82,7 @@ class Tracks:
                     stream.loss = OwnLoss()
                 if stream.loss:
                     stream.loss.note(_signed(stats.packets_lost), track, stream.time, place.time)
-                self._out.add(
+                self._out.cells += (
                     *head,
                     _payload_bytes(stats, _HEADER_BYTES_OUT),
                     stream.loss.count if stream.loss else nan,
@@ -103,7 +96,7 @@ class Tracks:
                     bool(track.layers and track.layers.withheld),
                 )
             else:
-                self._in.add(
+                self._in.cells += (
                     *head,
                     _payload_bytes(stats, _HEADER_BYTES_IN),
                     _signed(stats.packets_lost),

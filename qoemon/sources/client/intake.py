@@ -1,24 +1,17 @@
 """What posts and WebSockets share: who a request is from, and the way from there to the engine."""
 
+import asyncio
 from typing import NamedTuple
 
-from aiohttp import web
-
 from qoemon.dialects.browser.follower import Follower
-from qoemon.dialects.browser.schema import Sample
+from qoemon.dialects.browser.schema import Sample, parse_headings
 from qoemon.sources.base import Inlet
 from qoemon.sources.client.gate import Gate
 from qoemon.sources.client.tokens import Claims, Tokens
-from qoemon.wire.rejected import Rejected
 
 LARGEST_BODY = 512 << 10
-_STATUS = {
-    **dict.fromkeys(("client_wrong_token", "livekit_wrong_signature"), 401),
-    "client_foreign_origin": 403,
-    **dict.fromkeys(("client_too_large", "livekit_too_large"), 413),
-    "client_too_fast": 429,
-    "client_too_many_requests": 503,
-}
+_BATCH_SECONDS = 0.1
+"""The engine takes many posts' readings at once for little more than it takes one's."""
 _ADVICE = {
     "client_wrong_token": "Browsers post with a token that is missing, expired, or signed with "
     "neither client_stats_secret nor livekit_secret.",
@@ -31,32 +24,47 @@ class Client(NamedTuple):
     claims: Claims | None
     address: str | None
     user_agent: str
-
-    @property
-    def signer(self) -> tuple[str | None, str | None, str] | None:
-        return self.claims.signer if self.claims else None
+    signer: tuple[str | None, str | None, str] | None
+    """The one person whom its token speaks for."""
 
 
 class Intake:
     def __init__(self, gate: Gate, tokens: Tokens, follower: Follower, inlet: Inlet) -> None:
         self.gate, self.tokens, self.inlet, self._follower = gate, tokens, inlet, follower
         self._working: set[str] = set()
+        self._flush_timer: asyncio.TimerHandle | None = None
 
-    def client(self, request: web.Request, token: str = "") -> Client:
-        headers = request.headers
-        scheme, _, bearer = headers.get("Authorization", "").partition(" ")
-        claims = self.tokens.claims(token or (bearer.strip() if scheme.lower() == "bearer" else ""))
-        hops = ",".join(headers.getall("X-Forwarded-For", ()))
-        address = self.gate.client_address(request.remote or "", hops)
-        return Client(claims, address, headers.get("User-Agent", "")[:256])
+    def client(self, peer: str, authorization: str, forwarded_for: str, user_agent: str) -> Client:
+        scheme, _, bearer = authorization.partition(" ")
+        claims = self.tokens.claims(bearer.strip() if scheme.lower() == "bearer" else "")
+        address = self.gate.client_address(peer, forwarded_for)
+        return Client(claims, address, user_agent[:256], claims and claims.signer)
+
+    def sheds(self, client: Client, body: bytes) -> bool:
+        """Whether a post need not be read, since all of it is of rooms that are shed."""
+        headings = parse_headings(body) if self.inlet.counters.shed_calls else []
+        return bool(headings) and not self._wanted(client, headings)
 
     def take(self, client: Client, samples: list[Sample], poster: str = "") -> None:
+        wanted = self._wanted(client, samples)
+        self._follower.read(wanted, self.inlet.clock.now(), poster, client.signer)
+
+    def _wanted(self, client: Client, samples: list[Sample]) -> list[Sample]:
         self.works("client")
+        if self._flush_timer is None:
+            self._flush_timer = asyncio.get_running_loop().call_later(_BATCH_SECONDS, self.flush)
         for sample in samples:
             sample.address, sample.user_agent = client.address, client.user_agent
             if client.claims:
                 client.claims.impose(sample)
-        for each in self._follower.take(samples, self.inlet.clock.now(), poster, client.signer):
+        if not self.inlet.counters.shed_calls:
+            return samples
+        now, sheds = self.inlet.clock.now(), self.inlet.sheds
+        return [each for each in samples if not self._follower.skips(each, now, sheds)]
+
+    def flush(self) -> None:
+        self._flush_timer = None
+        for each in self._follower.outbox.take(self.inlet.clock.now()):
             self.inlet.take(each)
 
     def works(self, source: str) -> None:
@@ -64,15 +72,11 @@ class Intake:
             self._working.add(source)
             self.inlet.notices.set(_notice(source), None)
 
-    def refusal(self, rejection: Rejected, headers: dict[str, str] | None = None) -> web.Response:
-        reason = rejection.reason
+    def count_refusal(self, reason: str) -> None:
         self.inlet.counters.rejects[reason] += 1
         # Strangers can knock too, so a refusal is worth a notice only while nobody gets in.
         if reason in _ADVICE and (source := reason.partition("_")[0]) not in self._working:
             self.inlet.notices.set(_notice(source), _ADVICE[reason])
-        refusal = web.Response(status=_STATUS.get(reason, 400), text=reason, headers=headers)
-        refusal.force_close()
-        return refusal
 
 
 def _notice(source: str) -> str:

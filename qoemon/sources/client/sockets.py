@@ -5,7 +5,7 @@ import contextlib
 import re
 import secrets
 from collections import Counter
-from collections.abc import Hashable
+from collections.abc import AsyncIterator, Callable, Hashable
 from dataclasses import dataclass
 
 from aiohttp import WSCloseCode, WSMsgType, web
@@ -13,10 +13,13 @@ from aiohttp import WSCloseCode, WSMsgType, web
 from qoemon.dialects.browser.rtcstats import Rtcstats
 from qoemon.dialects.browser.schema import MOST_SAMPLES, STALE_SECONDS, Sample
 from qoemon.dialects.places import Places
+from qoemon.http import SILENT
 from qoemon.sources.client.intake import LARGEST_BODY, Client, Intake
+from qoemon.sources.http_server import status_of
 from qoemon.wire.rejected import Rejected
 
 MOST_OF_A_TOKEN = 8
+_PATH = "/rtcstats/"
 _PROTOCOL = re.compile(r"(3\.\d+_(?:STANDARD|LEGACY))|rtcstats#5\.\d+")
 _LEAST_BYTES = 400
 """What a message counts for, however small."""
@@ -45,18 +48,45 @@ class _Session:
 
 class Sockets:
     def __init__(self, intake: Intake, most: int) -> None:
-        self.open: set[web.RequestHandler] = set()
         self._intake, self._places = intake, Places(most)
         self._of_signers = Counter[Hashable]()
         self._sessions: dict[Hashable, _Session] = {}
         self._memory = Places(_HELD_FOR_A_SOCKET * most)
 
-    async def serve(self, request: web.Request) -> web.StreamResponse:
+    @contextlib.asynccontextmanager
+    async def serving(self) -> AsyncIterator[Callable[[], asyncio.Protocol]]:
+        """Gives what takes over a connection that asks to become a WebSocket."""
+        server = web.Server(self._serve, access_log=None, logger=SILENT, lingering_time=0)
+        forgetting = asyncio.create_task(self._forget_expired())
         try:
-            if (origin := request.headers.get("Origin")) is not None:
+            yield server
+        finally:
+            forgetting.cancel()
+            for handler in server.connections:
+                if handler.transport is not None:
+                    handler.transport.abort()
+            await server.shutdown(1)
+
+    async def _serve(self, request: web.BaseRequest) -> web.StreamResponse:
+        """The connection closes after any answer, since nothing else limits or times it."""
+        answer = await self._upgrade(request)
+        answer.force_close()
+        return answer
+
+    async def _upgrade(self, request: web.BaseRequest) -> web.StreamResponse:
+        if not f"{request.path}/".startswith(_PATH):
+            return web.Response(status=404)
+        headers, token = request.headers, request.query.get("rtcstats-token")
+        try:
+            if (origin := headers.get("Origin")) is not None:
                 self._intake.gate.admit(origin)
-            client = self._intake.client(request, request.query.get("rtcstats-token", ""))
-            protocol = _PROTOCOL.fullmatch(request.headers.get("Sec-WebSocket-Protocol", ""))
+            client = self._intake.client(
+                request.remote or "",
+                f"Bearer {token}" if token else headers.get("Authorization", ""),
+                headers.get("X-Forwarded-For", ""),
+                headers.get("User-Agent", ""),
+            )
+            protocol = _PROTOCOL.fullmatch(headers.get("Sec-WebSocket-Protocol", ""))
             socket = web.WebSocketResponse(
                 protocols=[protocol[0]] if protocol else (),
                 timeout=1,
@@ -71,22 +101,16 @@ class Sockets:
             if is_greedy or not self._places.has_room(holder):
                 raise Rejected("client_too_many_requests")
         except Rejected as rejection:
-            return self._intake.refusal(rejection)
+            self._intake.count_refusal(rejection.reason)
+            return web.Response(status=status_of(rejection), text=rejection.reason)
         self._count(holder, client.signer, 1)
-        self.open.add(request.protocol)
         try:
             with contextlib.suppress(ConnectionError):
                 await socket.prepare(request)
                 await self._follow(request, socket, client, holder, by_jitsi=bool(protocol[1]))
         finally:
             self._count(holder, client.signer, -1)
-            self.open.discard(request.protocol)
         return socket
-
-    def abort_all(self) -> None:
-        for handler in list(self.open):
-            if handler.transport is not None:
-                handler.transport.abort()
 
     def _count(self, holder: Hashable, signer: Hashable, change: int) -> None:
         self._places.add(holder, change)
@@ -96,7 +120,7 @@ class Sockets:
 
     async def _follow(
         self,
-        request: web.Request,
+        request: web.BaseRequest,
         socket: web.WebSocketResponse,
         client: Client,
         holder: Hashable,
@@ -146,11 +170,13 @@ class Sockets:
             inlet.counters.rejects["client_too_large" if is_large else "client_incomplete"] += 1
         return message.type is WSMsgType.CLOSE and message.data in _LEFT
 
-    def forget_expired(self) -> None:
-        now = self._intake.inlet.clock.now()
-        for key, session in list(self._sessions.items()):
-            if not session.sockets and session.expires < now:
-                self._forget(key)
+    async def _forget_expired(self) -> None:
+        while True:
+            await asyncio.sleep(5)
+            now = self._intake.inlet.clock.now()
+            for key, session in list(self._sessions.items()):
+                if not session.sockets and session.expires < now:
+                    self._forget(key)
 
     def _forget(self, key: Hashable) -> None:
         session = self._sessions.pop(key)
@@ -160,9 +186,11 @@ class Sockets:
 class _Batch:
     """Gathers a second of samples, to tell the present from a backlog that is sent again."""
 
-    def __init__(self, intake: Intake, client: Client, request: web.Request, session: str) -> None:
+    def __init__(
+        self, intake: Intake, client: Client, request: web.BaseRequest, session: str
+    ) -> None:
         self._intake, self._client, self._session = intake, client, session
-        self._room = request.query.get("room") or request.match_info.get("room")
+        self._room = request.query.get("room") or request.path[len(_PATH) :] or None
         self._participant = request.query.get("participant")
         self._samples: list[Sample] = []
 

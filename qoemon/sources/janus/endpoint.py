@@ -4,14 +4,16 @@ from qoemon.address import Address
 from qoemon.dialects.janus.follower import SOURCE, Follower
 from qoemon.dialects.janus.schema import LARGEST_BODY
 from qoemon.sources.base import Inlet
+from qoemon.sources.http_server import Answer
 from qoemon.sources.posts import PostListener
 
 
 def event_listener(
     address: Address, secret: str | None, follower: Follower, inlet: Inlet
 ) -> PostListener:
-    def take(body: bytes, poster: str) -> None:
+    def take(body: bytes, poster: str) -> Answer:
         for each in follower.take(body, inlet.clock.now(), poster):
             inlet.take(each)
+        return Answer()
 
-    return PostListener(SOURCE, address, secret, LARGEST_BODY, take, inlet)
+    return PostListener(SOURCE, address, secret, LARGEST_BODY, take, inlet.counters)

@@ -7,6 +7,7 @@ from qoemon.dialects.mediasoup.follower import Follower
 from qoemon.dialects.mediasoup.schema import LARGEST_BODY
 from qoemon.dialects.mediasoup.tracks import SOURCE
 from qoemon.sources.base import Inlet
+from qoemon.sources.http_server import Answer
 from qoemon.sources.mediasoup.forwards import Forwards
 from qoemon.sources.own_traffic import OwnTraffic
 from qoemon.sources.posts import PostListener
@@ -27,9 +28,9 @@ def module_listener(
     began = inlet.clock.now()
     saw_worker = False
 
-    def take(body: bytes, _poster: str) -> bytes:
+    def take(body: bytes, _poster: str) -> Answer:
         nonlocal saw_worker
-        post, inputs = follower.take(body, now := inlet.clock.now())
+        post, inputs = follower.take(body, now := inlet.clock.now(), inlet.sheds)
         for each in inputs:
             inlet.take(each)
         own.set_pipe_ports(post.pipe_ports, now)
@@ -39,6 +40,6 @@ def module_listener(
         named = {process.named for process in follower.processes.values()}
         inlet.notices.set("mediasoup_names", _UNNAMED if False in named else None)
         answer = forwards.answer(post, now) if forwards else {}
-        return msgspec.json.encode(answer | {"roundSeconds": follower.round_seconds})
+        return Answer(200, msgspec.json.encode(answer | {"roundSeconds": follower.round_seconds}))
 
-    return PostListener(SOURCE, address, secret, LARGEST_BODY, take, inlet)
+    return PostListener(SOURCE, address, secret, LARGEST_BODY, take, inlet.counters)

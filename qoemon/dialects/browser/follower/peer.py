@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from math import isnan, nan
 from operator import attrgetter
 
-from qoemon.dialects.browser.schema import Limits, Report
+from qoemon.dialects.browser.schema import Limits, Report, Sample
 from qoemon.dialects.rows import Rows
 from qoemon.inputs import Described, Person
 from qoemon.readings import Reading, Vantage
@@ -26,6 +26,8 @@ _OF_RECEIVERS = (
     *(Reading.SHOWN_WIDTH, Reading.SHOWN_HEIGHT, Reading.SYNC_SECONDS),
 )
 _OF_SENDERS = (Reading.CPU_LIMITED_SECONDS, Reading.BANDWIDTH_LIMITED_SECONDS)
+_GIVEN_UP = ("disconnected", "failed")
+_NO_SIZE = (nan, nan)
 _NO_LIMITS = Limits()
 _SHAPE_TOLERANCE = 0.04
 """Encoders round a layer's width and height."""
@@ -33,31 +35,63 @@ _SHAPE_TOLERANCE = 0.04
 
 def new_rows() -> tuple[Rows, Rows]:
     return (
-        Rows(SOURCE, Vantage.RECEIVER, *_COMMON, *_OF_RECEIVERS),
-        Rows(SOURCE, Vantage.SENDER, *_COMMON, *_OF_SENDERS),
+        Rows(Vantage.RECEIVER, *_COMMON, *_OF_RECEIVERS),
+        Rows(Vantage.SENDER, *_COMMON, *_OF_SENDERS),
     )
 
 
-class SelectedPair:
-    """Of one sample."""
+class Stats:
+    """The reports of one sample, sorted out in one pass."""
 
-    report: Report
-    cells: tuple[float, ...]
+    by_id: dict[str, Report]
+    received: list[Report]
+    sent: list[Report]
+    transport: Report
+    pair: Report
+    """The selected one."""
+    progress: float = 0.0
+    """It rises in any second, even on a dead link."""
+    pair_cells: tuple[float, ...]
     """As each row begins."""
+    rtt_seconds: float
 
-    def __init__(self, transport: Report, stats: list[Report], disconnected: bool) -> None:
-        """Firefox marks the pair itself, and older Safari only as nominated."""
-        pairs = [each for each in stats if each.type == "candidate-pair"]
-        chosen = [each for each in pairs if each.id == transport.selected_candidate_pair_id]
-        chosen = chosen or [each for each in pairs if each.selected]
-        chosen = chosen or [each for each in pairs if each.nominated]
-        it = self.report = max(chosen, key=attrgetter("bytes_received")) if chosen else NO_REPORT
+    def __init__(self, sample: Sample) -> None:
+        self.by_id, self.received, self.sent, self.transport = {}, [], [], NO_REPORT
+        pairs: list[Report] = []
+        for it in sample.stats:
+            self.by_id[it.id], kind = it, it.type
+            if kind == "inbound-rtp":
+                self.received.append(it)
+                self.progress += _count(it.packets_received) + _count(it.total_samples_received)
+            elif kind == "outbound-rtp":
+                self.sent.append(it)
+                self.progress += _count(it.packets_sent)
+            elif kind == "candidate-pair":
+                pairs.append(it)
+                self.progress += _count(it.requests_sent)
+            elif kind == "transport" and self.transport is NO_REPORT:
+                self.transport = it
+        self.by_id.pop("", None)
+        it = self.pair = _selected(pairs, self.transport)
+        given_up: bool = sample.state in _GIVEN_UP or self.transport.ice_state in _GIVEN_UP
         counts = it.bytes_received, it.requests_sent, it.responses_received
-        self.cells = (hash(it.id) & 0xFFFFFF, *counts, disconnected)
+        self.pair_cells = (hash(it.id) & 0xFFFFFF, *counts, given_up)
+        self.rtt_seconds = _seconds(it.current_round_trip_time)
+
+
+def _selected(pairs: list[Report], transport: Report) -> Report:
+    """Firefox marks the pair itself, and older Safari only as nominated."""
+    chosen = [each for each in pairs if each.id == transport.selected_candidate_pair_id]
+    chosen = chosen or [each for each in pairs if each.selected]
+    chosen = chosen or [each for each in pairs if each.nominated] or [NO_REPORT]
+    return chosen[0] if len(chosen) == 1 else max(chosen, key=attrgetter("bytes_received"))
 
 
 class StatsTrack:
     described: Described
+    number: int
+    is_audio: bool
+    is_received: bool
     report: Report
     """Only while its sample is read. Freeing it later, out of the CPU's cache, costs far more."""
     seen_at: float
@@ -77,6 +111,8 @@ class StatsTrack:
 
     def __init__(self, described: Described, it: Report, others: Iterable["StatsTrack"]) -> None:
         self.described, self.seen_at, self.report = described, described.time, it
+        self.number, self.is_audio = described.track, described.kind == "audio"
+        self.is_received = described.direction == "downlink"
         self.group = self.sender = self.origin = None
         self.looks, self.frames_decoded, self.rid = 0, nan, it.rid
         self.width, self.height = it.frame_width, it.frame_height
@@ -90,7 +126,7 @@ class StatsTrack:
     def _unit(self, it: Report, others: Iterable["StatsTrack"]) -> str:
         if it.mid is not None:
             return str(it.mid)
-        if self.described.direction == "downlink":
+        if self.is_received:
             return str(it.ssrc)
         if it.media_source_id or it.track_id:
             return it.media_source_id or it.track_id
@@ -115,6 +151,7 @@ class Group:
 
     name: str
     tracks: list[StatsTrack]
+    read_at: float = nan
     is_guess: bool
     """Its sound and its picture may be two people's, whose clocks say nothing of lip sync."""
 
@@ -124,52 +161,51 @@ class Group:
     def lacks(self, kind: str) -> bool:
         return all(each.described.kind != kind for each in self.tracks)
 
-    def receive(
-        self, pair: SelectedPair, time: float, reports: dict[str, Report], rows: Rows
-    ) -> None:
-        tracks: list[StatsTrack] = [each for each in self.tracks if each.seen_at == time]
-        sounds = [each.report for each in tracks if each.described.kind == "audio"]
-        sound = sounds[0] if sounds and not self.is_guess else NO_REPORT
-        for track in tracks:
-            it, decodes = track.report, track.report.frames_decoded >= 0
+    def receive(self, stats: Stats, time: float, cells: list[object]) -> None:
+        sound = NO_REPORT
+        for track in self.tracks:
+            if track.is_audio and track.seen_at == time and not self.is_guess:
+                sound = track.report
+                break
+        for track in self.tracks:
+            if track.seen_at != time:
+                continue
+            it = track.report
+            frames: float = it.frames_decoded
             late_ms: float = sound.estimated_playout_timestamp - it.estimated_playout_timestamp
-            moving: bool = it.frames_decoded > track.frames_decoded
-            track.frames_decoded, track.report = it.frames_decoded, NO_REPORT
-            age_ms: float = 0 if isnan(it.timestamp) else it.timestamp
-            age_ms -= it.last_packet_received_timestamp
-            rows.add(
-                *(track.described.track, time, *pair.cells, it.packets_received),
-                *(it.bytes_received, it.packets_lost, it.nack_count),
-                *(it.retransmitted_packets_received, it.frames_decoded, it.qp_sum),
-                *(_seconds(it.jitter), _seconds(pair.report.current_round_trip_time)),
-                _pixels(it.frame_width) if decodes else nan,
-                _pixels(it.frame_height) if decodes else nan,
-                *(nan if it.muted is None else it.muted, it.pli_count, it.frames_received),
-                *(it.freeze_count, it.total_freezes_duration, it.total_pauses_duration),
-                *(it.total_inter_frame_delay, it.total_squared_inter_frame_delay),
-                *(it.total_samples_received, it.concealed_samples, it.silent_concealed_samples),
-                reports.get(it.remote_id, NO_REPORT).packets_sent,
-                age_ms / 1000 if it.last_packet_received_timestamp > 0 else nan,
-                *(it.jitter_buffer_delay, it.jitter_buffer_emitted_count),
-                _pixels(it.shown_width) if decodes else nan,
-                _pixels(it.shown_height) if decodes else nan,
-                late_ms / 1000 if moving and -10_000 < late_ms < 10_000 else nan,
-            )
+            moving: bool = frames > track.frames_decoded
+            decodes: bool = frames >= 0
+            track.frames_decoded, track.report = frames, NO_REPORT
+            cells += track.number, time
+            cells += stats.pair_cells
+            cells += it.packets_received, it.bytes_received, it.packets_lost, it.nack_count
+            cells += it.retransmitted_packets_received, it.frames_decoded, it.qp_sum
+            cells += _seconds(it.jitter), stats.rtt_seconds
+            cells += (_pixels(it.frame_width), _pixels(it.frame_height)) if decodes else _NO_SIZE
+            cells += nan if it.muted is None else it.muted, it.pli_count, it.frames_received
+            cells += it.freeze_count, it.total_freezes_duration, it.total_pauses_duration
+            cells += it.total_inter_frame_delay, it.total_squared_inter_frame_delay
+            cells += it.total_samples_received, it.concealed_samples, it.silent_concealed_samples
+            cells += stats.by_id.get(it.remote_id, NO_REPORT).packets_sent, _packet_age(it)
+            cells += it.jitter_buffer_delay, it.jitter_buffer_emitted_count
+            cells += (_pixels(it.shown_width), _pixels(it.shown_height)) if decodes else _NO_SIZE
+            cells.append(late_ms / 1000 if moving and -10_000 < late_ms < 10_000 else nan)
 
-    def send(self, pair: SelectedPair, time: float, reports: dict[str, Report], rows: Rows) -> None:
-        for track in [each for each in self.tracks if each.seen_at == time]:
-            it, rtt = track.report, pair.report.current_round_trip_time
-            remote = reports.get(it.remote_id, NO_REPORT)
+    def send(self, stats: Stats, time: float, cells: list[object]) -> None:
+        for track in self.tracks:
+            if track.seen_at != time:
+                continue
+            it, remote = track.report, stats.by_id.get(track.report.remote_id, NO_REPORT)
+            rtt: float = remote.round_trip_time
             track.width, track.height, track.report = it.frame_width, it.frame_height, NO_REPORT
             limits = it.quality_limitation_durations or _NO_LIMITS
-            rows.add(
-                *(track.described.track, time, *pair.cells, it.packets_sent, it.bytes_sent),
-                *(remote.packets_lost, it.nack_count, it.retransmitted_packets_sent),
-                *(it.frames_encoded, it.qp_sum, _seconds(remote.jitter)),
-                _seconds(remote.round_trip_time if remote.round_trip_time > 0 else rtt),
-                *(_pixels(it.frame_width), _pixels(it.frame_height)),
-                *(bool(it.muted) or not it.active, it.pli_count, limits.cpu, limits.bandwidth),
-            )
+            cells += track.number, time
+            cells += stats.pair_cells
+            cells += it.packets_sent, it.bytes_sent, remote.packets_lost, it.nack_count
+            cells += it.retransmitted_packets_sent, it.frames_encoded, it.qp_sum
+            cells += _seconds(remote.jitter), _seconds(rtt) if rtt > 0 else stats.rtt_seconds
+            cells += _pixels(it.frame_width), _pixels(it.frame_height)
+            cells += bool(it.muted) or not it.active, it.pli_count, limits.cpu, limits.bandwidth
 
 
 def group(tracks: list[StatsTrack]) -> None:
@@ -211,6 +247,17 @@ def _join(group: Group, track: StatsTrack) -> None:
     track.group = group
     if track not in group.tracks:
         group.tracks.append(track)
+
+
+def _packet_age(it: Report) -> float:
+    """In seconds."""
+    now: float = it.timestamp
+    last: float = it.last_packet_received_timestamp
+    return ((0 if isnan(now) else now) - last) / 1000 if last > 0 else nan
+
+
+def _count(value: float) -> float:
+    return value if value > 0 else 0.0
 
 
 def _seconds(value: float) -> float:

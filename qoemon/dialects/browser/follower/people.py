@@ -1,10 +1,11 @@
 """The people behind browsers: their rooms, their limits, and what history is told of them."""
 
 from collections.abc import Hashable
+from math import inf
 
 from qoemon.dialects.browser.schema import Report, Sample, tags_from
 from qoemon.dialects.browser.user_agent import facts_of
-from qoemon.dialects.rows import short
+from qoemon.dialects.rows import LONGEST_TEXT, short
 from qoemon.inputs import Person
 
 MOST_TRACKS = 256
@@ -41,6 +42,8 @@ class Member:
     person: Person
     peers: int
     had_media: bool
+    shed_at: float = -inf
+    """When a sample last came that was not read, since its room was shed."""
     publications: list[str]
 
     def __init__(self, person: Person) -> None:
@@ -88,7 +91,7 @@ class Room:
 def tenant_of(sample: Sample) -> str | None:
     if sample.tags is None or (tenant := sample.tags.get("tenant")) is None:
         return None
-    return short(tenant) if isinstance(tenant, str) else tags_from(sample.tags).get("tenant")
+    return text_of(tenant) if isinstance(tenant, str) else tags_from(sample.tags).get("tenant")
 
 
 def person_facts(sample: Sample, person: Person) -> dict[str, str | float]:
@@ -103,4 +106,6 @@ def person_facts(sample: Sample, person: Person) -> dict[str, str | float]:
 
 
 def text_of(value: str | int | None) -> str | None:
+    if type(value) is str and 0 < len(value) <= LONGEST_TEXT and value.isascii():
+        return value  # as most are
     return None if value is None else short(str(value))

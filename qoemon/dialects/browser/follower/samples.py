@@ -3,8 +3,7 @@
 A browser is not trusted: its clock is not used, and each participant has limits of its own.
 """
 
-import itertools
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable
 from math import inf, isnan, nan
 from operator import attrgetter
 
@@ -12,8 +11,7 @@ from qoemon.counters import Counters
 from qoemon.dialects.browser.follower.peer import (
     NO_REPORT,
     SOURCE,
-    Group,
-    SelectedPair,
+    Stats,
     StatsTrack,
     group,
     new_rows,
@@ -29,9 +27,9 @@ from qoemon.dialects.browser.follower.people import (
 )
 from qoemon.dialects.browser.schema import STALE_SECONDS, Report, Sample, add_old_track
 from qoemon.dialects.places import Places
-from qoemon.dialects.rows import Rows, short
+from qoemon.dialects.rows import Outbox, Rows, Sheds, short
 from qoemon.dialects.timeline import Timeline
-from qoemon.inputs import Connection, Described, Input, Left, Person
+from qoemon.inputs import Connection, Described, Input, Person
 
 _SHORTEST_SECONDS = 0.2
 _GONE_SECONDS = 60.0
@@ -42,7 +40,8 @@ _MOST_FACTS = 128
 _PROBES = (0, 1234)
 """SSRCs on which libwebrtc and mediasoup test the bandwidth."""
 _CODECS = {"opus", "multiopus", "red", "pcmu", "pcma", "g722", "vp8", "vp9", "h264", "h265", "av1"}
-_WAYS = {"inbound-rtp": "downlink", "outbound-rtp": "uplink"}
+_TIME = attrgetter("time")
+_WAYS = ("inbound-rtp", "outbound-rtp")
 
 
 class _Peer:
@@ -54,7 +53,7 @@ class _Peer:
     began: float = nan
     connecting_since: float = nan
     has_connected: bool = False
-    heard_at: float
+    heard_at: float = -inf
     line: Timeline
     stamp: float = -inf
     time: float = -inf
@@ -79,6 +78,7 @@ class _Peer:
 
 
 class Follower:
+    outbox: Outbox
     _counters: Counters
     _trusted: bool
     _peer_places: Places
@@ -87,49 +87,66 @@ class Follower:
     _rooms: dict[tuple[str | None, str | None], Room]
     _quotas: dict[Hashable, Quota]
     _peers: dict[tuple[str | None, str | None, str, str], _Peer]
-    _numbers: Iterator[int]
     _received: Rows
     _sent: Rows
-    _facts: list[Input]
-    _ends: list[Input]
     _swept_at: float = -inf
 
     def __init__(self, counters: Counters, most_streams: int, trusted: bool) -> None:
-        self._counters, self._trusted, self._numbers = counters, trusted, itertools.count()
+        self._counters, self._trusted = counters, trusted
         self._peer_places, self._stream_places = Places(most_streams), Places(most_streams)
         self._track_places = Places(4 * most_streams)
-        self._rooms, self._quotas, self._peers, self._facts, self._ends = {}, {}, {}, [], []
+        self._rooms, self._quotas, self._peers = {}, {}, {}
         self._received, self._sent = new_rows()
+        self.outbox = Outbox(SOURCE, self._received, self._sent)
 
     def take(
         self, samples: list[Sample], now: float, poster: str = "", signer: Hashable = None
     ) -> list[Input]:
-        """The inputs in one post.
+        """The inputs in one post."""
+        self.read(samples, now, poster, signer)
+        return self.outbox.take(now)
+
+    def read(self, samples: list[Sample], now: float, poster: str, signer: Hashable) -> None:
+        """Adds the inputs in one post to the outbox.
 
         `poster` tells apart browsers that give no name. `signer` stands for the post's token, whose
         limits hold whichever tenants its samples name.
         """
         self._counters.inputs[SOURCE] += len(samples)
-        if now > self._swept_at + _GONE_SECONDS / 6:
-            self._swept_at = now
-            for key in [k for k, it in self._peers.items() if now - it.heard_at > _GONE_SECONDS]:
-                self._forget(self._peers.pop(key), now)
+        self._sweep(now)
         posted: dict[_Peer, list[Sample]] = {}
-        for sample in sorted(samples, key=attrgetter("time")):
+        for sample in sorted(samples, key=_TIME):
             if (peer := self._peer(sample, poster, signer, now)) is not None:
                 posted.setdefault(peer, []).append(sample)
         for peer, its in posted.items():
             self._read_all(peer, its, now)
-        inputs = [*self._facts, *self._received.take(), *self._sent.take(), *self._ends]
-        self._facts, self._ends = [], []
-        return inputs
+
+    def skips(self, sample: Sample, now: float, sheds: Sheds) -> bool:
+        """Whether it can be left unread, as its room is shed. Its sender then counts as heard."""
+        tenant, name = tenant_of(sample), text_of(sample.room)
+        is_outcome = sample.rating is not None or sample.state in ("closed", "failed")
+        if name is None or is_outcome or not sheds(tenant, name):
+            return False
+        room, who = self._rooms.get((tenant, name)), text_of(sample.participant)
+        if room is not None and who is not None and who in room.members:
+            room.members[who].shed_at = now
+        self._sweep(now)
+        return True
+
+    def _sweep(self, now: float) -> None:
+        if now > self._swept_at + _GONE_SECONDS / 6:
+            self._swept_at = now
+            peer: _Peer
+            for key, peer in list(self._peers.items()):
+                if now - max(peer.heard_at, peer.member.shed_at) > _GONE_SECONDS:
+                    self._forget(self._peers.pop(key))
 
     def _peer(self, sample: Sample, poster: str, signer: Hashable, now: float) -> _Peer | None:
         tenant, room, named = tenant_of(sample), text_of(sample.room), text_of(sample.participant)
         connection = text_of(sample.connection)
         # What has no name is known by its ICE user, or else by what it carries.
-        known_by = connection or _transport(sample.stats).ice_local_username_fragment
-        known_by = known_by or _ways(sample.stats)
+        known_by = connection or Stats(sample).transport.ice_local_username_fragment
+        known_by = known_by or " ".join(sorted({it.type for it in sample.stats} & set(_WAYS)))
         key = tenant, room, (who := named or f" {poster or known_by}"), known_by
         if (peer := self._peers.get(key)) is None:
             payer = signer or key[:3]
@@ -142,14 +159,18 @@ class Follower:
             place = self._rooms.setdefault((tenant, room), Room(tenant, room))
             member = place.members.setdefault(who, Member(Person(who, named)))
             quota.peers, member.peers = quota.peers + 1, member.peers + 1
-            peer = self._peers[key] = _Peer(place, member, quota, connection, next(self._numbers))
+            peer = self._peers[key] = _Peer(
+                place, member, quota, connection, next(self.outbox.numbers)
+            )
         if sample.name and sample.name != peer.member.person.name:
             peer.member.person = Person(who, short(sample.name))
+        if peer.member.shed_at > peer.heard_at:  # it may have connected meanwhile
+            peer.connecting_since, peer.awaits_picture = nan, False
         peer.heard_at = now
         return peer
 
-    def _forget(self, peer: _Peer, now: float) -> None:
-        self._end(peer, list(peer.tracks), now)
+    def _forget(self, peer: _Peer) -> None:
+        self._end(peer, list(peer.tracks))
         room, member, quota = peer.room, peer.member, peer.quota
         self._peer_places.add(quota.tenant, -1)
         quota.peers, member.peers = quota.peers - 1, member.peers - 1
@@ -162,7 +183,7 @@ class Follower:
 
     def _read_all(self, peer: _Peer, its: list[Sample], now: float) -> None:
         latest = its[-1]
-        if latest.time <= peer.stamp and _progress(latest.stats) > peer.progress:
+        if latest.time <= peer.stamp and Stats(latest).progress > peer.progress:
             # Its clock went back.
             peer.line.restart(latest.time, now)
             peer.stamp = -inf
@@ -172,7 +193,7 @@ class Follower:
             time = sample.time + peer.line.offset
             if sample.rating is not None:
                 facts = person_facts(sample, peer.member.person) | {"rating": sample.rating}
-                self._facts.append(_connection(peer, facts, now))
+                self.outbox.facts.append(_connection(peer, facts, now))
                 if not sample.stats and sample.state is None:
                     continue
             if time < now - STALE_SECONDS:
@@ -185,40 +206,38 @@ class Follower:
                     _failure(peer, "timed out") if gave_up and "failed" not in peer.facts else {}
                 )
                 self._report(peer, sample, failure | {"ended": "closed"}, time)
-                self._end(peer, list(peer.tracks), max(time, peer.time))
+                self._end(peer, list(peer.tracks))
                 peer.stamp = sample.time
             elif sample.time > peer.stamp and time >= peer.time + _SHORTEST_SECONDS:
-                peer.stamp, peer.progress = sample.time, _progress(sample.stats)
                 self._read(peer, sample, time)
 
     def _read(self, peer: _Peer, sample: Sample, time: float) -> None:
-        peer.time = time
-        reports = {each.id: each for each in sample.stats}
-        reports.pop("", None)
-        transport = _transport(sample.stats)
-        given_up = not {sample.state, transport.ice_state}.isdisjoint(("disconnected", "failed"))
-        pair = SelectedPair(transport, sample.stats, given_up)
-        changed = peer.person is not peer.member.person
-        for it in sample.stats:
-            if it.type in _WAYS and it.ssrc is not None:
-                changed |= self._read_track(peer, it, reports)
+        stats = Stats(sample)
+        peer.time, peer.stamp, peer.progress = time, sample.time, stats.progress
+        changed: bool = peer.person is not peer.member.person
+        for it in stats.received + stats.sent:
+            if it.ssrc is not None:
+                changed |= self._read_track(peer, it, stats.by_id)
         # A sample that does not name its connection may be of another.
         since = time if peer.name else time - _ABSENT_SECONDS
-        self._end(peer, [key for key, it in peer.tracks.items() if it.seen_at < since], time)
-        if changed or (transport.ice_local_username_fragment or None) != peer.ice_user:
-            self._describe(peer, reports, transport.ice_local_username_fragment or None)
-        groups: dict[Group, str] = {t.group: key[0] for key, t in peer.tracks.items() if t.group}
-        for each, way in groups.items():
-            if way == "inbound-rtp":
-                each.receive(pair, time, reports, self._received)
-            else:
-                each.send(pair, time, reports, self._sent)
-        local = reports.get(pair.report.local_candidate_id)
-        self._report(peer, sample, _connection_facts(peer, sample, transport, local), time)
+        self._end(peer, [key for key, each in peer.tracks.items() if each.seen_at < since])
+        ice_user = stats.transport.ice_local_username_fragment or None
+        if changed or ice_user != peer.ice_user:
+            self._describe(peer, stats.by_id, ice_user)
+        track: StatsTrack
+        for track in peer.tracks.values():
+            if (stream := track.group) is not None and stream.read_at != time:
+                stream.read_at = time
+                if track.is_received:
+                    stream.receive(stats, time, self._received.cells)
+                else:
+                    stream.send(stats, time, self._sent.cells)
+        self._report(peer, sample, _connection_facts(peer, sample, stats), time)
 
     def _read_track(self, peer: _Peer, it: Report, reports: dict[str, Report]) -> bool:
         """True if it must be described anew."""
         assert it.ssrc is not None
+        track: StatsTrack | None
         if it.track_id in reports:
             add_old_track(it, reports[it.track_id])
         if (track := peer.tracks.get(key := (it.type, it.ssrc))) is None:
@@ -234,7 +253,7 @@ class Follower:
         looks: int = hash((it.codec_id, it.screen, it.content_type))
         changed: bool = track.group is None or looks != track.looks
         track.looks = looks
-        if it.type == "outbound-rtp":
+        if not track.is_received:
             if it.publication is not None:
                 peer.room.publish(peer.member, it.publication)
         elif (sender := peer.room.sender_of(it, sender)) != track.sender:
@@ -242,14 +261,12 @@ class Follower:
         return changed
 
     def _begin(self, peer: _Peer, it: Report, remote: Report) -> StatsTrack | None:
-        kind, tenant, receives = (
-            it.kind or it.media_type,
-            peer.quota.tenant,
-            it.type == "inbound-rtp",
-        )
+        kind, tenant = it.kind or it.media_type, peer.quota.tenant
+        receives = it.type == "inbound-rtp"
         probes = it.ssrc in _PROBES and not it.frames_decoded > 0 and receives
         # A sender report shows a track of which nothing has ever arrived.
-        is_sent = _packets(it) or (receives and remote.packets_sent > 0)
+        sent = remote.packets_sent if receives else it.packets_sent
+        is_sent = sent > 0 or (receives and it.packets_received > 0)
         if kind not in ("audio", "video") or not is_sent or (probes and kind == "video"):
             return None
         # The engine limits streams in all, and this limits a tenant's share of them.
@@ -264,7 +281,7 @@ class Follower:
         described = Described(
             peer.time,
             SOURCE,
-            next(self._numbers),
+            next(self.outbox.numbers),
             stream="",
             kind="audio" if kind == "audio" else "video",
             direction="downlink" if receives else "uplink",
@@ -307,15 +324,15 @@ class Follower:
             )
             if described != old:
                 track.described = described._replace(time=peer.time)
-                self._facts.append(track.described)
+                self.outbox.facts.append(track.described)
 
-    def _end(self, peer: _Peer, keys: list[tuple[str, int]], time: float) -> None:
+    def _end(self, peer: _Peer, keys: list[tuple[str, int]]) -> None:
         for key in keys:
             track = peer.tracks.pop(key)
             track.leave_group()
             peer.quota.tracks -= 1
             self._track_places.add(peer.quota.tenant, -1)
-            self._ends.append(Left(max(time, peer.heard_at), SOURCE, track.described.track))
+            self.outbox.ended.append(track.number)
         if keys:
             self._count_streams(peer)
 
@@ -336,7 +353,7 @@ class Follower:
             if len(peer.facts) > _MOST_FACTS:  # a page can make up ever new tags
                 peer.facts = {}
             peer.facts |= facts
-            self._facts.append(_connection(peer, changed, time))
+            self.outbox.facts.append(_connection(peer, changed, time))
 
 
 def _connection(peer: _Peer, facts: dict[str, str | float], time: float) -> Connection:
@@ -344,12 +361,10 @@ def _connection(peer: _Peer, facts: dict[str, str | float], time: float) -> Conn
     return Connection(time, SOURCE, None, room.name, peer.member.person, facts, room.tenant)
 
 
-def _connection_facts(
-    peer: _Peer, sample: Sample, transport: Report, local: Report | None
-) -> dict[str, str | float]:
-    """`local` is the candidate in use."""
+def _connection_facts(peer: _Peer, sample: Sample, stats: Stats) -> dict[str, str | float]:
     facts: dict[str, str | float] = {}
-    if local is not None:
+    transport = stats.transport
+    if (local := stats.by_id.get(stats.pair.local_candidate_id)) is not None:
         if (protocol := local.relay_protocol or local.protocol) in ("udp", "tcp", "tls"):
             facts["transport"] = protocol
         facts["relay"] = float(local.candidate_type == "relay")
@@ -365,7 +380,7 @@ def _connection_facts(
         facts |= {"ended": cause} if peer.has_connected else _failure(peer, cause)
     if isnan(peer.began):
         peer.began, peer.awaits_picture = peer.time, not peer.tracks
-    elif peer.awaits_picture and any(it.frames_decoded > 0 for it in peer.tracks.values()):
+    elif peer.awaits_picture and [it for it in peer.tracks.values() if it.frames_decoded > 0]:
         facts["first_frame_seconds"], peer.awaits_picture = round(peer.time - peer.began, 1), False
     return facts
 
@@ -379,27 +394,3 @@ def _codec(mime_type: str) -> str | None:
     """It becomes a label, so a browser cannot make one up."""
     name = mime_type.partition("/")[2].lower()
     return name if name in _CODECS else None
-
-
-def _progress(stats: list[Report]) -> float:
-    """It rises in any second, even on a dead link."""
-    total: float = 0.0
-    for it in stats:
-        sent: float = it.requests_sent
-        played: float = it.total_samples_received
-        total += _packets(it) + (sent if sent > 0 else 0.0) + (played if played > 0 else 0.0)
-    return total
-
-
-def _packets(it: Report) -> float:
-    count = it.packets_received if it.type == "inbound-rtp" else it.packets_sent
-    return count if it.type in _WAYS and count > 0 else 0.0
-
-
-def _transport(stats: list[Report]) -> Report:
-    found = [each for each in stats if each.type == "transport"]
-    return found[0] if found else NO_REPORT
-
-
-def _ways(stats: list[Report]) -> str:
-    return " ".join(sorted({it.type for it in stats} & _WAYS.keys()))

@@ -90,7 +90,7 @@ class Follower:
             elif handle := self._handle(event, name, stamp, now):
                 for medium in event.event if isinstance(event.event, list) else (event.event,):
                     self._tracks.read(handle, medium, stamp, server.line, now)
-        return self._tracks.take()
+        return self._tracks.outbox.take(now)
 
     def unnegotiated(self) -> list[tuple[int, int, str]]:
         """The session, id and server of each handle whose media began before its events came."""
@@ -108,7 +108,7 @@ class Follower:
         for event in info.events():
             if not (negotiated if isinstance(event, schema.OfJsep) else in_a_room):
                 self._apply(event, server, _Server(), 0.0, now)
-        return self._tracks.take()
+        return self._tracks.outbox.take(now)
 
     def published_videos(self, now: float) -> Iterator[PublishedVideo]:
         for handle in self._handles.values():
@@ -192,7 +192,7 @@ class Follower:
         if facts:
             room = None if handle.room is None else str(handle.room)
             person = self._directory.owner(handle).person
-            self._tracks.facts.append(
+            self._tracks.outbox.facts.append(
                 Connection(now, SOURCE, handle.server or None, room, person, facts)
             )
 
@@ -245,7 +245,7 @@ class Follower:
     def _hang_up(self, handle: Handle, stamp: float, now: float) -> bool:
         if handle.tracks and stamp < handle.began_stamp:
             return False  # the end of an earlier connection
-        self._tracks.end_all(handle, now)
+        self._tracks.end_all(handle)
         handle.began_stamp, handle.connected = inf, False
         handle.connections += 1
         handle.remapped_stamp = max(handle.remapped_stamp, stamp + _FAREWELL_SECONDS)
@@ -256,7 +256,7 @@ class Follower:
         self._swept_at, long_ago = now, now - _DISORDER_SECONDS
         crowded = len(self._handles) >= self._most_handles
         for handle in [each for each in self._handles.values() if each.heard_at < long_ago]:
-            self._tracks.end_all(handle, now)
+            self._tracks.end_all(handle)
             nameless = handle.member is None and not handle.feeds
             if nameless or crowded or now - handle.heard_at > _SILENT_MEMBER_SECONDS:
                 self._directory.strike(self._handles.pop(handle.id))

@@ -1,16 +1,15 @@
 """Begins, describes and ends the tracks of handles, and passes their counters on."""
 
-import itertools
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from math import nan
 
 from qoemon.counters import Counters
 from qoemon.dialects.janus.follower.handles import SOURCE, Directory, Handle, HandleTrack
 from qoemon.dialects.janus.schema import MOST_MIDS, Medium
-from qoemon.dialects.rows import Rows
+from qoemon.dialects.rows import Outbox, Rows
 from qoemon.dialects.timeline import Timeline
-from qoemon.inputs import Direction, Input, Left
+from qoemon.inputs import Direction
 from qoemon.readings import Reading, Vantage
 from qoemon.wire.sdp import Kind
 
@@ -29,25 +28,22 @@ _OUT = (Reading.MUTED, Reading.RECEIVER_LOST, Reading.LINK_QUALITY, Reading.LAST
 
 
 class Tracks:
-    facts: list[Input]
-    _ends: list[Input]
+    outbox: Outbox
     _directory: Directory
     _drops: Counter[str]
     _room: int
-    _numbers: Iterator[int]
-    _in: Rows
-    _out: Rows
+    _in: list[object]
+    _out: list[object]
 
     def __init__(self, directory: Directory, counters: Counters, most: int) -> None:
         self._directory, self._drops, self._room = directory, counters.drops, most
-        self._numbers, self.facts, self._ends = itertools.count(), [], []
-        self._in = Rows(SOURCE, Vantage.GATEWAY_IN, *_BOTH_WAYS, Reading.REPAIRS)
-        self._out = Rows(SOURCE, Vantage.GATEWAY_OUT, *_BOTH_WAYS, *_OUT)
-
-    def take(self) -> list[Input]:
-        inputs = [*self.facts, *self._in.take(), *self._out.take(), *self._ends]
-        self.facts, self._ends = [], []
-        return inputs
+        received = Rows(Vantage.GATEWAY_IN, *_BOTH_WAYS, Reading.REPAIRS)
+        sent = Rows(Vantage.GATEWAY_OUT, *_BOTH_WAYS, *_OUT)
+        self.outbox, self._in, self._out = (
+            Outbox(SOURCE, received, sent),
+            received.cells,
+            sent.cells,
+        )
 
     def read(self, handle: Handle, it: Medium, stamp: float, line: Timeline, now: float) -> None:
         rtt = _seconds(it.rtt or _LONGEST_MS)
@@ -58,7 +54,7 @@ class Tracks:
             lost = _signed(it.lost)
             if (unrepaired := lost - it.retransmissions_received) != track.unrepaired.count:
                 track.unrepaired.note(unrepaired, stamp)
-            self._in.add(
+            self._in += (
                 track.number,
                 stamp + track.offset,
                 packets,
@@ -76,7 +72,7 @@ class Tracks:
             if reported and (lost := max(_signed(it.lost_by_remote), 0)) != track.reported.count:
                 track.reported.note(lost, self._directory.unrepaired_above(handle, track), stamp)
             track.packets = packets
-            self._out.add(
+            self._out += (
                 track.number,
                 stamp + track.offset,
                 packets,
@@ -96,7 +92,7 @@ class Tracks:
             described = self._directory.describe(handle, track, now)
             if track.described is None or described[1:] != track.described[1:]:
                 track.described = described
-                self.facts.append(described)
+                self.outbox.facts.append(described)
 
     def follow_feeds(self, handle: Handle, stamp: float, now: float) -> None:
         """Ends the downlinks that now carry another publisher, or none."""
@@ -107,17 +103,17 @@ class Tracks:
                 _place(handle, handle.downlinks, track)
             elif track.feed != (feed and feed.feed_id):
                 handle.remapped_stamp = max(handle.remapped_stamp, stamp)
-                self._end(handle.downlinks.pop(key), now)
+                self._end(handle.downlinks.pop(key))
         self.describe(handle, handle.tracks, now)
 
-    def end_all(self, handle: Handle, now: float) -> None:
+    def end_all(self, handle: Handle) -> None:
         for tracks in (handle.uplinks, handle.downlinks):
             while tracks:
-                self._end(tracks.popitem()[1], now)
+                self._end(tracks.popitem()[1])
 
-    def _end(self, track: HandleTrack, now: float) -> None:
+    def _end(self, track: HandleTrack) -> None:
         self._room += 1
-        self._ends.append(Left(now, SOURCE, track.number))
+        self.outbox.ended.append(track.number)
 
     def _next(
         self,
@@ -142,8 +138,8 @@ class Tracks:
             return None
         if not -_JUMP_SECONDS < offset - track.offset < _JUMP_SECONDS:
             # After a step of the clock, or while a backlog drains, no rate spans the jump.
-            self._ends.append(Left(now, SOURCE, track.number))
-            track.number, track.readings = next(self._numbers), 0
+            self.outbox.ended.append(track.number)
+            track.number, track.readings = next(self.outbox.numbers), 0
             if stamp < track.stamp:
                 handle.began_stamp = handle.subscription_stamp = handle.remapped_stamp = stamp
         elif stamp <= track.stamp or stamp + offset <= track.stamp + track.offset:
@@ -170,7 +166,7 @@ class Tracks:
             return None
         self._room -= 1
         handle.began_stamp = min(handle.began_stamp, stamp)
-        track = HandleTrack(next(self._numbers), mid, kind, direction)
+        track = HandleTrack(next(self.outbox.numbers), mid, kind, direction)
         track.codec, track.feed, track.offset = it.codec, feed.feed_id if feed else None, offset
         _place(handle, tracks, track)
         tracks[it.mid, it.media] = track
