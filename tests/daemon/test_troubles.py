@@ -41,14 +41,14 @@ def test_a_pause_that_overflows_the_socket_makes_no_false_drop():
             wait_for(
                 lambda: daemon.total("qoemon_unscored_windows_total", reason="qoemon dropped input")
             )
-            wait_for(lambda: daemon.samples("qoemon_stream_mos"))
+            assert "dropping datagrams" in wait_for(lambda: daemon.api()["notices"])[0]
+            wait_for(lambda: daemon.samples("qoemon_stream_mos"), 45)
         finally:
             done.set()
             player.join()
         assert daemon.total("qoemon_drops_total", reason="socket_overflow") > 0
         assert poor_windows(daemon) == 0
         assert "did not run for" in daemon.log
-        assert "dropping datagrams" in daemon.api()["notices"][0]
 
 
 def test_input_that_gives_no_score_is_explained():

@@ -114,36 +114,36 @@ def test_rtp_calls_that_come_and_go_leave_nothing_behind():
     assert sizes[1] - sizes[0] < 400  # the interpreter's caches; a call has 40 objects
 
 
-def with_a_hole(evidence):
+def with_a_hole(evidence, ratio=1.0):
     call = traffic(evidence, video(40), audio(40))
     run = Replay.start().feed([d for d in call if d.time < T0 + 12])
-    run.engine.take(Missed(T0 + 12, "capture", T0 + 13))
+    run.engine.take(Missed(T0 + 12, "capture", T0 + 13, ratio))
     return run.feed([d for d in call if d.time > T0 + 13]).finish()
 
 
-@pytest.mark.parametrize("evidence", ["packets", "both"])
+@pytest.mark.parametrize("evidence", ["packets", "both", "reports"])
 def test_qoemons_own_drops_withhold_the_score(evidence):
     run = with_a_hole(evidence)
-    unscored = {s.end - T0: s.reason for s in run.scores if not s.mos}
-    assert unscored == dict.fromkeys([15, 20, 25], "qoemon dropped input")
+    unscored = {s.end - T0: s.reason for s in run.scores if not s.mos and s.end <= T0 + 40}
+    assert unscored == dict.fromkeys([15, 20, 25, 30, 35], "qoemon dropped input")
     assert min(run.mos) > 3.9
     assert run.lost("video") == 0
 
 
-def test_reports_alone_count_on_through_qoemons_own_drops():
-    run = with_a_hole("reports")
+def test_reports_alone_count_on_through_a_few_drops():
+    run = with_a_hole("reports", 0.01)
     assert len(run.mos) == len(replay(traffic("reports", video(40), audio(40))).mos)
     assert min(run.mos) > 3.9
 
 
 def test_a_call_stays_one_through_a_long_hole_but_one_that_ended_in_it_ends():
-    going, ending = video(70), video(20, ssrc=5, port=6000, hosts=("192.0.2.7", "192.0.2.8"))
+    going, ending = video(80), video(20, ssrc=5, port=6000, hosts=("192.0.2.7", "192.0.2.8"))
     call, run = traffic("packets", going, ending), Replay.start()
     run.engine.take(Missed(T0 + 12, "capture", T0 + 42))
     run.feed([d for d in call if not T0 + 12 < d.time < T0 + 42])
     assert len(run.ended) == 1
     scored = [score for score in run.scores if score.mos and score.video.ssrc == going.ssrc]
-    assert [score.end - T0 for score in scored] == [5, 10, 60, 65]
+    assert [score.end - T0 for score in scored] == [5, 10, 70, 75]
     assert len({score.call.number for score in scored}) == 1
     assert min(run.mos) > 3.9
 
