@@ -12,7 +12,9 @@ def event_listener(
     address: Address, secret: str | None, follower: Follower, inlet: Inlet
 ) -> PostListener:
     def take(body: bytes, poster: str) -> Answer:
-        for each in follower.take(body, inlet.clock.now(), poster):
+        now = inlet.clock.now()
+        follower.read(body, now, poster, inlet.sheds if inlet.counters.shed_calls else None)
+        for each in follower.outbox.take(now):
             inlet.take(each)
         return Answer()
 

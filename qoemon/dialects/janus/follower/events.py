@@ -16,7 +16,7 @@ from qoemon.dialects.janus import schema
 from qoemon.dialects.janus.follower.handles import SOURCE, Directory, Handle, Member
 from qoemon.dialects.janus.follower.tracks import Tracks
 from qoemon.dialects.janus.schema import Event, Feed, Id, RoomNews
-from qoemon.dialects.rows import short
+from qoemon.dialects.rows import Outbox, Sheds, short
 from qoemon.dialects.timeline import Timeline
 from qoemon.inputs import Connection, Described, Direction, Input
 from qoemon.wire.sdp import parse_sdp
@@ -31,6 +31,7 @@ _SILENT_MEMBER_SECONDS = 24 * 3600.0
 _FAREWELL_SECONDS = 0.5
 """Janus tells a connection's counts once more just after its end."""
 _LONGEST_SDP = 1 << 18
+_TIMESTAMP = attrgetter("timestamp")
 _ICE_USER = re.compile(r"^a=ice-ufrag:(\S{1,256})", re.MULTILINE)
 
 
@@ -53,6 +54,7 @@ class _Server:
 
 
 class Follower:
+    outbox: Outbox
     _counters: Counters
     _most_handles: int
     _handles: dict[int, Handle]
@@ -65,16 +67,22 @@ class Follower:
         self._counters, self._most_handles = counters, 2 * most_streams
         self._handles, self._servers, self._directory = {}, {}, Directory()
         self._tracks = Tracks(self._directory, counters, 4 * most_streams)
+        self.outbox = self._tracks.outbox
 
     def take(self, body: bytes, now: float, poster: str = "") -> list[Input]:
-        """The inputs in one post. Raises `Rejected`. `poster` names a server that has no name."""
+        """The inputs in one post."""
+        self.read(body, now, poster)
+        return self.outbox.take(now)
+
+    def read(self, body: bytes, now: float, poster: str, sheds: Sheds | None = None) -> None:
+        """Adds them to the outbox. Raises `Rejected`. `poster` names a server that has no name."""
         events, malformed = schema.parse_events(body)
         if malformed:
             self._counters.rejects["janus_bad_event"] += malformed
         self._counters.inputs[SOURCE] += len(events)
         if now > self._swept_at + _DISORDER_SECONDS / 6:
             self._sweep(now)
-        events.sort(key=attrgetter("timestamp"))
+        events.sort(key=_TIMESTAMP)
         servers = {}
         server: _Server
         for emitter, latest in {event.emitter: event.timestamp for event in events}.items():
@@ -88,9 +96,9 @@ class Follower:
             if not isinstance(event, schema.OfMedia):
                 self._apply(event, name, server, stamp, now)
             elif handle := self._handle(event, name, stamp, now):
+                is_shed: bool = sheds is not None and sheds(None, str(handle.room))
                 for medium in event.event if isinstance(event.event, list) else (event.event,):
-                    self._tracks.read(handle, medium, stamp, server.line, now)
-        return self._tracks.outbox.take(now)
+                    self._tracks.read(handle, medium, stamp, server.line, now, is_shed)
 
     def unnegotiated(self) -> list[tuple[int, int, str]]:
         """The session, id and server of each handle whose media began before its events came."""
@@ -108,7 +116,7 @@ class Follower:
         for event in info.events():
             if not (negotiated if isinstance(event, schema.OfJsep) else in_a_room):
                 self._apply(event, server, _Server(), 0.0, now)
-        return self._tracks.outbox.take(now)
+        return self.outbox.take(now)
 
     def published_videos(self, now: float) -> Iterator[PublishedVideo]:
         for handle in self._handles.values():
@@ -192,7 +200,7 @@ class Follower:
         if facts:
             room = None if handle.room is None else str(handle.room)
             person = self._directory.owner(handle).person
-            self._tracks.outbox.facts.append(
+            self.outbox.facts.append(
                 Connection(now, SOURCE, handle.server or None, room, person, facts)
             )
 

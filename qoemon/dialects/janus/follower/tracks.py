@@ -45,8 +45,11 @@ class Tracks:
             sent.cells,
         )
 
-    def read(self, handle: Handle, it: Medium, stamp: float, line: Timeline, now: float) -> None:
-        rtt = _seconds(it.rtt or _LONGEST_MS)
+    def read(
+        self, handle: Handle, it: Medium, stamp: float, line: Timeline, now: float, is_shed: bool
+    ) -> None:
+        """A shed room has no readings. Its loss is followed, or it would come all at once later."""
+        track: HandleTrack | None
         packets: int = it.packets_received or 0
         if packets and (track := self._next(handle, it, "uplink", packets, stamp, line, now)):
             if packets != track.packets:
@@ -54,17 +57,10 @@ class Tracks:
             lost = _signed(it.lost)
             if (unrepaired := lost - it.retransmissions_received) != track.unrepaired.count:
                 track.unrepaired.note(unrepaired, stamp)
-            self._in += (
-                track.number,
-                stamp + track.offset,
-                packets,
-                it.bytes_received - _RTP_HEADER_BYTES * packets,
-                lost,
-                it.nacks_sent,
-                it.jitter_local / 1000,
-                rtt,
-                it.retransmissions_received,
-            )
+            if not is_shed:
+                self._in += track.number, stamp + track.offset, packets
+                self._in += it.bytes_received - _RTP_HEADER_BYTES * packets, lost, it.nacks_sent
+                self._in += it.jitter_local / 1000, _rtt(it), it.retransmissions_received
         packets = it.packets_sent or 0
         if packets and (track := self._next(handle, it, "downlink", packets, stamp, line, now)):
             # Until the viewer's first report, its figures are 0 whatever happens.
@@ -72,20 +68,19 @@ class Tracks:
             if reported and (lost := max(_signed(it.lost_by_remote), 0)) != track.reported.count:
                 track.reported.note(lost, self._directory.unrepaired_above(handle, track), stamp)
             track.packets = packets
-            self._out += (
-                track.number,
-                stamp + track.offset,
-                packets,
-                it.bytes_sent - _RTP_HEADER_BYTES * packets,
-                track.reported.own if reported else nan,
-                it.nacks_received,
-                _seconds(it.jitter_remote) if reported else nan,
-                rtt,
-                track.muted,
-                it.lost_by_remote if reported else nan,
-                it.out_media_link_quality,
-                it.rtt_values.ntp if it.rtt_values else 0,
-            )
+            if not is_shed:
+                self._out += track.number, stamp + track.offset, packets
+                self._out += (
+                    it.bytes_sent - _RTP_HEADER_BYTES * packets,
+                    track.reported.own if reported else nan,
+                    it.nacks_received,
+                    _seconds(it.jitter_remote) if reported else nan,
+                    _rtt(it),
+                    track.muted,
+                    it.lost_by_remote if reported else nan,
+                    it.out_media_link_quality,
+                    it.rtt_values.ntp if it.rtt_values else 0,
+                )
 
     def describe(self, handle: Handle, tracks: Iterable[HandleTrack], now: float) -> None:
         for track in tracks:
@@ -184,6 +179,10 @@ def _place(handle: Handle, tracks: dict[tuple[str, str], HandleTrack], new: Hand
     # Either of a publisher's mids may be the first that is heard of.
     name = new.place if new.direction == "uplink" else (new.mid, new.feed if reused else None)
     new.stream = names[0] if names else repr(name)
+
+
+def _rtt(it: Medium) -> float:
+    return _seconds(it.rtt or _LONGEST_MS)
 
 
 def _seconds(milliseconds: int) -> float:
