@@ -13,12 +13,15 @@ Such a module is plain Python, with these differences (see native_build/translat
 - A variable that only ever holds a comparison is a Python object unless annotated `bool`.
 - A view is 200 bytes, which a call copies. A function that every packet needs has it as a field.
 - Constants and `IntEnum` members are plain numbers within functions.
+- `max` and `min` give NaN only if their first argument is. Division by zero raises.
 - A name that starts with `_`, or is annotated `Final[int]` or `Final[float]`, is not importable.
 - If a package's `__init__` imports from here, its files are one unit. So are `ledger/`,
   `inference/` and a part of `rooms/` together. No two files of a unit may define one name.
 
 With QOEMON_UNCOMPILED=1 the same files run as Python, for debuggers and coverage (see loader.py).
 """
+
+from math import exp, isnan, log, nan
 
 COMPILED = False
 """The translator keeps only the first branch of an `if COMPILED`."""
@@ -102,3 +105,57 @@ def mixed(key: int, value: int) -> int:
 def signed(value: int, bits: int) -> int:
     """Its low bits, as a signed number: the distance between two counts that wrap."""
     return value << (64 - bits) >> (64 - bits)
+
+
+# For figures in which NaN is unknown.
+
+
+def fmax(one: float, other: float) -> float:
+    """NaN only if both are."""
+    return other if isnan(one) else max(one, other)
+
+
+def fmin(one: float, other: float) -> float:
+    return other if isnan(one) else min(one, other)
+
+
+def clip(value: float, low: float, high: float) -> float:
+    return min(max(value, low), high)
+
+
+def known_or(value: float, otherwise: float) -> float:
+    return otherwise if isnan(value) else value
+
+
+def quotient(part: float, whole: float) -> float:
+    """NaN where there is no whole."""
+    return part / whole if whole > 0 else nan
+
+
+def raised_to(base: float, exponent: float) -> float:
+    """Cython's `**` would allow for a complex result."""
+    return exp(exponent * log(base))
+
+
+def rint(value: float) -> float:
+    """The nearest whole number, or the even one of two. A sum this large has no bits for less."""
+    return value + 1.5 * 2**52 - 1.5 * 2**52
+
+
+class TableRow:
+    """The row `at` of a table."""
+
+    at: int
+    _table: FloatTable
+
+    def __init__(self, table: FloatTable) -> None:
+        self._table = table
+
+    def get(self, column: int) -> float:
+        return self._table[self.at, column]  # type: ignore[no-any-return]
+
+    def has(self, column: int) -> bool:
+        return self.get(column) > 0
+
+    def put(self, column: int, value: float) -> None:
+        self._table[self.at, column] = value

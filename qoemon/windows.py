@@ -48,8 +48,11 @@ From `blame/`:
 """
 
 import math
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Self
+from enum import IntEnum
+from itertools import repeat
+from typing import Any, NamedTuple, Self, TypeVar, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -63,6 +66,7 @@ SLOWEST_FRAME_RATE = 7.0
 GRACE_SECONDS = 0.5
 """How long after its end a window still takes late packets and repairs."""
 KINDS = ("video", "audio")
+_Kept = TypeVar("_Kept")
 
 # Why a window has no score.
 NO_MEDIA = "no media"
@@ -94,8 +98,64 @@ class Windows:
     def select(self, rows: NDArray[Any]) -> Self:
         """By flags, or by places."""
         places = np.flatnonzero(rows) if rows.dtype == np.bool_ else rows
+        if rows.dtype == np.bool_ and len(places) == len(self):
+            return type(self)(list(self.streams), dict(self.columns))
         streams = [self.streams[place] for place in places.tolist()]
         return type(self)(streams, {name: each[places] for name, each in self.columns.items()})
+
+
+class Layout:
+    """Some columns as one table of floats, which a compiled loop indexes by an enum.
+
+    The member `VIDEO_FROZEN_SECONDS` stands for the column `video.frozen_seconds`.
+    """
+
+    def __init__(self, members: type[IntEnum], prefix: str = "", flags: int | None = None) -> None:
+        """The members from `flags` on are written as flags."""
+        names = [each.name.lower() for each in members]
+        assert list(members) == list(range(len(names)))
+        self.names = [prefix + name if prefix else _column_name(name) for name in names]
+        self._flags = len(names) if flags is None else flags
+
+    def read(self, columns: Mapping[str, NDArray[Any]]) -> NDArray[np.float64]:
+        table = np.concatenate([columns[name] for name in self.names], dtype=np.float64)
+        return table.reshape(len(self.names), len(table) // len(self.names)).T
+
+    def blank(self, count: int) -> NDArray[np.float64]:
+        return np.full((len(self.names), count), np.nan).T
+
+    def write(self, columns: dict[str, NDArray[Any]], table: NDArray[np.float64]) -> None:
+        each = [*table.T[: self._flags], *(table.T[self._flags :] > 0)]
+        columns.update(zip(self.names, each, strict=True))
+
+
+def _column_name(member: str) -> str:
+    group, _, rest = member.partition("_")
+    if group == "costs":
+        return f"costs.{rest.replace('_', ' ')}"
+    return f"{group}.{rest}" if group in (*KINDS, "features", "seen", "counted", "leg") else member
+
+
+def words(each: list[Any]) -> NDArray[Any]:
+    """A column of objects, even if they are tuples."""
+    return np.fromiter(each, object, len(each))
+
+
+def upstream_places(windows: Windows) -> list[int]:
+    """Where among these windows each stream's upstream is, or -1."""
+    places = dict(zip(windows["row"].tolist(), range(len(windows)), strict=True))
+    return list(map(places.get, windows["upstream"].tolist(), repeat(-1)))
+
+
+def recalled(
+    by_row: list[_Kept | None], columns: Mapping[str, NDArray[Any]], new: Callable[[], _Kept]
+) -> list[_Kept]:
+    """What a stage keeps of each of these streams. A fresh one gets a `new` one."""
+    rows = columns["row"].tolist()
+    by_row += [None] * (max(rows, default=0) + 1 - len(by_row))
+    for row in columns["row"][columns["fresh"]].tolist():
+        by_row[row] = new()
+    return cast(list[_Kept], list(map(by_row.__getitem__, rows)))
 
 
 class Update(NamedTuple):

@@ -2,8 +2,6 @@
 
 from enum import IntEnum
 
-import numpy as np
-
 BLAMES = ("sender", "receiver", "gateway", "unknown")
 DETAILS = {
     "uplink": "The damage is there before the gateway, on the sender's uplink.",
@@ -40,7 +38,5 @@ class Fault(IntEnum):
     MOST_BROWSERS = 12
 
 
-DETAIL_OF_FAULT = np.array([None, *DETAILS], object)
-BLAME_OF_FAULT = np.array(
-    [None, *["sender"] * 3, *["receiver"] * 2, *["gateway"] * 2, *["unknown"] * 5], object
-)
+DETAIL_OF_FAULT = [None, *DETAILS]
+BLAME_OF_FAULT = [None, *["sender"] * 3, *["receiver"] * 2, *["gateway"] * 2, *["unknown"] * 5]

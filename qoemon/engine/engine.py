@@ -13,7 +13,7 @@ from qoemon.engine.tracker import Options, Tracker
 from qoemon.experience.audit import Audit
 from qoemon.experience.columns import Experience
 from qoemon.experience.findings import add_findings
-from qoemon.experience.legs import add_legs, add_lip_sync
+from qoemon.experience.legs import add_legs
 from qoemon.inference.window_end import add_inferred, look_while_waiting, settle_window
 from qoemon.inputs import Input, Missed, Traffic
 from qoemon.ledger import Closed
@@ -138,8 +138,7 @@ class Engine:
         windows = Windows(list(map(attrgetter("stream"), states)), columns)
         pictures = self._tracker.feed.read(windows, closed)
         self._experience.add(windows, closed)
-        add_lip_sync(windows, closed)
-        add_legs(windows, closed, spans)
+        add_legs(windows, spans)
         empty = np.flatnonzero(windows["problem"] == NO_MEDIA).tolist()
         note_empty([states[place] for place in empty], end)
         self._tracker.feed.add(windows, closed, pictures)

@@ -1,1 +1,3 @@
-"""What the viewer got: from packets, from counts or from the browser, whichever knows best."""
+"""What the viewer got, by the best evidence. It is compiled as one module."""
+
+from qoemon.native import ByteView  # noqa: F401

@@ -1,13 +1,16 @@
 """Checks the rules against browsers, where their statistics and another way in cover one stream."""
 
 from collections import Counter, defaultdict
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
-from qoemon.experience.findings import damaged_seconds
-from qoemon.inference.spans import CONCEALMENT, PAUSE, Span
-from qoemon.ledger import AUDIO, BY_BROWSER, VIDEO
+from qoemon.experience.findings import SHOWN, damaged_seconds
+from qoemon.inference.spans import CONCEALMENT, FREEZE, PAUSE, Span
+from qoemon.ledger.closing import BY_BROWSER
+from qoemon.ledger.packet import AUDIO, VIDEO
+from qoemon.native import TableRow
 from qoemon.windows import WINDOW_SECONDS, Windows
 
 AGREED, CONTRADICTED, MISSED = "agreed", "contradicted", "missed"
@@ -20,14 +23,18 @@ _CONFIRMING_SHARE = 1 / 3
 
 
 class Audit:
+    _results: Counter[tuple[str, str]]
+    _before: dict[int, tuple[float, dict[int, float], float]]
+    """By row: the last window's end, the browser's seconds by role, and the rules' stall."""
+
     def __init__(self, results: Counter[tuple[str, str]]) -> None:
         """`results` counts windows, by rule and result."""
-        self._results = results
-        self._before: dict[int, tuple[float, dict[int, float], float]] = {}
-        """By row: the last window's end, the browser's seconds by role, and the rules' stall."""
+        self._results, self._before = results, {}
 
     def add(self, windows: Windows, spans: dict[Any, list[Span]]) -> None:
         """`spans` are by role, way in and place."""
+        if "client" not in windows["evidence"].tolist():
+            return
         seen = ~np.isnan(windows["seen.loss_ratio"]) | (windows["seen.stalled_seconds"] > 0)
         covered = seen & (windows["evidence"] == "client") & (windows["direction"] == "downlink")
         if not covered.any():
@@ -38,11 +45,12 @@ class Audit:
         for (role, way, place), own in spans.items():
             for span in own if way != BY_BROWSER and covered[place] else ():
                 found[place][role, span.rule.name, span.kind] += span.seconds
-        figures = damaged_seconds(windows)
+        window = TableRow(SHOWN.read(windows.columns))
         for place in np.flatnonzero(covered).tolist():
+            window.at = place
             shown = {
-                VIDEO: figures["freeze"].item(place),
-                AUDIO: figures["concealment"].item(place),
+                VIDEO: damaged_seconds(window, FREEZE),
+                AUDIO: damaged_seconds(window, CONCEALMENT),
             }
             self._compare(
                 windows["row"].item(place), windows["end"].item(place), found[place], shown
@@ -52,7 +60,7 @@ class Audit:
         self,
         row: int,
         end: float,
-        found: dict[tuple[int, str, int], float],
+        found: Mapping[tuple[int, str, int], float],
         shown: dict[int, float],
     ) -> None:
         last_end, shown_before, stalled_before = self._before.get(row, (0, {}, 0))

@@ -1,202 +1,292 @@
 """Weighs what packets, reports, a gateway and a browser each say of one track of each stream."""
 
-from dataclasses import dataclass, replace
+from math import isnan, nan
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from qoemon.experience.counts import from_reports, from_statistics, is_unheard, reading
-from qoemon.experience.measures import Measures, ratio, zeroed
-from qoemon.experience.packets import from_packets
-from qoemon.inference.across_streams import inherited_freeze, inherited_outage, loss_behind_feedback
-from qoemon.ledger import BY_BROWSER, BY_GATEWAY, BY_PACKETS, BY_REPORTS, Counted, Seen
-from qoemon.readings import Reading
+from qoemon.experience.counts import (
+    PRESENT,
+    from_reports,
+    from_statistics,
+    is_muted,
+    is_unheard,
+    lost_of_counts,
+)
+from qoemon.experience.measures import Measures, zeroed
+from qoemon.experience.packets import from_packets, jitter_of_packets, share_resent
+from qoemon.ledger.closing import BY_BROWSER, BY_GATEWAY, BY_PACKETS, BY_REPORTS
+from qoemon.ledger.packet import VIDEO
+from qoemon.ledger.window_counters import Counted, Seen
+from qoemon.native import TableRow, clip, fmax, known_or, quotient, raised_to, rint
 from qoemon.windows import (
     INPUT_DROPPED,
     NO_MEDIA,
     NO_RECEIVER_REPORTS,
     UNSEEN_DOWNLINK,
+    WINDOW_SECONDS,
 )
-from qoemon.wire.columns import Flags, Floats, Ints
+
+_NACK_TRIES = 3
+"""A packet stays lost only if it and two retransmissions are. Fitted to `downloss5`."""
+_SLACK_SECONDS = 0.5
+"""A downlink's and its uplink's counts of one window may be this far apart (`blackout-up`)."""
 
 
-@dataclass(slots=True)
+class Leg:
+    """Where a stream stands among those of its batch."""
+
+    uplink: bool
+    downlink: bool
+    upstream: int
+    """Its upstream's place, or -1."""
+    has_viewers: bool
+
+
+class Ways:
+    """The ledger's tables for video or for audio, all at one stream's row."""
+
+    video: bool
+    packets: TableRow
+    reports: TableRow
+    gateway: TableRow
+    browser: TableRow
+
+    def __init__(self, tables: dict[tuple[int, int], Any], role: int, count: int) -> None:
+        absent = TableRow(np.zeros((count, 1)))
+        self.video = role == VIDEO
+        self.packets, self.reports, self.gateway, self.browser = [
+            TableRow(tables[role, way]) if (role, way) in tables else absent
+            for way in (BY_PACKETS, BY_REPORTS, BY_GATEWAY, BY_BROWSER)
+        ]
+
+    def move_to(self, place: int) -> None:
+        self.packets.at = self.reports.at = self.gateway.at = self.browser.at = place
+
+
 class Weighed:
-    present: Flags
+    """One track's window."""
+
+    present: bool
     best: Measures
     seen: Measures
     """By the gateway's side alone."""
-    by_packets: Flags
-    by_browser: Flags
-    problem: NDArray[Any]
+    by_packets: bool
+    by_browser: bool
+    muted: bool
+    problem: str | None
     """Why nothing is known of the track's loss, if nothing is."""
+    ssrc: float = nan
+    blind: bool
+    """Its packets are seen to leave, and nothing shows whether they arrive."""
+    # What its viewers go by:
+    flows: bool
+    gateway_loss_ratio: float
+    packet_jitter_seconds: float = nan
 
 
-def weigh(
-    tables: dict[int, Floats], video: bool, uplink: Flags, downlink: Flags, upstream: Ints
-) -> Weighed:
-    """`upstream` has the place of each stream's upstream, or -1."""
-    count = len(uplink)
-    present, flows, by_packets, by_browser, unseen = np.zeros((5, count), np.bool_)
-    problem, best = np.full(count, NO_MEDIA, object), Measures.of(count)
-    ssrc = np.full(count, np.nan)
-    for way, table in sorted(tables.items(), reverse=True):
-        present |= table[:, 0] > 0
-        flows |= table[:, Seen.PACKETS if way == BY_PACKETS else Counted.EXPECTED] > 0
-        own = table[:, Seen.SSRC if way == BY_PACKETS else Counted.SSRC]
-        ssrc = np.where((table[:, 0] > 0) & (np.isnan(ssrc) | (way == BY_REPORTS)), own, ssrc)
-    is_sent = (upstream < 0) | flows[upstream]
-    if (reports := tables.get(BY_REPORTS)) is not None:
-        best = from_reports(reports)
-        # From beside the receiver, a report's round trip is no journey at all.
-        best.rtt_seconds = np.where(uplink, np.nan, best.rtt_seconds)
-        problem[reports[:, Counted.UNREPORTED] > 0] = NO_RECEIVER_REPORTS
-        if (packets := tables.get(BY_PACKETS)) is not None:
-            # A report's share of a pause is only the spill of the packets before or after it.
-            spill = packets[:, Seen.PAUSED] > 0
-            best.known = (best.known == 1) & ~(spill & (best.outage_seconds == 0))
-    if (gateway := tables.get(BY_GATEWAY)) is not None:
-        best = _from_gateway(gateway, video, tables.get(BY_PACKETS), upstream, is_sent).over(best)
-        problem[is_unheard(gateway) & (gateway[:, Counted.EXPECTED] > 0)] = NO_RECEIVER_REPORTS
-    if (packets := tables.get(BY_PACKETS)) is not None:
-        own_measures, unseen = _beyond_capture(tables, best, video, uplink, downlink, upstream)
-        by_packets, best = own_measures.known == 1, own_measures.over(best)
+def weigh(ways: Ways, legs: list[Leg]) -> list[Weighed]:
+    """Each step is taken for all streams, since a viewer's rests on its upstream's last."""
+    tracks: list[Weighed] = []
+    own: Weighed
+    leg: Leg
+    for place in range(len(legs)):
+        ways.move_to(place)
+        tracks.append(_begin(ways))
+    for place in range(len(legs)):
+        ways.move_to(place)
+        own, leg = tracks[place], legs[place]
+        own.best = own.seen = _at_gateway(own, upstream_track(tracks, leg), ways, leg)
+    for place in range(len(legs)):
+        own, above = tracks[place], upstream_track(tracks, legs[place])
+        if own.present and above is not None:
+            _inherit(own.seen, above.seen, own.by_packets)
+    for place in range(len(legs)):
+        ways.move_to(place)
+        own, leg = tracks[place], legs[place]
+        if is_muted(ways.gateway):  # packets cannot tell what it paused from what it withholds
+            own.seen.known = False
+        if ways.browser.has(PRESENT):
+            _add_browser(own, upstream_track(tracks, leg), ways, leg)
+    for place in range(len(legs)):
+        ways.move_to(place)
+        _conclude(tracks[place], upstream_track(tracks, legs[place]), ways)
+    return tracks
+
+
+def upstream_track(tracks: list[Weighed], leg: Leg) -> Weighed | None:
+    return tracks[leg.upstream] if leg.upstream >= 0 else None
+
+
+def _begin(ways: Ways) -> Weighed:
+    own, packets, gateway = Weighed(), ways.packets, ways.gateway
+    own.problem, own.muted = NO_MEDIA, is_muted(gateway) or is_muted(ways.browser)
+    _note_counts(own, ways.browser)
+    _note_counts(own, gateway)
+    if gateway.has(PRESENT):
+        lost = quotient(lost_of_counts(gateway), gateway.get(Counted.EXPECTED))
+        own.gateway_loss_ratio = zeroed(lost)
+    if ways.reports.has(PRESENT):
+        own.ssrc = nan  # that of reports goes first
+        _note_counts(own, ways.reports)
+    if packets.has(PRESENT):
+        own.present, own.flows = True, own.flows or packets.has(Seen.PACKETS)
+        own.ssrc = known_or(own.ssrc, packets.get(Seen.SSRC))
+        own.packet_jitter_seconds = jitter_of_packets(packets)
+    return own
+
+
+def _note_counts(own: Weighed, counted: TableRow) -> None:
+    if counted.has(PRESENT):
+        own.present, own.flows = True, own.flows or counted.has(Counted.EXPECTED)
+        own.ssrc = known_or(own.ssrc, counted.get(Counted.SSRC))
+
+
+def _at_gateway(own: Weighed, above: Weighed | None, ways: Ways, leg: Leg) -> Measures:
+    packets, reports, gateway = ways.packets, ways.reports, ways.gateway
+    best = from_reports(reports) if reports.has(PRESENT) else Measures()
+    if leg.uplink:  # From beside the receiver, a report's round trip is no journey at all.
+        best.rtt_seconds = nan
+    if reports.has(PRESENT) and reports.has(Counted.UNREPORTED):
+        own.problem = NO_RECEIVER_REPORTS
+    # A report's share of a pause is only the spill of the packets before or after it.
+    if packets.has(PRESENT) and packets.has(Seen.PAUSED) and best.outage_seconds == 0:
+        best.known = False
+    if gateway.has(PRESENT):
+        best = _from_gateway(above, ways).over(best)
+        if is_unheard(gateway) and gateway.has(Counted.EXPECTED):
+            own.problem = NO_RECEIVER_REPORTS
+    if not packets.has(PRESENT):
+        return best
+    if packets.has(Seen.DROPPED):
         # Reports were dropped too, and show too little of an outage to stand in for the packets.
-        dropped = packets[:, Seen.DROPPED] > 0
-        problem[dropped] = INPUT_DROPPED
-        if gateway is None:
-            best.known = (best.known == 1) & ~dropped
-    seen = best = _with_upstream(best, upstream, present, by_packets)
-    if gateway is not None:  # packets cannot tell what it paused from what it withholds
-        seen.known = (seen.known == 1) & (reading(gateway, Reading.MUTED) != 1)
-    if (browser := tables.get(BY_BROWSER)) is not None:
-        viewed = from_statistics(browser, video, np.zeros(count, np.bool_), is_sent)
-        # The gateway knows best what reached it, and a sender's word must not blame its viewers.
-        by_browser = (viewed.known == 1) & ~(uplink & (seen.known == 1))
-        problem[browser[:, Counted.UNREPORTED] > 0] = NO_RECEIVER_REPORTS
-        viewed.known = by_browser
-        viewed.idle_frames = np.fmax(viewed.idle_frames, seen.idle_frames)
-        viewed.frame_rate = np.where(by_packets, np.nan, viewed.frame_rate)
-        best = _with_upstream(viewed.over(seen), upstream, present, by_packets | by_browser)
-        # Only the browser can time a round trip to a gateway that never sends STUN requests.
-        best = replace(
-            best,
-            rtt_seconds=np.where(np.isnan(best.rtt_seconds), viewed.rtt_seconds, best.rtt_seconds),
-        )
-    # A forward has an SSRC of qoemon's choice.
-    copied = packets is not None and gateway is not None and packets[:, Seen.FORWARDED] > 0
-    best.ssrc = np.where(by_packets & ~(copied & ~np.isnan(ssrc)), best.ssrc, ssrc)
-    problem[best.known == 1] = None
-    problem[unseen & ~by_browser & (best.outage_seconds == 0)] = UNSEEN_DOWNLINK
-    return Weighed(present, best, seen, by_packets, by_browser, problem)
-
-
-def _beyond_capture(
-    tables: dict[int, Floats],
-    counted: Measures,
-    video: bool,
-    uplink: Flags,
-    downlink: Flags,
-    upstream: Ints,
-) -> tuple[Measures, Flags]:
-    """Adds to the packets' measures what was lost after they passed. Flags where none can tell."""
-    # A stream that is seen to be sent on ends here, so no report can overrule its count.
-    ends_here = np.isin(np.arange(len(upstream)), upstream)
-    table, reports = tables[BY_PACKETS], tables.get(BY_REPORTS)
-    own, has_counts = from_packets(table, video), (counted.known == 1) & (counted.expected > 0)
+        own.problem, best.known = INPUT_DROPPED, best.known and gateway.has(PRESENT)
+    seen = from_packets(packets, ways.video)
     # A gateway's forward may start or stop in mid-window, while its statistics go on.
-    copied = (table[:, Seen.FORWARDED] > 0) & (BY_GATEWAY in tables)
-    own.known = (own.known == 1) & ~(copied & has_counts & (own.seconds < counted.seconds - 1))
-    before, after = (
-        np.where(uplink, np.nan, share) * own.expected
-        for share in loss_behind_feedback(table, video, downlink)
-    )
-    guessed = ~np.isnan(after)
-    # A gateway hears from its viewer itself, but too seldom to place a loss.
-    further = np.where(downlink, np.fmax(counted.unplaced_lost - own.placed_lost, 0), 0)
-    misses = np.zeros(len(table), np.bool_)
-    if reports is not None:
+    is_part: bool = best.known and best.expected > 0 and seen.seconds < best.seconds - 1
+    if not seen.known or (_is_copied(ways) and is_part):
+        return best
+    own.by_packets = True
+    own.blind = not _add_loss_further_on(seen, best, ways, leg) and seen.placed_lost == 0
+    _add_counted(seen, best, above, ways, leg)
+    return seen.over(best)
+
+
+def _is_copied(ways: Ways) -> bool:
+    packets = ways.packets
+    return ways.gateway.has(PRESENT) and packets.has(PRESENT) and packets.has(Seen.FORWARDED)
+
+
+def _from_gateway(above: Weighed | None, ways: Ways) -> Measures:
+    # Captured packets show whether a silent sender is still there.
+    silence_counts: bool = not ways.packets.has(PRESENT) or ways.packets.has(Seen.FORWARDED)
+    own = from_statistics(ways.gateway, ways.video, silence_counts, above is None or above.flows)
+    if above is not None:  # A gateway counts a viewer's own link alone.
+        share = above.gateway_loss_ratio
+        lost = rint(own.expected * share / max(1 - share, 0.2))
+        own.expected, own.gaps = own.expected + lost, own.gaps + lost
+        own.unplaced_lost += lost
+    return own
+
+
+def _add_loss_further_on(own: Measures, counted: Measures, ways: Ways, leg: Leg) -> bool:
+    """Adds to the packets' measures what was lost after they passed. False if nothing can tell."""
+    packets, reports = ways.packets, ways.reports
+    has_counts: bool = counted.known and counted.expected > 0
+    has_reports: bool = reports.has(PRESENT)
+    reported: bool = has_reports and reports.has(Counted.EXPECTED)
+    share = nan if leg.uplink or reported else share_resent(packets, leg.downlink)
+    guessed: bool = not isnan(share)
+    further = 0.0
+    if guessed:
+        further = own.expected * (raised_to(share, _NACK_TRIES) if ways.video else share)
+        own.gaps += share * own.expected
+    elif not has_counts or leg.has_viewers:
+        pass  # A stream that is seen to be sent on ends here, so no report overrules its count.
+    elif reported:
         # A NACK mends nothing unless the packet is seen to be sent again.
-        ignored = (reports[:, Counted.ASKED] > 0) & (table[:, Seen.REPEATS] + own.gaps == 0)
-        lost = np.where(ignored, reports[:, Counted.GAPS], reports[:, Counted.FURTHER_ON])
-        lost = lost * np.where(
-            counted.seconds > 1, np.fmax(own.seconds / counted.seconds.clip(1), 1), 1
-        )
-        reported = reports[:, Counted.EXPECTED] > 0
-        further, guessed = np.where(reported, lost, further), guessed & ~reported
-        misses = (reports[:, Counted.MISSES] > 0) & ~uplink
-    further = np.where(guessed, after, further * (has_counts & ~ends_here))
-    own.unplaced_lost = np.clip(zeroed(further), 0, own.expected - own.placed_lost)
-    own.gaps = np.fmax(
-        own.gaps + zeroed(before) * guessed,
-        np.where(has_counts & ~(ends_here & (reports is not None)), counted.gaps, 0),
-    )
-    own.outage_seconds = np.fmax(own.outage_seconds, np.where(uplink, 0, counted.outage_seconds))
-    if video:
+        ignored: bool = reports.has(Counted.ASKED) and packets.get(Seen.REPEATS) + own.gaps == 0
+        further = reports.get(Counted.GAPS if ignored else Counted.FURTHER_ON)
+        further *= max(own.seconds / counted.seconds, 1.0) if counted.seconds > 1 else 1.0
+    elif leg.downlink:  # A gateway hears from its viewer itself, but too seldom to place a loss.
+        further = max(counted.unplaced_lost - own.placed_lost, 0.0)
+    own.unplaced_lost = clip(further, 0, own.expected - own.placed_lost)
+    counts_gaps: bool = has_counts and not (leg.has_viewers and has_reports)
+    own.gaps = max(own.gaps, counted.gaps if counts_gaps else 0.0)
+    goes_on: bool = leg.downlink and not packets.has(Seen.FORWARDED)
+    misses: bool = has_reports and reports.has(Counted.MISSES) and not leg.uplink
+    blind: bool = not (has_counts or guessed) and (goes_on or misses)
+    own.estimated = guessed or blind or (has_counts and counted.estimated and further > 0)
+    return not blind
+
+
+def _add_counted(
+    own: Measures, counted: Measures, above: Weighed | None, ways: Ways, leg: Leg
+) -> None:
+    """Adds to the packets' measures what the receiver or the gateway knows better."""
+    packets = ways.packets
+    if not leg.uplink:
+        own.outage_seconds = fmax(own.outage_seconds, counted.outage_seconds)
+    if ways.video:
         # A stall that loses nothing shows only in the rhythm of feedback.
-        hidden = downlink & (table[:, Seen.STALLS_SHOW] + table[:, Seen.FORWARDED] == 0)
-        own.frozen_seconds[hidden & (own.frozen_seconds == 0)] = np.nan
+        shows: bool = packets.has(Seen.STALLS_SHOW) or packets.has(Seen.FORWARDED)
+        if leg.downlink and not shows and own.frozen_seconds == 0:
+            own.frozen_seconds = nan
         # The gateway itself knows when it withholds a video.
-        own.frozen_seconds = np.fmax(own.frozen_seconds, counted.frozen_seconds)
-        own.freezes = np.where(np.isnan(own.frozen_seconds), np.nan, own.freezes)
-    else:
-        # What retransmissions tell of is booked as concealed already, second by second.
-        unbooked = own.unplaced_lost * (table[:, Seen.ALL_RESENT] == 0)
-        heard = 1 - unbooked / np.maximum(own.expected, 100)
+        own.frozen_seconds = fmax(own.frozen_seconds, counted.frozen_seconds)
+        own.freezes = nan if isnan(own.frozen_seconds) else own.freezes
+    elif packets.get(Seen.ALL_RESENT) == 0:  # Else that loss is booked as concealed already.
+        heard = 1 - own.unplaced_lost / max(own.expected, 100.0)
         own.concealed_ratio = 1 - (1 - own.concealed_ratio) * heard
-    viewed_here = table[:, Seen.FORWARDED] > 0
-    blind = (own.known == 1) & ~has_counts & ~guessed & ((downlink & ~viewed_here) | misses)
-    own.estimated = guessed | blind | (has_counts & (counted.estimated == 1) & (further > 0))
-    own.repairs = np.fmax(own.repairs, counted.repairs)
+    own.repairs = own.repairs or counted.repairs
     # As packets leave, they have their uplink's jitter. Any more is of the gateway's timestamps.
-    above = np.where(upstream >= 0, own.jitter_seconds[upstream], np.nan)
-    own.jitter_seconds = np.where(above < own.jitter_seconds, above, own.jitter_seconds)
-    # Where packets leave, only the receiver knows the jitter that it got.
-    keeps = uplink | np.isnan(counted.jitter_seconds)
-    own.jitter_seconds = np.where(keeps, own.jitter_seconds, counted.jitter_seconds)
-    own.rtt_seconds = np.where(np.isnan(counted.rtt_seconds), own.rtt_seconds, counted.rtt_seconds)
-    return own, blind & (own.placed_lost == 0)
+    if above is not None:
+        own.jitter_seconds = min(own.jitter_seconds, above.packet_jitter_seconds)
+    if not leg.uplink:  # Only the receiver knows the jitter that it got.
+        own.jitter_seconds = known_or(counted.jitter_seconds, own.jitter_seconds)
+    own.rtt_seconds = known_or(counted.rtt_seconds, own.rtt_seconds)
 
 
-def _from_gateway(
-    table: Floats, video: bool, packets: Floats | None, upstream: Ints, is_sent: Flags
-) -> Measures:
-    silence_counts = np.ones(len(table), np.bool_)
-    if packets is not None:  # they show whether a silent sender is still there
-        silence_counts = (packets[:, 0] == 0) | (packets[:, Seen.FORWARDED] > 0)
-    own = from_statistics(table, video, silence_counts, is_sent)
-    # A gateway tells of a viewer's own link alone.
-    share = np.where(upstream >= 0, zeroed(ratio(own.unplaced_lost, own.expected))[upstream], 0)
-    above = np.rint(own.expected * share / np.maximum(1 - share, 0.2))
-    own.expected, own.gaps = own.expected + above, own.gaps + above
-    own.unplaced_lost = own.unplaced_lost + above
-    return own
+def _inherit(own: Measures, above: Measures, exact: bool) -> None:
+    """A viewer cannot get what never reached the gateway, but what it was seen to get stands."""
+    if not above.known:
+        return
+    knew: bool = own.known
+    flowing = zeroed(own.if_known(own.seconds))
+    idle = WINDOW_SECONDS - flowing
+    outage = min(above.outage_seconds, idle + _SLACK_SECONDS) if exact else above.outage_seconds
+    own.outage_seconds = fmax(own.outage_seconds if knew else 0.0, outage)
+    own.known = knew or outage > 0
+    # An SFU sends on nothing of a video whose frames do not reach it whole.
+    if (exact or not knew) and idle > flowing and above.frozen_seconds > 0:
+        own.frozen_seconds = fmax(own.frozen_seconds, min(above.frozen_seconds, idle))
+        own.known = True
+    if not exact:  # A gateway's counts leave out, or take for repaired, what it never had.
+        share = zeroed(quotient(above.lost(), above.expected - above.carried_lost))
+        own.unplaced_lost = fmax(own.unplaced_lost, share * own.expected)
 
 
-def _with_upstream(own: Measures, upstream: Ints, present: Flags, exact: Flags) -> Measures:
-    """A viewer cannot get what never reached the gateway."""
-    linked = present & (upstream >= 0) & (own.known[upstream] == 1)
-    if not linked.any():
-        return own
-    knows = own.known == 1
-    own_seconds = np.where(knows, own.seconds, 0)
-    flowing = own_seconds * exact
-    outage = np.where(linked, inherited_outage(own.outage_seconds[upstream], flowing), 0)
-    own.outage_seconds = np.fmax(np.where(knows, own.outage_seconds, 0), outage)
-    frozen = np.where(
-        linked & (exact | ~knows),
-        inherited_freeze(own.frozen_seconds[upstream], own_seconds),
-        np.nan,
-    )
-    own.frozen_seconds = np.where(
-        frozen > 0, np.fmax(own.frozen_seconds, frozen), own.frozen_seconds
-    )
-    own.known = knows | (outage > 0) | (frozen > 0)
-    # A gateway's counts of a downlink leave out, or take for repaired, what it never had.
-    lost = own.placed_lost + own.unplaced_lost - own.carried_lost
-    above = zeroed(ratio(lost, own.expected - own.carried_lost))[upstream] * own.expected
-    own.unplaced_lost = np.where(
-        linked & ~exact, np.fmax(own.unplaced_lost, above), own.unplaced_lost
-    )
-    return own
+def _add_browser(own: Weighed, above: Weighed | None, ways: Ways, leg: Leg) -> None:
+    viewed = from_statistics(ways.browser, ways.video, False, above is None or above.flows)
+    if ways.browser.has(Counted.UNREPORTED):
+        own.problem = NO_RECEIVER_REPORTS
+    # The gateway knows best what reached it, and a sender's word must not blame its viewers.
+    own.by_browser = viewed.known = viewed.known and not (leg.uplink and own.seen.known)
+    viewed.idle_frames = fmax(viewed.idle_frames, own.seen.idle_frames)
+    viewed.frame_rate = nan if own.by_packets else viewed.frame_rate
+    own.best = viewed.over(own.seen.copy())
+    # Only the browser can time a round trip to a gateway that never sends STUN requests.
+    own.best.rtt_seconds = known_or(own.best.rtt_seconds, viewed.rtt_seconds)
+
+
+def _conclude(own: Weighed, above: Weighed | None, ways: Ways) -> None:
+    if own.present and above is not None and (own.best is not own.seen or above.by_browser):
+        own.best = own.seen.copy() if own.best is own.seen else own.best
+        _inherit(own.best, above.best, own.by_packets or own.by_browser)
+    # A forward has an SSRC of qoemon's choice.
+    if own.by_packets and not _is_copied(ways):
+        own.ssrc = own.best.ssrc
+    if own.blind and not own.by_browser and own.best.outage_seconds == 0:
+        own.problem = UNSEEN_DOWNLINK
+    elif own.best.known:
+        own.problem = None

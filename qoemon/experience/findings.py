@@ -1,9 +1,9 @@
 """Each window's findings: the spans of the evidence that its figures rest on."""
 
-from collections import defaultdict
-from typing import Any, cast
-
-import numpy as np
+from enum import IntEnum
+from math import isnan
+from operator import attrgetter, itemgetter
+from typing import Any
 
 from qoemon.findings import (
     AUDIO_BESIDE_LOSS,
@@ -11,70 +11,93 @@ from qoemon.findings import (
     REPORTED_LOSS,
     UPLINK_OUTAGE,
     Finding,
-    FindingKind,
     Rule,
 )
-from qoemon.inference.spans import KIND_NAMES, Span
-from qoemon.ledger import BY_BROWSER, VIDEO
-from qoemon.windows import WINDOW_SECONDS, Windows
-from qoemon.wire.columns import Floats
+from qoemon.inference.spans import CONCEALMENT, FREEZE, KIND_NAMES, OUTAGE, PAUSE, Span
+from qoemon.ledger.closing import BY_BROWSER
+from qoemon.ledger.packet import VIDEO
+from qoemon.native import TableRow, fmax, fmin
+from qoemon.windows import WINDOW_SECONDS, Layout, Windows, words
 
-_LEAST_SECONDS = 0.05
-"""Shorter damage is a packet or two, and is not listed."""
-_Found = list[tuple[FindingKind, Rule, float, float, float]]
+_LEAST_LISTED_SECONDS = 0.05
+"""Shorter damage is a packet or two."""
+_Found = tuple[str, Rule, float, float, float]
+"""A kind, a rule, a start, an end and the seconds of damage between them."""
+_BY_START, _BY_SECONDS = attrgetter("start"), itemgetter(4)
 
 
-def damaged_seconds(windows: Windows) -> dict[str, Floats]:
-    """By kind of finding."""
-    heard = np.fmin(np.fmax(windows["audio.seconds"], windows["outage_seconds"]), WINDOW_SECONDS)
-    return {
-        "outage": windows["outage_seconds"],
-        "freeze": windows["video.frozen_seconds"],
-        "concealment": windows["audio.concealed_ratio"] * heard,
-    }
+class Shown(IntEnum):
+    END, OUTAGE_SECONDS, VIDEO_FROZEN_SECONDS, AUDIO_CONCEALED_RATIO, AUDIO_SECONDS = range(5)
+    VIDEO_BY_BROWSER, AUDIO_BY_BROWSER, ESTIMATED, FRAME_MOS = range(5, 9)
+
+
+SHOWN = Layout(Shown)
+
+
+def damaged_seconds(window: TableRow, kind: int) -> float:
+    """By the window's figures. They do not bound a pause."""
+    outage = window.get(Shown.OUTAGE_SECONDS)
+    if kind == CONCEALMENT:
+        heard = fmin(fmax(window.get(Shown.AUDIO_SECONDS), outage), WINDOW_SECONDS)
+        return window.get(Shown.AUDIO_CONCEALED_RATIO) * heard
+    if kind == FREEZE:
+        return window.get(Shown.VIDEO_FROZEN_SECONDS)
+    return outage if kind == OUTAGE else WINDOW_SECONDS
 
 
 def add_findings(windows: Windows, spans: dict[Any, list[Span]]) -> None:
     """`spans` are by role, way in and place."""
-    figures = damaged_seconds(windows)
-    by_place: defaultdict[int, _Found] = defaultdict(list)
-    for (role, way, place), own in spans.items():
-        used = windows["video.by_browser" if role == VIDEO else "audio.by_browser"][place]
+    window = TableRow(SHOWN.read(windows.columns))
+    evidence: list[str] = windows["evidence"].tolist()
+    by_place: list[list[_Found] | None] = [None] * len(evidence)
+    for (role, way, window.at), own in spans.items():
+        by_browser = window.has(Shown.VIDEO_BY_BROWSER if role == VIDEO else Shown.AUDIO_BY_BROWSER)
+        found = by_place[window.at] = by_place[window.at] or []
         for span in own:
-            kind = cast(FindingKind, KIND_NAMES[span.kind])
-            if used == (way == BY_BROWSER) or kind == "pause":
-                by_place[place].append((kind, span.rule, span.start, span.end, span.seconds))
-    hurt = np.flatnonzero(np.fmax.reduce(list(figures.values())) >= _LEAST_SECONDS)
-    findings, rules = np.full((2, len(windows)), None)
-    for place in by_place.keys() | set(hurt.tolist()):
-        seconds = {kind: column.item(place) for kind, column in figures.items()}
-        if listed := _listed(by_place[place], seconds, windows, place):
-            longest = sorted(listed, key=lambda each: (each.kind == "pause", -each.seconds))
-            findings[place], rules[place] = listed, tuple(dict.fromkeys(it.rule for it in longest))
-    windows.columns["findings"], windows.columns["rules"] = findings, rules
+            if by_browser == (way == BY_BROWSER) or span.kind == PAUSE:
+                found.append((KIND_NAMES[span.kind], span.rule, span.start, span.end, span.seconds))
+    findings: list[tuple[Finding, ...] | None] = [None] * len(evidence)
+    rules: list[tuple[str, ...] | None] = [None] * len(evidence)
+    listed: list[Finding] = []
+    for place in range(len(evidence)):
+        window.at = place
+        # An outage stands for the freeze and the concealment within it, and any damage for a pause.
+        for kind in range(PAUSE + 1):
+            if damaged_seconds(window, kind) >= _LEAST_LISTED_SECONDS:
+                _list(listed, kind, by_place[place], window, evidence[place])
+        if len(listed) == 1:
+            rules[place] = (listed[0].rule,)
+        elif listed:
+            listed.sort(key=_BY_START)
+            rules[place] = tuple({it.rule: None for it in sorted(listed, key=_longest_first)})
+        if listed:
+            findings[place], listed = tuple(listed), []
+    windows.columns["findings"], windows.columns["rules"] = words(findings), words(rules)
 
 
-def _listed(
-    found: _Found, seconds: dict[str, float], windows: Windows, place: int
-) -> tuple[Finding, ...]:
-    """An outage stands for the freeze and the concealment within it, and any damage for a pause."""
-    end, listed = windows["end"].item(place), list[Finding]()
-    for kind in ("outage", "freeze", "concealment", "pause"):
-        if not seconds.get(kind, WINDOW_SECONDS) >= _LEAST_SECONDS:
-            continue
-        own = [each for each in found if each[0] == kind]
-        unexplained = seconds.get(kind, 0) - (
-            seconds["outage"] if listed and kind != "pause" else 0
-        )
-        if not own and unexplained >= _LEAST_SECONDS:
-            rule = _rule_of_columns(kind, windows, place)
-            own = [(kind, rule, end - WINDOW_SECONDS, end, unexplained)]
-        # Sound and picture each have the span of an outage, and the longer is listed.
-        for _, rule, start, until, lasted in sorted(own, key=lambda each: -each[4]):
-            new = Finding(kind, start, until, min(lasted, until - start), rule.name, rule.basis)
-            if lasted >= _LEAST_SECONDS and not any(_covers(old, new) for old in listed):
+def _list(
+    listed: list[Finding], kind: int, found: list[_Found] | None, window: TableRow, evidence: str
+) -> None:
+    if found is None and kind == PAUSE:
+        return
+    name: Any = KIND_NAMES[kind]
+    own = [] if found is None else [each for each in found if each[0] == name]
+    unexplained = damaged_seconds(window, kind)
+    unexplained -= window.get(Shown.OUTAGE_SECONDS) if listed else 0.0
+    if not own and kind != PAUSE and unexplained >= _LEAST_LISTED_SECONDS:
+        rule, end = _rule_of_columns(kind, window, evidence), window.get(Shown.END)
+        own.append((name, rule, end - WINDOW_SECONDS, end, unexplained))
+    if len(own) > 1:  # Sound and picture each have the span of an outage; the longer is listed.
+        own.sort(key=_BY_SECONDS, reverse=True)
+    for _, rule, start, until, lasted in own:
+        if lasted >= _LEAST_LISTED_SECONDS:
+            new = Finding(name, start, until, min(lasted, until - start), rule.name, rule.basis)
+            if not [old for old in listed if _covers(old, new)]:
                 listed.append(new)
-    return tuple(sorted(listed, key=lambda each: each.start))
+
+
+def _longest_first(finding: Finding) -> Any:
+    return finding.kind == "pause", -finding.seconds
 
 
 def _covers(old: Finding, new: Finding) -> bool:
@@ -83,10 +106,10 @@ def _covers(old: Finding, new: Finding) -> bool:
     return False
 
 
-def _rule_of_columns(kind: str, windows: Windows, place: int) -> Rule:
+def _rule_of_columns(kind: int, window: TableRow, evidence: str) -> Rule:
     """For a figure that no span of the stream's own accounts for."""
-    if kind == "concealment":
-        guessed = windows["estimated"][place] and windows["evidence"][place] == "packets"
+    if kind == CONCEALMENT:
+        guessed: bool = window.has(Shown.ESTIMATED) and evidence == "packets"
         return AUDIO_BESIDE_LOSS if guessed else REPORTED_LOSS
-    decoded = kind == "freeze" and not np.isnan(windows["frame_mos"][place])
+    decoded: bool = kind == FREEZE and not isnan(window.get(Shown.FRAME_MOS))
     return DECODER_STALLED if decoded else UPLINK_OUTAGE

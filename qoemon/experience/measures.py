@@ -1,72 +1,94 @@
-"""What one kind of evidence says of one track of each stream, under the same names for all."""
+"""What one kind of evidence says of one track's window, under the same names for all."""
 
-from dataclasses import dataclass, fields
-from typing import Self
+from math import nan
 
-import numpy as np
-
-from qoemon.wire.columns import Flags, Floats
+from qoemon.native import known_or
 
 
-@dataclass(slots=True)
 class Measures:
     """NaN is unknown."""
 
-    known: Floats | Flags
-    """1 where this evidence tells of the window."""
-    ssrc: Floats
-    clock_rate: Floats
-    seconds: Floats
+    known: bool
+    """Whether this evidence covers the window."""
+    estimated: bool
+    repairs: bool
+    ssrc: float = nan
+    clock_rate: float = nan
+    seconds: float = nan
     """How much of the window the figures cover."""
-    expected: Floats
-    gaps: Floats
+    expected: float = nan
+    gaps: float = nan
     """Before repair."""
-    placed_lost: Floats
+    placed_lost: float = nan
     """Lost packets that showed as gaps, so that their times are known."""
-    unplaced_lost: Floats
-    carried_lost: Floats
+    unplaced_lost: float = nan
+    carried_lost: float = nan
     """Of the lost, those of an outage that earlier windows have been scored for."""
-    estimated: Floats
-    repairs: Floats
-    bitrate: Floats
-    jitter_seconds: Floats
-    rtt_seconds: Floats
-    buffer_seconds: Floats
-    outage_seconds: Floats
-    worst_second_ratio: Floats
-    concealed_ratio: Floats
-    frame_rate: Floats
-    shown_frame_rate: Floats
-    frozen_seconds: Floats
-    freezes: Floats
-    frame_loss_ratio: Floats
-    broken_ratio: Floats
-    frame_bytes: Floats
-    keyframes: Floats
-    idle_frames: Floats
-    same_frame_ratio: Floats
+    bitrate: float = nan
+    jitter_seconds: float = nan
+    rtt_seconds: float = nan
+    buffer_seconds: float = nan
+    outage_seconds: float = nan
+    worst_second_ratio: float = nan
+    concealed_ratio: float = nan
+    frame_rate: float = nan
+    shown_frame_rate: float = nan
+    frozen_seconds: float = nan
+    freezes: float = nan
+    frame_loss_ratio: float = nan
+    broken_ratio: float = nan
+    frame_bytes: float = nan
+    keyframes: float = nan
+    idle_frames: float = nan
+    same_frame_ratio: float = nan
 
-    @classmethod
-    def of(cls, count: int, **given: Floats | Flags) -> Self:
-        unknown = np.full(count, np.nan)
-        return cls(*(given.get(name, unknown) for name in _NAMES))  # type: ignore[arg-type]
+    def lost(self) -> float:
+        """After repair, and in this window."""
+        return self.placed_lost + self.unplaced_lost - self.carried_lost
 
-    def over(self, other: Self) -> Self:
-        """Its own figures where it knows the window and has them, and else the other's."""
-        knows = self.known == 1
-        if not knows.any():
+    def if_known(self, figure: float) -> float:
+        return figure if self.known else nan
+
+    def over(self, other: "Measures") -> "Measures":
+        """Itself, with the other's figures where it has none, or the other if it knows nothing."""
+        if not self.known:
             return other
-        ours, theirs = (np.array([getattr(m, name) for name in _NAMES]) for m in (self, other))
-        return type(self)(*np.where(knows & ~np.isnan(ours), ours, theirs))
+        self._fill_from(other)
+        return self
+
+    def copy(self) -> "Measures":
+        new = Measures()
+        new.known, new.estimated, new.repairs = self.known, self.estimated, self.repairs
+        new._fill_from(self)
+        return new
+
+    def _fill_from(self, other: "Measures") -> None:
+        self.ssrc = known_or(self.ssrc, other.ssrc)
+        self.clock_rate = known_or(self.clock_rate, other.clock_rate)
+        self.seconds = known_or(self.seconds, other.seconds)
+        self.expected = known_or(self.expected, other.expected)
+        self.gaps = known_or(self.gaps, other.gaps)
+        self.placed_lost = known_or(self.placed_lost, other.placed_lost)
+        self.unplaced_lost = known_or(self.unplaced_lost, other.unplaced_lost)
+        self.carried_lost = known_or(self.carried_lost, other.carried_lost)
+        self.bitrate = known_or(self.bitrate, other.bitrate)
+        self.jitter_seconds = known_or(self.jitter_seconds, other.jitter_seconds)
+        self.rtt_seconds = known_or(self.rtt_seconds, other.rtt_seconds)
+        self.buffer_seconds = known_or(self.buffer_seconds, other.buffer_seconds)
+        self.outage_seconds = known_or(self.outage_seconds, other.outage_seconds)
+        self.worst_second_ratio = known_or(self.worst_second_ratio, other.worst_second_ratio)
+        self.concealed_ratio = known_or(self.concealed_ratio, other.concealed_ratio)
+        self.frame_rate = known_or(self.frame_rate, other.frame_rate)
+        self.shown_frame_rate = known_or(self.shown_frame_rate, other.shown_frame_rate)
+        self.frozen_seconds = known_or(self.frozen_seconds, other.frozen_seconds)
+        self.freezes = known_or(self.freezes, other.freezes)
+        self.frame_loss_ratio = known_or(self.frame_loss_ratio, other.frame_loss_ratio)
+        self.broken_ratio = known_or(self.broken_ratio, other.broken_ratio)
+        self.frame_bytes = known_or(self.frame_bytes, other.frame_bytes)
+        self.keyframes = known_or(self.keyframes, other.keyframes)
+        self.idle_frames = known_or(self.idle_frames, other.idle_frames)
+        self.same_frame_ratio = known_or(self.same_frame_ratio, other.same_frame_ratio)
 
 
-_NAMES = [field.name for field in fields(Measures)]
-
-
-def ratio(part: Floats, whole: Floats) -> Floats:
-    """NaN where there is no whole."""
-    return part / np.where(whole > 0, whole, np.nan)
-
-
-def zeroed(values: Floats) -> Floats:
-    return np.where(np.isnan(values), 0.0, values)
+def zeroed(figure: float) -> float:
+    return known_or(figure, 0.0)

@@ -1,10 +1,9 @@
 """What can hurt a stream, and the rule that names it."""
 
-import numpy as np
-from numpy.typing import NDArray
+from enum import IntEnum
 
+from qoemon.native import TableRow
 from qoemon.scoring.grades import GOOD_FROM
-from qoemon.wire.columns import Floats
 
 VIDEO_LOSS = "video loss"
 AUDIO_LOSS = "audio loss"
@@ -36,26 +35,49 @@ CAUSES = (
 )
 NO_IMPAIRMENT = "no impairment"
 
-Words = NDArray[np.object_]
-
 _LEAST_COST_WORTH_NAMING = 0.15
-_CAUSE_WORDS = np.array([*CAUSES, NO_IMPAIRMENT], object)
-_PAIRS = np.array([[f"{first} and {second}" for second in CAUSES] for first in CAUSES], object)
+_PAIRS = [[f"{first} and {second}" for second in CAUSES] for first in CAUSES]
 
 
-def named(mos: Floats, costs: Floats, ruinous: NDArray[np.bool_]) -> tuple[Words, Words]:
-    """Each row's costliest cause, and its reason: that, or two that would each ruin it alone.
+class Cause(IntEnum):
+    """Their places in `CAUSES`, and so in a row of costs or among the bits of a set."""
 
-    `costs` and `ruinous` are [cause, row].
-    """
-    rows = np.arange(len(mos))
-    first = costs.argmax(axis=0)
-    largest = costs[first, rows]
-    worth_naming = (largest >= _LEAST_COST_WORTH_NAMING) | ((mos < GOOD_FROM) & (largest > 0))
-    cause = _CAUSE_WORDS[np.where(worth_naming, first, len(CAUSES))]
-    reason = cause.copy()
-    both = np.flatnonzero(ruinous[first, rows] & (ruinous.sum(axis=0) > 1))
-    others = np.where(ruinous[:, both], costs[:, both], -1)
-    others[first[both], np.arange(len(both))] = -1
-    reason[both] = _PAIRS[first[both], others.argmax(axis=0)]
-    return cause, reason
+    VIDEO_LOSS, AUDIO_LOSS, LOW_BITRATE, LOW_FRAME_RATE, AUDIO_CODEC, DELAY = range(6)
+    OUTAGE, FREEZES, LOW_RESOLUTION, LIP_SYNC, LATE_AUDIO, RECOVERY = range(6, 12)
+
+
+CAUSE_COUNT = 12
+
+
+def total_cost(costs: TableRow) -> float:
+    total = 0.0
+    for cause in range(CAUSE_COUNT):
+        total += costs.get(cause)
+    return total
+
+
+def scale_costs(costs: TableRow, factor: float) -> None:
+    for cause in range(CAUSE_COUNT):
+        costs.put(cause, costs.get(cause) * factor)
+
+
+def _costliest(costs: TableRow, among: int) -> int:
+    found = -1
+    for cause in range(CAUSE_COUNT):
+        if among >> cause & 1 and (found < 0 or costs.get(cause) > costs.get(found)):
+            found = cause
+    return found
+
+
+def cause_of(mos: float, costs: TableRow) -> str:
+    first = _costliest(costs, -1)
+    largest = costs.get(first)
+    worth_naming: bool = largest >= _LEAST_COST_WORTH_NAMING or (mos < GOOD_FROM and largest > 0)
+    return CAUSES[first] if worth_naming else NO_IMPAIRMENT
+
+
+def reason_of(cause: str, costs: TableRow, ruinous: int) -> str:
+    """The cause, or two that would each ruin the window alone. `ruinous` has a bit for each."""
+    first = _costliest(costs, -1) if ruinous else 0
+    others = ruinous & ~(1 << first)
+    return _PAIRS[first][_costliest(costs, others)] if 0 < others < ruinous else cause

@@ -1,8 +1,13 @@
 """The inputs that a NARX may name, and the cause that each belongs to."""
 
+from collections.abc import Mapping
+from math import isnan, nan, sqrt
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 
+from qoemon.native import TableRow, clip, fmax, fmin, known_or, quotient, raised_to
 from qoemon.scoring.causes import (
     AUDIO_LOSS,
     DELAY,
@@ -11,17 +16,16 @@ from qoemon.scoring.causes import (
     LOW_FRAME_RATE,
     LOW_RESOLUTION,
     VIDEO_LOSS,
-    Words,
 )
+from qoemon.scoring.layouts import FURTHER, GIVEN, Further, Given
 from qoemon.scoring.past import (
-    SIGNS,
     SMOOTH_FRAME_RATE,
     USUAL_BITRATE,
-    Columns,
+    Past,
     frames_between_freezes,
+    pixels_of,
 )
-from qoemon.windows import WINDOW_SECONDS
-from qoemon.wire.columns import Floats
+from qoemon.windows import WINDOW_SECONDS, recalled
 
 THE_NINE = (
     "video_loss_ratio",
@@ -41,26 +45,9 @@ VIDEO_LOSS_FEATURES = (
     "broken_picture_ratio",
 )
 AUDIO_LOSS_FEATURES = ("audio_loss_ratio", "worst_second_audio_loss_ratio", "concealed_ratio")
-MARKS = ("repairs", "size_known", "freezes_known", "screen", "strain", "limited")
+FURTHER_INPUTS = tuple(each.name.lower() for each in Further)
+MARKS = FURTHER_INPUTS[Further.REPAIRS :]
 """0 to 1. They say which of the other inputs count."""
-FURTHER_INPUTS = (
-    "frozen_ratio",
-    "moving_frame_rate",
-    "concealed_ratio",
-    "network_loss_ratio",
-    "jitter_seconds",
-    "delay_seconds",
-    "enlargement",
-    "bitrate_shortfall",
-    "frame_shortfall",
-    "bitrate_as_720p",
-    "codec_generation",
-    "coarseness",
-    "bitrate_drop",
-    "keyframe_requests",
-    *SIGNS,
-    *MARKS,
-)
 INPUT_NAMES = (*THE_NINE, *FURTHER_INPUTS)
 
 _LEAST_GUESSED_FRAME_RATE = 10.0
@@ -96,8 +83,8 @@ FLAWLESS = {
 """Each cause's inputs, as they are in a flawless call. The other inputs only weigh these."""
 
 # A codec's generation, and the quantisers between which libwebrtc keeps a picture's size.
-_OTHER_CODEC = (0, np.nan, np.nan)
-_CODECS = {
+_OTHER_CODEC = (0, nan, nan)
+_VIDEO_CODECS = {
     "vp8": (0, 29 / 127, 95 / 127),
     "h264": (0, 24 / 51, 37 / 51),
     "vp9": (1, 149 / 255, 205 / 255),
@@ -106,73 +93,108 @@ _CODECS = {
 }
 
 
-def further_inputs(columns: Columns, past: dict[str, Floats]) -> dict[str, Floats]:
-    """NaN where unknown. `past` is what `Past` gave for these windows."""
-    screen, repairs, strain = columns["video.screen"], columns["video.repairs"], past["strain"]
-    frozen_ratio = np.clip(columns["video.frozen_seconds"] / WINDOW_SECONDS, 0, 1)
-    generation, fine, coarse = _of_codecs(columns["video.codec"])
-    coarseness = np.maximum((columns["video.quantiser"] - fine) / (coarse - fine), 0)
+class FurtherInputs:
+    """Adds the inputs beyond the nine. Each stream's windows must come in order."""
 
-    bitrate = np.where(screen, np.nan, np.maximum(columns["features.video_bitrate"], 1))
-    pixels = np.maximum(columns["video.width"] * columns["video.height"], 1)
-    shown = columns["video.shown_width"] * columns["video.shown_height"]
-    times_pixels = np.where(shown > 0, shown / pixels, past["pixel_shortfall"] ** strain)
-    as_720p = bitrate * (_PIXELS_OF_720P / pixels) ** _BITS_GROW_AS_PIXELS_TO
-    # Few bits may mean an easy picture. The quantiser tells; without it, a calm link hints.
-    likely = np.where(repairs, np.fmax(strain, 0.5), 1)
-    lacking = np.where(np.isnan(coarseness), likely, np.fmin(coarseness, 1))
-    as_720p *= np.fmax(USUAL_BITRATE / as_720p, 1) ** (1 - lacking)
-    # No bits are missed that the size shown has no use for.
-    useful = np.where(shown > 0, _AMPLE_BITRATE_A_PIXEL * shown / bitrate, np.nan)
+    _pasts: list[Past | None]
+    """By row."""
 
+    def __init__(self) -> None:
+        self._pasts = []
+
+    def add(self, columns: dict[str, Any]) -> TableRow:
+        """They are NaN where unknown, or where the video is not usable. Returns what it read."""
+        pasts: list[Past] = recalled(self._pasts, columns, Past)
+        codecs: list[str | None] = columns["video.codec"].tolist()
+        limitations: list[str | None] = columns["limitation"].tolist()
+        table = FURTHER.blank(len(pasts))
+        given, out = TableRow(GIVEN.read(columns)), TableRow(table)
+        for place in range(len(pasts)):
+            given.at = out.at = place
+            past: Past = pasts[place]
+            pixel_shortfall = past.step(given, limitations[place] is not None, out)
+            if given.has(Given.VIDEO_USABLE):
+                _put_picture(given, codecs[place], pixel_shortfall, out)
+                _put_others(given, out)
+        FURTHER.write(columns, table)
+        return given
+
+
+def _put_picture(given: TableRow, codec: str | None, pixel_shortfall: float, out: TableRow) -> None:
+    screen: bool = given.has(Given.VIDEO_SCREEN)
+    generation: float
+    fine: float
+    coarse: float
+    generation, fine, coarse = _VIDEO_CODECS.get(codec or "", _OTHER_CODEC)
+    coarseness = max((given.get(Given.VIDEO_QUANTISER) - fine) / (coarse - fine), 0.0)
+    out.put(Further.CODEC_GENERATION, generation)
+    out.put(Further.COARSENESS, nan if screen else coarseness)
+
+    bitrate = nan if screen else max(given.get(Given.FEATURES_VIDEO_BITRATE), 1.0)
+    pixels, strain = pixels_of(given), out.get(Further.STRAIN)
+    shown = given.get(Given.VIDEO_SHOWN_WIDTH) * given.get(Given.VIDEO_SHOWN_HEIGHT)
+    out.put(Further.SIZE_KNOWN, not isnan(pixels))
+    if not isnan(pixels):
+        times_pixels = shown / pixels if shown > 0 else raised_to(pixel_shortfall, strain)
+        out.put(Further.ENLARGEMENT, sqrt(fmax(times_pixels, 1)))
+        as_720p = bitrate * raised_to(_PIXELS_OF_720P / pixels, _BITS_GROW_AS_PIXELS_TO)
+        # Few bits may mean an easy picture. The quantiser shows it; without it, a calm link hints.
+        likely = max(strain, 0.5) if given.has(Given.VIDEO_REPAIRS) else 1.0
+        lacking = known_or(min(coarseness, 1.0), likely)
+        as_720p *= raised_to(fmax(quotient(USUAL_BITRATE, as_720p), 1), 1 - lacking)
+        out.put(Further.BITRATE_AS_720P, as_720p)
+    if shown > 0:  # No bits are missed that the size shown has no use for.
+        useful = max(_AMPLE_BITRATE_A_PIXEL * shown / bitrate, 1.0)
+        out.put(Further.BITRATE_SHORTFALL, fmin(out.get(Further.BITRATE_SHORTFALL), useful))
+        out.put(Further.BITRATE_DROP, fmin(out.get(Further.BITRATE_DROP), useful))
+
+
+def _put_others(given: TableRow, out: TableRow) -> None:
+    screen: bool = given.has(Given.VIDEO_SCREEN)
+    repairs: bool = given.has(Given.VIDEO_REPAIRS)
+    frozen_ratio = clip(given.get(Given.VIDEO_FROZEN_SECONDS) / WINDOW_SECONDS, 0, 1)
     # Where only packets are counted, few of them on a calm link are as likely a quiet picture.
-    least = _LEAST_GUESSED_FRAME_RATE * (np.isnan(columns["video.frame_rate"]) & repairs)
-    frame_rate = np.fmax(frames_between_freezes(columns), least * (1 - strain))
-    inputs = past | {
-        "frozen_ratio": frozen_ratio,
-        # A shared screen needs neither frames nor bits to look right.
-        "moving_frame_rate": np.where(screen, SMOOTH_FRAME_RATE, frame_rate),
-        "concealed_ratio": np.where(columns["audio.usable"], concealed_ratio(columns), 0),
-        "network_loss_ratio": columns["network_loss_ratio"],
-        "jitter_seconds": columns["audio.jitter_seconds"],
-        "delay_seconds": columns["delay_seconds"],
-        "enlargement": np.where(np.isnan(pixels), np.nan, np.sqrt(np.fmax(times_pixels, 1))),
-        "bitrate_as_720p": as_720p,
-        "codec_generation": generation,
-        "coarseness": np.where(screen, np.nan, coarseness),
-        "keyframe_requests": columns["video.keyframe_requests"],
-        "repairs": repairs * 1.0,
-        "size_known": ~np.isnan(pixels) * 1.0,
-        "freezes_known": ~np.isnan(frozen_ratio) * 1.0,
-        "screen": screen * 1.0,
-    }
-    for name in ("bitrate_shortfall", "bitrate_drop"):
-        inputs[name] = np.fmax(np.fmin(past[name], useful), 1)
-    return {name: inputs[name] for name in FURTHER_INPUTS}
+    least = (
+        _LEAST_GUESSED_FRAME_RATE if repairs and isnan(given.get(Given.VIDEO_FRAME_RATE)) else 0.0
+    )
+    frame_rate = fmax(frames_between_freezes(given), least * (1 - out.get(Further.STRAIN)))
+    out.put(Further.FROZEN_RATIO, frozen_ratio)
+    # A shared screen needs neither frames nor bits to look right.
+    out.put(Further.MOVING_FRAME_RATE, SMOOTH_FRAME_RATE if screen else frame_rate)
+    out.put(Further.CONCEALED_RATIO, concealed_of(given) if given.has(Given.AUDIO_USABLE) else 0.0)
+    out.put(Further.NETWORK_LOSS_RATIO, given.get(Given.NETWORK_LOSS_RATIO))
+    out.put(Further.JITTER_SECONDS, given.get(Given.AUDIO_JITTER_SECONDS))
+    out.put(Further.DELAY_SECONDS, given.get(Given.DELAY_SECONDS))
+    out.put(Further.KEYFRAME_REQUESTS, given.get(Given.VIDEO_KEYFRAME_REQUESTS))
+    out.put(Further.REPAIRS, repairs)
+    out.put(Further.FREEZES_KNOWN, not isnan(frozen_ratio))
+    out.put(Further.SCREEN, screen)
 
 
-def concealed_ratio(columns: Columns) -> Floats:
-    measured = columns["audio.concealed_ratio"]
-    ratio: Floats = np.where(np.isnan(measured), columns["features.audio_loss_ratio"], measured)
-    return np.fmax(ratio, 0)
+def concealed_of(given: TableRow) -> float:
+    """The share of the sound."""
+    measured = given.get(Given.AUDIO_CONCEALED_RATIO)
+    return fmax(known_or(measured, given.get(Given.FEATURES_AUDIO_LOSS_RATIO)), 0)
 
 
-def late_ratio(columns: Columns) -> Floats:
-    """The share of the sound that was concealed though no loss explains it."""
-    explained = _CONCEALED_FOR_EACH_LOST * columns["audio.missing_ratio"]
-    ratio: Floats = np.fmax(concealed_ratio(columns) - explained, 0)
-    return ratio
+def late_share(given: TableRow) -> float:
+    """Of the sound that was concealed, the share that no loss explains."""
+    concealed = concealed_of(given)
+    explained = _CONCEALED_FOR_EACH_LOST * given.get(Given.AUDIO_MISSING_RATIO)
+    return fmax(concealed - explained, 0) / max(concealed, 1e-12)
 
 
-def input_table(columns: Columns, names: tuple[str, ...]) -> NDArray[np.float32]:
-    """[row, input], from the `features.` columns of these names."""
-    table = np.array([columns[f"features.{name}"] for name in names], np.float32)
-    defaults = np.array([_IF_UNKNOWN.get(name, 0) for name in names], np.float32)
-    return np.where(np.isfinite(table), table, defaults[:, None]).T
+class InputTable:
+    """Reads the `features.` columns of some names, as a model is given them."""
 
+    _columns: list[str]
+    _defaults: Any
 
-def _of_codecs(codecs: Words) -> Floats:
-    found = np.repeat(np.array(_OTHER_CODEC)[:, None], len(codecs), axis=1)
-    for name in _CODECS.keys() & set(codecs.tolist()):
-        found[:, codecs == name] = np.array(_CODECS[name])[:, None]
-    return found
+    def __init__(self, names: tuple[str, ...]) -> None:
+        self._columns = [f"features.{name}" for name in names]
+        self._defaults = np.array([_IF_UNKNOWN.get(name, 0) for name in names], np.float32)
+
+    def read(self, columns: Mapping[str, NDArray[Any]]) -> NDArray[np.float32]:
+        """[row, input]"""
+        table = np.array([columns[name] for name in self._columns], np.float32).T
+        return np.where(np.isfinite(table), table, self._defaults)

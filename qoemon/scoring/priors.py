@@ -1,8 +1,8 @@
 """What no set of ratings covers. These are beliefs, and they hold beside any model."""
 
-import numpy as np
+from collections.abc import Sequence
 
-from qoemon.wire.columns import Floats
+from qoemon.native import clip, known_or
 
 BEST_MOS = 4.5
 """What people give a flawless call, and the top of the E-model."""
@@ -14,17 +14,28 @@ _UNNOTICED_PICTURE_LAG_SECONDS, _UNNOTICED_SOUND_LAG_SECONDS = 0.1, 0.185
 _SHARE_LOST_A_SECOND, _MOST_LOST_TO_SYNC = 0.35, 0.4
 
 
-def outage_ceiling(seconds: Floats, seconds_before: Floats) -> Floats:
+def outage_ceiling(seconds: float, seconds_before: float) -> float:
     """The most that a window can score. An outage that goes on counts from the window before."""
-    before = np.where(seconds > 0, seconds_before, _SHARE_OF_ENDED_OUTAGE * seconds_before)
-    ceiling: Floats = np.interp(seconds + before, _OUTAGE_SECONDS, _OUTAGE_CEILINGS)
-    return ceiling
+    before = seconds_before if seconds > 0 else _SHARE_OF_ENDED_OUTAGE * seconds_before
+    return interpolated(seconds + before, _OUTAGE_SECONDS, _OUTAGE_CEILINGS)
 
 
-def share_lost_to_sync(sync_seconds: Floats) -> Floats:
+def share_lost_to_sync(sync_seconds: float) -> float:
     """Of the score above 1."""
-    noticed = np.fmax(
+    noticed = max(
         sync_seconds - _UNNOTICED_PICTURE_LAG_SECONDS, -sync_seconds - _UNNOTICED_SOUND_LAG_SECONDS
     )
-    share: Floats = np.clip(np.nan_to_num(noticed) * _SHARE_LOST_A_SECOND, 0, _MOST_LOST_TO_SYNC)
-    return share
+    return clip(known_or(noticed, 0) * _SHARE_LOST_A_SECOND, 0, _MOST_LOST_TO_SYNC)
+
+
+def interpolated(x: float, xs: Sequence[float], ys: Sequence[float]) -> float:
+    """As `np.interp`, for one number."""
+    left: float = xs[0]
+    low: float = ys[0]
+    for place in range(1, len(xs) if x > left else 0):
+        right: float = xs[place]
+        high: float = ys[place]
+        if x < right:
+            return low + (high - low) / (right - left) * (x - left)
+        left, low = right, high
+    return low

@@ -1,147 +1,210 @@
 """Gives each window its score, what each cause costs it, and its reason."""
 
+from math import nan
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from qoemon.scoring import priors
+from qoemon.native import ByteBuffer, FloatView, IntView, TableRow, clip, fmax
 from qoemon.scoring.causes import (
-    AUDIO_LOSS,
+    CAUSE_COUNT,
     CAUSES,
-    LATE_AUDIO,
-    LIP_SYNC,
-    OUTAGE,
-    RECOVERY,
-    Words,
-    named,
+    Cause,
+    cause_of,
+    reason_of,
+    scale_costs,
+    total_cost,
 )
 from qoemon.scoring.closed_loop import Narx
 from qoemon.scoring.grades import GOOD_FROM, POOR_BELOW
-from qoemon.scoring.inputs import concealed_ratio, further_inputs, input_table, late_ratio
-from qoemon.scoring.past import Past
-from qoemon.scoring.rows import Recalled
-from qoemon.scoring.speech import likely_codecs, speech_mos
-from qoemon.windows import WINDOW_SECONDS, Windows
-from qoemon.wire.columns import Flags, Floats
+from qoemon.scoring.inputs import FurtherInputs, InputTable, concealed_of, late_share
+from qoemon.scoring.layouts import Given
+from qoemon.scoring.priors import BEST_MOS, outage_ceiling, share_lost_to_sync
+from qoemon.scoring.speech import IN_A_VIDEO_CALL, Codec, likely_codec, speech_mos
+from qoemon.windows import WINDOW_SECONDS, Windows, recalled, words
 
-_MODELS = np.array([None, "emodel", "narx"], object)
-_LOST, _LATE, _OUTAGE, _RECOVERY = map(CAUSES.index, (AUDIO_LOSS, LATE_AUDIO, OUTAGE, RECOVERY))
+_COST_COLUMNS = [f"costs.{cause}" for cause in CAUSES]
 _LEAST_OUTAGE_WORTH_NAMING_SECONDS = 2.0
 _GAP_KEPT = 0.7
 _LOWEST_BY_GAP = GOOD_FROM + 0.05
 _SPEECH_PACKET_RATE, _SILENT_PACKET_RATE, _SILENT_BITRATE = 50, 15, 6000
 
 
+class _Scored:
+    """One stream: what its next score needs of its last."""
+
+    ruinous: int
+    """A bit for each cause that would make the present window poor by itself."""
+    _end: float
+    _had_video: bool
+    _gap: float
+    """How far its score lay above that of its sound."""
+    _outage_seconds: float
+    _speech_bitrate: float = nan
+
+    def begin(self, given: TableRow) -> bool:
+        """Returns whether the NARX starts anew."""
+        if self._end != given.get(Given.END) - WINDOW_SECONDS:
+            self._had_video, self._gap, self._outage_seconds = False, 0.0, 0.0
+        anew: bool = not self._had_video
+        self._end, self._had_video = given.get(Given.END), given.has(Given.VIDEO_USABLE)
+        self.ruinous = 0
+        return anew
+
+    def codec(self, given: TableRow, name: str | None) -> Codec:
+        # Silence takes few bits and few packets, so the codec's rate is the most that speech had.
+        bitrate, seconds = given.get(Given.AUDIO_BITRATE), given.get(Given.AUDIO_SECONDS)
+        packet_rate = given.get(Given.AUDIO_PACKETS_EXPECTED) / fmax(seconds, 1)
+        if packet_rate > _SILENT_PACKET_RATE and bitrate > _SILENT_BITRATE:
+            without_pauses = bitrate * max(_SPEECH_PACKET_RATE / packet_rate, 1.0)
+            self._speech_bitrate = fmax(self._speech_bitrate, without_pauses)
+        if given.has(Given.VIDEO_PRESENT):
+            return IN_A_VIDEO_CALL
+        return likely_codec(name, given.get(Given.AUDIO_CLOCK_RATE), self._speech_bitrate)
+
+    def with_video(self, given: TableRow, mos: float, of_sound: float, costs: TableRow) -> float:
+        of_sync = (mos - 1) * share_lost_to_sync(given.get(Given.SYNC_SECONDS))
+        costs.put(Cause.LIP_SYNC, of_sync)
+        self._gap = mos - of_sync - of_sound
+        return mos - of_sync
+
+    def without_video(self, of_sound: float) -> float:
+        """When video stops or stands still, the score glides to that of the sound."""
+        self._gap *= _GAP_KEPT
+        # It is the sender's own will, so it never keeps a stream from being good.
+        return clip(of_sound + self._gap, min(of_sound, _LOWEST_BY_GAP), BEST_MOS)
+
+    def with_outage(self, given: TableRow, mos: float, costs: TableRow) -> float:
+        seconds, before = fmax(given.get(Given.OUTAGE_SECONDS), 0), self._outage_seconds
+        ceiling, self._outage_seconds = outage_ceiling(seconds, before), seconds
+        if seconds > 0:
+            costs.put(Cause.OUTAGE, max(mos - ceiling, 0.0))
+            # While nothing arrives, all else that looks wrong follows from that.
+            if seconds + before >= _LEAST_OUTAGE_WORTH_NAMING_SECONDS or ceiling < POOR_BELOW:
+                whole, self.ruinous = total_cost(costs), 0
+                scale_costs(costs, 0)
+                costs.put(Cause.OUTAGE, whole)
+        return min(mos, ceiling)
+
+    def tell_late_from_lost(self, given: TableRow, costs: TableRow) -> None:
+        late, concealed = late_share(given), costs.get(Cause.AUDIO_LOSS)
+        costs.put(Cause.LATE_AUDIO, concealed * late)
+        costs.put(Cause.AUDIO_LOSS, concealed * (1 - late))
+        if late > 0.5 and self.ruinous >> Cause.AUDIO_LOSS & 1:
+            self.ruinous ^= 1 << Cause.AUDIO_LOSS | 1 << Cause.LATE_AUDIO
+
+
 class Scorer:
+    _narx: Narx
+    _further: FurtherInputs
+    _input_table: InputTable
+    _streams: list[_Scored | None]
+    """By row."""
+
     def __init__(self, model_path: Path | None = None) -> None:
-        self._narx, self._past = Narx(model_path), Past()
-        self._end, self._had_video, self._gap = Recalled(), Recalled(), Recalled()
-        self._outage_seconds, self._speech_bitrate = Recalled(), Recalled()
+        self._narx, self._further, self._streams = Narx(model_path), FurtherInputs(), []
+        self._input_table = InputTable(self._narx.features)
 
     def score(self, windows: Windows) -> None:
         """Adds scoring's columns. Each stream's windows must come in order."""
         columns = windows.columns
-        rows, video = columns["row"], columns["video.usable"]
-        scored = video | columns["audio.usable"]
-        goes_on = self._end.get(rows, ~columns["fresh"]) == columns["end"] - WINDOW_SECONDS
-        anew = self._had_video.get(rows, goes_on) == 0
-        self._end.put(rows, columns["end"])
-        self._had_video.put(rows, video)
-        for name, values in further_inputs(columns, self._past.step(columns)).items():
-            columns[f"features.{name}"] = np.where(video, values, np.nan)
+        streams: list[_Scored] = recalled(self._streams, columns, _Scored)
+        given = self._further.add(columns)
+        table = np.zeros((len(streams), CAUSE_COUNT))
+        costs, mos = TableRow(table), np.full(len(streams), nan)
+        self._add_narx(columns, streams, given, mos, table)
+        self._finish(streams, given, columns["audio.codec"].tolist(), mos, costs)
+        _add_words(columns, streams, given, mos, costs)
+        columns.update(zip(_COST_COLUMNS, table.T.copy(), strict=True), mos=mos)
 
-        mos, costs = self._of_sound(windows)
-        of_sound, ruinous = mos.copy(), np.zeros(costs.shape, bool)
-        flawless = np.where(columns["video.present"], self._narx.flawless, mos + costs.sum(axis=0))
-        outside = np.zeros((len(rows), len(self._narx.features)), bool)
-        features = input_table(columns, self._narx.features)[video]
-        found = self._narx.step(rows[video], anew[video], features)
-        mos[video], costs[:, video], ruinous[:, video], outside[video] = found
-        of_sync = (mos - 1) * video * priors.share_lost_to_sync(columns["sync_seconds"])
-        costs[CAUSES.index(LIP_SYNC)] = of_sync
-        mos = self._without_jump(windows, goes_on, mos - of_sync, of_sound)
-        mos = self._with_outages(windows, goes_on, mos, costs, ruinous)
-        _make_add_up(costs, np.maximum(flawless - mos, 0))
-        _tell_late_from_lost(windows, costs, ruinous)
+    def _add_narx(
+        self, columns: dict[str, Any], streams: list[_Scored], given: TableRow, mos: Any, costs: Any
+    ) -> None:
+        anew = np.zeros(len(streams), np.bool_)
+        flags: ByteBuffer = anew.view(np.uint8)
+        stream: _Scored
+        for place in range(len(streams)):
+            given.at, stream = place, streams[place]
+            flags[place] = stream.begin(given)
+        [video] = columns["video.usable"].nonzero()
+        features = self._input_table.read(columns)[video]
+        found = self._narx.step(columns["row"][video], anew[video], features)
+        mos[video], costs[video] = found.mos, found.costs
+        outside: list[tuple[str, ...]] = [()] * len(streams)
+        names: dict[int, tuple[str, ...]] = {}
+        places: IntView = video
+        ruinous: IntView = found.ruinous
+        flagged: IntView = found.outside_training
+        for each in range(len(places)):
+            stream = streams[places[each]]
+            stream.ruinous = ruinous[each]
+            if bits := flagged[each]:
+                if bits not in names:
+                    names[bits] = _flagged(self._narx.features, bits)
+                outside[places[each]] = names[bits]
+        columns["outside_training"] = words(outside)
 
-        first, reason = named(mos, costs, ruinous)
-        costs[:, ~scored] = np.nan
-        columns.update(
-            {f"costs.{name}": cost for name, cost in zip(CAUSES, costs, strict=True)},
-            mos=np.where(scored, mos, np.nan),
-            model=_MODELS[scored.astype(np.int64) + video],
-            cause=np.where(scored, first, columns["problem"]),
-            reason=np.where(scored, reason, columns["problem"]),
-            outside_training=_names_flagged(self._narx.features, outside),
-        )
-
-    def _of_sound(self, windows: Windows) -> tuple[Floats, Floats]:
-        # Silence takes few bits and few packets, so the codec's rate is the most that speech had.
-        rows, bitrate = windows["row"], windows["audio.bitrate"]
-        packet_rate = windows["audio.packets_expected"] / np.fmax(windows["audio.seconds"], 1)
-        speaks = (packet_rate > _SILENT_PACKET_RATE) & (bitrate > _SILENT_BITRATE)
-        without_pauses = bitrate * np.fmax(_SPEECH_PACKET_RATE / np.fmax(packet_rate, 1), 1)
-        before = self._speech_bitrate.get(rows, ~windows["fresh"], np.nan)
-        speech_bitrate = np.fmax(before, np.where(speaks, without_pauses, np.nan))
-        self._speech_bitrate.put(rows, speech_bitrate)
-
-        mos, by_name = speech_mos(
-            likely_codecs(windows["audio.codec"], windows["audio.clock_rate"], speech_bitrate),
-            speech_bitrate,
-            concealed_ratio(windows.columns),
-            np.fmax(windows["delay_seconds"], 0),
-            windows["video.present"],
-        )
-        costs = np.zeros((len(CAUSES), len(mos)))
-        for cause, cost in by_name.items():
-            costs[CAUSES.index(cause)] = cost
-        return mos, costs
-
-    def _without_jump(
-        self, windows: Windows, goes_on: Flags, mos: Floats, of_sound: Floats
-    ) -> Floats:
-        """When video stops or stands still, the score glides to that of the sound."""
-        rows, video = windows["row"], windows["video.usable"]
-        gap = np.where(video, mos - of_sound, _GAP_KEPT * self._gap.get(rows, goes_on))
-        self._gap.put(rows, gap)
-        # It is the sender's own will, so it never keeps a stream from being good.
-        glided = np.clip(of_sound + gap, np.minimum(of_sound, _LOWEST_BY_GAP), priors.BEST_MOS)
-        return np.where(video, mos, glided)
-
-    def _with_outages(
-        self, windows: Windows, goes_on: Flags, mos: Floats, costs: Floats, ruinous: Flags
-    ) -> Floats:
-        rows, seconds = windows["row"], np.fmax(windows["outage_seconds"], 0)
-        before = self._outage_seconds.get(rows, goes_on)
-        ceiling = priors.outage_ceiling(seconds, before)
-        costs[_OUTAGE] = np.maximum(mos - ceiling, 0) * (seconds > 0)
-        # While nothing arrives, all else that looks wrong follows from that.
-        long_enough = seconds + before >= _LEAST_OUTAGE_WORTH_NAMING_SECONDS
-        follows = np.flatnonzero((seconds > 0) & (long_enough | (ceiling < POOR_BELOW)))
-        whole = costs[:, follows].sum(axis=0)
-        costs[:, follows], ruinous[:, follows] = 0, False
-        costs[_OUTAGE, follows] = whole
-        self._outage_seconds.put(rows, seconds)
-        return np.minimum(mos, ceiling)
+    def _finish(
+        self,
+        streams: list[_Scored],
+        given: TableRow,
+        codecs: list[str | None],
+        scores: FloatView,
+        costs: TableRow,
+    ) -> None:
+        """`scores` and `costs` come with the NARX's."""
+        for place in range(len(streams)):
+            given.at = costs.at = place
+            stream: _Scored = streams[place]
+            codec, delay = stream.codec(given, codecs[place]), given.get(Given.DELAY_SECONDS)
+            flawless = self._narx.flawless
+            if given.has(Given.VIDEO_USABLE):
+                of_sound = speech_mos(codec, concealed_of(given), delay, None)
+                mos = stream.with_video(given, scores[place], of_sound, costs)
+            else:
+                of_sound = speech_mos(codec, concealed_of(given), delay, costs)
+                mos = stream.without_video(of_sound)
+                if not given.has(Given.VIDEO_PRESENT):
+                    flawless = of_sound + total_cost(costs)
+            mos = stream.with_outage(given, mos, costs)
+            _make_add_up(costs, max(flawless - mos, 0.0))
+            stream.tell_late_from_lost(given, costs)
+            scores[place] = mos
 
 
-def _make_add_up(costs: Floats, drop: Floats) -> None:
+def _make_add_up(costs: TableRow, drop: float) -> None:
     """After an outage, or a bad video that has stopped, the score is not yet that of its causes."""
-    total = costs.sum(axis=0)
-    costs *= np.minimum(drop / np.maximum(total, 1e-12), 1)
-    costs[_RECOVERY] += np.maximum(drop - total, 0)
+    total = total_cost(costs)
+    if total > drop:
+        scale_costs(costs, drop / total)
+    else:
+        costs.put(Cause.RECOVERY, costs.get(Cause.RECOVERY) + drop - total)
 
 
-def _tell_late_from_lost(windows: Windows, costs: Floats, ruinous: Flags) -> None:
-    late = late_ratio(windows.columns) / np.fmax(concealed_ratio(windows.columns), 1e-12)
-    costs[_LATE], costs[_LOST] = costs[_LOST] * late, costs[_LOST] * (1 - late)
-    ruinous[_LATE], ruinous[_LOST] = ruinous[_LOST] & (late > 0.5), ruinous[_LOST] & (late <= 0.5)
+def _add_words(
+    columns: dict[str, Any],
+    streams: list[_Scored],
+    given: TableRow,
+    mos: FloatView,
+    costs: TableRow,
+) -> None:
+    """A window with no usable track keeps its problem as its reason, and loses its score."""
+    causes: list[str | None] = columns["problem"].tolist()
+    reasons = list(causes)
+    models: list[str | None] = [None] * len(streams)
+    for place in range(len(streams)):
+        given.at = costs.at = place
+        if given.has(Given.VIDEO_USABLE) or given.has(Given.AUDIO_USABLE):
+            stream: _Scored = streams[place]
+            causes[place] = cause = cause_of(mos[place], costs)
+            reasons[place] = reason_of(cause, costs, stream.ruinous)
+            models[place] = "narx" if given.has(Given.VIDEO_USABLE) else "emodel"
+        else:
+            mos[place] = nan
+            scale_costs(costs, nan)
+    columns.update(model=words(models), cause=words(causes), reason=words(reasons))
 
 
-def _names_flagged(names: tuple[str, ...], flags: Flags) -> Words:
-    """A tuple for each row, shared between equal rows."""
-    masks, which = np.unique(flags @ (1 << np.arange(len(names))), return_inverse=True)
-    tuples = np.empty(len(masks), object)
-    for place, mask in enumerate(masks.tolist()):
-        tuples[place] = tuple(name for bit, name in enumerate(names) if mask >> bit & 1)
-    return tuples[which]
+def _flagged(names: tuple[str, ...], bits: int) -> tuple[str, ...]:
+    return tuple(name for bit, name in enumerate(names) if bits >> bit & 1)

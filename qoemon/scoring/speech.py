@@ -4,12 +4,11 @@ Each codec is on the scale of its own band. Ratings here run from 0 to 100, afte
 1.29 for wide band or 1.48 for full band.
 """
 
-from typing import NamedTuple
+from math import log2
 
-import numpy as np
-
-from qoemon.scoring.causes import AUDIO_CODEC, AUDIO_LOSS, DELAY, Words
-from qoemon.wire.columns import Flags, Floats
+from qoemon.native import TableRow, clip, known_or, raised_to
+from qoemon.scoring.causes import Cause
+from qoemon.scoring.priors import interpolated
 
 OPUS_ROBUSTNESS = 10.1
 """Bpl, fitted to listeners' ratings of Opus under loss."""
@@ -23,19 +22,22 @@ _USUAL_OPUS_BITRATE = 32_000.0
 _NARROW_CLOCK_RATE, _WIDE_CLOCK_RATE, _MOST_COMPRESSED_BITRATE = 8000, 16_000, 20_000
 
 
-class Codec(NamedTuple):
+class Codec:
     """From ITU-T G.113."""
 
     band: float
     impairment: float
     robustness: float
 
+    def __init__(self, band: float, impairment: float, robustness: float) -> None:
+        self.band, self.impairment, self.robustness = band, impairment, robustness
+
 
 _G711 = Codec(_NARROW_BAND, 0.0, 25.1)
-_IN_A_VIDEO_CALL = Codec(_FULL_BAND, 2.58, 15.0)
+IN_A_VIDEO_CALL = Codec(_FULL_BAND, 2.58, 15.0)
 """The NARX knows no audio codec, and the score must not jump when the camera is turned off. This
 Bpl is that of browsers' recordings (García and others, 2020)."""
-_CODECS = {
+_SPEECH_CODECS = {
     "pcmu": _G711,
     "pcma": _G711,
     "g729": Codec(_NARROW_BAND, 11.0, 19.0),
@@ -50,62 +52,52 @@ _CODECS = {
 }
 
 
-def likely_codecs(codec: Words, clock_rate: Floats, bitrate: Floats) -> Words:
-    """Where no SDP names one, an RTP clock slower than Opus's shows a telephone's codec."""
-    unnamed = np.flatnonzero(clock_rate <= _WIDE_CLOCK_RATE)
-    unnamed = unnamed[np.equal(codec[unnamed], None)]  # type: ignore[call-overload]
-    wide, bitrate = clock_rate[unnamed] > _NARROW_CLOCK_RATE, bitrate[unnamed]
-    codec = codec.copy()
-    codec[unnamed] = np.select(
-        [wide, bitrate < _MOST_COMPRESSED_BITRATE], ["amr-wb", "g729"], "pcmu"
-    )
-    return codec
+def opus_at(bitrate: float, robustness: float) -> Codec:
+    bitrate = known_or(bitrate, _USUAL_OPUS_BITRATE)
+    return Codec(_FULL_BAND, interpolated(bitrate, _OPUS_BITRATES, _OPUS_IMPAIRMENTS), robustness)
 
 
-def mos_of_rating(rating: Floats) -> Floats:
-    rating = np.clip(rating, 0, 100)
-    return np.maximum(1 + 0.035 * rating + 7e-6 * rating * (rating - 60) * (100 - rating), 1.0)
+def likely_codec(name: str | None, clock_rate: float, bitrate: float) -> Codec:
+    """One that is not known is taken for Opus, unless its slow RTP clock shows a telephone's."""
+    if name is None and clock_rate <= _NARROW_CLOCK_RATE:
+        name = "g729" if bitrate < _MOST_COMPRESSED_BITRATE else "pcmu"
+    elif name is None and clock_rate <= _WIDE_CLOCK_RATE:
+        name = "amr-wb"
+    return _SPEECH_CODECS.get(name or "") or opus_at(bitrate, OPUS_ROBUSTNESS)
+
+
+def mos_of_rating(rating: float) -> float:
+    rating = clip(rating, 0, 100)
+    return max(1 + 0.035 * rating + 7e-6 * rating * (rating - 60) * (100 - rating), 1.0)
 
 
 def speech_mos(
-    codec: Words,
-    bitrate: Floats,
-    concealed_ratio: Floats,
-    delay_seconds: Floats,
-    with_video: Flags,
-    opus_robustness: float = OPUS_ROBUSTNESS,
-) -> tuple[Floats, dict[str, Floats]]:
-    """The scores, and each cause's share of the drop from a flawless call.
-
-    A codec that is not known is taken for Opus.
-    """
-    bitrate = np.where(np.isnan(bitrate), _USUAL_OPUS_BITRATE, bitrate)
-    impairment = np.interp(bitrate, _OPUS_BITRATES, _OPUS_IMPAIRMENTS)
-    band, robustness = np.full(len(codec), _FULL_BAND), np.full(len(codec), opus_robustness)
-    for name in _CODECS.keys() & set(codec.tolist()):
-        rows = codec == name
-        band[rows], impairment[rows], robustness[rows] = _CODECS[name]
-    band[with_video], impairment[with_video], robustness[with_video] = _IN_A_VIDEO_CALL
-    is_full = band == _FULL_BAND
-    top = np.maximum(band, 100)
-    percent = 100 * concealed_ratio
-    of_loss = (np.where(is_full, 132, 95) - impairment) * percent / (percent + robustness)
-    impairments = {
-        AUDIO_LOSS: 100 * of_loss / top,
-        AUDIO_CODEC: 100 * impairment / top,
-        DELAY: delay_impairment(delay_seconds, with_video),
-    }
-    best, total = 100 * band / top, sum(impairments.values())
+    codec: Codec, concealed_ratio: float, delay_seconds: float, costs: TableRow | None = None
+) -> float:
+    """Also puts each cause's share of the drop from a flawless call."""
+    top, percent = max(codec.band, 100.0), 100 * concealed_ratio
+    most = (132.0 if codec.band == _FULL_BAND else 95.0) - codec.impairment
+    of_loss = 100 * most * percent / (percent + codec.robustness) / top
+    of_codec = 100 * codec.impairment / top
+    of_delay = _delay_impairment(delay_seconds, codec is IN_A_VIDEO_CALL)
+    best, total = 100 * codec.band / top, of_loss + of_codec + of_delay
     mos = mos_of_rating(best - total)
-    cost_of_a_point = (mos_of_rating(best) - mos) / np.maximum(total, 1e-12)
-    return mos, {cause: points * cost_of_a_point for cause, points in impairments.items()}
+    if costs is not None:
+        cost_of_a_point = (mos_of_rating(best) - mos) / max(total, 1e-12)
+        costs.put(Cause.AUDIO_LOSS, of_loss * cost_of_a_point)
+        costs.put(Cause.AUDIO_CODEC, of_codec * cost_of_a_point)
+        costs.put(Cause.DELAY, of_delay * cost_of_a_point)
+    return mos
 
 
-def delay_impairment(seconds: Floats, with_video: Flags) -> Floats:
+def _delay_impairment(seconds: float, with_video: bool) -> float:
     """Idd, one way and with no echo. People who see each other are of the least touchy class."""
-    power, unnoticed_seconds = np.where(with_video, 2.4, 6.0), np.where(with_video, 0.15, 0.1)
-    x = np.log2(np.maximum(seconds / unnoticed_seconds, 1))
-    impairment: Floats = 25 * (
-        (1 + x**power) ** (1 / power) - 3 * (1 + (x / 3) ** power) ** (1 / power) + 2
-    )
-    return impairment
+    power, unnoticed_seconds = 2.4 if with_video else 6.0, 0.15 if with_video else 0.1
+    if not seconds > unnoticed_seconds:
+        return 0.0
+    x = log2(seconds / unnoticed_seconds)
+    return 25 * (_norm_with_one(x, power) - 3 * _norm_with_one(x / 3, power) + 2)
+
+
+def _norm_with_one(x: float, power: float) -> float:
+    return raised_to(1 + raised_to(x, power), 1 / power)

@@ -13,6 +13,9 @@ NAN = np.nan
 CLEAN = {
     **{f"costs.{cause}": 0.0 for cause in CAUSES},
     **dict.fromkeys(("seen.stalled_seconds", "seen.loss_ratio", "seen.rtt_seconds"), NAN),
+    **{f"counted.{name}": NAN for name in ("stalled_seconds", "loss_ratio", "concealed_ratio")},
+    "leg.stalled_seconds": 0.0,
+    "leg.may_be_relayed": False,
     "mos": 4.3,
     "model": "narx",
     "cause": NO_IMPAIRMENT,

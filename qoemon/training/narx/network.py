@@ -18,7 +18,6 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from qoemon.scoring.inputs import INPUT_NAMES, MARKS
-from qoemon.scoring.past import SIGNS
 from qoemon.wire.columns import Flags, Floats
 
 LAGS = 2
@@ -148,7 +147,7 @@ UNITS = (
     # On a struggling link, harms that come together are worse than each alone.
     Unit({"freezes_known": 1}, dict.fromkeys(_TOGETHER, 0.05), 0.02, judge=_FRAMES),
     # The last are no harms, but the judges.
-    *[Unit({}, dict.fromkeys(SIGNS, 0.4), 0.2)] * JUDGES,
+    *[Unit({}, {name: 0.4 for name in INPUTS if INPUTS[name].pace == _SIGNS}, 0.2)] * JUDGES,
 )
 JUDGED = np.array([[unit.judge == judge for judge in range(JUDGES)] for unit in UNITS], float)
 FREE = (JUDGED.sum(axis=1) == 0) & (np.arange(len(UNITS)) < len(UNITS) - JUDGES)

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from qoemon.scoring.inputs import VIDEO_LOSS_FEATURES
-from qoemon.scoring.speech import speech_mos
+from qoemon.scoring.speech import IN_A_VIDEO_CALL, speech_mos
 from qoemon.training.narx.columns import UNSEEN_FREEZES, UNSEEN_SIZE, experience, joined, sized
 from qoemon.training.narx.rated import SHIPPED_SCALE, Rated, Streams, mean_of
 
@@ -44,8 +44,7 @@ def _beliefs() -> Iterator[Belief]:
     # what the E-model says.
     losses = [(ratio, 0.0) for ratio in (0.01, 0.03, 0.1, 0.2, 0.5, 1.0)]
     for ratio, delay in (*losses, (0, 0.35), (0, 0.6), (0, 1.1)):
-        unknown, ratios, delays = np.array([[np.nan], [ratio], [delay]])
-        [mos], _ = speech_mos(np.array([None]), unknown, ratios, delays, np.array([True]))
+        mos = speech_mos(IN_A_VIDEO_CALL, ratio, delay)
         window = {"audio.concealed_ratio": ratio, "delay_seconds": delay}
         yield [window], mos - _SPEECH_TOLERANCE, mos + _SPEECH_TOLERANCE * min(4.5 - mos, 1)
     # A call is no longer poor once it has mended, and is good again soon.

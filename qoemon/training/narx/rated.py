@@ -11,8 +11,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from qoemon.people import Stream
-from qoemon.scoring.inputs import INPUT_NAMES, further_inputs, input_table
-from qoemon.scoring.past import Past
+from qoemon.scoring.inputs import INPUT_NAMES, FurtherInputs, InputTable
 from qoemon.scoring.priors import outage_ceiling
 from qoemon.scoring.scorer import Scorer
 from qoemon.training.narx.columns import Columns, joined
@@ -61,12 +60,11 @@ class Streams:
     @cached_property
     def inputs(self) -> Floats:
         """[window, input], as the daemon would give them to the NARX."""
-        past = Past()
+        further, table = FurtherInputs(), InputTable(INPUT_NAMES)
 
         def inputs(columns: Columns) -> NDArray[Any]:
-            further = further_inputs(columns, past.step(columns))
-            columns |= {f"features.{name}": values for name, values in further.items()}
-            return input_table(columns, INPUT_NAMES)
+            further.add(columns)
+            return table.read(columns)
 
         return self.in_steps(inputs)
 
@@ -80,7 +78,7 @@ class Streams:
     @cached_property
     def ceilings(self) -> Floats:
         seconds = np.fmax(self.columns["outage_seconds"], 0)
-        return outage_ceiling(seconds, np.roll(seconds, 1) * ~self.starts)
+        return np.array([*map(outage_ceiling, seconds, np.roll(seconds, 1) * ~self.starts)])
 
     def in_steps(self, step: Callable[[Columns], NDArray[Any]]) -> Floats:
         places = list(_by_age(_ages(self.columns["fresh"])))

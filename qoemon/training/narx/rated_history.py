@@ -10,7 +10,7 @@ import numpy as np
 from qoemon.export.records import Record
 from qoemon.history import ratings
 from qoemon.scoring.closed_loop import Narx
-from qoemon.scoring.inputs import INPUT_NAMES, input_table
+from qoemon.scoring.inputs import INPUT_NAMES, InputTable
 from qoemon.training.narx.columns import Columns
 from qoemon.training.narx.rated import Rated, Streams, mean_of
 from qoemon.wire.columns import Floats
@@ -22,13 +22,13 @@ class _Stored(Streams):
 
     @cached_property
     def inputs(self) -> Floats:
-        return input_table(self.columns, INPUT_NAMES).astype(np.float64)
+        return InputTable(INPUT_NAMES).read(self.columns).astype(np.float64)
 
     def scores(self, model: Path) -> Floats:
         narx = Narx(model)
 
         def score(columns: Columns) -> Floats:
-            features = input_table(columns, narx.features)
+            features = InputTable(narx.features).read(columns)
             return narx.step(columns["row"], columns["starts"], features).mos
 
         stepped = Streams(self.columns | {"starts": self.starts})

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 from scipy import optimize
 
-from qoemon.scoring.speech import mos_of_rating, speech_mos
+from qoemon.scoring.speech import mos_of_rating, opus_at, speech_mos
 from qoemon.training.narx.table import Table
 from qoemon.wire.columns import Flags, Floats
 
@@ -34,11 +34,11 @@ class OpusClips:
             ("rtcscore", 99.4 - impairment - (100 - impairment) * percent / (percent + 10)),
             ("livekit", np.maximum(30, 100 - 8 * percent)),
         ):
-            mos = scores[name] = mos_of_rating(rating)
+            mos = scores[name] = np.array([*map(mos_of_rating, rating)])
             line = np.polyfit(mos[training], self.mos[training], 1)
             scores[f"{name}-refitted"] = np.polyval(line, mos).astype(np.float64)
         return scores
 
     def _emodel(self, robustness: float) -> Floats:
-        codec, none = np.full(len(self.mos), "opus", object), np.zeros(len(self.mos))
-        return speech_mos(codec, self._bitrate, self._percent / 100, none, none > 0, robustness)[0]
+        clips = zip(self._bitrate, self._percent / 100, strict=True)
+        return np.array([speech_mos(opus_at(rate, robustness), loss, 0) for rate, loss in clips])
