@@ -33,9 +33,9 @@ _CAPTURE = (
     "let qoemon see the packets at the gateway, with the setting capture",
     "give qoemon analyze a packet capture from the gateway as well",
 )
-_BROWSERS = (
-    "have both browsers post their statistics to qoemon, with the setting client_stats",
-    "give qoemon analyze both browsers' statistics as well",
+ADD_BROWSERS = (
+    "have the browsers post their statistics to qoemon, with the setting client_stats",
+    "give qoemon analyze the browsers' statistics as well",
 )
 _PHONES = ("capture the call beside each phone, and give each file to qoemon analyze",) * 2
 _SEE_PACKETS = {"capture", "file"}
@@ -75,7 +75,7 @@ def _is_far(incident: Incident) -> bool:
 def _missing(detail: str, sources: Collection[str], by_sip: bool) -> tuple[str, ...]:
     if _SEE_PACKETS.isdisjoint(sources):
         # Without packets no address would help, as with reports by HEP.
-        return _BROWSERS if detail == "links look clean" and "janus" in sources else _CAPTURE
+        return ADD_BROWSERS if detail == "links look clean" and "janus" in sources else _CAPTURE
     if detail == "gateway unknown":
         return _NAME_THE_GATEWAY
-    return _PHONES if by_sip else _BROWSERS
+    return _PHONES if by_sip else ADD_BROWSERS

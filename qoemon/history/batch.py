@@ -18,7 +18,8 @@ Facts = dict[str, str | float | bool]
 
 
 def shard_of(call: str) -> int:
-    return int(call[-4:], 16) % SHARDS
+    """By the digits after its time, so that a shard's calls lie side by side in every index."""
+    return int(call[8:10], 16) * SHARDS >> 8
 
 
 def mark_of(call: str) -> str:

@@ -94,7 +94,7 @@ class CallSummary(Struct, array_like=True, gc=False):
             cast = {who[0] for t in self.streams.values() for who in _ends(t.member) if who}
             self.people = {key: person for key, person in self.people.items() if key in cast}
         for text, facts in news.connections:
-            name = namer.name(text)
+            name = namer.name(text, of_a_person=True)
             if "note" in facts:
                 note = float(facts.get("note_time", self.told)), name, str(facts["note"])
                 if note not in self.notes:  # A batch comes again if its writer was killed.
@@ -121,7 +121,7 @@ class CallSummary(Struct, array_like=True, gc=False):
         if tally and tally.member.told and untold:
             return True
         for key, text in filter(None, _ends(member)):
-            name = namer.name(text)
+            name = namer.name(text, of_a_person=True)
             if person := self.people.get(key):
                 person.name = name
             else:

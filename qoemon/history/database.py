@@ -15,7 +15,7 @@ import zstandard
 
 from qoemon.errors import UserError
 from qoemon.history.migration import OlderSchema, secret_of
-from qoemon.history.schema import calls
+from qoemon.history.schema import calls, metadata
 from qoemon.state import OFF, is_url
 
 BAD_CONTENT = (sql.exc.DataError, sql.exc.IntegrityError, msgspec.MsgspecError, zstandard.ZstdError)
@@ -134,6 +134,10 @@ class Database:
 
 def _postgresql(url: str) -> sql.Engine:
     import psycopg
+
+    # Naming this dialect in the schema would load it for SQLite's users too.
+    for index in (each for table in metadata.tables.values() for each in table.indexes):
+        index.dialect_options["postgresql"]["where"] = index.dialect_options["sqlite"]["where"]
 
     def connect() -> psycopg.Connection[Any]:
         patience = {"connect_timeout": _WAIT_SECONDS, "tcp_user_timeout": 4000 * _WAIT_SECONDS}

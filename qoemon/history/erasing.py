@@ -1,6 +1,5 @@
 """Erases who people were. Their calls, scores and sums stay, with nobody's name on them."""
 
-import secrets
 from collections import defaultdict
 from collections.abc import Collection
 from typing import NamedTuple
@@ -21,6 +20,9 @@ from qoemon.history.schema import calls, participants, parts, people, terms
 from qoemon.history.statements import for_each, in_steps
 from qoemon.people import Identity
 
+_Parts = list[tuple[str, int, Part]]
+"""Each with its id and number."""
+
 
 class Erasure(NamedTuple):
     calls: list[str]
@@ -29,6 +31,13 @@ class Erasure(NamedTuple):
     """Hashes, for whoever was only seen from afar, and so has no row."""
     tenant: bytes | None
     """If set, everybody in this tenant's calls."""
+
+    def covers(self, part: Part, name: Name, known: Facts) -> bool:
+        return not name.is_erased and (
+            part.tenant == self.tenant
+            or not self.names.isdisjoint(name.tags)
+            or person_key(part, name, known) in self.persons
+        )
 
 
 def plan(database: Database, where: Where) -> Erasure:
@@ -59,6 +68,22 @@ def plan(database: Database, where: Where) -> Erasure:
     return Erasure(sorted(found), persons, names, None if name or filters else tenant_tag)
 
 
+def count(database: Database, erasure: Erasure) -> tuple[int, int]:
+    """How many people it would erase, and from how many calls."""
+    found = set()
+    for ids in in_steps(erasure.calls):
+        with database.reading() as connection:
+            stored = _stored(connection, ids)
+        for call, its in stored.items():
+            # Where a call is in several parts, only one may hold a person's id.
+            keys: dict[bytes, str] = {}
+            for part, name, known in sorted(_everybody(its), key=lambda each: len(each[2])):
+                if erasure.covers(part, name, known):
+                    keys[name.tag] = person_key(part, name, known)
+            found |= {(key, call) for key in keys.values()}
+    return len({key for key, _ in found}), len({call for _, call in found})
+
+
 def erase(database: Database, erasure: Erasure) -> None:
     for ids in in_steps(erasure.calls):
         with database.writing() as connection:
@@ -70,30 +95,18 @@ def erase(database: Database, erasure: Erasure) -> None:
 
 
 def _erase_in_calls(connection: sql.Connection, ids: Collection[str], erasure: Erasure) -> None:
-    query = sql.select(*parts.c["call", "id", "number", "content"]).where(parts.c.call.in_(ids))
-    by_call = defaultdict(list)
-    for call, id_, number, content in connection.execute(
-        query.order_by(parts.c.id).with_for_update()
-    ):
-        by_call[call].append((id_, number, blobs.load(content, Part)))
     contents, keys, found, unnamed = [], set(), [], []
-    for call, stored in by_call.items():
-        everybody = [(part, *each) for *_, part in stored for each in _people(part)]
-        erased = {
-            name.tag: name
-            for part, name, known in everybody
-            if part.tenant == erasure.tenant
-            or name.tag in erasure.names
-            or person_key(part, name, known) in erasure.persons
-        }
-        stand_ins = {tag: Name(secrets.token_bytes(8), None) for tag in erased}
+    for call, stored in _stored(connection, ids, lock=True).items():
+        everybody = _everybody(stored)
+        erased = {each[1].tag: each[1] for each in everybody if erasure.covers(*each)}
+        stand_ins = {tag: Name.erased() for tag in erased}
         keys |= {
             (person_key(part, stand_ins[name.tag], {}), call, person_key(part, name, known))
             for part, name, known in everybody
             if name.tag in erased
         }
         texts = [name.text for name in erased.values() if name.text]
-        nobody_left = all(name.tag in erased for _, name, _ in everybody)
+        nobody_left = all(name.tag in erased or name.is_erased for _, name, _ in everybody)
         unnamed += [(call,)] * nobody_left
         for id_, number, part in stored:
             _erase_in_part(part, stand_ins, texts, nobody_left)
@@ -117,6 +130,22 @@ def _erase_in_calls(connection: sql.Connection, ids: Collection[str], erasure: E
     )
     connection.execute(terms.delete().where(terms.c.call.in_(ids)))
     add_terms(connection, found)
+
+
+def _stored(
+    connection: sql.Connection, ids: Collection[str], lock: bool = False
+) -> dict[str, _Parts]:
+    query = sql.select(*parts.c["call", "id", "number", "content"]).where(parts.c.call.in_(ids))
+    query, by_call = query.order_by(parts.c.id), defaultdict(list)
+    for call, id_, number, content in connection.execute(
+        query.with_for_update() if lock else query
+    ):
+        by_call[call].append((id_, number, blobs.load(content, Part)))
+    return by_call
+
+
+def _everybody(stored: _Parts) -> list[tuple[Part, Name, Facts]]:
+    return [(part, *each) for *_, part in stored for each in _people(part)]
 
 
 def _people(part: Part) -> list[tuple[Name, Facts]]:
@@ -148,6 +177,6 @@ def _erase_in_part(
             identity = Identity(room=None if nobody_left else identity.room)
         tally.member = structs.replace(member, identity=identity)
     # A Call-ID often holds its caller's address.
-    summary.call_id = summary.call_id and Name(secrets.token_bytes(8), None)
+    summary.call_id = summary.call_id and Name.erased()
     if nobody_left:
         summary.room = None

@@ -53,23 +53,29 @@ class Search:
             if query.recent_first and query.around is None
             else (rank.desc(), calls.c.id.desc())
         )
-        wanted = [word for phrase in sought for word in phrase.conditions()]
-        tests = [self._has(word) for word in wanted] + calls_where(self._namer, query.where)
-        tests += [self._of_one_person(phrase) for phrase in sought if len(phrase.words) > 1]
+        wanted = [self._pruned(word) for phrase in sought for word in phrase.conditions()]
+        others = calls_where(self._namer, query.where)
+        others += [self._of_one_person(phrase) for phrase in sought if len(phrase.words) > 1]
 
-        def among(*lists: Any, most: int | None = None) -> Found:
+        def among(*lists: Any, having: Sequence[Word] = (), most: int | None = None) -> Found:
+            """The calls in the lists are known to have those words."""
+            tests = [self._has(word) for word in wanted if word not in having] + others
             fitting = rows.where(*map(calls.c.id.in_, lists), *tests).order_by(*order).limit(most)
             found = [(rank, call) for rank, call in self._connection.execute(fitting)]
             return Found(found[:limit], len(found), len(found) != most)
 
         indexed = [word for word in wanted if not word.keyword]
         holders = list(map(_holders, indexed))
-        lists = (*holders, *_in_time_by_index(query, since))
-        if (short := next(filter(self._is_short, lists), None)) is not None:
+        for word, ids in zip(indexed, holders, strict=True):
+            if self._is_short(ids):
+                return among(ids, having=[word])
+        if (
+            short := next(filter(self._is_short, _in_time_by_index(query, since)), None)
+        ) is not None:
             return among(short)
         if not limit:
-            return among(*holders)
-        if not tests:
+            return among(*holders, having=indexed)
+        if not (wanted or others):
             counted = sql.select(sql.func.count()).select_from(rows.limit(_MOST_COUNTED).subquery())
             total = self._connection.scalar(counted) or 0
             return Found(among(most=limit).calls, total, total < _MOST_COUNTED)
@@ -80,8 +86,19 @@ class Search:
         if head.total >= limit:
             return head._replace(exact=False)
         if len(indexed) > 1 and (few := self._few_in_common(indexed)) is not None:
-            return among(few)
-        return among(*holders, most=limit)
+            return among(few, having=indexed)
+        return among(*holders, having=indexed, most=limit)
+
+    def _pruned(self, word: Word) -> Word:
+        """Without the terms that no call has, since each would be looked up for every call."""
+
+        def is_held(way: Condition) -> bool:
+            return self._connection.scalar(sql.select(terms.c.call).where(way).limit(1)) is not None
+
+        return word._replace(
+            terms=tuple(each for each in word.terms if is_held(terms.c.term == each)),
+            beginnings=tuple(each for each in word.beginnings if is_held(_begun(terms, each))),
+        )
 
     def _is_short(self, ids: _Ids) -> bool:
         return self._connection.scalar(ids.offset(_MANY).limit(1)) is None
@@ -89,18 +106,12 @@ class Search:
     def _few_in_common(self, wanted: list[Word]) -> set[str] | None:
         """As long texts, lists come several times faster than by INTERSECT, or row by row."""
 
-        def total(of: Any, word: Word) -> Any:
-            return self._connection.scalar(sql.select(of(_holders(word).subquery().c[0])))
-
         def holders(word: Word) -> list[str]:
-            return str(total(lambda ids: sql.func.aggregate_strings(ids, " "), word) or "").split()
+            text = sql.func.aggregate_strings(_holders(word).subquery().c[0], " ")
+            return (self._connection.scalar(sql.select(text)) or "").split()
 
-        rarest, *others = sorted(wanted, key=lambda word: total(sql.func.count, word))
-        common = set(holders(rarest))
-        for word in others:
-            if len(common := common.intersection(holders(word))) < _MANY:
-                return common
-        return None
+        common = set(holders(wanted[0])).intersection(*map(holders, wanted[1:]))
+        return common if len(common) < _MANY else None
 
     def _has(self, word: Word, *otherwise: Condition) -> Condition:
         ways = [_has_term(terms.alias(), word), *otherwise]
@@ -145,8 +156,11 @@ class Search:
 
 
 def _ways(table: sql.FromClause, word: Word) -> list[Condition]:
-    begun = [table.c.term.between(start, start + b"\xff" * 4) for start in word.beginnings]
-    return [table.c.term.in_(word.terms), *begun]
+    return [table.c.term.in_(word.terms), *(_begun(table, start) for start in word.beginnings)]
+
+
+def _begun(table: sql.FromClause, start: bytes) -> Condition:
+    return table.c.term.between(start, start + b"\xff" * 4)
 
 
 def _has_term(table: sql.FromClause, word: Word, *more: Condition) -> Condition:

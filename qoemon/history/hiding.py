@@ -12,17 +12,17 @@ _HIDDEN = "\0hashed\0" * 40
 
 
 class StoreNamer(Namer):
-    def tag(self, text: str) -> bytes:
-        hidden = text.startswith(_HIDDEN)
-        return bytes.fromhex(text.removeprefix(_HIDDEN)) if hidden else super().tag(text)
-
-    def name(self, text: str) -> Name:
-        return Name(self.tag(text), None) if text.startswith(_HIDDEN) else super().name(text)
+    def name(self, text: str, of_a_person: bool = False) -> Name:
+        if not text.startswith(_HIDDEN):
+            return super().name(text, of_a_person)
+        tag, *others = map(bytes.fromhex, text.removeprefix(_HIDDEN).split())
+        return Name(tag, None, tuple(others))
 
 
 def hide_names(batch: Batch, namer: StoreNamer) -> Batch:
-    def hidden(text: str | None) -> str:
-        return _HIDDEN + namer.tag(text).hex() if text else ""
+    def hidden(text: str | None, of_a_person: bool = True) -> str:
+        tags = namer.name(text, of_a_person).tags if text else ()
+        return _HIDDEN + " ".join(map(bytes.hex, tags)) if tags else ""
 
     def member(it: Member) -> Member:
         sender, receiver = (who and (who[0], hidden(who[1])) for who in (it.sender, it.receiver))
@@ -30,7 +30,8 @@ def hide_names(batch: Batch, namer: StoreNamer) -> Batch:
         return structs.replace(it, sender=sender, receiver=receiver, identity=identity)
 
     for change in batch.calls.values():
-        change.place = change.place and (hidden(change.place[0]), hidden(change.place[1]), None)
+        if change.place:
+            change.place = hidden(change.place[0], False), hidden(change.place[1], False), None
         change.tenant = hidden(change.tenant)
         change.members = list(map(member, change.members))
         change.connections = [(hidden(n), facts.kept(its, namer)) for n, its in change.connections]

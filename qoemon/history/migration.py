@@ -3,15 +3,18 @@
 import secrets
 
 import sqlalchemy as sql
+from msgspec.structs import asdict
 
 from qoemon.errors import UserError
 from qoemon.export.ids import began_and_place
 from qoemon.history import blobs, saving, schema
+from qoemon.history.batch import entries_of, shard_of
 from qoemon.history.call_summary import CallSummary
 from qoemon.history.dimensions import UNKNOWN
 from qoemon.history.parts import Part
 from qoemon.history.saving import OpenPart
-from qoemon.history.statements import for_each, take_turn
+from qoemon.history.schema import journal, parts
+from qoemon.history.statements import for_each, insert, take_turn
 
 _CALLS_A_STEP = 1000
 
@@ -80,5 +83,18 @@ def _to_schema_2(connection: sql.Connection) -> None:
     run("DROP TABLE qoemon_stories")
 
 
-MIGRATIONS = [_to_schema_2]
+def _to_schema_3(connection: sql.Connection) -> None:
+    """Calls fall into other shards, and the index of those that go on has another column."""
+    schema.UNSUMMED_INDEX.drop(connection)
+    schema.UNSUMMED_INDEX.create(connection)
+    place = sql.func.substr(parts.c.id, 9, 2)
+    shards = {digits: shard_of("0" * 8 + digits) for digits in map("{:02x}".format, range(256))}
+    connection.execute(parts.update().values(shard=sql.case(shards, value=place, else_=0)))
+    taken = connection.execute(journal.delete().returning(journal.c.gateway, journal.c.windows))
+    for daemon, data in taken.all():
+        entries = entries_of(blobs.load_entry(data))
+        insert(connection, journal, [asdict(each) | {"gateway": daemon} for each in entries])
+
+
+MIGRATIONS = [_to_schema_2, _to_schema_3]
 """Each needs a fixture of the schema before it, in the tests."""

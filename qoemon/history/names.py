@@ -2,9 +2,10 @@
 
 import hashlib
 import re
+import secrets
 import unicodedata
 from functools import lru_cache
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 from msgspec import Struct
 
@@ -18,6 +19,9 @@ OWNER_BYTES = 3
 CACHED_NAMES = 16_384
 """A name is hashed for each of its streams, and again in each of its calls."""
 _LONGEST_NAME, _MOST_WORDS, _LONGEST_WORD = 256, 12, 40
+_TAG_BYTES = 8
+_NAME_AND_USER = re.compile(r"(.+) \((\S+)\)")
+"""As a SIP caller is shown."""
 _WORD = re.compile(rf"{UNSPACED.pattern}|(\d+(?:\.\d+)+|[a-z\d']+)", re.ASCII)
 
 
@@ -61,11 +65,24 @@ class Name(Struct, frozen=True, array_like=True, gc=False):
     """A keyed hash, whatever the letter case."""
     text: str | None
     other_tags: tuple[bytes, ...] = ()
-    """Of its plain spelling, and of its forms if it is a phone number."""
+    """Of its plain spelling, of its forms as a phone number, and of the parts of `Ann (1001)`."""
+
+    @property
+    def tags(self) -> tuple[bytes, ...]:
+        return self.tag, *self.other_tags
+
+    @classmethod
+    def erased(cls) -> Self:
+        """Its tag is random, and longer than any hash."""
+        return cls(secrets.token_bytes(_TAG_BYTES + 1), None)
+
+    @property
+    def is_erased(self) -> bool:
+        return len(self.tag) > _TAG_BYTES
 
     def terms(self, kind: bytes, owner: "Name | None" = None) -> list[bytes]:
         """`owner` is the person's name, where this is their id or number."""
-        found = [kind + tag for tag in (self.tag, *self.other_tags)]
+        found = [kind + tag for tag in self.tags]
         if self.text:
             end = b"\0" + (owner or self).tag[:OWNER_BYTES]
             found += [word_term(kind, word) + end for word in _beginnings(self.text)]
@@ -79,15 +96,23 @@ class Namer(NamedTuple):
     def tag(self, text: str) -> bytes:
         """Stores hold these, so the way that they are made must never change."""
         caseless = _caseless(text).encode(errors="replace")
-        return hashlib.blake2b(caseless, key=self.key, digest_size=8).digest()
+        return hashlib.blake2b(caseless, key=self.key, digest_size=_TAG_BYTES).digest()
 
-    def name(self, text: str) -> Name:
-        return _name(self, text[: 4 * _LONGEST_NAME])
+    def name(self, text: str, of_a_person: bool = False) -> Name:
+        return _name(self, text[: 4 * _LONGEST_NAME], of_a_person)
 
 
 @lru_cache(CACHED_NAMES)
-def _name(namer: Namer, text: str) -> Name:
+def _name(namer: Namer, text: str, of_a_person: bool) -> Name:
+    forms = [plain(text), *number_forms(text)]
+    if of_a_person and (parts := _NAME_AND_USER.fullmatch(text)):
+        forms += (
+            _caseless(parts[1]),
+            plain(parts[1]),
+            _caseless(parts[2]),
+            *number_forms(parts[2]),
+        )
     caseless = _caseless(text)
-    others = [each for each in (plain(text), *number_forms(text)) if each and each != caseless]
+    others = [each for each in dict.fromkeys(forms) if each and each != caseless]
     kept = text[:_LONGEST_NAME] if namer.keeps_text else None
     return Name(namer.tag(text), kept, tuple(map(namer.tag, others)))

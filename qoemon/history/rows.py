@@ -85,7 +85,7 @@ def participant_rows(
             "id": key,
             "call": call,
             "person": (person_id := person_key(part, person.name, known)),
-            "hashes": " ".join([person.name.tag.hex(), *facts.alias_hashes(known)]),
+            "hashes": " ".join([*map(bytes.hex, person.name.tags), *facts.alias_hashes(known)]),
             "start_time": start,
             "end_time": end,
             **_dimensions(part, known, tallies),

@@ -5,7 +5,6 @@ from sqlalchemy import BigInteger, Boolean, Column, Double, Index, Integer, Larg
 
 from qoemon.history.filters import DIMENSIONS
 
-VERSION = 2
 SUMS = (
     *("scored_seconds", "good_seconds", "poor_seconds", "frozen_seconds", "blamed_seconds"),
     *("failed_joins", "one_way_joins", "no_media_joins"),
@@ -50,17 +49,15 @@ calls = sql.Table(
     sqlite_with_rowid=False,
 )
 IS_UNSUMMED, HAS_MEETING = calls.c.summed == sql.false(), calls.c.meeting.is_not(None)
-Index(
+UNSUMMED_INDEX = Index(
     "qoemon_calls_unsummed",
     *(calls.c.closed, calls.c.heard),
     sqlite_where=IS_UNSUMMED,
-    postgresql_where=IS_UNSUMMED,
 )
 Index(
     "qoemon_calls_by_meeting",
     *(calls.c.meeting, calls.c.id),
     sqlite_where=HAS_MEETING,
-    postgresql_where=HAS_MEETING,
 )
 # What one gateway saw of a call, under the id that it gave the call. Number 0 has the streams that
 # go on. Each later number has streams that have left, and is never written again.
@@ -106,7 +103,6 @@ Index(
     "qoemon_participants_poor",
     *participants.c["person", "start_time", "poor_seconds"],
     sqlite_where=WAS_POOR,
-    postgresql_where=WAS_POOR,
 )
 people = sql.Table(
     "qoemon_people",

@@ -6,9 +6,9 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from qoemon.history import sentences
-from qoemon.history.advice import advice
+from qoemon.history.advice import ADD_BROWSERS, advice
 from qoemon.history.batch import Facts
-from qoemon.history.call_summary import CallSummary
+from qoemon.history.call_summary import CallSummary, StreamTally
 from qoemon.history.incident import Incident
 from qoemon.history.moments import LEVELS_A_POINT, NO_LEVEL
 from qoemon.history.outcomes import outcome_lines
@@ -135,32 +135,55 @@ class Verdict(NamedTuple):
         if lowest is None:
             why = summary.problem or "no media"
             return f"The call has no score: {why}.", f"The call on {when} has no score: {why}."
-        if summary.refused:
+        # The timeline shows a damaged picture's score where that is the lower one.
+        shown = _lowest(summary.lane.levels) / LEVELS_A_POINT
+        if summary.refused or self._unseen():
             headline = "It is not known whether anyone was hurt"
         else:
-            headline = "Nobody was hurt" if lowest >= GOOD_FROM else "No link was at fault"
+            headline = "Nobody was hurt" if shown >= GOOD_FROM else "No link was at fault"
         text = f"{headline} in the call on {when}. The lowest score was {score(lowest)}."
+        if shown < lowest - 1 / LEVELS_A_POINT:
+            text += f" The picture has a score of its own, which fell to {score(shown)}."
         if summary.lane.poor_seconds:
             text += " That was only in a stream's last seconds, as somebody left."
         return f"{headline}.", text
 
+    def _downlinks(self) -> Iterator[tuple[str, StreamTally]]:
+        """Each with its viewer's name."""
+        for tally in self.summary.streams.values():
+            if (member := tally.member).direction == "downlink":
+                yield self.names[member.receiver[0]] if member.receiver else "the viewer", tally
+
+    def _unseen(self) -> set[str]:
+        """The viewers of whom no downlink has a score, in a call that has some score."""
+        tallies, downlinks = self.summary.streams.values(), list(self._downlinks())
+        scored = {tally.member.direction for tally in tallies if tally.scored}
+        if scored == {"uplink"} and not (
+            self.live and len(self.summary.lane.levels) <= _YOUNG_WINDOWS
+        ):
+            senders = {self.names[it.member.sender[0]] for it in tallies if it.member.sender}
+            return {name for name, _ in downlinks} or (senders if len(senders) > 1 else set())
+        viewers = {name for name, it in downlinks if it.last - it.first >= _YOUNG_WINDOWS}
+        return viewers - {name for name, it in downlinks if it.scored} if scored else set()
+
     def _notes(self) -> Iterator[str]:
-        summary, hidden, scored, viewers = self.summary, set(), set(), set()
-        for tally in summary.streams.values():
-            if (
-                member := tally.member
-            ).direction == "downlink" and tally.last - tally.first >= _YOUNG_WINDOWS:
-                name = self.names[member.receiver[0]] if member.receiver else "the viewer"
-                viewers.add(name)
-                scored.update([name] * bool(tally.scored))
-                hidden.update([name] * (2 * tally.stalls_hidden > tally.scored))
-        if hidden:
+        summary = self.summary
+        if hidden := {
+            name
+            for name, it in self._downlinks()
+            if it.last - it.first >= _YOUNG_WINDOWS and 2 * it.stalls_hidden > it.scored
+        }:
             yield (
                 f"The picture may have frozen for {listed(hidden)} without qoemon seeing it,"
-                " because that kind of connection hides stalls."
+                " because their downlink has no steady feedback, such as transport-cc, whose gaps"
+                " would show a stall."
+                f" To see freezes, {ADD_BROWSERS[self.of_files]}."
             )
-        if (unseen := viewers - scored) and _lowest(summary.lane.levels) < NO_LEVEL:
-            yield f"How the call was for {listed(unseen)} is not known: the downlink has no score."
+        if unseen := self._unseen():
+            yield (
+                f"How the call was for {listed(unseen)} is not known: the downlink has no score."
+                + f" To see it, {ADD_BROWSERS[self.of_files]}." * (not summary.call_id)
+            )
         if summary.refused:
             yield (
                 "The call had more streams or people than history keeps, so some are left out. A"

@@ -122,7 +122,7 @@ class Writer:
     def _apply(self, part: Part, change: CallNews) -> int:
         namer = self._namer
         part.gateway, part.tags = change.gateway or part.gateway, part.tags | change.tags
-        part.tenant = namer.tag(change.tenant) if change.tenant else part.tenant
+        part.tenant = namer.name(change.tenant).tag if change.tenant else part.tenant
         for member in change.members:
             part.left.pop(member.stream, None)
         part.left |= dict.fromkeys(() if change.closed else change.left, change.time)

@@ -87,3 +87,37 @@ def test_it_asks_on_a_terminal_and_makes_no_store(start, tmp_path):
     assert "say whom" in qoemon("forget", "--history", place, "--yes").stderr
     assert qoemon("forget", "--where", "tenant=a", "--history", tmp_path / "no.db").returncode == 1
     assert not (tmp_path / "no.db").exists()
+
+
+@pytest.mark.parametrize("names", [True, False])
+@pytest.mark.parametrize("typed", ["dana fox", "Dana Fox (+4930123456)", "030 123456", "d@pbx"])
+def test_each_name_id_and_number_of_a_caller_finds_and_erases_them(start, tmp_path, names, typed):
+    gateway = start(tmp_path / "history.db", names=names)
+    gateway.tell("Dana Fox (+4930123456)", call_id="1@pbx", id="d@pbx", failed="404", ended="404")
+    gateway.tell("Dana Wolf (12)", call_id="2@pbx", failed="404", ended="404")
+    gateway.wait(60)
+    assert len(gateway.find(participant=typed)) == 1
+    erasure = erasing.plan(database := gateway.worker.database(), (("participant", typed),))
+    assert erasing.count(database, erasure) == (1, 1)
+    erasing.erase(database, erasure)
+    assert not any(gateway.find(participant=it) for it in (typed, "dana fox", "+4930123456"))
+    assert gateway.find(participant="dana wolf")
+
+
+def test_it_counts_only_who_is_left_and_fails_where_nobody_is(start, tmp_path):
+    gateway = start(place := tmp_path / "history.db")
+    for _ in range(2):
+        gateway.meeting(people=("Ann", "Bob"))
+        gateway.wait(150)
+
+    def forget(*arguments):
+        done = qoemon("forget", "--history", place, *arguments)
+        return done.returncode, done.stdout + done.stderr
+
+    assert forget("--participant=ann") == (0, "Erased 1 person from 2 calls.\n")
+    everybody = "--where=codec=h264"
+    assert forget(everybody, "--dry-run") == (0, "Would erase 1 person from 2 calls.\n")
+    assert len(gateway.find(room="red room", participant="bob")) == 2
+    assert forget(everybody) == (0, "Erased 1 person from 2 calls.\n")
+    assert not gateway.find(room="red room"), "a room's name goes with its last person"
+    assert forget(everybody) == (1, "qoemon: nobody in history matches, so nobody was erased\n")

@@ -1,5 +1,6 @@
 """Incidents and the verdict's words, on made-up windows."""
 
+import math
 import time
 from functools import partial
 
@@ -261,3 +262,20 @@ def test_numbers_match_however_they_are_written():
     ):
         assert not match(kept, typed)
     assert number_forms("10.88.0.1") == number_forms("alice") == []
+
+
+def test_a_calm_verdict_names_a_picture_score_that_the_timeline_shows(gateway):
+    gateway.play(room("red", PAIR), 20, frame_mos=3.42, picture_loss=1.2)
+    (call,) = gateway.find()
+    assert call["headline"] == "No link was at fault."
+    assert "lowest score was 4.3" in call["verdict"] and "fell to 3.4" in call["verdict"]
+
+
+@pytest.mark.parametrize("downlinks_are_seen", [True, False])
+def test_with_no_downlink_scored_it_does_not_say_that_nobody_was_hurt(gateway, downlinks_are_seen):
+    streams = {k: s for k, s in room("red", PAIR).items() if downlinks_are_seen or not k[1]}
+    gateway.play(streams, 15, [key for key in streams if key[1]], math.nan)
+    gateway.end(streams)
+    (call,) = gateway.find()
+    assert call["headline"] == "It is not known whether anyone was hurt."
+    assert "How the call was for Ann and Bob is not known" in call["verdict"]

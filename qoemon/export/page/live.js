@@ -77,8 +77,8 @@ const source = {
   whenEmpty: "No calls in this time. A call shows here a few seconds after its first packets.",
   whenMissing: "qoemon does not have this call. It may be too old, or on another gateway. If qoemon has just restarted and the call goes on, it will show here.",
   get whenHidden() {
-    if (hasToken) return "Names are hidden until you give the operator token.";
-    return ["Names are hidden. On qoemon's host, ", html("code", {}, "qoemon calls --participant NAME"), " finds a person."];
+    if (hasToken) return "Names and numbers are hidden until you give the operator token.";
+    return ["Names and numbers are hidden, and cannot be searched for here. On qoemon's host, ", html("code", {}, "qoemon calls --participant NAME"), " finds a person."];
   },
 };
 const view = new View(source);
