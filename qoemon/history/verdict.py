@@ -168,6 +168,8 @@ class Verdict(NamedTuple):
 
     def _notes(self) -> Iterator[str]:
         summary = self.summary
+        sources = {tally.member.source for tally in summary.streams.values()}
+        add_browsers = ADD_BROWSERS[self.of_files or "file" in sources]
         if hidden := {
             name
             for name, it in self._downlinks()
@@ -177,12 +179,12 @@ class Verdict(NamedTuple):
                 f"The picture may have frozen for {listed(hidden)} without qoemon seeing it,"
                 " because their downlink has no steady feedback, such as transport-cc, whose gaps"
                 " would show a stall."
-                f" To see freezes, {ADD_BROWSERS[self.of_files]}."
+                f" To see freezes, {add_browsers}."
             )
         if unseen := self._unseen():
             yield (
                 f"How the call was for {listed(unseen)} is not known: the downlink has no score."
-                + f" To see it, {ADD_BROWSERS[self.of_files]}." * (not summary.call_id)
+                + f" To see it, {add_browsers}." * (not summary.call_id)
             )
         if summary.refused:
             yield (

@@ -1,6 +1,7 @@
 """What history tells of a call, the same from SQLite and from PostgreSQL."""
 
 import json
+import math
 
 import numpy as np
 import pytest
@@ -75,6 +76,7 @@ def test_files_tell_the_story_that_a_daemon_would(start):
     gateway.meeting()
     archive = replay.archive()
     (call,) = archive.calls()
+    gateway.now = math.inf  # The advice then names the options of `analyze`.
     assert archive.call(call["call"]) == gateway.reader().call(call["call"])
 
 
