@@ -155,7 +155,11 @@ def recalled(
     by_row += [None] * (max(rows, default=0) + 1 - len(by_row))
     for row in columns["row"][columns["fresh"]].tolist():
         by_row[row] = new()
-    return cast(list[_Kept], list(map(by_row.__getitem__, rows)))
+    kept = list(map(by_row.__getitem__, rows))
+    if all(kept):
+        return cast(list[_Kept], kept)
+    # An error has kept a stream's first window from this stage.
+    return recalled(by_row, {**columns, "fresh": np.logical_not(kept)}, new)
 
 
 class Update(NamedTuple):

@@ -31,12 +31,13 @@ def read_coding_set(folder: Path) -> Rated:
     """Short clips on a 4K screen. Each of its tests has a scale of its own."""
     names = "test", "source", "codec", "video_kbps", "height", "fps", "mos"
     clips = Table(folder / "clips.csv", *names)
+    codecs = clips.words("codec").tolist()
     mos = clips.numbers("mos")
     given = sized(clips.numbers("height"), 2160.0) | {
         "video.bitrate": 1000 * _BITS_OF_A_FACE * clips.numbers("video_kbps"),
         "video.frame_rate": clips.numbers("fps"),
         "video.repairs": False,
-        "video.codec": np.array([_CODECS.get(c, c) for c in clips.words("codec")], object),
+        "video.codec": np.array([_CODECS.get(c, c) for c in codecs], object),
     }
     each = np.arange(len(mos))
     streams = Streams.of(experience(len(mos), given), each)
