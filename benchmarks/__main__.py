@@ -31,6 +31,7 @@ NAMES = (
     "picture",
     "soak",
     "fault_injection",
+    "overload",
 )
 _TWO_AT_ONCE = ("drawn", "analyze", "shapes", "soak", "files", "hep")
 """These are long, and have no target that a neighbour would bend. The rest run alone."""
