@@ -15,7 +15,7 @@ FEWEST_STREAMS = 100
 _SATURATED, _AFTER_SHEDDING, _ROOMY, _AFTER_RESUMING = 0.9, 0.7, 0.6, 0.8
 """Shares of the time in which the daemon has work to do."""
 _DEEPEST_CUT = 0.25
-"""New streams cost several times what they will later, so no one cut goes deeper."""
+"""A few seconds may hold more than their share of the work, so no one cut goes deeper."""
 _URGENT_SECONDS = 2
 _CALM_SECONDS = 4 * WINDOW_SECONDS
 """In this time, calls that were resumed have shown what they cost."""
@@ -28,6 +28,7 @@ class _Use:
     cpu_seconds: float = 0.0
     resting_wall_seconds: float = 0.0
     resting_cpu_seconds: float = 0.0
+    placing_cpu_seconds: float = 0.0
     scored_seconds: float = 0.0
     """How far the engine's time moved on."""
     stream_seconds: float = 0.0
@@ -38,10 +39,20 @@ class _Use:
         working = self.wall_seconds - self.resting_wall_seconds
         return working * self.cpu_seconds / max(self.cpu_seconds - self.resting_cpu_seconds, 1e-9)
 
-    def streams_for(self, share: float) -> int:
-        streams = self.stream_seconds / self.wall_seconds
-        factor = share * self.scored_seconds / max(self.busy_seconds, 1e-9)
-        return max(round(streams * max(factor, _DEEPEST_CUT)), FEWEST_STREAMS)
+    @property
+    def load(self) -> float:
+        """The share of its time that the daemon needs, once these streams have been placed."""
+        steady = 1 - self.placing_cpu_seconds / max(self.cpu_seconds, 1e-9)
+        return self.busy_seconds * steady / max(self.scored_seconds, 1e-9)
+
+    @property
+    def streams(self) -> float:
+        return self.stream_seconds / self.wall_seconds
+
+    @property
+    def cores(self) -> float:
+        """What the daemon gets while it has work."""
+        return self.cpu_seconds / max(self.busy_seconds, 1e-9)
 
 
 class Shedder(Protocol):
@@ -57,6 +68,8 @@ class Capacity:
         self._seconds: deque[_Use] = deque(maxlen=_LONGEST_CALM_SECONDS)
         self._saturated_seconds, self._calm_seconds = 0, _CALM_SECONDS
         self._has_resumed = False
+        self._streams_a_core = 0.0
+        """As measured when the last overload began, before anything was shed."""
 
     def add(self, wall_seconds: float, cpu_seconds: float) -> None:
         self._use.wall_seconds += wall_seconds
@@ -66,6 +79,10 @@ class Capacity:
         """The part of what was added in which the engine had nothing to do."""
         self._use.resting_wall_seconds += wall_seconds
         self._use.resting_cpu_seconds += cpu_seconds
+
+    def add_placing(self, cpu_seconds: float) -> None:
+        """The part that went on new streams, which passes."""
+        self._use.placing_cpu_seconds += cpu_seconds
 
     def move_on(self, scored_seconds: float) -> None:
         self._use.scored_seconds += scored_seconds
@@ -84,15 +101,28 @@ class Capacity:
         self._saturated_seconds = self._saturated_seconds + 1 if is_saturated else 0
         # Work comes in bursts, as windows close, so it takes a whole window to show a shortage.
         if self._saturated_seconds >= (seconds := _URGENT_SECONDS if is_urgent else WINDOW_SECONDS):
+            use = self._last(seconds)
             # A daemon that is catching up fast is busy too.
-            if (use := self._last(seconds)).busy_seconds > _SATURATED * use.scored_seconds:
-                self._shedder.shed_down_to(use.streams_for(_AFTER_SHEDDING))
-                self._decided(resumes=False)
+            if use.load > _SATURATED or (is_urgent and use.scored_seconds < use.wall_seconds):
+                self._shed(use, has_shed)
         elif has_shed and len(self._seconds) >= self._calm_seconds:
             use = self._last(2 * WINDOW_SECONDS)
             if use.busy_seconds < _ROOMY * use.wall_seconds:
-                self._shedder.resume_up_to(use.streams_for(_AFTER_RESUMING))
-                self._decided(resumes=True)
+                self._resume(use)
+
+    def _shed(self, use: _Use, has_shed: bool) -> None:
+        if not has_shed:
+            self._streams_a_core = use.streams / max(use.load * use.cores, 1e-9)
+        share = max(_AFTER_SHEDDING / max(use.load, 1), _DEEPEST_CUT)
+        self._shedder.shed_down_to(max(round(share * use.streams), FEWEST_STREAMS))
+        self._decided(resumes=False)
+
+    def _resume(self, use: _Use) -> None:
+        """Skipping shed calls has a cost too, so the first estimate is low while few are kept."""
+        by_load = use.streams * _AFTER_RESUMING / max(use.load, 1e-9)
+        by_cost = use.streams + (_AFTER_RESUMING - use.load) * use.cores * self._streams_a_core
+        self._shedder.resume_up_to(round(max(by_load, by_cost)))
+        self._decided(resumes=True)
 
     def _decided(self, resumes: bool) -> None:
         """Each time that calls are resumed and soon shed again, the next try waits longer."""

@@ -23,6 +23,7 @@ from qoemon.daemon.listening import listening
 from qoemon.daemon.supervisor import Supervisor
 from qoemon.daemon.wall_clock import follow_step, shifted
 from qoemon.engine import Engine
+from qoemon.engine.engine import PLACING
 from qoemon.engine.queue import STEP_SECONDS
 from qoemon.errors import UserError
 from qoemon.export import whois
@@ -48,7 +49,7 @@ _LATE_SECONDS, _EARLY_SECONDS = 0.1, 0.01
 """A source may be this late, since windows have a grace. A timer may wake this early."""
 _BUSY_SECONDS, _BREATH_SECONDS = 0.01, 0.001
 """The engine works this long at a stretch, and then the sources and the scrape port may."""
-_STALL_SECONDS = 2.0
+_STALL_SECONDS, _URGENT_LAG_SECONDS = 2.0, 10.0
 _REPOST_SECONDS = 6.0
 """By then a browser has posted again what found no listener."""
 log = logging.getLogger("qoemon")
@@ -144,7 +145,8 @@ class Daemon:
     async def _advance(self, until: float) -> None:
         clock, since = self.inlet.clock, time.thread_time()
         for update in self._engine.advance(until):
-            since = self._charge("scoring" if update.windows else "counting", since)
+            stage = "scoring" if update.windows else "placing" if update is PLACING else "counting"
+            since = self._charge(stage, since)
             if update.windows or update.ended or update.connections:
                 self.status.apply(shown := shifted(update, clock.shift))
                 since = self._charge("export", since)
@@ -158,6 +160,8 @@ class Daemon:
 
     def _charge(self, stage: str, since: float) -> float:
         self.inlet.counters.stage_seconds[stage] += (now := time.thread_time()) - since
+        if stage == "placing":
+            self._capacity.add_placing(now - since)
         return now
 
     async def _rest(self, seconds: float) -> None:
@@ -171,7 +175,9 @@ class Daemon:
         if seconds > _BREATH_SECONDS:
             capacity.add_rest(seconds, self._cpu_seconds - worked_until)
         if (late := self._ran_at - since - seconds) <= _STALL_SECONDS:
-            capacity.revise(self.inlet.counters.shed_calls > 0, self.inlet.pace.is_filling)
+            pace = self.inlet.pace
+            is_urgent = pace.is_filling or self._ran_at - pace.engine_time > _URGENT_LAG_SECONDS
+            capacity.revise(self.inlet.counters.shed_calls > 0, is_urgent)
         else:
             log.warning("qoemon did not run for %.0f s", late)
             capacity.forget()

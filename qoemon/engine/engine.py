@@ -19,15 +19,16 @@ from qoemon.inputs import Input, Missed, Traffic
 from qoemon.ledger import Closed
 from qoemon.pictures.interface import Pictures
 from qoemon.pictures.sizes import excuse_chosen_size
-from qoemon.rooms.schedule import due_streams, earliest_end, move_on, note_empty, stream_numbers
+from qoemon.rooms.schedule import due_streams, move_on, note_empty, stream_numbers, with_packets
 from qoemon.rooms.state import StreamState
 from qoemon.scoring.scorer import Scorer
 from qoemon.windows import GRACE_SECONDS, NO_MEDIA, WINDOW_SECONDS, Update, Windows
-from qoemon.wire.demux import demultiplex
+from qoemon.wire.demux import Content, demultiplex
 
 BATCH_STREAMS = 1000
 """Windows come in batches of about this many, so that a daemon can read its sockets between."""
-_PAUSE = Update([])
+_PAUSE, PLACING = Update([]), Update([])
+"""Pauses in long work. The second is in the work of finding streams and their calls."""
 _NUMBERS = ("row", "upstream", "call", "sender", "receiver")
 
 
@@ -43,7 +44,7 @@ class Engine:
         self._tracker, self._queue = Tracker(options, counters, pictures), Queue()
         self._experience, self._scorer, self._blame = Experience(), scorer, Blame()
         self._audit = Audit(counters.rule_checks)
-        self._time = -math.inf
+        self._counters, self._time = counters, -math.inf
         """All input from before this has been taken."""
         self.watched, self.shedding = self._tracker.feed.watched, self._tracker.shedding
 
@@ -51,7 +52,12 @@ class Engine:
         """Queues an input. `advance` reads it when its time has come."""
         if isinstance(item, Traffic):
             if len(item.datagrams):
-                self._queue.add_traffic(Piece(item.origin, *demultiplex(item.datagrams)))
+                datagrams, content = demultiplex(item.datagrams)
+                counts = np.bincount(content, minlength=len(Content)).tolist()
+                if counts[Content.OTHER]:
+                    self._counters.rejects["not_rtp_or_rtcp"] += counts[Content.OTHER]
+                has_messages = counts[Content.SIP] + counts[Content.HEP] > 0
+                self._queue.add_traffic(Piece(item.origin, datagrams, content, has_messages))
         elif isinstance(item, Missed):
             self._tracker.missed.add(item)
         else:
@@ -72,7 +78,8 @@ class Engine:
                 else math.inf
             )
             step = (first // STEP_SECONDS + 1) * STEP_SECONDS if first < math.inf else first
-            time = min(step, tick)
+            at_once = tick <= now and tick < math.inf and self._queue.has_one_order(tick)
+            time = tick if at_once else min(step, tick)
             if time > now or time == math.inf:
                 return
             self._time = time
@@ -93,25 +100,28 @@ class Engine:
             if count % 500 == 0:
                 yield _PAUSE
         pieces = list(self._queue.traffic_before(time))
-        for take in (self._tracker.take_messages, self._tracker.take_media):
-            for piece in pieces:
-                take(piece)
+        for piece in pieces:
+            if piece.has_messages:
+                self._tracker.take_messages(piece)
                 yield _PAUSE
+        for piece in pieces:
+            self._tracker.take_media(piece)
+            yield _PAUSE
 
     def _tick(self, now: float) -> Iterator[Update]:
         tracker, streams = self._tracker, self._tracker.streams
-        yield from (_PAUSE for _ in tracker.settle(now))
-        states = list(streams.live)
-        end = earliest_end(states)
+        yield from (PLACING for _ in tracker.settle(now))
+        end = streams.schedule.earliest_end()
         while end + GRACE_SECONDS <= now:
-            yield from (_PAUSE for _ in streams.introduce(states, end))
+            states = streams.schedule.until(end)
+            yield from (PLACING for _ in streams.introduce(states, end, now))
             yield from (_PAUSE for _ in self.shedding.admit(states, now))
-            look_while_waiting(states, end, now)
+            look_while_waiting(with_packets(states, end), streams.live, end, now)
             due = due_streams(states, end, now)
             yield _PAUSE
             for batch in _batches(due):
                 yield self._update(self._windows(batch, end, now))
-            end += WINDOW_SECONDS
+            end = max(end + WINDOW_SECONDS, streams.schedule.earliest_end())
         if now % WINDOW_SECONDS == GRACE_SECONDS:
             yield from (_PAUSE for _ in tracker.expire(now))
         yield self._update(None)
@@ -155,6 +165,7 @@ class Engine:
 
 def _batches(states: list[StreamState]) -> Iterator[list[StreamState]]:
     """Cut only between calls."""
+    states.sort(key=attrgetter("serial"))
     states.sort(key=attrgetter("call"))
     start = 0
     while start < len(states):

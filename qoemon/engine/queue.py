@@ -28,13 +28,16 @@ class Piece:
     origin: Origin
     datagrams: Datagrams
     content: Ints
+    has_messages: bool
+    """Whether any of it, or of the batch that it was cut from, is SIP or HEP."""
+    taken: int = 0
+    """Rows that the queue has given out."""
 
     def rows(self, start: int, stop: int) -> "Piece":
         if stop - start == len(self.content):
             return self
-        return Piece(
-            self.origin, self.datagrams.select(slice(start, stop)), self.content[start:stop]
-        )
+        datagrams = self.datagrams.select(slice(start, stop))
+        return Piece(self.origin, datagrams, self.content[start:stop], self.has_messages)
 
 
 class Queue:
@@ -61,8 +64,16 @@ class Queue:
         self._described_at.clear()
 
     def next_time(self) -> float:
-        first = [p.datagrams.time.item(0) for pieces in self._traffic.values() for p in pieces]
+        first = [
+            p.datagrams.time.item(p.taken) for pieces in self._traffic.values() for p in pieces
+        ]
         return min([*first, self._others[0][0] if self._others else math.inf])
+
+    def has_one_order(self, time: float) -> bool:
+        """Whether all that is due before then is one origin's media, which steps do not reorder."""
+        if len(self._traffic) != 1 or (self._others and self._others[0][0] < time):
+            return False
+        return not any(piece.has_messages for pieces in self._traffic.values() for piece in pieces)
 
     def others_before(self, time: float) -> Iterator[Input]:
         while self._others and self._others[0][0] < time:
@@ -74,9 +85,11 @@ class Queue:
         ):
             due, later = [], []
             for piece in self._traffic.pop(origin):
-                cut = int(piece.datagrams.time.searchsorted(time))
-                due += [piece.rows(0, cut)] if cut else []
-                later += [piece.rows(cut, len(piece.content))] if cut < len(piece.content) else []
+                start, cut = piece.taken, int(piece.datagrams.time.searchsorted(time))
+                due += [piece.rows(start, cut)] if cut > start else []
+                if cut < len(piece.content):
+                    piece.taken = max(start, cut)
+                    later.append(piece)
             if later:
                 self._traffic[origin] = later
             for piece in _in_order(due):
@@ -91,4 +104,5 @@ def _in_order(pieces: list[Piece]) -> list[Piece]:
         return pieces
     order = np.argsort(np.concatenate(times), kind="stable")
     joined = Datagrams.join([piece.datagrams for piece in pieces], "offset").select(order)
-    return [Piece(pieces[0].origin, joined, np.concatenate([p.content for p in pieces])[order])]
+    content = np.concatenate([piece.content for piece in pieces])[order]
+    return [Piece(pieces[0].origin, joined, content, any(p.has_messages for p in pieces))]

@@ -1,5 +1,6 @@
 """Hands each kind of input to the ledger or to the rooms."""
 
+import functools
 import hashlib
 import math
 from collections.abc import Iterator, Mapping
@@ -88,7 +89,7 @@ class Tracker:
                 self._endpoints.take(item)
             case inputs.Left(time, source, number):
                 if (track := described.track(source, number)) is not None:
-                    track.leave(min(track.heard_at, time))
+                    self.streams.leave(track, time)
             case inputs.Forwarded():
                 described.forward(item)
             case inputs.Connection():
@@ -111,8 +112,6 @@ class Tracker:
     def take_messages(self, piece: Piece) -> None:
         """Takes SIP and HEP. A step's SDP goes before the media that it describes."""
         counts = np.bincount(piece.content, minlength=len(Content))
-        if counts[Content.OTHER]:
-            self._counters.rejects["not_rtp_or_rtcp"] += counts.item(Content.OTHER)
         self._traffic_at = piece.datagrams.time.item(-1)
         if counts[Content.SIP]:
             rows = piece.datagrams.select(piece.content == Content.SIP)
@@ -125,23 +124,17 @@ class Tracker:
     def _take_hep(self, frames: Datagrams) -> None:
         rtcp, notes, sip = open_frames(frames, self._options.hep_key, self._counters)
         self._phones.take(sip, HEP.source, self._traffic_at)
-        self._packets.take(HEP, self._scope(HEP), rtcp, np.full(len(rtcp), Content.RTCP), notes)
+        self._packets.take(
+            HEP, _scope(HEP, self._options.id_key), rtcp, np.full(len(rtcp), Content.RTCP), notes
+        )
 
     def take_media(self, piece: Piece) -> None:
-        intake, origin = self._intake, piece.origin
+        intake, origin, self._traffic_at = self._intake, piece.origin, piece.datagrams.time.item(-1)
         intake.note_missed(*self.missed.latest(origin.source))
         headers = self._packets.take(
-            origin, self._scope(origin), piece.datagrams, piece.content, None
+            origin, _scope(origin, self._options.id_key), piece.datagrams, piece.content, None
         )
         self.feed.feed(piece.datagrams, headers, intake.decoded, self.registry.tracks)
-
-    def _scope(self, origin: inputs.Origin) -> int:
-        """Within which an SSRC means one track. The key keeps a sender from aiming at a hash."""
-        # Capture and HEP both give a call's own addresses, so theirs is one.
-        name = b"" if origin.addressed else f"{origin.source}/{origin.viewer}".encode()
-        return int.from_bytes(
-            hashlib.blake2b(name, digest_size=7, key=self._options.id_key).digest()
-        )
 
     def settle(self, now: float) -> Iterator[None]:
         """Call each second, before windows close."""
@@ -176,3 +169,11 @@ class Tracker:
     def _may_be_missed(self, track: Track, now: float) -> bool:
         source = track.origin.source
         return track.has_stream and self.missed.may_explain(source, last_heard(track), now)
+
+
+@functools.lru_cache(1024)
+def _scope(origin: inputs.Origin, key: bytes) -> int:
+    """Within which an SSRC means one track. The key keeps a sender from aiming at a hash."""
+    # Capture and HEP both give a call's own addresses, so theirs is one.
+    name = b"" if origin.addressed else f"{origin.source}/{origin.viewer}".encode()
+    return int.from_bytes(hashlib.blake2b(name, digest_size=7, key=key).digest())

@@ -46,7 +46,7 @@ OWN = {
     "restarts_total":
         Own("Sources and processes that were started again", lambda s: s.counters.restarts, "part"),
     "stage_cpu_seconds_total": Own(
-        "CPU time of `counting`, `scoring`, `export` and `history`, which share one core,"
+        "CPU time of `counting`, `placing`, `scoring`, `export` and `history`, on one core,"
         " and of `history_process`",
         lambda s: s.counters.stage_seconds, "stage"),
     "lag_seconds": Own("How far scoring is behind the clock", lambda s: s.lag_seconds()),

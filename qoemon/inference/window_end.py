@@ -1,5 +1,6 @@
 """As a window closes: books what is still going on, and collects each stream's spans."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -41,9 +42,10 @@ _LEAST_PAUSE_SECONDS = 2.5
 """A still screen sends a frame each second (libwebrtc, frame_cadence_adapter.h)."""
 
 
-def look_while_waiting(states: list[StreamState], end: float, now: float) -> None:
+def look_while_waiting(
+    due: list[StreamState], states: Iterable[StreamState], end: float, now: float
+) -> None:
     """A stream need not wait for a report that an outage keeps away, so that is booked early."""
-    due = [state for state in states if state.next_end == end]
     _defer_silent_viewers(due, states, now)
     state: StreamState
     for state in due:
@@ -53,7 +55,9 @@ def look_while_waiting(states: list[StreamState], end: float, now: float) -> Non
                 detectors_of(track.transport).look_for_outage(track.rtp, now)
 
 
-def _defer_silent_viewers(due: list[StreamState], states: list[StreamState], now: float) -> None:
+def _defer_silent_viewers(
+    due: list[StreamState], states: Iterable[StreamState], now: float
+) -> None:
     """A person whose link is dead only toward the gateway is as silent as one who is cut off.
 
     Their uplink raises the alarm at once. What they received is decided when they are heard again.

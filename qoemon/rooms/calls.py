@@ -1,5 +1,6 @@
 """Gives each stream its id and its call: as signalling says, or else by who reaches whom."""
 
+import functools
 import hashlib
 import itertools
 from collections.abc import Hashable, Mapping
@@ -15,6 +16,8 @@ from qoemon.windows import KINDS, WINDOW_SECONDS
 
 _LINKING_SECONDS = 3.0
 """In this time a new downlink's packets show whose uplink they come from."""
+_REMEMBERED_PEOPLE = 20_000
+"""On a mirror port each stream is a call, so the same people come up again and again."""
 
 
 @dataclass(slots=True, eq=False)
@@ -33,6 +36,7 @@ class Calls:
         self._remembered = remembered
         self._earlier_ids = {ssrc: it.id for it in remembered.values() for ssrc in it.ssrcs}
         self._hasher = hashlib.blake2b(digest_size=5, key=id_key)
+        self._key_of_person = functools.lru_cache(_REMEMBERED_PEOPLE)(self._digest)
         self._numbers = itertools.count()
         self._ids: set[str] = set()
         self._meetings: dict[Hashable, _Meeting] = {}
@@ -66,9 +70,12 @@ class Calls:
         if state.stream is None:
             state.stream = Stream(self._new_id(state, facts, wire), state.row)
         stream, state.stale = state.stream, False
+        owners = next(filter(None, map(self._owners.get, wires)), None) if self._owners else None
+        if stream.identity.room and not (facts or owners or state.fresh):
+            return  # its packets have outlasted the gateway's word on them, which still holds
         stream.told_id = self._told_id(facts[0]) if facts and facts[0].source == "janus" else None
         state.source = facts[0].source if facts else tracks[0].origin.source
-        if owners := next(filter(None, map(self._owners.get, wires)), None):
+        if owners:
             facts.insert(sum(fact.trusted for fact in facts), owners.described())
         state.direction = facts[0].direction if facts else direction_of(wires[0])
         who, before = _identity(facts, wire, wires), stream.call
@@ -117,7 +124,7 @@ class Calls:
         return name
 
     def _new_participant(self, key: str) -> Participant:
-        return Participant(next(self._numbers), self._digest(key), key)
+        return Participant(next(self._numbers), self._key_of_person(key), key)
 
     def _attend(
         self,
@@ -127,10 +134,14 @@ class Calls:
         wire: Track | None,
         owners: Owners | None,
     ) -> _Meeting:
-        server = next((fact.server for fact in facts if fact.server), None)
-        tenant = next((fact.tenant for fact in facts if fact.tenant), None)
+        server = tenant = None
+        for fact in facts:
+            server, tenant = server or fact.server or None, tenant or fact.tenant or None
         place = Call(-1, "", 0, server, who.room, who.call_id, tenant)
         keys = _keys(state, place, facts, wire)
+        assert state.stream is not None
+        if not (keys or state.seats or owners or facts):
+            return self._new_meeting(state, state.stream.call)
         found = [state.seats, owners and owners.party.meeting, *map(self._meetings.get, keys)]
         found += map(self._meeting_of.get, state.tracks)
         fitting = [each for each in dict.fromkeys(found) if each and _fits(each.call, place)]
@@ -138,11 +149,7 @@ class Calls:
         if fitting:
             meeting = max(fitting, key=lambda each: (_is_named(each.call), -each.call.number))
         else:
-            assert state.stream is not None
-            call = None if keys else state.stream.call
-            began = state.next_end - WINDOW_SECONDS
-            call = call or Call(next(self._numbers), state.stream.id, began)
-            meeting = _Meeting(call, Participants(self._new_participant))
+            meeting = self._new_meeting(state, None if keys else state.stream.call)
         if _is_named(place):
             self._name(meeting.call, place)
         for other in fitting:
@@ -156,6 +163,11 @@ class Calls:
         for party in filter(None, owners[:2] if owners else ()):
             party.meeting = meeting
         return meeting
+
+    def _new_meeting(self, state: StreamState, call: Call | None) -> _Meeting:
+        assert state.stream is not None
+        call = call or Call(next(self._numbers), state.stream.id, state.next_end - WINDOW_SECONDS)
+        return _Meeting(call, Participants(self._new_participant))
 
     def _name(self, call: Call, place: Call) -> None:
         known = _is_named(call) and (call.server or not place.server)
@@ -236,7 +248,9 @@ def _links(state: StreamState, transport: TransportDirection) -> list[Hashable]:
 
 def _identity(facts: list[Described], wire: Track | None, wires: list[Track]) -> Identity:
     sender = receiver = cname = None
-    call_id = next((fact.call_id for fact in facts if fact.call_id), None)
+    call_id = room = None
+    for fact in facts:
+        call_id, room = call_id or fact.call_id or None, room or fact.room or None
     for each in wires:
         cname, call_id = cname or each.cname, call_id or each.call_id
     if wire is not None and (transport := wire.transport).addressed:
@@ -245,7 +259,6 @@ def _identity(facts: list[Described], wire: Track | None, wires: list[Track]) ->
         sender = address_text(sent.source, sent.flow().source_port)
         receiver = address_text(transport.destination, transport.flow().destination_port)
     name = _name(facts, True) if facts else wire.origin.name if wire else None
-    room = next((fact.room for fact in facts if fact.room), None)
     return Identity(sender, receiver, cname, call_id, room, name)
 
 

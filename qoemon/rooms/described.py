@@ -72,6 +72,10 @@ class DescribedTracks:
             key = self._forward_of[track] = fact.origin.source, fact.ssrc
             self._forwards[key] = track
 
+    def copy_of(self, track: Track) -> Track | None:
+        copy = self._copies.get(track)
+        return copy if copy and copy.number else None
+
     def is_forward(self, track: Track) -> bool:
         return (track.origin.source, track.ssrc) in self._forwards
 
@@ -109,7 +113,7 @@ class DescribedTracks:
         if (fact := track.described) is not None:
             yield from self._streams[fact.source, fact.stream]
             # A forward's packets may be placed before the second reading of its original.
-            yield from [self._copies[track]] if track in self._copies else ()
+            yield from filter(None, [self.copy_of(track)])
         elif (original := self._forwards.get((track.origin.source, track.ssrc))) is not None:
             self._copies[original] = track
             yield original

@@ -4,7 +4,8 @@ import math
 from bisect import bisect
 from collections import defaultdict
 from collections.abc import Callable, Container, Hashable, Iterator, Mapping
-from operator import itemgetter
+from operator import attrgetter, itemgetter
+from typing import NamedTuple
 
 from qoemon.ledger import AUDIO, VIDEO, Track
 from qoemon.rooms.state import feed_of, state_of, upstream_of
@@ -49,19 +50,27 @@ def _publisher_transport(track: Track) -> Hashable:
     return upstream and (upstream.transport.number, track.transport.number)
 
 
-# What tracks of one stream have in common, the surest first. A false value is no clue. The flag
-# says that the clue names one sender, so that its audio may go with the largest of several videos.
-_CLUES: list[tuple[Callable[[Track], Hashable], bool]] = [
-    (lambda t: t.origin.viewer, True),
-    (lambda t: feed_of(t) and (_publisher(t), _transport(t)), False),
-    (_publisher_transport, True),
-    (lambda t: t.cname and _transport(t) and (t.cname, t.transport.number), True),
-    (lambda t: t.cname and _reporter(t) and (t.cname, _reporter(t)), True),
-    (lambda t: t.cname, True),
-    (lambda t: t.call_id, True),
-    (_transport, True),
-    (_reporter, False),
-    (lambda t: True, False),
+class _Clue(NamedTuple):
+    """What tracks of one stream have in common. A false value is no clue."""
+
+    value_of: Callable[[Track], Hashable]
+    names_sender: bool = True
+    """Then its audio may go with the largest of several videos."""
+    needs_addresses: bool = False
+
+
+# The surest comes first.
+_CLUES = [
+    _Clue(attrgetter("origin.viewer")),
+    _Clue(lambda t: feed_of(t) and (_publisher(t), _transport(t)), False, needs_addresses=True),
+    _Clue(_publisher_transport, needs_addresses=True),
+    _Clue(lambda t: t.cname and (t.cname, t.transport.number), needs_addresses=True),
+    _Clue(lambda t: t.cname and (reporter := _reporter(t)) and (t.cname, reporter)),
+    _Clue(attrgetter("cname")),
+    _Clue(attrgetter("call_id")),
+    _Clue(_transport, needs_addresses=True),
+    _Clue(_reporter, False),
+    _Clue(lambda t: True, False),
 ]
 
 
@@ -101,10 +110,11 @@ def find_layers_and_successors(
 ) -> Pairs:
     """Pairs of a track, and a new one of the same role that is its layer or takes over from it."""
     groups: defaultdict[Hashable, list[Track]] = defaultdict(list)
+    is_addressed = tracks[0].transport.addressed
     for track in tracks:
-        if feed_of(track) and _transport(track):
+        if is_addressed and feed_of(track):
             continue
-        if key := _transport(track) or track.origin.viewer or track.cname:
+        if key := track.transport.number if is_addressed else track.origin.viewer or track.cname:
             groups[key, track.role, track.reporter_cname].append(track)
     for group in groups.values():
         for track in [each for each in group if each in new] if len(group) > 1 else ():
@@ -210,11 +220,14 @@ def find_pairs(alone: list[Track]) -> Pairs:
     if len(alone) == 2:  # the usual case, which the last clue would settle if no other did
         yield from () if contradict(*alone) else [(alone[0], alone[1])]
         return
-    if pairs := list(_pairs_by_timing(alone)):
+    is_addressed = alone[0].transport.addressed
+    if pairs := is_addressed and list(_pairs_by_timing(alone)):
         yield from pairs
         taken = {track for pair in pairs for track in pair}
         alone = [track for track in alone if track not in taken]
-    for clue, names_sender in _CLUES:
+    for clue, names_sender, needs_addresses in _CLUES:
+        if needs_addresses and not is_addressed:
+            continue
         groups: defaultdict[Hashable, list[Track]] = defaultdict(list)
         for track in alone:
             if value := clue(track):
@@ -225,8 +238,10 @@ def find_pairs(alone: list[Track]) -> Pairs:
                 if not contradict(*pair):
                     paired.update(pair)
                     yield pair
-        if not (alone := [track for track in alone if track not in paired]):
-            return
+        if paired:
+            alone = [track for track in alone if track not in paired]
+            if len({track.role for track in alone}) < 2:
+                return
 
 
 def _pairs_by_timing(alone: list[Track]) -> Pairs:

@@ -44,19 +44,27 @@ class Participants:
     def find(
         self, state: StreamState, facts: list[Described], wire: Track | None, end: End
     ) -> Participant | None:
-        hearsay = [fact for fact in facts if _is_hearsay(fact, end)]
-        people: list[Person] = [
-            person for fact in facts if fact not in hearsay and (person := getattr(fact, end))
-        ]
-        if not people and (found := next(filter(None, map(self._on_hearsay, hearsay)), None)):
-            return found
+        hearsay: list[Described] = []
+        people: list[Person] = []
+        for fact in facts:
+            if _is_hearsay(fact, end):
+                hearsay.append(fact)
+            elif person := getattr(fact, end):
+                people.append(person)
+        for fact in () if people else hearsay:
+            if found := self._on_hearsay(fact):
+                return found
         guess = wire and self._guess(state, wire, end)
+        if not people:
+            if guess and guess not in self._by_key:
+                self._by_key[guess] = self._new(guess)
+            return self._by_key.get(guess)
         keys = [("named", person.key) for person in people]
         found = next(filter(None, map(self._by_key.get, keys)), None)
         if found is None and (guessed := self._by_key.get(guess)) is not None:
-            found = guessed if not people or guessed.name == guess else None
-        if found is None and (first := people[0].key if people else guess):
-            found = self._new(first)
+            found = guessed if guessed.name == guess else None
+        if found is None and people[0].key:
+            found = self._new(people[0].key)
         if found is not None:
             found.name = next((person.name for person in people if person.name), found.name)
             for key in [*keys, guess] if guess else keys:

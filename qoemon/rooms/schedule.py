@@ -1,5 +1,6 @@
 """When each stream's next window closes."""
 
+from collections import defaultdict
 from math import inf
 from typing import Any
 
@@ -11,6 +12,45 @@ from qoemon.ledger.window_counters import LONGEST_SPAN_SECONDS, Seen, end_of_win
 from qoemon.native import IntView, mixed
 from qoemon.rooms.state import StreamState, placement_of, state_of
 from qoemon.windows import WINDOW_SECONDS
+
+
+class Schedule:
+    """Streams by the end of their next window, so that only those that may be due are visited."""
+
+    _calendar: Any
+    _lists: int
+    _serial: int
+
+    def __init__(self) -> None:
+        self._calendar = defaultdict(list)
+
+    def add(self, state: StreamState, end: float) -> None:
+        self._serial += 1
+        state.calendar, state.serial = self._calendar, self._serial
+        state.close_next_at(end)
+
+    def earliest_end(self) -> float:
+        end: float = min(self._calendar, default=inf)
+        return end
+
+    def until(self, end: float) -> list[StreamState]:
+        """The streams whose next window ends then or before."""
+        found: list[StreamState] = []
+        self._lists += 1
+        state: StreamState
+        own_end: float
+        for own_end in sorted(self._calendar):
+            if own_end > end:
+                break
+            first = len(found)
+            # A stream that moves on leaves its entry behind, and may come back to it.
+            for state in self._calendar.pop(own_end):
+                if state.next_end == own_end and state.listed_in != self._lists:
+                    state.listed_in = self._lists
+                    found.append(state)
+            if len(found) > first:
+                self._calendar[own_end] = found[first:]
+        return found
 
 
 def first_open_window(track: Track, now: float) -> float:
@@ -33,10 +73,10 @@ def due_streams(states: list[StreamState], end: float, now: float) -> list[Strea
     for state in states:
         if state.next_end > end or now < state.deferred_until or waiting.get(_call_key(state)):
             continue
-        if state.next_end < end or _must_wait(state, end, now):
-            waiting.put(_call_key(state), 1)
-        else:
+        if state.next_end == end and not _must_wait(state, end, now):
             due.append(state)
+        elif state.seats is not None:
+            waiting.put(_call_key(state), 1)
     return [state for state in due if not waiting.get(_call_key(state))]
 
 
@@ -44,15 +84,27 @@ def _call_key(state: StreamState) -> int:
     return mixed(state.call, 0) | 1
 
 
-def stale_streams(states: list[StreamState], end: float) -> list[StreamState]:
-    return [state for state in states if state.stale and state.next_end <= end]
-
-
-def earliest_end(states: list[StreamState]) -> float:
-    end = inf
+def stale_streams(states: list[StreamState], end: float, now: float) -> list[StreamState]:
+    """Those that must be looked up before it can be said which are due."""
+    found: list[StreamState] = []
     for state in states:
-        end = min(end, state.next_end)
-    return end
+        if state.stale and state.next_end <= end:
+            is_alone: bool = state.seats is None and _is_only_mirrored(state)
+            if not (is_alone and (state.next_end < end or _must_wait(state, end, now))):
+                found.append(state)
+    return found
+
+
+def _is_only_mirrored(state: StreamState) -> bool:
+    """Then it is a call of its own, for which no other stream waits."""
+    for track in state.tracks:
+        if track.stats is not None or track.call_id is not None or track.transport.addressed:
+            return False
+    return True
+
+
+def with_packets(states: list[StreamState], end: float) -> list[StreamState]:
+    return [state for state in states if state.has_packets and state.next_end == end]
 
 
 def _must_wait(state: StreamState, end: float, now: float) -> bool:
@@ -113,7 +165,8 @@ def move_on(states: list[StreamState], end: float) -> None:
         stream.upstream = above = None if upstream is None else upstream.stream
         if above is not None:
             stream.sender = above.sender
-        state.fresh, state.next_end = False, end + WINDOW_SECONDS
+        state.fresh = False
+        state.close_next_at(end + WINDOW_SECONDS)
         for track in state.tracks:
             _close_until(track, end)
 
@@ -145,8 +198,8 @@ def reopen_empty(track: Track, since: float, now: float) -> float:
         return start
     for each in [track] if state is None else state.tracks:
         _close_until(each, start)
-    if state is not None:
-        state.next_end = min(state.next_end, start + WINDOW_SECONDS)
+    if state is not None and start + WINDOW_SECONDS < state.next_end:
+        state.close_next_at(start + WINDOW_SECONDS)
     return start
 
 

@@ -15,6 +15,13 @@ class StreamState:
     tracks: list[Track]
     next_end: float
     """Of the window to be closed next."""
+    calendar: Any
+    """The `Schedule`'s lists of streams, by `next_end`."""
+    listed_in: int
+    """The last of the `Schedule`'s lists that it was put in."""
+    serial: int
+    """Streams are taken in the order in which they began."""
+    has_packets: bool
     held_until: float = -inf
     """The windows of its whole call wait for it until then."""
     deferred_until: float = -inf
@@ -31,6 +38,10 @@ class StreamState:
     """Its call and its people are yet to be looked up."""
     seats: Any
     """Its meeting, for `Calls` alone."""
+
+    def close_next_at(self, end: float) -> None:
+        self.next_end = end
+        self.calendar[end].append(self)
 
     def hold(self, until: float) -> None:
         self.held_until = until

@@ -3,6 +3,7 @@
 import itertools
 import math
 from collections.abc import Hashable, Iterable, Iterator
+from operator import attrgetter
 
 from qoemon.counters import Counters
 from qoemon.inputs import Described
@@ -13,7 +14,7 @@ from qoemon.rooms.calls import Calls
 from qoemon.rooms.classify import is_fit_for_a_stream, set_aside
 from qoemon.rooms.described import DescribedTracks, are_kept_apart, withdraw_guessed_feeds
 from qoemon.rooms.descriptions import Descriptions
-from qoemon.rooms.schedule import first_open_window, stale_streams
+from qoemon.rooms.schedule import Schedule, first_open_window, stale_streams
 from qoemon.rooms.state import StreamState, feed_of, placement_of, put_in, state_of, upstream_of
 
 MOST_FOUND_GATEWAYS = 64
@@ -37,6 +38,7 @@ class Streams:
         counters: Counters,
     ) -> None:
         self.live: dict[StreamState, None] = {}
+        self.schedule = Schedule()
         self.described = DescribedTracks(registry)
         self._registry, self._descriptions = registry, descriptions
         self._most_streams, self._counters = most_streams, counters
@@ -60,6 +62,11 @@ class Streams:
         ended, self._ended = self._ended, []
         self._free_rows += [stream.row for stream in ended]
         return ended
+
+    def leave(self, track: Track, time: float) -> None:
+        """A described track has ended, and so has the copy of it that its gateway forwards."""
+        for each in filter(None, (track, self.described.copy_of(track))):
+            each.leave(min(track.heard_at, time))
 
     def describe(self, fact: Described) -> None:
         if (moved := self.described.describe(self._calls.completed(fact), self.live)) is not None:
@@ -147,7 +154,7 @@ class Streams:
         if not (fit or track.role == SIDE) or not self._registry.prove(track) or track.role == SIDE:
             return False
         if (state := state_of(track)) is not None:
-            state.stale = True
+            state.stale, state.has_packets = True, state.has_packets or track.rtp is not None
             others = [each for each in state.tracks if each is not track and not each.stats]
             guessed = others and len(others) == len(state.tracks) - 1 and not track.stats
             if guessed and (role != track.role or any(guess.contradict(track, t) for t in others)):
@@ -155,7 +162,7 @@ class Streams:
         if new := not track.has_stream:
             self._begin(track, now)
         self.described.note_placed(track)
-        for other in self.described.same_stream(track):
+        for other in self.described.same_stream(track) if self.described.numbers else ():
             captured = track if track.stats is None else other
             if captured.stats is None and are_kept_apart(state_of(track), state_of(other)):
                 # A guess had put it in the wrong stream.
@@ -171,6 +178,8 @@ class Streams:
     def _follow(self, track: Track, new: bool) -> None:
         """Learns what it can from the legs before and beside a track's."""
         transport, feed = track.transport, feed_of(track)
+        if not (feed or track.rtp):
+            return
         upstream = upstream_of(track) or (feed and feed[0])
         # A plain relay may as well be a phone, or a probe's own loop.
         shows_gateway = upstream and (
@@ -206,7 +215,9 @@ class Streams:
             if one.rtp is not None and guess.succeeds(other, one):
                 self._replaced[other] = one
             self._join(one, other)
-        for one, other in list(guess.find_same_uplink(tracks)):
+        for one, other in (
+            list(guess.find_same_uplink(tracks)) if tracks[0].transport.addressed else ()
+        ):
             self._join(one, other)
             # Silent audio that was only thought to be this publisher's gives way.
             tracks_here = state.tracks if (state := state_of(one)) else []
@@ -237,7 +248,8 @@ class Streams:
         state = StreamState()
         put_in(track, state)
         state.tracks, self.live[state] = [track], None
-        state.next_end = first_open_window(track, now)
+        self.schedule.add(state, first_open_window(track, now))
+        state.has_packets = track.rtp is not None
         # Reports of a call's audio and video come seconds apart; packets come together.
         if (track.rtp is None and track.stats is None) or guess.awaits_link(track):
             state.held_until = now + _PARTNER_WAIT_SECONDS
@@ -253,12 +265,15 @@ class Streams:
             return
         if kept.stream is None and gone.stream is not None:
             kept, gone = gone, kept
-        if kept.fresh:
-            kept.next_end = min(kept.next_end, gone.next_end)
+        if kept.fresh and gone.next_end < kept.next_end:
+            kept.close_next_at(gone.next_end)
         for track in gone.tracks:
             put_in(track, kept)
             track.share_names(kept.tracks[0])
-        kept.tracks += gone.tracks
+        kept.tracks, kept.has_packets = (
+            kept.tracks + gone.tracks,
+            kept.has_packets or gone.has_packets,
+        )
         kept.stale, kept.held_until = True, -math.inf
         self._end(gone)
 
@@ -273,7 +288,7 @@ class Streams:
 
     def _end(self, state: StreamState) -> None:
         del self.live[state]
-        state.tracks, state.next_end = [], math.inf
+        state.tracks, state.next_end, state.calendar = [], math.inf, None
         self._calls.forget(state)
         if state.stream is not None:
             self._ended.append(state.stream)
@@ -285,9 +300,10 @@ class Streams:
         self.described.forget(track)
         self._registry.remove(track)
 
-    def introduce(self, states: list[StreamState], end: float) -> Iterator[None]:
+    def introduce(self, states: list[StreamState], end: float, now: float) -> Iterator[None]:
         """Looks up the calls and the people of streams whose windows are due."""
-        while stale := stale_streams(states, end):
+        while stale := stale_streams(states, end, now):
+            stale.sort(key=attrgetter("serial"))
             for state in stale if self.described.numbers else ():
                 withdraw_guessed_feeds(state)
             stale.sort(key=lambda state: state.upstream() is not None)

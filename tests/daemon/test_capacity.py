@@ -68,7 +68,7 @@ def test_an_overload_is_cut_soon_and_for_good_and_all_returns_when_it_is_over(se
     assert machine.most_lag < 10 and machine.cuts[-1] < 60
     assert machine.kept_streams > 0.2 * 100_000 * cores
     machine.cores = 1.5
-    assert machine.run(90).kept_streams == streams
+    assert machine.run(45).kept_streams == streams
 
 
 def test_a_daemon_that_catches_up_after_a_hitch_sheds_nothing():

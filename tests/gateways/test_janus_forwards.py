@@ -11,7 +11,7 @@ import pytest
 from aiohttp import web
 
 from qoemon.address import Address
-from qoemon.inputs import Forwarded, Traffic
+from qoemon.inputs import Forwarded, Left, Traffic
 from qoemon.pictures.interface import PictureReading
 from qoemon.sources.allowance import Allowance
 from qoemon.sources.janus import forwards
@@ -236,3 +236,27 @@ def test_keyframes_are_asked_for_only_as_needed(picture, lossy, expected):
     assert need.is_due(0, [], never)
     asked = [now for now in range(200) if need.is_due(now, [picture], now if lossy else never)]
     assert asked == expected
+
+
+def test_a_forward_ends_with_its_publisher_and_the_stream_keeps_its_owner():
+    monitor, requests = Monitor(), on_time([of_the_room(0, "joined", id=10), *medium(30)])
+    for second in range(60):
+        monitor.post([each for each in requests if int(each[0] - T0) == second])
+        take = monitor.replay.engine.take
+        if 5 < second < 30:
+            (video,) = monitor.follower.published_videos(T0 + second)
+            packets = [
+                (T0 + n / 100, rtp(77, n, n // 4 * 3600, bytes(988), marker=n % 4 == 3))
+                for n in range(100 * second, 100 * second + 100)
+            ]
+            take(Forwarded(T0 + second, "janus", video.told.track, forwards.FORWARD, 77))
+            batch = Datagrams.of(*zip(*packets, strict=True), [Flow()], [0] * len(packets))
+            take(Traffic(forwards.FORWARD, batch))
+        if second == 30:
+            take(Left(T0 + 30, "janus", video.told.track))
+        for update in monitor.replay.engine.advance(T0 + second):
+            for place in range(len(update.windows or ())):
+                assert update.windows["source"][place] == "janus"
+                assert update.windows["end"][place] <= T0 + 35
+            monitor.replay.take([update])
+    assert len(monitor.replay.ended) == 1 and len(monitor.replay.mos) >= 5
