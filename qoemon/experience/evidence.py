@@ -154,7 +154,8 @@ def _at_gateway(own: Weighed, above: Weighed | None, ways: Ways, leg: Leg) -> Me
         best.known = False
     if gateway.has(PRESENT):
         best = _from_gateway(above, ways).over(best)
-        if is_unheard(gateway) and gateway.has(Counted.EXPECTED):
+        unheard: bool = is_unheard(gateway) and gateway.has(Counted.EXPECTED)
+        if unheard or gateway.has(Counted.UNREPORTED):
             own.problem = NO_RECEIVER_REPORTS
     if not packets.has(PRESENT):
         return best

@@ -50,9 +50,10 @@ def add_findings(windows: Windows, spans: dict[Any, list[Span]]) -> None:
     window = TableRow(SHOWN.read(windows.columns))
     evidence: list[str] = windows["evidence"].tolist()
     by_place: list[list[_Found] | None] = [None] * len(evidence)
-    for (role, way, window.at), own in spans.items():
+    for (role, way, at), own in spans.items():
+        window.at = at
         by_browser = window.has(Shown.VIDEO_BY_BROWSER if role == VIDEO else Shown.AUDIO_BY_BROWSER)
-        found = by_place[window.at] = by_place[window.at] or []
+        found = by_place[at] = by_place[at] or []
         for span in own:
             if by_browser == (way == BY_BROWSER) or span.kind == PAUSE:
                 found.append((KIND_NAMES[span.kind], span.rule, span.start, span.end, span.seconds))

@@ -22,7 +22,8 @@ def add_legs(windows: Windows, spans: dict[Any, list[Span]]) -> None:
     """`spans` are by role, way in and place."""
     table = np.zeros((len(Placed), len(windows))).T
     out = TableRow(table)
-    for (_, way, out.at), found in spans.items():
+    for (_, way, place), found in spans.items():
+        out.at = place
         # An outage is a freeze too, so each kind is summed apart.
         counted: dict[int, float] = {FREEZE: 0.0, OUTAGE: 0.0, CONCEALMENT: 0.0}
         own: dict[int, float] = {}

@@ -146,48 +146,46 @@ class Narx:
 
         Harms add as squares, so each cause's share goes by the square of what it costs alone.
         """
-        there: IntView = np.zeros(len(mos), np.int64)
-        variants = self._variants(features, mos, there)
-        settled: FloatView = self._settled(variants).astype(np.float64)
+        present: IntView = np.zeros(len(mos), np.int64)
+        for row in range(len(mos)):
+            if mos[row] < self.flawless - _LEAST_DROP:
+                costs.at, present[row] = row, self._causes_in(features, row)
+                costs.put(Cause.RECOVERY, self.flawless - mos[row])
+        settled: FloatView = self._settled(self._variants(features, present)).astype(np.float64)
         variant = 0
         for row in range(len(mos)):
-            costs.at, lasting = row, self.flawless
-            if there[row]:
-                lasting, variant = clip(settled[variant], mos[row], self.flawless), variant + 1
-            total = 0.0
-            for cause in range(CAUSE_COUNT if there[row] else 0):
-                if not there[row] >> cause & 1:
-                    continue
-                alone, variant = settled[variant], variant + 1
-                drop = fmax(self.flawless - alone, 0)
-                costs.put(cause, drop * drop + 1e-9)  # Causes that only hurt together share alike.
-                total += costs.get(cause)
-                if alone < POOR_BELOW and lasting < self.flawless:
-                    ruinous[row] |= 1 << cause
-            if total:
-                scale_costs(costs, (self.flawless - lasting) / total)
-            if mos[row] < self.flawless - _LEAST_DROP:
-                costs.put(Cause.RECOVERY, lasting - mos[row])
+            if not present[row]:
+                continue
+            costs.at, lasting = row, clip(settled[variant], mos[row], self.flawless)
+            variant, total = variant + 1, 0.0
+            for cause in range(CAUSE_COUNT):
+                if present[row] >> cause & 1:
+                    alone, variant = settled[variant], variant + 1
+                    drop = fmax(self.flawless - alone, 0)
+                    # Causes that only hurt together share alike.
+                    costs.put(cause, drop * drop + 1e-9)
+                    total += costs.get(cause)
+                    if alone < POOR_BELOW and lasting < self.flawless:
+                        ruinous[row] |= 1 << cause
+            scale_costs(costs, (self.flawless - lasting) / total)
+            costs.put(Cause.RECOVERY, lasting - mos[row])
 
-    def _variants(self, features: Float32Table, mos: FloatView, there: IntView) -> Singles:
-        """For each window that is hurt: itself, and then each of its causes with no other.
+    def _causes_in(self, features: Float32Table, row: int) -> int:
+        """A bit for each cause that has a feature which is not as in a flawless call."""
+        causes: int = 0
+        for feature in range(len(self._causes)):
+            if features[row, feature] != self._best[feature]:
+                causes |= self._causes[feature]
+        return causes
 
-        It sets a bit of `there` for each of those causes.
-        """
-        found = np.empty((len(mos) * (1 + len(FLAWLESS)), len(self._causes)), np.float32)
+    def _variants(self, features: Float32Table, present: IntView) -> Singles:
+        """For each window that has causes: itself, and then each of them with the others mended."""
+        found = np.empty((len(present) * (1 + len(FLAWLESS)), len(self._causes)), np.float32)
         out: Float32Table = found
         count = 0
-        for row in range(len(mos)):
-            bits: int = 0
-            for feature in range(
-                len(self._causes) if mos[row] < self.flawless - _LEAST_DROP else 0
-            ):
-                bits |= (
-                    self._causes[feature] if features[row, feature] != self._best[feature] else 0
-                )
-            there[row] = bits
-            for cause in range(-1, CAUSE_COUNT if bits else -1):
-                kept: int = -1 if cause < 0 else bits & 1 << cause
+        for row in range(len(present)):
+            for cause in range(-1, CAUSE_COUNT):
+                kept: int = present[row] if cause < 0 else present[row] & 1 << cause
                 if not kept:
                     continue
                 for feature in range(len(self._causes)):

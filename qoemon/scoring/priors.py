@@ -32,7 +32,9 @@ def interpolated(x: float, xs: Sequence[float], ys: Sequence[float]) -> float:
     """As `np.interp`, for one number."""
     left: float = xs[0]
     low: float = ys[0]
-    for place in range(1, len(xs) if x > left else 0):
+    if x <= left:
+        return low
+    for place in range(1, len(xs)):
         right: float = xs[place]
         high: float = ys[place]
         if x < right:

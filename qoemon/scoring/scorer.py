@@ -87,7 +87,7 @@ class _Scored:
                 costs.put(Cause.OUTAGE, whole)
         return min(mos, ceiling)
 
-    def tell_late_from_lost(self, given: TableRow, costs: TableRow) -> None:
+    def split_late_from_lost(self, given: TableRow, costs: TableRow) -> None:
         late, concealed = late_share(given), costs.get(Cause.AUDIO_LOSS)
         costs.put(Cause.LATE_AUDIO, concealed * late)
         costs.put(Cause.AUDIO_LOSS, concealed * (1 - late))
@@ -169,7 +169,7 @@ class Scorer:
                     flawless = of_sound + total_cost(costs)
             mos = stream.with_outage(given, mos, costs)
             _make_add_up(costs, max(flawless - mos, 0.0))
-            stream.tell_late_from_lost(given, costs)
+            stream.split_late_from_lost(given, costs)
             scores[place] = mos
 
 
