@@ -25,7 +25,7 @@ from tests.support.daemon import free_port
 
 _IDLE_SECONDS, _MEASURED_FROM, _STARVED_FROM, _STARVED_UNTIL, _SECONDS = 3, 20, 30, 80, 150
 _LOAD, _PERIOD_SECONDS = 3, 0.1
-_SNAP, _EQUAL_MOS, _MOST_COMPARED_CALLS = 96, 0.02, 1500
+_SNAP, _EQUAL_MOS = 96, 0.02
 
 
 def _share(daemon, seconds):
@@ -50,20 +50,18 @@ def _starve(daemon, share, seconds):
         os.kill(pid, signal.SIGCONT)
 
 
-def _windows(store, calls=None):
+def _windows(store):
     reader = Reader(Database(store, may_write=False), time.time(), True)
     for hit in reader.find(Query()):
         streams = [each["stream"] for each in reader.call(hit["call"])["streams"]]
         for windows in reader.windows_by_stream(hit["call"], streams).values():
             for each in windows:
                 ssrc = (each["video"] or each["audio"] or {}).get("ssrc")
-                yield (ssrc, each["direction"], each["time"]), each
+                yield (ssrc, each["direction"], each["time"]), (each["mos"], each["blame"])
 
 
 def _is_equal(ours, theirs):
-    if theirs is None or theirs["mos"] is None:
-        return False
-    return abs(ours["mos"] - theirs["mos"]) <= _EQUAL_MOS and ours["blame"] == theirs["blame"]
+    return theirs[0] and abs(ours[0] - theirs[0]) <= _EQUAL_MOS and ours[1] == theirs[1]
 
 
 def _trial(work, settings, loads_of):
@@ -91,9 +89,9 @@ def _trial(work, settings, loads_of):
             each.stop()
         unloaded = dict(_windows(stores[1]))
         scored = [
-            (key[2] - began, _is_equal(window, unloaded.get(key)))
+            (key[2] - began, _is_equal(window, unloaded.get(key, (None, None))))
             for key, window in _windows(stores[0])
-            if window["mos"] is not None and _STARVED_FROM < key[2] - began < _SECONDS - 10
+            if window[0] and _STARVED_FROM < key[2] - began < _SECONDS - 10
         ]
     meanwhile = sum(_STARVED_UNTIL - 15 < end <= _STARVED_UNTIL - 10 for end, _ in scored)
     differ = sum(not is_equal for _, is_equal in scored)
@@ -114,7 +112,7 @@ def _meetings(rooms, **settings):
 
 def by_reports(scale):
     found = _meetings(14, encrypted=False, report_seconds=5)
-    capture = loads.copied_reports(found, loads.scaled(40, scale), 5).between(0, T0 + _SECONDS)
+    capture = loads.copied_reports(found, loads.scaled(20, scale), 5).between(0, T0 + _SECONDS)
     columns = capture.time.copy(), capture.data, capture.rows["body"], capture.rows["size"]
     return _trial(
         "by RTCP",
@@ -124,15 +122,12 @@ def by_reports(scale):
 
 
 def by_browsers(scale):
-    posts = browsers.posts_of(_meetings(14), loads.scaled(12, scale), 5)
+    posts = browsers.posts_of(_meetings(14), loads.scaled(24, scale))
     resource.setrlimit(resource.RLIMIT_NOFILE, [resource.getrlimit(resource.RLIMIT_NOFILE)[1]] * 2)
     ports = free_port(), free_port()
     return _trial(
         "by browsers",
-        [
-            {"client_stats": f"127.0.0.1:{n}", "client_stats_secret": browsers._SECRET}
-            for n in ports
-        ],
+        [{"client_stats": f"127.0.0.1:{n}", "client_stats_secret": browsers.SECRET} for n in ports],
         lambda _: [partial(browsers.post_as_browsers, port, posts, _SECONDS) for port in ports],
     )
 

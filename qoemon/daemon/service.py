@@ -35,7 +35,7 @@ from qoemon.export.status import Status
 from qoemon.history import api, insights_api
 from qoemon.history.filters import OPEN_KEYS
 from qoemon.http import serving
-from qoemon.inputs import Stalled
+from qoemon.inputs import Missed, Stalled
 from qoemon.notices import Notices
 from qoemon.pictures.live import LivePictures
 from qoemon.scoring.scorer import Scorer
@@ -52,6 +52,8 @@ _BUSY_SECONDS, _BREATH_SECONDS = 0.01, 0.001
 _STALL_SECONDS, _URGENT_LAG_SECONDS = 2.0, 10.0
 _REPOST_SECONDS = 6.0
 """By then a browser has posted again what found no listener."""
+_KEPT_SECONDS = {"client": 25.0, "janus": 25.0, "mediasoup": 5.0}
+"""After a longer stall, some of what was to be posted is gone, or is too old to be read."""
 log = logging.getLogger("qoemon")
 
 
@@ -182,6 +184,9 @@ class Daemon:
             log.warning("qoemon did not run for %.0f s", late)
             capacity.forget()
             self._engine.take(Stalled(since, until=self._ran_at + 1))
+            for source, kept_seconds in _KEPT_SECONDS.items():
+                if late > kept_seconds:
+                    self._engine.take(Missed(since, source, self._ran_at))
             if self._settings.janus_events or self._settings.client_stats:
                 self.inlet.pace.hold(since, self._ran_at + min(late, _REPOST_SECONDS))
 

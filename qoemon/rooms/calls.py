@@ -64,7 +64,7 @@ class Calls:
         """Call when its tracks have changed, or what is known of them."""
         tracks = state.tracks
         facts = [each.described for each in tracks if each.described is not None]
-        facts.sort(key=lambda fact: not fact.trusted)
+        facts.sort(key=lambda fact: (not fact.trusted, fact.server is None))  # a gateway's first
         wires = [each for each in tracks if each.stats is None]
         wire = min(wires, key=_precedence) if wires else None
         if state.stream is None:
