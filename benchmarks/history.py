@@ -162,7 +162,7 @@ def opening(place, people):
         ((call, data),) = store.execute("SELECT call, content FROM qoemon_parts")
         summary = (part := blobs.load(data, Part)).summary
         for lane in (
-            summary.lane,
+            summary.scores,
             *(n for p in summary.people.values() for n in (p.sending, p.receiving)),
         ):
             lane.levels = bytearray(rng.integers(100, 225, 1440, np.uint8).tobytes())

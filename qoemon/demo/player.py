@@ -14,8 +14,8 @@ _STEP_SECONDS, _MOST_STREAMS = 0.05, 100
 
 
 async def play(meeting: Meeting, inlet: Inlet) -> None:
-    capture, told = await asyncio.to_thread(lambda: (meeting.capture(), janus_events(meeting)))
-    events, janus = deque(told), Follower(inlet.counters, _MOST_STREAMS)
+    capture, logged = await asyncio.to_thread(lambda: (meeting.capture(), janus_events(meeting)))
+    events, janus = deque(logged), Follower(inlet.counters, _MOST_STREAMS)
     played = 0.0
     while events or played <= capture.time[-1]:
         now = inlet.clock.now()

@@ -9,7 +9,7 @@ import sqlalchemy as sql
 
 from qoemon.demo.fleet import Attendance, Trouble, attendance, trouble
 from qoemon.export.ids import call_id, digest
-from qoemon.history.batch import Batch, CallNews, Facts, Member
+from qoemon.history.batch import Batch, CallChange, Facts, Member
 from qoemon.history.database import Database
 from qoemon.history.filters import DAY_SECONDS
 from qoemon.history.options import Options
@@ -55,14 +55,14 @@ def add_week(database: Database, now: float) -> None:
 
 def _call(
     call: str, rows: Attendance, harm: Trouble, own: list[int], rng: np.random.Generator
-) -> CallNews:
+) -> CallChange:
     names = {n: f"{_FIRST_NAMES[rows.person[n] % len(_FIRST_NAMES)]} {rows.person[n]}" for n in own}
     who = {n: (digest(call, str(n)), names[n]) for n in own if not harm.failed[n]}
     keys, room = (
         {key: values[own[0]] for key, values in rows.keys.items()},
         f"simulated {call[8:14]}",
     )
-    change = CallNews(
+    change = CallChange(
         float(rows.start[own[0]] + rows.seconds[own[0]]), (room, None, None), closed=True
     )
     change.gateway, change.tenant = keys["gateway"], keys["tenant"]

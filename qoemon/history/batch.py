@@ -43,12 +43,12 @@ class Member(Struct, frozen=True, array_like=True, gc=False):
     told_id: str | None = None
 
     @property
-    def told(self) -> bool:
+    def is_named(self) -> bool:
         """Its people were named by a gateway or a browser, and not guessed from packets."""
         return self.source in ("janus", "client")
 
 
-class CallNews(Struct, array_like=True, gc=False):
+class CallChange(Struct, array_like=True, gc=False):
     """What has changed in a call. It can wait on disk, so fields may only be appended."""
 
     time: float
@@ -77,7 +77,7 @@ class Entry(Struct, array_like=True, gc=False):
 
 
 class Batch(Struct, array_like=True, gc=False):
-    calls: dict[str, CallNews] = {}
+    calls: dict[str, CallChange] = {}
     entries: list[Entry] = []
     poor: list[str] = []
     """A call for each window in which it was poor."""

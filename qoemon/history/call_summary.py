@@ -6,10 +6,10 @@ from collections.abc import Iterable
 
 from msgspec import Struct, field, structs
 
-from qoemon.history.batch import CallNews, Facts, Member
+from qoemon.history.batch import CallChange, Facts, Member
 from qoemon.history.facts import aliases
 from qoemon.history.incident import GAP_WINDOWS, Incident
-from qoemon.history.moments import LEVELS_A_POINT, NO_LEVEL, POOR_LEVEL, Lane, Moment
+from qoemon.history.moments import LEVELS_A_POINT, NO_LEVEL, POOR_LEVEL, Moment, ScoreSeries
 from qoemon.history.names import CALL_ID, PERSON, ROOM, Name, Namer, id_term
 from qoemon.history.open_incidents import OpenIncidents
 from qoemon.people import Identity
@@ -26,9 +26,9 @@ _NOBODY = Identity()
 
 class Person(Struct, array_like=True, gc=False):
     name: Name
-    sending: Lane = field(default_factory=Lane)
-    receiving: Lane = field(default_factory=Lane)
-    frozen: Lane = field(default_factory=Lane)
+    sending: ScoreSeries = field(default_factory=ScoreSeries)
+    receiving: ScoreSeries = field(default_factory=ScoreSeries)
+    frozen: ScoreSeries = field(default_factory=ScoreSeries)
     """In place of a score, the seconds in which their worst picture moved."""
 
     @property
@@ -57,7 +57,7 @@ class StreamTally(Struct, array_like=True, gc=False):
 
 
 class CallSummary(Struct, array_like=True, gc=False):
-    told: float
+    heard: float
     """When it was last heard of."""
     closed: bool = False
     room: Name | None = None
@@ -67,7 +67,7 @@ class CallSummary(Struct, array_like=True, gc=False):
     connections: list[tuple[Name, Facts]] = []
     streams: dict[str, StreamTally] = {}
     incidents: list[Incident] = []
-    lane: Lane = field(default_factory=Lane)
+    scores: ScoreSeries = field(default_factory=ScoreSeries)
     problem: str | None = None
     """Why the latest window with no score had none."""
     gateways: list[tuple[str, float, float]] = []
@@ -77,26 +77,26 @@ class CallSummary(Struct, array_like=True, gc=False):
     notes: list[tuple[float, Name, str]] = []
     """What a gateway said of a person's layers and pauses, and when."""
 
-    def learn(self, news: CallNews, namer: Namer) -> int:
+    def learn(self, change: CallChange, namer: Namer) -> int:
         """Returns how many streams and connections the caps refused."""
-        self.told = max(self.told, news.time)
-        self.closed = news.closed or (self.closed and not news.members)
-        if news.place and (any(news.place[:2]) or not (self.room or self.call_id)):
-            room, call_id, server = news.place
+        self.heard = max(self.heard, change.time)
+        self.closed = change.closed or (self.closed and not change.members)
+        if change.place and (any(change.place[:2]) or not (self.room or self.call_id)):
+            room, call_id, server = change.place
             self.room, self.call_id = (namer.name(n) if n else None for n in (room, call_id))
             self.server = server if namer.keeps_text else None
-        for stream in news.moved_out:
+        for stream in change.moved_out:
             self.streams.pop(stream, None)
         refused = 0
-        if news.members or news.moved_out:
+        if change.members or change.moved_out:
             posted = Counter(filter(None, [_poster(it.member) for it in self.streams.values()]))
-            refused = [self._learn_member(it, namer, posted) for it in news.members].count(False)
+            refused = [self._learn_member(it, namer, posted) for it in change.members].count(False)
             cast = {who[0] for t in self.streams.values() for who in _ends(t.member) if who}
             self.people = {key: person for key, person in self.people.items() if key in cast}
-        for text, facts in news.connections:
+        for text, facts in change.connections:
             name = namer.name(text, of_a_person=True)
             if "note" in facts:
-                note = float(facts.get("note_time", self.told)), name, str(facts["note"])
+                note = float(facts.get("note_time", self.heard)), name, str(facts["note"])
                 if note not in self.notes:  # A batch comes again if its writer was killed.
                     self.notes = [*self.notes, note][-MOST_NOTES:]
                 if not (facts := {k: v for k, v in facts.items() if not k.startswith("note")}):
@@ -117,8 +117,8 @@ class CallSummary(Struct, array_like=True, gc=False):
             if too_many or len(self.streams) >= MOST_STREAMS:
                 return False
         # A stream's last packets can outlast the gateway's word of it, and so can its statistics.
-        untold = not member.told or (self.room is not None and member.identity.room is None)
-        if tally and tally.member.told and untold:
+        unnamed = not member.is_named or (self.room is not None and member.identity.room is None)
+        if tally and tally.member.is_named and unnamed:
             return True
         for key, text in filter(None, _ends(member)):
             name = namer.name(text, of_a_person=True)
@@ -154,7 +154,7 @@ class CallSummary(Struct, array_like=True, gc=False):
     def add(self, windows: Iterable[Moment]) -> None:
         """In order of time. Those of a stream that has moved to another call are left out."""
         incidents = OpenIncidents(self.incidents)
-        lanes: dict[str, list[Lane]] = {}
+        all_series: dict[str, list[ScoreSeries]] = {}
         newest = 0
         for moment in windows:
             stream, slot, mos, level, cause, height, strain, stalls_hidden, trouble = moment
@@ -170,8 +170,10 @@ class CallSummary(Struct, array_like=True, gc=False):
             if slot > tally.last:
                 tally.last = slot
                 tally.height = int(height) if height > 0 else tally.height
-            for lane in lanes.get(stream) or lanes.setdefault(stream, self._lanes(tally.member)):
-                lane.put(slot, level)
+            for series in all_series.get(stream) or all_series.setdefault(
+                stream, self._series_of(tally.member)
+            ):
+                series.put(slot, level)
             if mos > 0:
                 tally.scored += 1
                 tally.total += mos
@@ -188,15 +190,15 @@ class CallSummary(Struct, array_like=True, gc=False):
                 continue
             usual = strain if tally.usual_strain is None else tally.usual_strain
             tally.usual_strain = usual + _WEIGHT_OF_A_WINDOW * (strain - usual)
-        self.told = max(self.told, (newest + 1.0) * WINDOW_SECONDS)
+        self.heard = max(self.heard, (newest + 1.0) * WINDOW_SECONDS)
         if len(self.incidents) > MOST_INCIDENTS:
             worst = sorted(self.incidents, key=lambda each: each.harm)[-MOST_INCIDENTS:]
-            self.incidents = sorted(worst, key=lambda each: each.lane.first)
+            self.incidents = sorted(worst, key=lambda each: each.scores.first)
 
-    def _lanes(self, member: Member) -> list[Lane]:
+    def _series_of(self, member: Member) -> list[ScoreSeries]:
         sender, receiver = owners(member)
-        lanes = [self.people[sender].sending] if sender else []
-        return [self.lane, *lanes, *([self.people[receiver].receiving] if receiver else [])]
+        all_series = [self.people[sender].sending] if sender else []
+        return [self.scores, *all_series, *([self.people[receiver].receiving] if receiver else [])]
 
     def _count_trouble(self, tally: StreamTally, slot: int, level: int, frozen: float) -> None:
         tally.poor += level < POOR_LEVEL

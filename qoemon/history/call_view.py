@@ -15,7 +15,7 @@ from qoemon.history.batch import Facts
 from qoemon.history.call_summary import CallSummary, Person, StreamTally, owners
 from qoemon.history.incident import Incident, heaviest
 from qoemon.history.incidents import incidents_of
-from qoemon.history.moments import LEVELS_A_POINT, NO_LEVEL, Lane
+from qoemon.history.moments import LEVELS_A_POINT, NO_LEVEL, ScoreSeries
 from qoemon.history.names import Name
 from qoemon.history.sentences import evidence, headline
 from qoemon.history.verdict import Fault, Verdict
@@ -42,11 +42,11 @@ class CallView(NamedTuple):
         names = {k: self._text(p.name) or f"participant {k[:6]}" for k, p in people.items()}
         by_tag = {name.tag: known for name, known in summary.connections}
         known = {key: by_tag.get(person.name.tag, {}) for key, person in people.items()}
-        began, heard = float(began_and_place(call)[0]), bool(summary.lane.levels)
-        start = summary.lane.start if heard else began
-        end = summary.lane.end if heard else max(began, summary.told)
+        began, heard = float(began_and_place(call)[0]), bool(summary.scores.levels)
+        start = summary.scores.start if heard else began
+        end = summary.scores.end if heard else max(began, summary.heard)
         started = self.started if self.started <= self.now else -math.inf  # the clock stepped back
-        live = not summary.closed and summary.told > max(self.now - LIVE_SECONDS, started)
+        live = not summary.closed and summary.heard > max(self.now - LIVE_SECONDS, started)
         verdict = Verdict(summary, names, known, start, end, live, self.now == math.inf)
         short, lines = verdict.of_call(incidents)
         return {
@@ -63,7 +63,7 @@ class CallView(NamedTuple):
             "headline": short,
             "verdict": " ".join(line.text for line in lines),
             "verdict_lines": [line._asdict() for line in lines],
-            "poor_seconds": summary.lane.poor_seconds,
+            "poor_seconds": summary.scores.poor_seconds,
             "lowest_mos": _figures(list(summary.streams.values()))["lowest_mos"],
             "participants": self._participants(summary, people, names, known, incidents),
             "incidents": [_incident(each, verdict) for each in incidents],
@@ -158,7 +158,7 @@ def _incident(incident: Incident, verdict: Verdict) -> Record:
         "basis": incident.basis,
         "evidence": evidence(incident, seconds),
         "lowest_mos": round(incident.lowest, 3),
-        "poor_seconds": incident.lane.poor_seconds,
+        "poor_seconds": incident.scores.poor_seconds,
         "streams": sorted(incident.streams),
         "headline": headline(incident, seconds, 1, names),
         "text": " ".join(line.text for line in verdict.of_fault(Fault(incident, 1, seconds))),
@@ -194,20 +194,22 @@ def _figures(tallies: Sequence[StreamTally]) -> Record:
 
 def _timeline(summary: CallSummary, start: float, people: list[str]) -> Record:
     """Where a step is several windows it has their lowest score, so that no dip is lost."""
-    windows = len(summary.lane.levels)
+    windows = len(summary.scores.levels)
     most_steps = min(_MOST_STEPS, _MOST_POINTS // max(2 * len(people), 1) + 1)
     step = max(math.ceil(windows / most_steps), 1)
     steps = math.ceil(windows / step)
 
-    def scores(lane: Lane) -> list[float | None]:
-        levels = lane.spread(summary.lane.first, steps * step).reshape(steps, step)
+    def scores(series: ScoreSeries) -> list[float | None]:
+        levels = series.spread(summary.scores.first, steps * step).reshape(steps, step)
         each: list[float | None] = _SCORES[levels.min(axis=1)].tolist()
         return each
 
-    lanes = {}
+    all_series = {}
     for key in people:
         person = summary.people.get(key)
-        sending, receiving = (person.sending, person.receiving) if person else (Lane(), Lane())
-        lanes[key] = {"sending": scores(sending), "receiving": scores(receiving)}
-    whole = scores(summary.lane)
-    return {"start": start, "step": step * WINDOW_SECONDS, "call": whole, "lanes": lanes}
+        sending, receiving = (
+            (person.sending, person.receiving) if person else (ScoreSeries(), ScoreSeries())
+        )
+        all_series[key] = {"sending": scores(sending), "receiving": scores(receiving)}
+    whole = scores(summary.scores)
+    return {"start": start, "step": step * WINDOW_SECONDS, "call": whole, "lanes": all_series}

@@ -67,9 +67,9 @@ def conclude(connection: sql.Connection, ids: Collection[str], receivers: Sequen
             raised += incident_events(call, part_id, part.summary, own, over=True)
         summary, first = call_whole(list(wholes.values())), next(iter(wholes.values()))
         columns = call_columns(summary, first.began)
-        final.append((*columns.values(), summary.lane.poor_seconds, call))
+        final.append((*columns.values(), summary.scores.poor_seconds, call))
         raised += [call_event(call, columns["end_time"])] if receivers else []
-        if len(wholes) > 1 or first.splits or first.rows_time < summary.told or not summary.closed:
+        if len(wholes) > 1 or first.splits or first.rows_time < summary.heard or not summary.closed:
             # One gateway may know the culprit of what another saw.
             again.append(call)
             found += incident_rows(call, call, own := incidents_of(summary))

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from qoemon.export.ids import call_id, digest
-from qoemon.history.batch import Batch, CallNews, Facts, Member
+from qoemon.history.batch import Batch, CallChange, Facts, Member
 from qoemon.history.dimensions import Dimensions
 from qoemon.history.facts import CONNECTED
 from qoemon.inputs import Connection
@@ -72,7 +72,7 @@ class Connections:
     def open(self, id_of_call: str, call: Call, member: Member) -> None:
         names = [who[1] for who in (member.sender, member.receiver) if who]
         place = call.room or call.call_id
-        if not (place or member.told):
+        if not (place or member.is_named):
             return
         known = self._known.setdefault(id_of_call, _Known(call.server))
         known.server, known.tenant, known.closed_at = call.server, call.tenant, math.inf
@@ -161,7 +161,7 @@ class Connections:
         if own:
             known = self._known[own[0]]
             time = {} if name in known.names else {"time": first.time}
-            change = batch.calls.setdefault(own[0], CallNews(0))
+            change = batch.calls.setdefault(own[0], CallChange(0))
             change.connections.append((name, waiting.facts | time))
             if not known.has_streams:
                 change.time = waiting.last_time
@@ -183,7 +183,7 @@ class Connections:
             who = ("", "") if first.call_id else (first.server or "", _name(first))
             call = call_id(began, digest(self._key, repr(key), *who, size=5))
             change = batch.calls.setdefault(
-                call, CallNews(began, closed=is_over or not first.call_id)
+                call, CallChange(began, closed=is_over or not first.call_id)
             )
             change.time = max(change.time, each.last_time)
             change.place, change.tenant = (first.room, first.call_id, first.server), first.tenant

@@ -171,8 +171,8 @@ def _sqlite(place: str, may_write: bool) -> sql.Engine:
         if may_write:
             connection.executescript(
                 "PRAGMA auto_vacuum = INCREMENTAL; PRAGMA journal_mode = WAL;"
-                "PRAGMA synchronous = NORMAL; PRAGMA journal_size_limit = 16000000;"
-                "PRAGMA wal_autocheckpoint = 4000; PRAGMA cache_size = -16000;"
+                "PRAGMA synchronous = NORMAL; PRAGMA journal_size_limit = 4000000;"
+                "PRAGMA cache_size = -16000;"
                 "PRAGMA temp_store = MEMORY; PRAGMA secure_delete = FAST"
             )
         return connection

@@ -80,7 +80,7 @@ def outcome_of(facts: Facts, had_media: bool) -> str:
 def outcome(summary: "CallSummary") -> str:
     """A meeting that had media is connected, even if somebody could not join it."""
     own = {outcome_of(f, False) for _, f in summary.connections if "outcome" in f or "failed" in f}
-    had_media = bool(summary.lane.levels)
+    had_media = bool(summary.scores.levels)
     if had_media and not summary.call_id:
         own -= {FAILED, NO_MEDIA}
     if not own:

@@ -11,8 +11,8 @@ from qoemon.history.moments import (
     DAMAGED_PICTURE,
     LEVELS_A_POINT,
     LONG_RTT_SECONDS,
-    Lane,
     Moment,
+    ScoreSeries,
     Trouble,
     starved,
 )
@@ -37,7 +37,7 @@ class Incident(Struct, array_like=True, gc=False):
 
     blame: str
     culprit: str | None
-    lane: Lane = field(default_factory=Lane)
+    scores: ScoreSeries = field(default_factory=ScoreSeries)
     """Its scores, with their recovery."""
     damaged_until: float = 0.0
     """The end of the last window with damage."""
@@ -63,17 +63,17 @@ class Incident(Struct, array_like=True, gc=False):
 
     @property
     def last_slot(self) -> int:
-        return int((self.damaged_until or self.lane.end) // WINDOW_SECONDS) - 1
+        return int((self.damaged_until or self.scores.end) // WINDOW_SECONDS) - 1
 
     @property
     def windows(self) -> int:
-        return self.last_slot - self.lane.first + 1
+        return self.last_slot - self.scores.first + 1
 
     @property
     def start(self) -> float:
         """A stall is taken to lie against the next window, or in the middle of its only one."""
         calm = WINDOW_SECONDS - self.head
-        return self.lane.start + round(calm if self.windows > 1 else calm / 2)
+        return self.scores.start + round(calm if self.windows > 1 else calm / 2)
 
     @property
     def end(self) -> float:
@@ -82,7 +82,7 @@ class Incident(Struct, array_like=True, gc=False):
 
     @property
     def harm(self) -> tuple[int, float]:
-        return self.lane.poor_seconds, -self.lowest
+        return self.scores.poor_seconds, -self.lowest
 
     def longest(self, what: str) -> float:
         """Seconds of a cause or a rule, on the stream that had most of it."""
@@ -103,11 +103,11 @@ class Incident(Struct, array_like=True, gc=False):
         return sorted(named, key=lambda cause: (-self.causes.get(cause, 0), cause))
 
     def is_near(self, slot: int) -> bool:
-        return self.lane.first - GAP_WINDOWS <= slot <= self.last_slot + GAP_WINDOWS
+        return self.scores.first - GAP_WINDOWS <= slot <= self.last_slot + GAP_WINDOWS
 
     def reaches(self, slot: int) -> bool:
         """Whether the window follows on from it or from its recovery."""
-        return self.is_near(slot) or 0 <= slot - self.lane.first <= len(self.lane.levels) + 1
+        return self.is_near(slot) or 0 <= slot - self.scores.first <= len(self.scores.levels) + 1
 
     def still_starves(self, moment: Moment, trouble: Trouble) -> bool:
         """Whether a low score with no loss or stall is the fault going on, and not its recovery."""
@@ -123,19 +123,19 @@ class Incident(Struct, array_like=True, gc=False):
 
     def may_be_strained(self, slot: int) -> bool:
         """Signs that nobody would notice carry an incident on, but not for ever."""
-        latest = max(self.harmed_slot, self.lane.first)
+        latest = max(self.harmed_slot, self.scores.first)
         return self.is_near(slot) and slot <= latest + _LONGEST_RECOVERY_WINDOWS
 
     def add_score(self, moment: Moment) -> None:
-        self.lane.put(moment.slot, moment.level)
+        self.scores.put(moment.slot, moment.level)
         by_picture = moment.cause == DAMAGED_PICTURE or math.isnan(moment.mos)
         self.lowest = min(self.lowest, moment.level / LEVELS_A_POINT if by_picture else moment.mos)
 
     def add_damage(self, moment: Moment) -> None:
-        slot, trouble, first = moment.slot, moment.trouble, not self.lane.levels
+        slot, trouble, first = moment.slot, moment.trouble, not self.scores.levels
         extent = _extent(trouble)
-        if first or slot <= self.lane.first:
-            self.head = extent if first or slot < self.lane.first else max(self.head, extent)
+        if first or slot <= self.scores.first:
+            self.head = extent if first or slot < self.scores.first else max(self.head, extent)
         if first or slot > self.last_slot:
             # After a long stall, a short one is its end. Otherwise it may lie anywhere.
             ends_a_stall = first or (self.tail >= _HALF and slot == self.last_slot + 1)
@@ -179,7 +179,7 @@ class Incident(Struct, array_like=True, gc=False):
         both = type(self)(
             self.blame,
             self.culprit,
-            self.lane.lowest_with(other.lane),
+            self.scores.lowest_with(other.scores),
             (last.last_slot + 1) * WINDOW_SECONDS,
             min(self.lowest, other.lowest),
             self.hurt | other.hurt,

@@ -4,7 +4,7 @@ from msgspec import structs
 
 from qoemon.history.call_summary import CallSummary
 from qoemon.history.incident import GAP_WINDOWS, Incident
-from qoemon.history.moments import LEVELS_A_POINT, NO_LEVEL, Lane
+from qoemon.history.moments import LEVELS_A_POINT, NO_LEVEL, ScoreSeries
 from qoemon.scoring.causes import OUTAGE
 from qoemon.scoring.grades import GOOD_FROM, POOR_BELOW
 from qoemon.windows import WINDOW_SECONDS
@@ -32,10 +32,10 @@ def incidents_of(summary: CallSummary) -> list[Incident]:
 def _by_culprit(incidents: list[Incident]) -> list[Incident]:
     """Joins those of one link that touch, as two gateways of one call see them."""
     joined: list[Incident] = []
-    for each in sorted(incidents, key=lambda it: (it.blame, it.culprit or "", it.lane.first)):
+    for each in sorted(incidents, key=lambda it: (it.blame, it.culprit or "", it.scores.first)):
         last = joined[-1] if joined else None
         same = last and (last.blame, last.culprit) == (each.blame, each.culprit)
-        if last and same and last.is_near(each.lane.first):
+        if last and same and last.is_near(each.scores.first):
             joined[-1] = last.joined(each)
         else:
             joined.append(each)
@@ -46,16 +46,16 @@ def _with_the_hurt(incident: Incident, summary: CallSummary) -> Incident:
     """Where some people's scores fell, those whose scores stayed good were not hurt."""
 
     def fell(key: str) -> bool:
-        own = summary.people[key].receiving if key in summary.people else Lane()
-        first = incident.lane.first - own.first
-        levels = own.levels[max(first, 0) : max(first + len(incident.lane.levels), 0)]
+        own = summary.people[key].receiving if key in summary.people else ScoreSeries()
+        first = incident.scores.first - own.first
+        levels = own.levels[max(first, 0) : max(first + len(incident.scores.levels), 0)]
         return min(levels, default=NO_LEVEL) < GOOD_FROM * LEVELS_A_POINT
 
     return structs.replace(incident, hurt=set(filter(fell, incident.hurt)) or incident.hurt)
 
 
 def _explains(one: Incident, other: Incident) -> bool:
-    if other.lane.first > one.last_slot + 1 or one.lane.first > other.last_slot + 1:
+    if other.scores.first > one.last_slot + 1 or one.scores.first > other.last_slot + 1:
         return other.blame == "unknown" and _is_its_recovery(one, other)
     if one.culprit and one.culprit == other.culprit:
         return True  # A link that fails one way often fails the other way too.
@@ -76,7 +76,7 @@ def _explains(one: Incident, other: Incident) -> bool:
 
 
 def _is_its_recovery(one: Incident, other: Incident) -> bool:
-    soon_after = 0 < other.lane.first - one.last_slot <= GAP_WINDOWS
+    soon_after = 0 < other.scores.first - one.last_slot <= GAP_WINDOWS
     return soon_after and other.streams <= one.streams
 
 
@@ -92,5 +92,5 @@ def _is_slight(incident: Incident, summary: CallSummary) -> bool:
         return False
     if all(slot <= tally.first + 1 for tally in tallies):
         return incident.lowest >= POOR_BELOW
-    over = summary.closed or summary.lane.end > (slot + GAP_WINDOWS) * WINDOW_SECONDS
+    over = summary.closed or summary.scores.end > (slot + GAP_WINDOWS) * WINDOW_SECONDS
     return over and all(tally.first < slot >= tally.last_scored for tally in tallies)

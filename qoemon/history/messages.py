@@ -23,7 +23,9 @@ class Start(NamedTuple):
     log_level: int
 
 
-class SetClock(NamedTuple):
+class Tick(NamedTuple):
+    """Sent every second. The batches that came before it are written together."""
+
     clock_offset: float
     """From the monotonic clock, which all processes share, to the daemon's time."""
 

@@ -51,7 +51,7 @@ COLUMNS_READ = (
 )
 
 
-class Lane(Struct, array_like=True, gc=False):
+class ScoreSeries(Struct, array_like=True, gc=False):
     """The lowest score in each window: one row of the timeline."""
 
     first: int = 0
@@ -78,13 +78,13 @@ class Lane(Struct, array_like=True, gc=False):
             levels[self.first - first :][: len(self.levels)] = np.frombuffer(self.levels, np.uint8)
         return levels
 
-    def lowest_with(self, other: "Lane") -> "Lane":
+    def lowest_with(self, other: "ScoreSeries") -> "ScoreSeries":
         if not (self.levels and other.levels):
             return self if self.levels else other
         first = min(self.first, other.first)
-        count = max(lane.first + len(lane.levels) for lane in (self, other)) - first
+        count = max(series.first + len(series.levels) for series in (self, other)) - first
         levels = np.minimum(self.spread(first, count), other.spread(first, count))
-        return Lane(first, bytearray(levels.tobytes()))
+        return ScoreSeries(first, bytearray(levels.tobytes()))
 
     @property
     def start(self) -> float:

@@ -26,9 +26,9 @@ def incident_events(
     call: str, part: str, summary: CallSummary, incidents: Sequence[Incident], over: bool = False
 ) -> list[Row]:
     found = []
-    calm_since = summary.lane.end - CALM_SECONDS
+    calm_since = summary.scores.end - CALM_SECONDS
     for each in incidents:
-        identity = (part, each.blame, each.culprit, each.lane.first)
+        identity = (part, each.blame, each.culprit, each.scores.first)
         kinds = [INCIDENT_STARTED] + [INCIDENT_ENDED] * (over or each.end < calm_since)
         found += [_event(call, kind, each.start, each.blame, *identity) for kind in kinds]
     return found

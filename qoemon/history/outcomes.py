@@ -57,11 +57,11 @@ def outcome_lines(
         names[k]: str(own["failed"]) for k, own in connections.items() if own.get("failed")
     }:
         what = f"connection failed for {listed(failed)}"
-        where = f"In the call on {day(start)}" if hurt or summary.lane.levels else when
+        where = f"In the call on {day(start)}" if hurt or summary.scores.levels else when
         why = series(sorted(set(failed.values()))[:3])
         to_try = _ASK_THE_PAGE if why == _BY_THE_PAGE else _JOIN_BLOCKED
         return Outcome(f"A {what}.", (("what", f"{where}, a {what} ({why})."), ("try", to_try)))
-    if caller and not summary.lane.levels:
+    if caller and not summary.scores.levels:
         what = "was answered. It has no score, because qoemon saw none of its media."
         return Outcome(
             f"The call {what}", (("what", f"{when}, the call from {names[caller]} {what}"),)

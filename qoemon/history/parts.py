@@ -6,7 +6,7 @@ from msgspec import Struct, structs
 
 from qoemon.history.batch import Facts
 from qoemon.history.call_summary import CallSummary, Person, StreamTally
-from qoemon.history.moments import NO_LEVEL, Lane
+from qoemon.history.moments import NO_LEVEL, ScoreSeries
 from qoemon.history.names import Name
 
 _SPLIT_FROM_STREAMS = 64
@@ -31,12 +31,12 @@ class Part(Struct, array_like=True, gc=False):
 
     @property
     def start(self) -> float:
-        return self.summary.lane.start if self.summary.lane.levels else self.began
+        return self.summary.scores.start if self.summary.scores.levels else self.began
 
     @property
     def end(self) -> float:
         summary = self.summary
-        return summary.lane.end if summary.lane.levels else max(self.began, summary.told)
+        return summary.scores.end if summary.scores.levels else max(self.began, summary.heard)
 
     def split_off(self, settled_until: float) -> "Part | None":
         """Takes out the streams that have left, so that a room that never empties stays small."""
@@ -46,7 +46,7 @@ class Part(Struct, array_like=True, gc=False):
         ]
         if summary.closed or len(gone) < max(_SPLIT_FROM_STREAMS, len(summary.streams) // 4):
             return None
-        old = CallSummary(summary.told, closed=True)
+        old = CallSummary(summary.heard, closed=True)
         old.streams = {stream: summary.streams.pop(stream) for stream in gone}
         self.left = {
             stream: time for stream, time in self.left.items() if stream in summary.streams
@@ -105,7 +105,7 @@ def call_whole(wholes: Sequence[Part]) -> CallSummary:
     summary = _merged([part.summary for part in wholes])
     # A part that no daemon saw end is over once the call has gone on without it, and ended.
     summary.closed = max(
-        (part.summary for part in wholes), key=lambda it: (it.told, not it.closed)
+        (part.summary for part in wholes), key=lambda it: (it.heard, not it.closed)
     ).closed
     spans: dict[str, tuple[str, float, float]] = {}
     for part in wholes:
@@ -117,7 +117,7 @@ def call_whole(wholes: Sequence[Part]) -> CallSummary:
 
 def _merged(summaries: Sequence[CallSummary]) -> CallSummary:
     """The later ones have the last word. None is changed."""
-    whole = CallSummary(max(each.told for each in summaries))
+    whole = CallSummary(max(each.heard for each in summaries))
     connections: dict[bytes, tuple[Name, Facts]] = {}
     for each in summaries:
         whole.closed, whole.problem = each.closed, each.problem or whole.problem
@@ -126,12 +126,12 @@ def _merged(summaries: Sequence[CallSummary]) -> CallSummary:
         whole.incidents += each.incidents
         whole.notes += each.notes
         whole.refused += each.refused
-        _lower(whole.lane, each.lane)
+        _lower(whole.scores, each.scores)
         for key, person in each.people.items():
             own = whole.people.setdefault(key, Person(person.name))
             own.name = person.name
-            for lane in ("sending", "receiving", "frozen"):
-                _lower(getattr(own, lane), getattr(person, lane))
+            for series in ("sending", "receiving", "frozen"):
+                _lower(getattr(own, series), getattr(person, series))
         for stream, tally in each.streams.items():
             earlier = whole.streams.get(stream)
             whole.streams[stream] = _both(earlier, tally) if earlier else tally
@@ -141,13 +141,13 @@ def _merged(summaries: Sequence[CallSummary]) -> CallSummary:
     return whole
 
 
-def _lower(lane: Lane, other: Lane) -> None:
-    if not lane.levels:
-        lane.first, lane.levels = other.first, bytearray(other.levels)
+def _lower(series: ScoreSeries, other: ScoreSeries) -> None:
+    if not series.levels:
+        series.first, series.levels = other.first, bytearray(other.levels)
         return
     for place, level in enumerate(other.levels):
         if level != NO_LEVEL or place in (0, len(other.levels) - 1):
-            lane.put(other.first + place, level)
+            series.put(other.first + place, level)
 
 
 def _both(one: StreamTally, other: StreamTally) -> StreamTally:

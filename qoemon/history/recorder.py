@@ -20,7 +20,7 @@ from qoemon.export.records import known
 from qoemon.history.batch import (
     YOUNG_SECONDS,
     Batch,
-    CallNews,
+    CallChange,
     Facts,
     Member,
 )
@@ -76,8 +76,8 @@ class Recorder:
         self.connections.take(update.connections, now or self.time, batch)
         return batch if batch.calls or batch.poor else None
 
-    def _about(self, call: str, batch: Batch) -> CallNews:
-        return batch.calls.get(call) or batch.calls.setdefault(call, CallNews(self.time))
+    def _about(self, call: str, batch: Batch) -> CallChange:
+        return batch.calls.get(call) or batch.calls.setdefault(call, CallChange(self.time))
 
     def _leave(self, call: str, batch: Batch, streams: int = 1) -> bool:
         """Returns whether the call has no streams left."""

@@ -12,7 +12,7 @@ from qoemon.history.call_summary import CallSummary, Person, StreamTally, owners
 from qoemon.history.dimensions import UNKNOWN, browser_family
 from qoemon.history.filters import DIMENSIONS
 from qoemon.history.incident import Incident
-from qoemon.history.moments import LEVELS_A_POINT, NO_LEVEL, POOR_LEVEL, Lane
+from qoemon.history.moments import LEVELS_A_POINT, NO_LEVEL, POOR_LEVEL, ScoreSeries
 from qoemon.history.names import Name
 from qoemon.history.parts import Part
 from qoemon.history.statements import Row
@@ -24,11 +24,11 @@ _BELOW_GOOD = bytes(range(int(GOOD_FROM * LEVELS_A_POINT)))
 
 def call_columns(summary: CallSummary, began: float) -> Row:
     lowest = min((tally.lowest for tally in summary.streams.values()), default=math.inf)
-    heard = bool(summary.lane.levels)
+    heard = bool(summary.scores.levels)
     return {
-        "start_time": summary.lane.start if heard else began,
-        "end_time": summary.lane.end if heard else max(began, summary.told),
-        "heard": summary.told,
+        "start_time": summary.scores.start if heard else began,
+        "end_time": summary.scores.end if heard else max(began, summary.heard),
+        "heard": summary.heard,
         "closed": summary.closed,
         "outcome": facts.outcome(summary),
         "lowest_mos": round(lowest, 3) if lowest < math.inf else None,
@@ -65,9 +65,9 @@ def participant_rows(
         own[sender].append(tally)
         if receiver != sender:
             own[receiver].append(tally)
-    told = {name.tag: known for name, known in summary.connections}
-    present = {k: it for k, it in summary.people.items() if k in own or it.name.tag in told}
-    if told:
+    facts_by_tag = {name.tag: known for name, known in summary.connections}
+    present = {k: it for k, it in summary.people.items() if k in own or it.name.tag in facts_by_tag}
+    if facts_by_tag:
         tags = {person.name.tag for person in present.values()}
         absent = (name for name, _ in summary.connections if name.tag not in tags)
         present |= {digest(part_id, name.tag.hex()): Person(name) for name in absent}
@@ -75,11 +75,11 @@ def participant_rows(
     blamed: dict[str | None, float] = {}
     for each in incidents:
         blamed[each.culprit] = blamed.get(each.culprit, 0) + each.end - each.start
-        poor_by_link.setdefault(each.culprit or each.blame, set()).update(_poor_slots(each.lane))
+        poor_by_link.setdefault(each.culprit or each.blame, set()).update(_poor_slots(each.scores))
     for key, person in present.items():
-        known, tallies = told.get(person.name.tag, {}), own[key]
-        lanes = [lane for lane in (person.sending, person.receiving) if lane.levels]
-        start, end = _span(part, known, lanes)
+        known, tallies = facts_by_tag.get(person.name.tag, {}), own[key]
+        all_series = [series for series in (person.sending, person.receiving) if series.levels]
+        start, end = _span(part, known, all_series)
         row = {
             "part": part_id,
             "id": key,
@@ -89,16 +89,18 @@ def participant_rows(
             "start_time": start,
             "end_time": end,
             **_dimensions(part, known, tallies),
-            **_joining(summary, known, bool(lanes or tallies)),
+            **_joining(summary, known, bool(all_series or tallies)),
             **_seconds(key, person, tallies, poor_by_link),
             "blamed_seconds": round(blamed.get(key, 0)),
         }
         yield row, _identity(person_id, person.name, known, end)
 
 
-def _span(part: Part, known: Facts, lanes: list[Lane]) -> tuple[float, float]:
-    if lanes:
-        return min(lanes[0].start, lanes[-1].start), max(lanes[0].end, lanes[-1].end)
+def _span(part: Part, known: Facts, all_series: list[ScoreSeries]) -> tuple[float, float]:
+    if all_series:
+        return min(all_series[0].start, all_series[-1].start), max(
+            all_series[0].end, all_series[-1].end
+        )
     time = float(known.get("time", part.start))
     return time, max(time, part.end) if part.summary.call_id else time
 
@@ -171,10 +173,10 @@ def _seconds(
     }
 
 
-def _poor_slots(lane: Lane) -> set[int]:
-    if not lane.poor_seconds:
+def _poor_slots(series: ScoreSeries) -> set[int]:
+    if not series.poor_seconds:
         return set()
-    return {lane.first + place for place, level in enumerate(lane.levels) if level < POOR_LEVEL}
+    return {series.first + place for place, level in enumerate(series.levels) if level < POOR_LEVEL}
 
 
 def _identity(person: str, name: Name, known: Facts, heard: float) -> Row:

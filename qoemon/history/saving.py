@@ -88,7 +88,7 @@ def add_terms(connection: sql.Connection, pairs: Iterable[tuple[str, bytes]]) ->
 def part_row(each: OpenPart, daemon: str, number: int, part: Part) -> Row:
     place = {"id": each.id, "number": number, "call": each.call, "daemon": daemon}
     content = blobs.dump(part)
-    return place | {"shard": shard_of(each.id), "heard": part.summary.told, "content": content}
+    return place | {"shard": shard_of(each.id), "heard": part.summary.heard, "content": content}
 
 
 def save_parts(connection: sql.Connection, opened: Sequence[OpenPart], daemon: str) -> None:
@@ -105,7 +105,14 @@ def save_parts(connection: sql.Connection, opened: Sequence[OpenPart], daemon: s
         elif each.is_whole_call:
             whole.append(tuple(columns.values()))
         else:
-            times = (part.end, part.end, summary.told, summary.closed, summary.told, summary.told)
+            times = (
+                part.end,
+                part.end,
+                summary.heard,
+                summary.closed,
+                summary.heard,
+                summary.heard,
+            )
             shared.append((*times, each.added_bytes, each.call))
     insert(
         connection, parts, [row for it, row in zip(opened, rows, strict=True) if it.is_new], REPLACE
@@ -132,7 +139,7 @@ def save_rows(
                 changed.append(row)
                 persons[person["person"]] = person
         stale += [(each.id, key) for key in part.rows.keys() - checksums.keys()]
-        part.rows, part.rows_time = checksums, part.summary.told
+        part.rows, part.rows_time = checksums, part.summary.heard
         found += incident_rows(each.call, each.id, own)
         raised += incident_events(each.call, each.id, part.summary, own) if receivers else []
     for_each(connection, f"DELETE FROM {participants.name} WHERE part = ? AND id = ?", stale)

@@ -176,9 +176,9 @@ class HistoryService:
         return answer
 
     def tick(self, status: Status) -> None:
-        self.process.send(messages.SetClock(self.now() - time.monotonic()))
         self.apply(Update([]))
         self.send_windows()
+        self.process.send(messages.Tick(self.now() - time.monotonic()))
         health, queued_bytes = self._health, self._offered_bytes - self._done_bytes
         totals = self._earlier_totals + health.totals
         # Once batches are taken again, a store that missed some must learn who the streams are.

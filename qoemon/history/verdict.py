@@ -44,7 +44,7 @@ def faults_of(incidents: Sequence[Incident]) -> list[Fault]:
         Fault(reduce(Incident.joined, own), len(own), sum(each.end - each.start for each in own))
         for own in groups.values()
     ]
-    return sorted(faults, key=lambda it: (it.whole.lane.poor_seconds, it.seconds), reverse=True)
+    return sorted(faults, key=lambda it: (it.whole.scores.poor_seconds, it.seconds), reverse=True)
 
 
 class Verdict(NamedTuple):
@@ -127,7 +127,7 @@ class Verdict(NamedTuple):
     def _calm(self) -> tuple[str, str]:
         summary, when = self.summary, period(self.start, self.end)
         lowest = min((t.lowest for t in summary.streams.values() if t.scored), default=None)
-        if lowest is None and self.live and len(summary.lane.levels) <= _YOUNG_WINDOWS:
+        if lowest is None and self.live and len(summary.scores.levels) <= _YOUNG_WINDOWS:
             return (
                 "The call has just begun.",
                 f"The call began at {clock(self.start)}, and its first scores are due.",
@@ -136,7 +136,7 @@ class Verdict(NamedTuple):
             why = summary.problem or "no media"
             return f"The call has no score: {why}.", f"The call on {when} has no score: {why}."
         # The timeline shows a damaged picture's score where that is the lower one.
-        shown = _lowest(summary.lane.levels) / LEVELS_A_POINT
+        shown = _lowest(summary.scores.levels) / LEVELS_A_POINT
         if summary.refused or self._unseen():
             headline = "It is not known whether anyone was hurt"
         else:
@@ -144,7 +144,7 @@ class Verdict(NamedTuple):
         text = f"{headline} in the call on {when}. The lowest score was {score(lowest)}."
         if shown < lowest - 1 / LEVELS_A_POINT:
             text += f" The picture has a score of its own, which fell to {score(shown)}."
-        if summary.lane.poor_seconds:
+        if summary.scores.poor_seconds:
             text += " That was only in a stream's last seconds, as somebody left."
         return f"{headline}.", text
 
@@ -159,7 +159,7 @@ class Verdict(NamedTuple):
         tallies, downlinks = self.summary.streams.values(), list(self._downlinks())
         scored = {tally.member.direction for tally in tallies if tally.scored}
         if scored == {"uplink"} and not (
-            self.live and len(self.summary.lane.levels) <= _YOUNG_WINDOWS
+            self.live and len(self.summary.scores.levels) <= _YOUNG_WINDOWS
         ):
             senders = {self.names[it.member.sender[0]] for it in tallies if it.member.sender}
             return {name for name, _ in downlinks} or (senders if len(senders) > 1 else set())

@@ -47,7 +47,7 @@ class Verdicts(Recorder):
         self.apply(Update([]), math.inf)
         self._add(math.inf)
         found = [it for it in self._summaries.items() if it[1].streams or it[1].connections]
-        found.sort(key=lambda it: (it[1].lane.poor_seconds, it[0]), reverse=True)
+        found.sort(key=lambda it: (it[1].scores.poor_seconds, it[0]), reverse=True)
         viewed = [CallView(math.inf, True).summary(*each) for each in found[:_MOST_VIEWED]]
         return verdicts_text([*viewed, *[{}] * len(found[_MOST_VIEWED:])])
 

@@ -33,10 +33,10 @@ from qoemon.history.messages import (
     Ask,
     Done,
     Health,
-    SetClock,
     Start,
     Started,
     Stop,
+    Tick,
     Unreadable,
     Write,
 )
@@ -46,7 +46,7 @@ from qoemon.history.schema import seats
 from qoemon.history.statements import REPLACE, insert
 from qoemon.state import OFF
 
-_WRITE_EVERY_SECONDS, _STUCK_SECONDS = 1.0, 20
+_STUCK_SECONDS = 20
 _OPEN_SECONDS, _FINISH_SECONDS, _MOST_SEATS = 4, 1.5, 64
 _PR_SET_PDEATHSIG = 1
 log = logging.getLogger("qoemon")
@@ -77,12 +77,14 @@ class Worker:
         self._busy_since = math.inf
         send(started)
 
-    def keep_writing(self, stop: threading.Event) -> None:
+    def keep_writing(self, wake: threading.Event, stop: threading.Event) -> None:
         busy = False
-        while not stop.wait(0 if busy else _WRITE_EVERY_SECONDS):
+        while (busy or wake.wait()) and not stop.is_set():
+            wake.clear()
             self._busy_since = time.monotonic()
             busy = self.queue_writer.step(self.now())
             self._busy_since = math.inf
+            busy |= stop.is_set()
 
     def close(self) -> None:
         writer = self.queue_writer
@@ -169,7 +171,8 @@ def main(link: Connection, seat: socket.socket) -> None:
     ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
     # A service manager may signal all of the daemon's processes, and the daemon still needs this.
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
-    turn, stop, start = threading.Lock(), threading.Event(), link.recv()
+    turn, wake, stop = threading.Lock(), threading.Event(), threading.Event()
+    start = link.recv()
     clock_offset = start.clock_offset
 
     def send(message: object) -> None:
@@ -178,7 +181,7 @@ def main(link: Connection, seat: socket.socket) -> None:
 
     def write_until_stopped() -> None:
         try:
-            worker.keep_writing(stop)
+            worker.keep_writing(wake, stop)
             worker.close()
         finally:
             os._exit(not stop.is_set())
@@ -200,10 +203,12 @@ def main(link: Connection, seat: socket.socket) -> None:
                 worker.queue_writer.offer(write)
             case Ask() as ask:
                 reading.submit(worker.answer, ask)
-            case SetClock(offset):
+            case Tick(offset):
                 clock_offset = offset
+                wake.set()
             case Stop():
                 stop.set()
+                wake.set()
 
 
 if __name__ == "__main__":

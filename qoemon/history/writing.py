@@ -12,7 +12,7 @@ from msgspec.structs import asdict
 
 from qoemon.export.ids import began_and_place
 from qoemon.history import blobs, facts, saving
-from qoemon.history.batch import Batch, CallNews, shard_of
+from qoemon.history.batch import Batch, CallChange, shard_of
 from qoemon.history.call_summary import CallSummary
 from qoemon.history.concluding import conclude_due
 from qoemon.history.database import Database
@@ -86,7 +86,7 @@ class Writer:
                 time + (0 if call in times else CALM_SECONDS + WINDOW_SECONDS),
             )
 
-    def _learn(self, connection: sql.Connection, changes: dict[str, CallNews]) -> int:
+    def _learn(self, connection: sql.Connection, changes: dict[str, CallChange]) -> int:
         known = saving.open_parts(connection, list(changes))
         kept, with_rows, added, dropped, empty, refused = [], [], [], [], [], 0
         for id_, change in changes.items():
@@ -96,7 +96,7 @@ class Writer:
             before = saving.terms_of(part) if renames and not each.is_new else set()
             refused += self._apply(part, change)
             joins = change.connections or (summary.connections and not change.moved_out)
-            if each.is_whole_call and not (summary.streams or (joins and summary.told)):
+            if each.is_whole_call and not (summary.streams or (joins and summary.heard)):
                 empty += [] if each.is_new else [each.call]
                 continue
             kept.append(each)
@@ -115,11 +115,11 @@ class Writer:
         for_each(connection, f"DELETE FROM {terms.name} WHERE call = ? AND term = ?", dropped)
         return refused
 
-    def _new_part(self, id_: str, change: CallNews) -> OpenPart:
+    def _new_part(self, id_: str, change: CallChange) -> OpenPart:
         part = Part(CallSummary(change.time), "", float(began_and_place(id_)[0]))
         return OpenPart(id_, id_, part, is_new=True)
 
-    def _apply(self, part: Part, change: CallNews) -> int:
+    def _apply(self, part: Part, change: CallChange) -> int:
         namer = self._namer
         part.gateway, part.tags = change.gateway or part.gateway, part.tags | change.tags
         part.tenant = namer.name(change.tenant).tag if change.tenant else part.tenant
@@ -211,8 +211,8 @@ class Writer:
 
 def _rows_are_due(part: Part) -> bool:
     summary = part.summary
-    is_old = summary.told > part.rows_time + _ROWS_EVERY_SECONDS
-    changing = (it.lane.end > part.rows_time - 2 * CALM_SECONDS for it in summary.incidents)
+    is_old = summary.heard > part.rows_time + _ROWS_EVERY_SECONDS
+    changing = (it.scores.end > part.rows_time - 2 * CALM_SECONDS for it in summary.incidents)
     return is_old or summary.closed or any(changing)
 
 

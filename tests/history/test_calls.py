@@ -69,7 +69,7 @@ def test_the_story_is_the_same_before_and_after_it_is_settled(gateway):
     assert (before[1][27]["mos"], before[1][27]["blame"]) == (2.1, "receiver")
 
 
-def test_files_tell_the_story_that_a_daemon_would(start):
+def test_files_give_the_call_that_a_daemon_would(start):
     gateway, replay = start(), Replay(named=True)
     daemons = gateway.history_service.apply
     gateway.history_service.apply = lambda update: (daemons(update), replay.apply(update))
