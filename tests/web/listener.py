@@ -52,13 +52,11 @@ async def port(secret=None, origins=(), livekit_secret=None, proxies=(), most=MO
             content = {"json" if isinstance(body, dict | list) else "data": body}
             url = f"http://{address}{path}"
             async with http.request(method, url, headers=headers, **content) as it.response:
-                intake.flush()
                 return it.response.status
 
         def socket(protocol, path="/rtcstats", **options):
             return http.ws_connect(f"ws://{address}{path}", protocols=[protocol], **options)
 
         it.post, it.socket, it.address, it.taken = post, socket, address, taken
-        it.told = lambda: Told(taken)
+        it.told = lambda: intake.flush() or Told(taken)
         yield it
-        intake.flush()
