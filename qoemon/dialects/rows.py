@@ -9,8 +9,10 @@ import numpy as np
 
 from qoemon.inputs import Input, Left
 from qoemon.readings import Reading, Readings, Vantage
+from qoemon.wire.columns import Floats
 
 LONGEST_TEXT = 128
+_BACKLOG_SECONDS = 6.0
 UNREADABLE = (msgspec.MsgspecError, UnicodeError, RecursionError)
 
 Sheds = Callable[[str | None, str], bool]
@@ -40,12 +42,21 @@ class Outbox:
             if cells := rows.cells:
                 packed = bytearray(struct.Struct(f"{len(cells)}d").pack(*cells))
                 table = np.frombuffer(packed).reshape(-1, len(rows.columns) + 2)
-                inputs.append(Readings(self._source, rows.vantage, rows.columns, table))
+                head = self._source, rows.vantage, rows.columns
+                inputs += [Readings(*head, part) for part in _in_time(table)]
                 cells.clear()
         if self.ended:
             inputs += [Left(now, self._source, track) for track in self.ended]
             self.ended.clear()
         return inputs
+
+
+def _in_time(table: Floats) -> list[Floats]:
+    """The engine takes a table at its latest time, so a backlog is cut into seconds."""
+    if np.ptp(times := table[:, 1]) < _BACKLOG_SECONDS:
+        return [table]
+    order = np.argsort(seconds := times // 1, kind="stable")
+    return np.split(table[order], np.flatnonzero(np.diff(seconds[order])) + 1)
 
 
 def short(text: str | None) -> str | None:

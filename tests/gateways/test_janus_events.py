@@ -300,3 +300,13 @@ def test_every_table_has_a_cap_and_room_comes_back():
 
     replay = monitor.post(on_time(medium(110, handle=50, start=100))).finish()
     assert replay.scores[-1].end == T0 + 110
+
+
+def test_a_shed_room_has_no_readings_and_goes_on_with_the_same_tracks():
+    follower, asked, tracks = Monitor().follower, set(), []
+    for each in [of_the_room(0, "joined", id=5), *medium(90)]:
+        now, is_shed = stamp_of(each), 5 < stamp_of(each) - T0 < 80
+        sheds = lambda *room, a=is_shed: asked.add(room) or a  # noqa: E731
+        follower.read(json.dumps(each).encode(), now, "", sheds)
+        tracks += [it.table[0, 0] for it in follower.outbox.take(now) if hasattr(it, "table")]
+    assert (asked, tracks) == ({(None, "7")}, [0] * 15)

@@ -289,3 +289,13 @@ def test_every_table_has_a_cap_and_room_comes_back(monkeypatch):
     monitor.post(calm_post(follower.FORGOTTEN_SECONDS + 1))
     assert len(monitor.follower.processes) == 1
     assert not monitor.counters.drops["mediasoup_too_many_tracks"]
+
+
+def test_a_shed_room_has_no_readings_and_keeps_its_tracks():
+    follower, (start, end) = Follower(Monitor().counters, 100), STEPS["clean"]
+    kinds = {False: set(), True: set()}
+    for post in (each for each in posts() if each["time"] < end):
+        is_shed = post["time"] > start + 5
+        inputs = follower.take(json.dumps(post).encode(), post["time"], lambda *_, a=is_shed: a)[1]
+        kinds[is_shed] |= {type(each).__name__ for each in inputs}
+    assert "Readings" in kinds[False] and not kinds[True]

@@ -36,6 +36,8 @@ _GONE_SECONDS = 60.0
 _ABSENT_SECONDS = 12.0
 _PATIENCE_SECONDS = 10.0
 """A connection that is closed after trying for this long has failed. SDKs give up before ICE."""
+_SLEW_RATIO, _MOST_SLEWED_SECONDS = 0.02, 10.0
+"""Windows do not wait for posts that are later than that, so their tracks begin anew."""
 _MOST_FACTS = 128
 _PROBES = (0, 1234)
 """SSRCs on which libwebrtc and mediasoup test the bandwidth."""
@@ -55,6 +57,8 @@ class _Peer:
     has_connected: bool = False
     heard_at: float = -inf
     line: Timeline
+    offset: float = inf
+    """What is added to its timestamps."""
     stamp: float = -inf
     time: float = -inf
     progress: float = -inf
@@ -186,11 +190,12 @@ class Follower:
         if latest.time <= peer.stamp and Stats(latest).progress > peer.progress:
             # Its clock went back.
             peer.line.restart(latest.time, now)
-            peer.stamp = -inf
+            peer.stamp, peer.offset = -inf, peer.line.offset
         elif latest.time > peer.stamp:
             peer.line.note(latest.time, now)
+            self._follow_offset(peer, latest.time - peer.stamp)
         for sample in its:
-            time = sample.time + peer.line.offset
+            time = sample.time + peer.offset
             if sample.rating is not None:
                 facts = person_facts(sample, peer.member.person) | {"rating": sample.rating}
                 self.outbox.facts.append(_connection(peer, facts, now))
@@ -210,6 +215,14 @@ class Follower:
                 peer.stamp = sample.time
             elif sample.time > peer.stamp and time >= peer.time + _SHORTEST_SECONDS:
                 self._read(peer, sample, time)
+
+    def _follow_offset(self, peer: _Peer, seconds: float) -> None:
+        """Posts that begin to come late must not stretch an interval, which would lower its rates."""
+        rise: float = peer.line.offset - peer.offset
+        if rise > _MOST_SLEWED_SECONDS:
+            self._end(peer, list(peer.tracks))
+        is_slewed: bool = _SLEW_RATIO * seconds < rise <= _MOST_SLEWED_SECONDS
+        peer.offset = peer.offset + _SLEW_RATIO * seconds if is_slewed else peer.line.offset
 
     def _read(self, peer: _Peer, sample: Sample, time: float) -> None:
         stats = Stats(sample)
