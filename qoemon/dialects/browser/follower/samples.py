@@ -217,7 +217,7 @@ class Follower:
                 self._read(peer, sample, time)
 
     def _follow_offset(self, peer: _Peer, seconds: float) -> None:
-        """Posts that begin to come late must not stretch an interval, which would lower its rates."""
+        """Posts that begin to come late must not stretch an interval, and so lower its rates."""
         rise: float = peer.line.offset - peer.offset
         if rise > _MOST_SLEWED_SECONDS:
             self._end(peer, list(peer.tracks))
