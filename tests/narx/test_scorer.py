@@ -182,6 +182,16 @@ def test_a_thumbnail_on_a_link_that_is_never_calm_is_good(hidden, sign):
     assert scored(*[tile] * 6)["mos"].min() >= 3.5
     assert scored(*[tile | sized(180, 180)] * 6)["mos"].min() > 3.8
     assert scored(*[SMALL | hidden | sign | {"limitation": "bandwidth"}] * 6)["mos"].max() < 3.5
+    assert scored(*[tile | UNSEEN_SIZE | {"video.bitrate": 30_000}] * 6)["mos"].max() < 3.5
+
+
+@pytest.mark.parametrize("hidden", [UNSEEN_SIZE, UNSEEN_SIZE | UNSEEN_FREEZES])
+@pytest.mark.parametrize("sign", [{"audio.jitter_seconds": 0.04}, {"network_loss_ratio": 0.05}])
+@pytest.mark.parametrize("frame_rate", [8, 15, 30])
+def test_a_rate_below_any_thumbnails_is_good_only_on_a_calm_link(hidden, sign, frame_rate):
+    video = {"video.bitrate": 25_000, "video.frame_rate": frame_rate} | hidden
+    assert scored(*[video | sign] * 6)["mos"].max() < 3.5
+    assert scored(*[video] * 6)["mos"].min() >= 3.5
 
 
 @pytest.mark.parametrize("hidden", [{}, UNSEEN_SIZE, UNSEEN_SIZE | UNSEEN_FREEZES])

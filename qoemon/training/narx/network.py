@@ -138,6 +138,7 @@ UNITS = (
     Unit({"size_known": 0}, {"bitrate_shortfall": 0.2}, judge=_BITS),
     Unit({"freezes_known": 0}, _UNSEEN, 0.05, judge=_BITS),
     Unit({"freezes_known": 0, "screen": 0}, {"video_bitrate": 0.1}, 0.1, judge=_BITS),
+    Unit({"size_known": 0, "screen": 0}, {"video_bitrate": 0.5}, 1.7, judge=_BITS),
     Unit({"limited": 1, "screen": 0}, {"video_bitrate": 0.3}, 0.5),
     # Frames, and delay.
     Unit({}, {"moving_frame_rate": 0.3}, 0.1),

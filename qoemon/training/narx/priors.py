@@ -99,6 +99,10 @@ def _small_by_choice() -> Iterator[Belief]:
         yield [each | mobile | hidden for each in (main, main, tile)], 3.65, 5
         least_layer = _video(180, 60, frame_rate=6) | mobile
         yield [least_layer | hidden], 3.58, 5
+    # Where the browser says that it is shown at that size, there is no doubt.
+    shown_small = _video(180, 130, frame_rate=15, shown=180)
+    for sign in ({"audio.jitter_seconds": 0.03}, {"network_loss_ratio": 0.1}):
+        yield [shown_small | sign] * 3, 3.85, 5
     # Some receivers and gateways ask for keyframes by the clock.
     yield [main | _BY_COUNTS | {"video.keyframe_requests": 1.0}] * 3, 3.9, 5
     slides = [{"video.bitrate": 1000.0 * kilobits} for kilobits in (200, 250, 40)]
@@ -121,6 +125,10 @@ def _calls_to_complain_of() -> Iterator[Belief]:
     # One that also stutters, and goes on so, is poor.
     starved = _video(180, 80, frame_rate=10)
     yield [main, main, main, starved | strained, starved, starved], 1, 2.3
+    # A rate below any thumbnail's, on a link that is never calm, was not chosen.
+    for hidden in (UNSEEN_SIZE, UNSEEN_SIZE | UNSEEN_FREEZES):
+        for sign in ({"audio.jitter_seconds": 0.02}, strained):
+            yield [_video(180, 35, frame_rate=15) | sign | hidden] * 3, 1, 3.35
     yield [_video(135, 100) | {"limitation": "bandwidth"}], 1, 3.3
     yield [_video(360, 100, frame_rate=3)], 1, 3.4
     yield [_video(135, 100, shown=540)], 1, 3.2
