@@ -22,10 +22,16 @@ ROOT = Path(__file__).resolve().parent.parent
 _SUFFIX = sysconfig.get_config_var("EXT_SUFFIX")
 _DIRECTIVES = "infer_types=True,wraparound=False,initializedcheck=False,auto_pickle=False"
 _DIRECTIVES += ",nonecheck=True"
-_FLAGS = ["-shared", "-fPIC", "-O2", "-g0", "-fwrapv", "-fno-strict-aliasing", "-DNDEBUG", "-w"]
+_FLAGS = ["-shared", "-fPIC", "-O2", "-g0", "-fwrapv", "-DNDEBUG", "-w"]
 _FLAGS += ["-fno-math-errno", "-fno-plt", "-DCYTHON_CLINE_IN_TRACEBACK=0"]
 # Cython's checks make a small function look too large to inline.
 _FLAGS += ["--param=max-inline-insns-single=200"]
+# Checks for None that cannot fail, or that another makes good: whoever calls a method has checked
+# its `self`, and a view that is None has no rows to index.
+_NEEDLESS_CHECK = re.compile(
+    r"if \(unlikely\(\(\(PyObject \*\) ?(__pyx_v_self\)|[\w>.-]+\.memview\)) == Py_None\)\)(?= {\n"
+    r" *(PyErr_Format\(PyExc_AttributeError|PyErr_SetString\(PyExc_TypeError, .Cannot index None))"
+)
 _INTRINSICS = (ROOT / "native_build/intrinsics.pxd").read_text()
 # hatch loads this file by its path, so these cannot be imported by name.
 units = SimpleNamespace(**runpy.run_path(str(ROOT / "native_build/units.py")))
@@ -36,7 +42,8 @@ def _library(unit, joined):
     """The compiled unit, built unless the same source has been before."""
     name = f"{loader.LIBRARIES.replace('/', '.')}.{unit}"
     compiler = [*shlex.split(os.environ.get("CC", "cc")), *_FLAGS]
-    recipe = repr((joined.source, _INTRINSICS, compiler, _DIRECTIVES, _SUFFIX, version("cython")))
+    means = _INTRINSICS, compiler, _DIRECTIVES, _NEEDLESS_CHECK.pattern, _SUFFIX, version("cython")
+    recipe = repr((joined.source, *means))
     library = ROOT / "build" / f"{name}-{hashlib.sha256(recipe.encode()).hexdigest()[:16]}.so"
     if library.exists():
         return library
@@ -56,6 +63,7 @@ def _library(unit, joined):
         if done.returncode:
             raise SystemExit(messages)
         sys.stderr.write(messages)
+        in_c.write_text(_NEEDLESS_CHECK.sub("if (0)", in_c.read_text()))
         include = sysconfig.get_path("include")
         subprocess.run([*compiler, "-I", include, in_c, "-o", built, "-lm"], check=True)
         built.replace(library)

@@ -25,6 +25,7 @@ _C_TYPES = {
 _ITEM_TYPES = re.compile(r"(?<![\w.])(int|float)\b")
 _C_MATH = {"inf": "INFINITY", "nan": "NAN"}
 _SHARED = ("u8", "be16", "be32", "le16", "le32", "mixed", "signed", "prefetch")
+_MOST_INLINED_STATEMENTS = 6
 _CLOSURES = (ast.Yield, ast.YieldFrom, ast.Lambda, ast.GeneratorExp)
 
 
@@ -72,6 +73,12 @@ def _local_names(function):
             yield node.id
         elif isinstance(node, ast.ExceptHandler | ast.MatchAs | ast.FunctionDef):
             yield node.name if node is not function else None
+
+
+def _is_short(function):
+    statements = [each for each in ast.walk(function) if isinstance(each, ast.stmt)]
+    has_loop = any(isinstance(each, ast.For | ast.While) for each in statements)
+    return len(statements) <= _MOST_INLINED_STATEMENTS and not has_loop
 
 
 class _ReturnZero(ast.NodeTransformer):
@@ -241,7 +248,7 @@ class _Translator(ast.NodeTransformer):
         if not (closure or special or node.decorator_list):
             shared = node.name in _SHARED
             kinds = ["cfunc" if shared or node.name.startswith("_") else "ccall"]
-            kinds += ["inline"] * shared
+            kinds += ["inline"] * (shared or _is_short(node))
             node.decorator_list = [_expression(f"cython.{kind}") for kind in kinds]
             node.returns = _expression(self._type(node.returns))
             _signal_errors_by_value(node)

@@ -28,7 +28,7 @@ COMPILED = False
 
 if COMPILED:
     import cython  # type: ignore[import-untyped]
-    from cython.cimports.intrinsics import fetch_line  # type: ignore[import-untyped]
+    from cython.cimports.intrinsics import fetch_item, fetch_line, take_huge_arenas  # type: ignore[import-untyped]
     from cython.cimports.libc.string import memcpy  # type: ignore[import-untyped]
 else:
     import numpy as np
@@ -94,6 +94,18 @@ def prefetch(address: int) -> None:
     """Any address will do, even one that is not mapped."""
     if COMPILED:
         fetch_line(cython.cast(cython.p_void, address))
+
+
+def prefetch_item(items: object, index: int) -> None:
+    """The place in a list that refers to an item, and not the item. Any index will do."""
+    if COMPILED:
+        fetch_item(items, index)
+
+
+def use_huge_pages() -> None:
+    """For the objects made from now on. With many, looking up their pages is a real cost."""
+    if COMPILED:
+        take_huge_arenas()
 
 
 def mixed(key: int, value: int) -> int:

@@ -9,6 +9,7 @@ from qoemon.ledger.packet import AUDIO, VIDEO
 from qoemon.ledger.rtp_stream import RtpStreamState
 from qoemon.ledger.transport import TransportDirection
 from qoemon.ledger.window_counters import LONGEST_SPAN_SECONDS, Seen, WindowCounters, end_of_window
+from qoemon.native import Int32
 from qoemon.rooms.state import Placement
 
 FREEZE_SECONDS, FREEZE_FRAMES = 0.15, 3.0
@@ -44,10 +45,12 @@ class JitterBuffer:
     """Of one RTP stream's receiver."""
 
     transport: TransportDirection
-    placement: Placement
     counters: WindowCounters
-    row: int
+    row: Int32
+    next_match: Int32
+    """What `ForwardingMatcher` last returned."""
     is_video: bool
+    _frames: Int32
     seconds: float = _LEAST_BUFFER_SECONDS
     audio_seconds: float
     """The buffer of the audio that this video is kept in step with."""
@@ -58,16 +61,18 @@ class JitterBuffer:
     _floor_since: float = -inf
     _last_at: float = -inf
     _frame_seconds: float = _USUAL_FRAME_SECONDS
-    _frames: int
     _last_step: float = _USUAL_FRAME_SECONDS
     _audio_level: float
     _stall_at: float = inf
     _peak_late: float
     _frozen_until: float = -inf
-    # Most packets need none of the rest.
-    spans: Spans | None
     gap_open_at: float = -inf
     """When the stream last had an open gap at the gateway."""
+    settled_until: float = -inf
+    """Until then, nothing can become of its open gaps."""
+    # Most packets need none of the rest.
+    placement: Placement
+    spans: Spans | None
     gap_ticks: int
     """The timestamp at the end of the last one."""
     skipped_at: float = -inf

@@ -26,7 +26,7 @@ from qoemon.wire.demux import Content
 
 _CLEAN_SECONDS = 10.0
 """On a link with no gap for this long, a late frame after a keyframe was paced (`slides`)."""
-_HOT_BYTES = (176, 144, 176, 112, 24, 40)
+_HOT_BYTES = (184, 112, 184, 72)
 """Of each object that a packet touches, the bytes that most need, as their fields are ordered."""
 
 
@@ -76,7 +76,7 @@ class PacketLoop:
         track: Track | None = self._registry.tracks[rtp.number]
         assert track is not None
         rtp.attach(JitterBuffer(rtp, track.transport, placement_of(track)))
-        parts = rtp, rtp.frames, rtp.inferred, track.transport, track.placement, rtp.payloads
+        parts = rtp, rtp.frames, rtp.inferred, track.transport
         self._intake.lookahead.remember(rtp.number, rtp.row, [*zip(parts, _HOT_BYTES, strict=True)])
 
     def _take_rtp(self, rtp: RtpStreamState, row: int) -> None:
@@ -101,8 +101,10 @@ class PacketLoop:
         if begins and rtp.role != SIDE:
             if rtp.role != AUDIO:
                 self._rtx.note_frame(rtp, transport, packet.timestamp)
-            if transport.addressed:
-                self._forwarding.take_frame(buffer.placement, rtp, transport, packet)
+            if transport.addressed and rtp.frames.count >= buffer.next_match:
+                buffer.next_match = self._forwarding.take_frame(
+                    buffer.placement, rtp, transport, packet
+                )
         self._intake.look_inside(rtp, row)
 
     def _take_new(self, rtp: RtpStreamState, buffer: JitterBuffer, step: int) -> bool:

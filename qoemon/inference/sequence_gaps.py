@@ -61,7 +61,7 @@ def open_gap(registry: Registry, rtp: RtpStreamState, packet: Packet, count: int
     if is_outage:
         reopen_empty(track, time - waited, time)
     gap = rtp.open_gap(packet, count, is_outage, is_forwarded)
-    buffer.gap_ticks = gap.high_ticks
+    buffer.gap_ticks, buffer.settled_until = gap.high_ticks, -inf
     buffer.transport.note_gap(rtp.number, time)
     if is_outage:
         buffer.outage(SEQUENCE_JUMP, gap.waits_from, time)
@@ -80,10 +80,14 @@ def _is_skipped(rtp: RtpStreamState, source: Track, count: int, time: float) -> 
 def settle_gaps(rtp: RtpStreamState, now: float) -> None:
     """Gives up the gaps whose time is over. A receiver that repairs shows nothing past one."""
     buffer = buffer_of(rtp)
+    if not rtp.has_gaps:
+        return
+    buffer.gap_open_at = now
+    if now < buffer.settled_until:
+        return
     patience = _AUDIO_PATIENCE_SECONDS if rtp.role == AUDIO else GRACE_SECONDS
     blocks: bool = rtp.role == VIDEO and buffer.transport.asks_for_repairs(rtp)
     done, mended_at = 0, -inf
-    buffer.gap_open_at = now if rtp.has_gaps else buffer.gap_open_at
     for index in range(len(rtp.gaps)):
         gap: Gap = rtp.gaps[index]
         if now > gap.time + patience:
@@ -105,6 +109,12 @@ def settle_gaps(rtp: RtpStreamState, now: float) -> None:
             break
     if done:
         rtp.drop_gaps(done)
+    # A gap in audio holds nothing up, so it only waits for its time to be over.
+    if rtp.role == AUDIO:
+        buffer.settled_until = inf
+        for gap in rtp.gaps:
+            wait = GIVE_UP_SECONDS if gap.judged else patience
+            buffer.settled_until = min(buffer.settled_until, gap.time + wait)
 
 
 def _give_up(rtp: RtpStreamState, buffer: JitterBuffer, gap: Gap) -> None:

@@ -39,13 +39,20 @@ class Ends:
         self.captured = self._captured[row]
 
     def key(self, reverse: bool) -> int:
-        key = self.scope
-        if self.addressed:
-            first = 3 if reverse else 0
-            second = 3 - first
-            key = mixed(key + self.address[first], self.address[first + 1])
-            key = mixed(key + self.address[second], self.address[second + 1])
-            key = mixed(key, self.address[first + 2] << 16 | self.address[second + 2])
+        first = 3 if reverse else 0
+        second = 3 - first
+        source = mixed(self.scope + self.address[first], self.address[first + 1])
+        target = mixed(self.scope + self.address[second], self.address[second + 1])
+        return self._key(source, target, self.address[first + 2] << 16 | self.address[second + 2])
+
+    def key_at(self, row: int) -> int:
+        """What `key(False)` would give after `aim(row)`."""
+        source = mixed(self.scope + self._source_high[row], self._source_low[row])
+        target = mixed(self.scope + self._target_high[row], self._target_low[row])
+        return self._key(source, target, self._source_port[row] << 16 | self._target_port[row])
+
+    def _key(self, source: int, target: int, ports: int) -> int:
+        key = mixed(source + ports, target << 1) if self.addressed else self.scope
         return key | 1
 
     def aim_at_ports_below(self) -> None:

@@ -87,26 +87,26 @@ class Gap:
 
 class Frames:
     counters: WindowCounters
-    row: int
     count: int
     ticks: int
     """The timestamp of the frame in progress."""
-    marked: bool
-    """Its latest packet had the marker."""
     began_at: float
     usual_ticks: float
-    readable: bool
+    mean_bytes: float
     _bytes: int
+    _last_bytes: int
+    _delimiters: int
+    marked: bool
+    """The latest packet had the marker."""
+    readable: bool
     _key: bool
     _holed: bool
-    _last_bytes: int
-    mean_bytes: float
-    _delimiters: int
+    _recent: Annotated[list[Int32], 2 * REMEMBERED_FRAMES]
+    """A ring of each frame's timestamp, and the size of its first packet."""
+    row: int
     _damaged: int = -1
     _broken_from: float = -inf
     _broken_until: float = -inf
-    _recent_ticks: Annotated[list[Int32], REMEMBERED_FRAMES]
-    _recent_head_bytes: Annotated[list[Int32], REMEMBERED_FRAMES]
 
     def __init__(self, counters: WindowCounters, row: int, first: Packet) -> None:
         self.counters, self.row = counters, row
@@ -155,8 +155,8 @@ class Frames:
 
     def begin(self, time: float, ticks: int, size: int, marker: bool, after_gap: bool) -> None:
         self._delimiters += size <= _MOST_DELIMITER_BYTES and not marker
-        place = self.count & (REMEMBERED_FRAMES - 1)
-        self._recent_ticks[place], self._recent_head_bytes[place] = ticks, size
+        place = 2 * (self.count & (REMEMBERED_FRAMES - 1))
+        self._recent[place], self._recent[place + 1] = ticks, size
         self.count += 1
         self.ticks, self.began_at = ticks, time
         self._bytes, self._key, self._holed = 0, False, after_gap
@@ -167,22 +167,22 @@ class Frames:
 
     def ticks_of(self, frame: int) -> int:
         """The low 32 bits, for one of the `REMEMBERED_FRAMES`. Frames are numbered from 0."""
-        return self._recent_ticks[frame & (REMEMBERED_FRAMES - 1)]
+        return self._recent[2 * (frame & (REMEMBERED_FRAMES - 1))]
 
     def head_bytes_of(self, frame: int) -> int:
         """The size of its first packet."""
-        return self._recent_head_bytes[frame & (REMEMBERED_FRAMES - 1)]
+        return self._recent[2 * (frame & (REMEMBERED_FRAMES - 1)) + 1]
 
     def recent(self) -> list[int]:
         """The latest frames' timestamps, the newest first."""
         reverse = range(1, min(self.count, REMEMBERED_FRAMES) + 1)
-        return [self._recent_ticks[(self.count - each) % REMEMBERED_FRAMES] for each in reverse]
+        return [self.ticks_of(self.count - each) for each in reverse]
 
     def had(self, ticks: int, size: int) -> bool:
         """Whether that was a recent frame, whose packets were of about that size."""
         for place in range(REMEMBERED_FRAMES):
-            if self._recent_ticks[place] == signed(ticks, 32):
-                return abs(self._recent_head_bytes[place] - size) <= _SAME_BYTES
+            if self.ticks_of(place) == signed(ticks, 32):
+                return abs(self.head_bytes_of(place) - size) <= _SAME_BYTES
         return False
 
     def judge(self, gap: Gap, repairs: bool) -> None:

@@ -1,7 +1,7 @@
 """Reads a batch of datagrams row by row, and finds the track or the transport of each."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 
@@ -16,7 +16,7 @@ from qoemon.ledger.reports import Reports
 from qoemon.ledger.rtp_stream import RtpStreamState
 from qoemon.ledger.track import Track
 from qoemon.ledger.transport import TransportDirection
-from qoemon.native import ByteView, FloatView, IntTable, IntView, mixed, u8
+from qoemon.native import ByteView, FloatView, IntTable, IntView, mixed, prefetch, prefetch_item, u8
 from qoemon.wire.datagrams import Datagrams
 from qoemon.wire.demux import Content
 from qoemon.wire.rtcp import Item, Rtcp, parse_rtcp
@@ -25,7 +25,8 @@ from qoemon.wire.rtp import Rtp, parse_rtp
 WHOLE_AGAIN_SECONDS = 10.0
 NO_SIGNAL, GOT_REPORTS, GOT_SRTCP, GOT_ICE_CHECK = range(4)
 """What a datagram that is not RTP turned out to be."""
-_FIND_AHEAD, _FETCH_AHEAD = 12, 5
+_HASH_AHEAD, _FIND_AHEAD, _FETCH_AHEAD = 16, 10, 5
+_RING = 32
 _REFUSALS = {
     Item.ENCRYPTED: "rtcp_encrypted",
     Item.TRUNCATED: "rtcp_truncated",
@@ -53,9 +54,14 @@ class Intake:
     _times: FloatView
     _sizes: IntView
     _headers: IntTable
-    _routes: IntTable
-    """Each datagram's key, and its track's number so far, or else its transport's, negated."""
-    _route_changes: int
+    _content: IntView
+    _offsets: IntView
+    _address: int
+    _keys: Annotated[list[int], _RING]
+    _numbers: Annotated[list[int], _RING]
+    _route_changes: Annotated[list[int], _RING]
+    """Of the next rows: the key, the track's number or else the transport's negated, and the
+    count of changes to the routes when that was looked up."""
     _item: int
 
     def __init__(self, registry: Registry, sniff: Callable[[Track], None]) -> None:
@@ -81,7 +87,10 @@ class Intake:
         self.packet.attach(headers)
         self.reports.begin(origin, self.data, parse_rtcp(datagrams, content), notes)
         self._ends.attach(datagrams, scope, origin.addressed)
-        self._find_routes(content)
+        self._content, self._offsets = content, datagrams.offset
+        self._address = datagrams.data.ctypes.data
+        for row in range(-_HASH_AHEAD, 0):
+            self.look_ahead(row)
         return headers
 
     def finish(self) -> None:
@@ -92,43 +101,53 @@ class Intake:
         self.data = b""
         self.reports.finish()
 
-    def _find_routes(self, content: IntView) -> None:
-        self._routes = np.zeros((len(content) + _FIND_AHEAD, 2), np.int64)
-        registry = self._registry
-        tracks, transports = registry.routes, registry.transport_keys
-        self._route_changes = tracks.changes
-        for row in range(len(content)):
-            self._ends.aim(row)
-            key = self._ends.key(False)
-            is_rtp: bool = content[row] == Content.RTP
-            self._routes[row, 0] = mixed(key, self._headers[row, Rtp.SSRC]) | 1 if is_rtp else key
-        for row in range(len(content)):
-            tracks.fetch(self._routes[row + _FIND_AHEAD, 0])
-            if content[row] == Content.RTP:
-                number = tracks.get(self._routes[row, 0])
-                if registry.skips_packet(number, self._times[row]):
-                    self._headers[row, Rtp.SSRC] = number = 0
-                self._routes[row, 1] = number
-            else:
-                self._routes[row, 1] = -transports.get(self._routes[row, 0])
-
     def look_ahead(self, row: int) -> None:
-        far: int = self._routes[row + _FIND_AHEAD, 1]
-        near: int = self._routes[row + _FETCH_AHEAD, 1]
-        if far >= 0:
-            self.lookahead.find(far)
+        """Takes three later rows each a step on, while the memory for its next step is fetched."""
+        count = len(self._content)
+        if row + _HASH_AHEAD < count:
+            self._hash(row + _HASH_AHEAD)
+        if 0 <= row + _FIND_AHEAD < count:
+            self._find(row + _FIND_AHEAD)
+        if 0 <= row + _FETCH_AHEAD < count:
+            self._fetch(row + _FETCH_AHEAD)
+
+    def _hash(self, row: int) -> None:
+        key = self._ends.key_at(row)
+        if self._content[row] == Content.RTP:
+            key = mixed(key, self._headers[row, Rtp.SSRC]) | 1
+            self._registry.routes.fetch(key)
         else:
-            self._registry.lookahead.find(-far)
-        if near < 0:
-            self._registry.lookahead.fetch(-near)
-        elif near != self._routes[row + _FETCH_AHEAD - 1, 1]:
-            self._registry.seen.fetch(self.lookahead.fetch(near), self._times[row])
+            self._registry.transport_keys.fetch(key)
+        self._keys[row & _RING - 1] = key
+
+    def _find(self, row: int) -> None:
+        registry, place = self._registry, row & _RING - 1
+        if self._content[row] != Content.RTP:
+            number = registry.transport_keys.get(self._keys[place])
+            self._numbers[place] = -number
+            registry.lookahead.find(number)
+            prefetch_item(registry.transports, number)
+            prefetch(self._address + self._offsets[row])
+            return
+        number = registry.routes.get(self._keys[place])
+        if registry.has_shed and registry.skips_packet(number, self._times[row]):
+            self._headers[row, Rtp.SSRC] = number = 0
+        self._numbers[place], self._route_changes[place] = number, registry.routes.changes
+        self.lookahead.find(number)
+        prefetch_item(registry.rtp, number)
+
+    def _fetch(self, row: int) -> None:
+        number = self._numbers[row & _RING - 1]
+        if number < 0:
+            self._registry.lookahead.fetch(-number)
+        elif number != self._numbers[row - 1 & _RING - 1]:
+            self._registry.seen.fetch(self.lookahead.fetch(number), self._times[row])
 
     def take_signal(self, row: int, content: int) -> int:
         """Takes RTCP, STUN or DTLS. After `GOT_REPORTS`, call the registry's `tidy`."""
         ends, reports, time, first = self._ends, self.reports, self._times[row], self._item
         ends.aim(row)
-        transport: TransportDirection | None = self._registry.transport(self._routes[row, 0])
+        transport: TransportDirection | None = self._registry.transport(self._keys[row & _RING - 1])
         while self._item < len(reports.items) and reports.items[self._item, Rtcp.DATAGRAM] == row:
             self._item += 1
         item = reports.items[first, Rtcp.ITEM] if self._item > first else Item.MALFORMED
@@ -178,8 +197,10 @@ class Intake:
             return None
         time = self._times[row]
         packet.read(row, time, self.missed_between(time, time))
-        key = self._routes[row, 0]
-        number = self._routes[row, 1] if self._route_changes == registry.routes.changes else 0
+        place = row & _RING - 1
+        key = self._keys[place]
+        is_known: bool = self._route_changes[place] == registry.routes.changes
+        number = self._numbers[place] if is_known else 0
         rtp: RtpStreamState | None = registry.rtp[number if number else registry.routes.get(key)]
         if rtp is None:
             self._ends.aim(row)

@@ -9,9 +9,10 @@ from typing import Any
 import numpy as np
 
 from qoemon.ledger.window_counters import doubled
-from qoemon.native import IntTable, prefetch
+from qoemon.native import IntTable, prefetch, use_huge_pages
 
 _LINES, _LINE_BYTES = 15, 64
+_MANY_TRACKS = 2048
 
 
 class Lookahead:
@@ -27,6 +28,8 @@ class Lookahead:
         while number >= len(self._lines):
             self._lines = doubled(self._lines)
             self._address = np.asarray(self._lines).ctypes.data
+        if number == _MANY_TRACKS:
+            use_huge_pages()
         count = 0
         for part, most in parts:
             start: int = id(part)
@@ -41,8 +44,10 @@ class Lookahead:
 
     def find(self, number: int) -> None:
         """The first of two steps, each of which takes the memory some packets' time."""
-        prefetch(self._address + number * 8 * (_LINES + 1))
-        prefetch(self._address + number * 8 * (_LINES + 1) + 8 * _LINES)
+        start = self._address + number * 8 * (_LINES + 1)
+        prefetch(start)
+        prefetch(start + _LINE_BYTES)
+        prefetch(start + 8 * _LINES)
 
     def fetch(self, number: int) -> int:
         """Returns the row."""

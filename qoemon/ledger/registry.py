@@ -23,7 +23,13 @@ from qoemon.ledger.rtp_stream import RtpStreamState
 from qoemon.ledger.stats_deltas import StatsDeltas
 from qoemon.ledger.track import Track
 from qoemon.ledger.transport import Host, TransportDirection
-from qoemon.ledger.window_counters import COUNTED_COLUMNS, Counted, Seen, WindowCounters, doubled
+from qoemon.ledger.window_counters import (
+    COUNTED_COLUMNS,
+    SEEN_COLUMNS,
+    Counted,
+    WindowCounters,
+    doubled,
+)
 from qoemon.native import FloatView, Int32, mixed
 
 _NAT_SECONDS, _MOST_FIRSTS = 0.005, 1024
@@ -62,6 +68,8 @@ class Registry:
     """Tracks that may now be fit for a stream, or pair differently."""
     counters: Counters
     count: int
+    has_shed: bool
+    """Ever."""
     _listings: list[Listing]
     _samples: SampleBudget
     _shed_heard_at: FloatView
@@ -84,7 +92,7 @@ class Registry:
         self.rtp, self._listings, self._samples = [None], [Listing()], SampleBudget()
         self._shed_heard_at = np.full(1, inf)
         self.transport_keys, self.lookahead, self._free_transports = Index(), Lookahead(), []
-        self.seen, self.reported = WindowCounters(Seen.SSRC), WindowCounters(Counted.SSRC)
+        self.seen, self.reported = WindowCounters(SEEN_COLUMNS), WindowCounters(Counted.SSRC)
         self.stats = WindowCounters(COUNTED_COLUMNS)
         self.changed, self._free, self._legs = [], [], Index()
         self.counters, self._most_tracks, self._firsts = counters, most_tracks, {}
@@ -337,6 +345,7 @@ class Registry:
     def shed(self, track: Track) -> None:
         """From now on its packets, reports and readings only keep it from expiring."""
         if not track.is_shed:
+            self.has_shed = True
             track.note_shed(True)
             self._shed_heard_at[track.number] = -inf
             if track.rtp is not None:

@@ -44,8 +44,6 @@ class RtpStreamState:
     """None if they are known not to be video."""
     unread_until: float = -inf
     """The payloads look encrypted, and are not looked at again before this."""
-    missed_at: float = -inf
-    """When it last showed a gap that may be qoemon's own."""
     cut_at: float = -inf
     """When a packet was last captured only in part."""
     _sequence: Int32
@@ -59,6 +57,8 @@ class RtpStreamState:
     # Most packets need none of the rest.
     row: int
     gaps: list[Gap]
+    missed_at: float = -inf
+    """When it last showed a gap that may be qoemon's own."""
     first_at: float
     flowing_since: float
     paused_at: float = inf

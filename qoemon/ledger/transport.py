@@ -43,17 +43,17 @@ class Host:
 class TransportDirection:
     number: int
     addressed: bool
-    heard_at: float = -inf
     ends_here: bool
     """It is an uplink."""
+    heard_at: float = -inf
     video_at: float = -inf
     unacked_since: float = inf
     """When video was first sent after the last transport-cc feedback."""
-    keyframe_request_at: float = -inf
     video_packets: int
     """Sent so far, retransmissions included."""
     source: Host
     destination: Host
+    keyframe_request_at: float = -inf
     is_browser: bool
     place: int
     """In the registry."""

@@ -35,28 +35,28 @@ class Seen(IntEnum):
     PLAIN_FRAME_BYTES = 9
     DUE_FRAMES = 10
     """As `FRAMES`, but by the time at which the receiver plays them."""
-    KEYFRAMES = 11
-    IDLE_FRAMES = 12
-    """Sent after a rest of about a second, as a still screen's are."""
-    MISSING = 13
-    """Before repair."""
-    LOST = 14
-    CARRIED = 15
-    """Of `LOST`, those of an outage in windows that had closed."""
-    REPEATS = 16
-    """Retransmissions that filled no gap seen here."""
-    RESENT = 17
-    """Of those, the ones that a NACK could have asked for."""
-    LOST_FRAMES = 18
-    BROKEN_SECONDS = 19
-    FROZEN_SECONDS = 20
-    SKIPPED_SECONDS = 21
-    """In which the frames that were due were not shown. Catching up on them counts against it."""
-    FREEZES = 22
-    CONCEALED_SECONDS = 23
-    OUTAGE_SECONDS = 24
-    SAME_FRAMES = 25
+    SAME_FRAMES = 11
     """As large as the one before, as black or unchanged ones are."""
+    KEYFRAMES = 12
+    IDLE_FRAMES = 13
+    """Sent after a rest of about a second, as a still screen's are."""
+    MISSING = 14
+    """Before repair."""
+    LOST = 15
+    CARRIED = 16
+    """Of `LOST`, those of an outage in windows that had closed."""
+    REPEATS = 17
+    """Retransmissions that filled no gap seen here."""
+    RESENT = 18
+    """Of those, the ones that a NACK could have asked for."""
+    LOST_FRAMES = 19
+    BROKEN_SECONDS = 20
+    FROZEN_SECONDS = 21
+    SKIPPED_SECONDS = 22
+    """In which the frames that were due were not shown. Catching up on them counts against it."""
+    FREEZES = 23
+    CONCEALED_SECONDS = 24
+    OUTAGE_SECONDS = 25
     LOST_BY_SECOND = 26
     """And four more: frames of video, or packets of audio."""
     # The rest are not booked, but looked up as the window closes.
@@ -142,6 +142,8 @@ class Counted(IntEnum):
     """And a column for each kept `Reading`: its rise, or its last value. NaN if it is unknown."""
 
 
+SEEN_COLUMNS = Seen.SSRC + 1
+"""One more than are booked, so that each slot begins a cache line."""
 COUNTED_COLUMNS = Counted.READINGS + KEPT_READINGS
 
 
@@ -182,7 +184,7 @@ class WindowCounters:
         """Has the CPU fetch the counters that every packet changes."""
         slot = row * SLOTS + (int(time * (1 / WINDOW_SECONDS)) & (SLOTS - 1))
         prefetch(self._address + slot * self._table.strides[0])
-        prefetch(self._address + slot * self._table.strides[0] + 4 * Seen.DUE_FRAMES)
+        prefetch(self._address + slot * self._table.strides[0] + 4 * Seen.SAME_FRAMES)
 
     def slot(self, row: int, time: float) -> int:
         """Where that time is booked: in its window, or else in the oldest that is open."""

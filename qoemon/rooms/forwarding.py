@@ -54,12 +54,15 @@ class ForwardingMatcher:
 
     def take_frame(
         self, own: Placement, rtp: RtpStreamState, transport: TransportDirection, packet: Packet
-    ) -> None:
-        """Takes a frame's first packet, once `rtp.frames` has."""
+    ) -> int:
+        """Takes a frame's first packet, once `rtp.frames` has.
+
+        Returns the count of frames below which it needs no more of this track's.
+        """
         if rtp.frames.count >= own.next_match and not transport.ends_here:
             self._match(own, rtp, transport, packet)
-        if own.upstream or transport.source.is_gateway:
-            return
+        if own.upstream or (not transport.ends_here and transport.source.is_gateway):
+            return own.next_match
         self._count += 1
         place, host = self._count & _KEPT_ARRIVALS - 1, _host_key(transport.destination)
         self._arrival_times[place] = packet.time
@@ -69,6 +72,7 @@ class ForwardingMatcher:
         self._arrivals[place, _ARRIVAL_HOST] = host
         self._arrivals[place, _ARRIVAL_BEFORE] = self._latest_of_host[host & _HOST_CHAINS - 1]
         self._latest_of_host[host & _HOST_CHAINS - 1] = self._count
+        return 0
 
     def _match(
         self, own: Placement, rtp: RtpStreamState, transport: TransportDirection, packet: Packet

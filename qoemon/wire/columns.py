@@ -14,6 +14,8 @@ Flags = NDArray[np.bool_]
 Rows = Ints | Flags | slice
 
 NO_BYTES: Bytes = np.zeros(0, np.uint8)
+FETCH_AHEAD = 24
+"""A loop has the CPU fetch the bytes of the row so far on, which are seldom cached."""
 
 
 def read(data: Bytes, offsets: Ints, width: int) -> Ints:

@@ -10,8 +10,8 @@ from enum import IntEnum
 
 import numpy as np
 
-from qoemon.native import ByteView, IntView, be16, be32, u8
-from qoemon.wire.columns import Ints
+from qoemon.native import ByteView, IntView, be16, be32, prefetch, u8
+from qoemon.wire.columns import FETCH_AHEAD, Ints
 from qoemon.wire.datagrams import Datagrams
 
 _OTHER, _RTP, _RTCP, _HEP, _SIP, _HANDSHAKE, _STUN, _DTLS_ALERT = range(8)
@@ -50,7 +50,9 @@ def demultiplex(datagrams: Datagrams) -> tuple[Datagrams, Ints]:
     offsets: IntView = datagrams.offset
     sizes: IntView = datagrams.size
     captured: IntView = datagrams.captured
+    address: int = datagrams.data.ctypes.data
     for row in range(len(kinds)):
+        prefetch(address + offsets[min(row + FETCH_AHEAD, len(kinds) - 1)])
         at, held = offsets[row], captured[row]
         kinds[row] = _content(data, at, held, sizes[row])
         if kinds[row] not in (_OTHER, _HANDSHAKE) or held < 8:

@@ -22,6 +22,7 @@ from qoemon.native import (
     le16,
     le32,
     mixed,
+    prefetch,
     u8,
 )
 from qoemon.wire.columns import Bytes, Floats, Ints
@@ -34,6 +35,7 @@ _FLAGS_OPTION, _INBOUND, _OUTBOUND = 2, 1, 2
 _RING_PROTOCOL, _RING_PACKET_TYPE, _SENT = 50, 58, 4  # in the sockaddr_ll after the header
 _LATEST_TIME = 2.0**33
 _NUMBERS = 5
+_FETCHED_BYTES, _LINE_BYTES = 2048, 64
 _NO_LINK_HEADER: Final[int] = BY_ETHER_TYPE
 
 
@@ -45,6 +47,8 @@ class Walk:
     """What is at `position` cannot be a record."""
     _buffer: object
     _data: ByteView
+    _fetched: int
+    """The address of the data, and as far on as the CPU is told to fetch."""
     _big: bool
     _count: int
     _times: FloatView
@@ -53,6 +57,7 @@ class Walk:
 
     def __init__(self, buffer: Bytes) -> None:
         self._buffer = self._data = buffer
+        self._fetched = buffer.ctypes.data + _FETCHED_BYTES
         self._times, self._numbers = np.empty(0), np.empty(0, np.int64)
         self._grow(len(buffer) // 128 + 16)
 
@@ -136,6 +141,9 @@ class Walk:
         self, time: float, offset: int, captured: int, link_type: int, outgoing: int, lane: int
     ) -> int:
         row = self._count
+        # Where the next records begin is not known yet, but short ones fill nearly every line.
+        for line in range(4):
+            prefetch(self._fetched + offset + _LINE_BYTES * line)
         if 0 <= time < _LATEST_TIME:
             if row == len(self._times):
                 self._grow(2 * row)

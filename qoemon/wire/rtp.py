@@ -12,13 +12,14 @@ from enum import IntEnum
 
 import numpy as np
 
-from qoemon.native import ByteView, IntTable, IntView, be16, be32, u8
-from qoemon.wire.columns import Bytes, Columns, Flags, Floats, Ints
+from qoemon.native import ByteView, IntTable, IntView, be16, be32, prefetch, u8
+from qoemon.wire.columns import FETCH_AHEAD, Bytes, Columns, Flags, Floats, Ints
 from qoemon.wire.datagrams import Datagrams
 from qoemon.wire.demux import Content
 
 # SRTP hides the count of padding, but probes have 224 or 255 bytes of it, and then the tag.
 _SMALLEST_FILLER, _LARGEST_FILLER = 224, 255 + 32
+_USUAL_HEADER_BYTES = 16
 
 
 class Rtp(IntEnum):
@@ -80,7 +81,11 @@ def parse_rtp(datagrams: Datagrams, content: IntView) -> Ints:
     offset: IntView = datagrams.offset
     size: IntView = datagrams.size
     captured: IntView = datagrams.captured
+    address: int = datagrams.data.ctypes.data
     for row in range(len(content)):
+        ahead = address + offset[min(row + FETCH_AHEAD, len(content) - 1)]
+        prefetch(ahead)
+        prefetch(ahead + _USUAL_HEADER_BYTES)
         if content[row] == Content.RTP:
             _read_header(headers, row, data, offset[row], size[row], captured[row])
     return table

@@ -6,11 +6,14 @@ up or joined them. Their state follows the frames alone, so no result depends on
 
 from collections import Counter
 
-from qoemon.native import FloatView, IntView
+from qoemon.native import FloatView, IntView, prefetch
+from qoemon.wire.columns import FETCH_AHEAD
 from qoemon.wire.datagrams import Datagrams
 from qoemon.wire.dissect.links import Links
 from qoemon.wire.dissect.packet import Packet
 from qoemon.wire.frames import Frames
+
+_USUAL_HEADERS_BYTES = 14 + 20 + 8
 
 
 class Dissector:
@@ -30,7 +33,11 @@ class Dissector:
         link_types: IntView = frames.link_type
         outgoing: IntView = frames.outgoing
         packet.begin_batch(frames.data, len(frames))
+        address: int = frames.data.ctypes.data
         for row in range(len(times)):
+            ahead = address + offsets[min(row + FETCH_AHEAD, len(times) - 1)]
+            prefetch(ahead)
+            prefetch(ahead + _USUAL_HEADERS_BYTES)
             packet.time, packet.outgoing = times[row], outgoing[row]
             packet.end = offsets[row] + captured[row]
             links.read(packet, link_types[row], offsets[row])
