@@ -34,6 +34,8 @@ class Message:
     """Of a response, that of its request."""
     status: int
     """0 in a request."""
+    reason: bytes
+    """A response's phrase."""
     target: bytes
     """The Request-URI."""
     call_id: str
@@ -76,6 +78,7 @@ def parse_sip(data: bytes) -> Message:
         raise Rejected("sip_malformed")
     sequence: list[bytes] = headers.get(b"cseq", b"").split()
     message.method, message.target = first[0], first[1]
+    message.reason = first[2] if len(first) > 2 else b""
     if message.method.startswith(b"SIP/"):
         message.status, message.target = _decimal(first[1]), b""
         message.method = sequence[1] if len(sequence) > 1 else b""

@@ -98,10 +98,10 @@ class Dialog:
         first = f"INVITE {target} SIP/2.0"
         return self.send(time, first, "INVITE", self.caller, direction, headers, initial=1, **how)
 
-    def reply(self, time, status, direction=None, headers="", **how):
+    def reply(self, time, status, direction=None, headers="", reason="Words", **how):
         author = how.get("callee", self.callee)
         return self.send(
-            time, f"SIP/2.0 {status} Words", "INVITE", author, direction, headers, **how
+            time, f"SIP/2.0 {status} {reason}", "INVITE", author, direction, headers, **how
         )
 
     def request(self, time, method, author=None, direction=None, headers="", **how):

@@ -131,9 +131,9 @@ def test_signalling_alone_says_nothing_of_media(way, count, relay):
 @pytest.mark.parametrize(
     ("rings", "status", "ended", "failed"),
     [
-        (False, 404, "refused", "404 Not Found"),
-        (False, 480, "refused", "480 Temporarily Unavailable"),
-        (True, 503, "refused", "503 Service Unavailable"),
+        (False, 404, "refused", "404 Words"),
+        (False, 480, "refused", "480 Words"),
+        (True, 503, "refused", "503 Words"),
         (True, 480, "no answer", None),
         (False, 486, "busy", None),
         (True, 603, "declined", None),
@@ -148,6 +148,23 @@ def test_a_call_that_is_not_answered_is_kept_with_its_status(way, rings, status,
     facts = found.facts[ANN]
     assert (found.people, found.outcomes) == ({ANN, BEN}, ["failed"])
     assert (facts["status_code"], facts["ended"], facts.get("failed")) == (status, ended, failed)
+
+
+@pytest.mark.parametrize(
+    ("reason", "failed"),
+    [
+        ("No trunk", "503 No trunk"),
+        ("No route to 5550123", "503"),
+        ("eve@example.org is barred", "503"),
+        ("ANN is barred", "503"),
+        ("<b>No trunk</b>", "503"),
+        (20 * "Sorry ", "503"),
+        ("", "503"),
+    ],
+)
+def test_a_refusal_keeps_its_phrase_unless_that_may_name_someone(reason, failed):
+    (found,) = run(in_order(Dialog().invite().reply(1, 503, reason=reason)))
+    assert found.facts[ANN]["failed"] == failed
 
 
 def test_an_invite_that_nobody_replies_to_times_out():

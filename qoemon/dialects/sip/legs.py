@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from math import inf
 from typing import Any
 
-from qoemon.dialects.sip.people import Subscriber, subscriber
+from qoemon.dialects.sip.people import Subscriber, nameless, subscriber
 from qoemon.wire.datagrams import IPV4_MAPPED
 from qoemon.wire.sdp import Media
 from qoemon.wire.sip import Message, branch_of, tag_of
@@ -98,6 +98,8 @@ class Leg:
     """When it was answered, or an SDP last said something new."""
     ended_at: float = inf
     status: int = 0
+    reason: str = ""
+    """The phrase of the refusal with that status, if it can name nobody."""
     rang: bool = False
     has_credentials: bool = False
     _most_hops: int = 0
@@ -180,9 +182,12 @@ class Leg:
             return
         branch = branch_of(message.headers.get(b"via", b""))
         self._open = [each for each in self._open if branch_of(each) != branch]
-        self.status = message.status if self.ended_at == inf else self.status
-        if not self._open or message.hops <= self.hops < self._most_hops:
-            self.ended_at, self.status = min(self.ended_at, time), message.status
+        is_final = not self._open or message.hops <= self.hops < self._most_hops
+        if is_final or self.ended_at == inf:
+            people = self.caller.subscriber, self.callee.subscriber
+            self.status, self.reason = message.status, nameless(message.reason, people)
+        if is_final:
+            self.ended_at = min(self.ended_at, time)
 
 
 def ports_of(sections: list[Media]) -> tuple[Port, ...]:

@@ -1,6 +1,7 @@
 """Names the two people of a dialog, and finds the numbers by which to look them up."""
 
 import re
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from qoemon.inputs import Person
@@ -9,6 +10,7 @@ from qoemon.wire.sip import Address, Message, parse_addresses, text_of
 _MOST_NUMBERS, _MOST_TAGS, _LONGEST_NAME = 6, 16, 64
 _ANONYMOUS = {"", "anonymous", "unknown", "restricted", "unavailable"}
 _TAG_KEY = re.compile(rb"x-([a-z][a-z0-9_-]{0,31})")
+_PLAIN_PHRASE = re.compile(rb"[A-Za-z][A-Za-z /'-]{0,47}")
 
 
 class Subscriber(NamedTuple):
@@ -60,6 +62,17 @@ def tags(invite: Message) -> dict[str, str]:
         if name.startswith(b"x-") and name != b"x-cid" and (key := _TAG_KEY.fullmatch(name))
     }
     return dict(list(found.items())[-_MOST_TAGS:])
+
+
+def nameless(phrase: bytes, people: Iterable[Subscriber]) -> str:
+    """Empty if it has a number, an address or a part of these people's names, or is long."""
+    text = phrase.decode() if _PLAIN_PHRASE.fullmatch(phrase) else ""
+    names = " ".join(f"{each.person.name} {each.person.key}" for each in people)
+    return "" if _words(text) & _words(names) else text
+
+
+def _words(text: str) -> set[str]:
+    return set(re.findall("[a-z]{2,}", text.lower()))
 
 
 def _uri(address: Address) -> str:

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from functools import lru_cache
-from http import HTTPStatus
 from math import inf
 
 from qoemon.counters import Counters
@@ -21,20 +20,6 @@ SOURCE = "sip"
 _ENDINGS = {486: "busy", 600: "busy", 603: "declined", 487: "cancelled"}
 """Status codes that are somebody's choice, and no fault."""
 _UNANSWERED = (408, 480)
-_PHRASES = {
-    408: "Request Timeout",
-    480: "Temporarily Unavailable",
-    481: "Call Does Not Exist",
-    482: "Loop Detected",
-    483: "Too Many Hops",
-    484: "Address Incomplete",
-    488: "Not Acceptable Here",
-    604: "Does Not Exist Anywhere",
-    606: "Not Acceptable",
-    607: "Unwanted",
-    608: "Rejected",
-}
-_AS_IN_HTTP = (*range(400, 408), 410, 415, *range(500, 505))
 
 _host_text = lru_cache(8192)(host_text)
 
@@ -174,11 +159,8 @@ class PhoneCalls:
         if ending := "no answer" if rang_out else _ENDINGS.get(status):
             facts["ended"] = ending
         else:
-            known = HTTPStatus(status).phrase if status in _AS_IN_HTTP else ""
-            facts |= {
-                "ended": "refused",
-                "failed": f"{status} {_PHRASES.get(status, known)}".strip(),
-            }
+            reason = leg.reason if leg.status else "Request Timeout"
+            facts |= {"ended": "refused", "failed": f"{status} {reason}".strip()}
         self._say(call, leg.callee, time, _facts(call, leg.callee))
         self._say(call, leg.caller, time, facts)
 
