@@ -12,8 +12,6 @@ class Ends:
     address: Annotated[list[int], 6]
     """As a transport has them."""
     outgoing: int
-    offset: int
-    captured: int
     _source_high: IntView
     _source_low: IntView
     _source_port: IntView
@@ -21,22 +19,19 @@ class Ends:
     _target_low: IntView
     _target_port: IntView
     _outgoing: IntView
-    _offset: IntView
-    _captured: IntView
 
     def attach(self, rows: Datagrams, scope: int, addressed: bool) -> None:
         self.scope, self.addressed = scope, addressed
         self._source_high, self._target_high = rows.source_high, rows.destination_high
         self._source_low, self._target_low = rows.source_low, rows.destination_low
         self._source_port, self._target_port = rows.source_port, rows.destination_port
-        self._outgoing, self._offset, self._captured = rows.outgoing, rows.offset, rows.captured
+        self._outgoing = rows.outgoing
 
     def aim(self, row: int) -> None:
         self.address[0], self.address[3] = self._source_high[row], self._target_high[row]
         self.address[1], self.address[4] = self._source_low[row], self._target_low[row]
         self.address[2], self.address[5] = self._source_port[row], self._target_port[row]
-        self.outgoing, self.offset = self._outgoing[row], self._offset[row]
-        self.captured = self._captured[row]
+        self.outgoing = self._outgoing[row]
 
     def key(self, reverse: bool) -> int:
         first = 3 if reverse else 0

@@ -25,7 +25,7 @@ from qoemon.wire.rtp import Rtp, parse_rtp
 WHOLE_AGAIN_SECONDS = 10.0
 NO_SIGNAL, GOT_REPORTS, GOT_SRTCP, GOT_ICE_CHECK = range(4)
 """What a datagram that is not RTP turned out to be."""
-_HASH_AHEAD, _FIND_AHEAD, _FETCH_AHEAD = 16, 10, 5
+_LOOK_AHEAD, _FIND_AHEAD, _FETCH_AHEAD = 24, 16, 8
 _RING = 32
 _REFUSALS = {
     Item.ENCRYPTED: "rtcp_encrypted",
@@ -56,11 +56,14 @@ class Intake:
     _headers: IntTable
     _content: IntView
     _offsets: IntView
+    _captured: IntView
     _address: int
-    _keys: Annotated[list[int], _RING]
+    _headers_address: int
+    _keys: IntView
+    """Of each row's track, or else of its transport."""
     _numbers: Annotated[list[int], _RING]
     _route_changes: Annotated[list[int], _RING]
-    """Of the next rows: the key, the track's number or else the transport's negated, and the
+    """Of the next rows: the track's number or else the transport's negated, and the
     count of changes to the routes when that was looked up."""
     _item: int
 
@@ -87,9 +90,14 @@ class Intake:
         self.packet.attach(headers)
         self.reports.begin(origin, self.data, parse_rtcp(datagrams, content), notes)
         self._ends.attach(datagrams, scope, origin.addressed)
-        self._content, self._offsets = content, datagrams.offset
-        self._address = datagrams.data.ctypes.data
-        for row in range(-_HASH_AHEAD, 0):
+        self._content, self._offsets, self._captured = content, datagrams.offset, datagrams.captured
+        self._address, self._headers_address = datagrams.data.ctypes.data, headers.ctypes.data
+        self._keys = np.empty(len(content), np.int64)
+        for row in range(len(content)):
+            key = self._ends.key_at(row)
+            is_rtp: bool = content[row] == Content.RTP
+            self._keys[row] = mixed(key, self._headers[row, Rtp.SSRC]) | 1 if is_rtp else key
+        for row in range(-_LOOK_AHEAD, 0):
             self.look_ahead(row)
         return headers
 
@@ -104,32 +112,30 @@ class Intake:
     def look_ahead(self, row: int) -> None:
         """Takes three later rows each a step on, while the memory for its next step is fetched."""
         count = len(self._content)
-        if row + _HASH_AHEAD < count:
-            self._hash(row + _HASH_AHEAD)
+        if row + _LOOK_AHEAD < count:
+            self._look_up(row + _LOOK_AHEAD)
         if 0 <= row + _FIND_AHEAD < count:
             self._find(row + _FIND_AHEAD)
         if 0 <= row + _FETCH_AHEAD < count:
             self._fetch(row + _FETCH_AHEAD)
 
-    def _hash(self, row: int) -> None:
-        key = self._ends.key_at(row)
+    def _look_up(self, row: int) -> None:
         if self._content[row] == Content.RTP:
-            key = mixed(key, self._headers[row, Rtp.SSRC]) | 1
-            self._registry.routes.fetch(key)
+            self._registry.routes.fetch(self._keys[row])
+            prefetch(self._headers_address + 8 * (Rtp.CAPTURED + 1) * row)
         else:
-            self._registry.transport_keys.fetch(key)
-        self._keys[row & _RING - 1] = key
+            self._registry.transport_keys.fetch(self._keys[row])
 
     def _find(self, row: int) -> None:
         registry, place = self._registry, row & _RING - 1
         if self._content[row] != Content.RTP:
-            number = registry.transport_keys.get(self._keys[place])
+            number = registry.transport_keys.get(self._keys[row])
             self._numbers[place] = -number
             registry.lookahead.find(number)
             prefetch_item(registry.transports, number)
             prefetch(self._address + self._offsets[row])
             return
-        number = registry.routes.get(self._keys[place])
+        number = registry.routes.get(self._keys[row])
         if registry.has_shed and registry.skips_packet(number, self._times[row]):
             self._headers[row, Rtp.SSRC] = number = 0
         self._numbers[place], self._route_changes[place] = number, registry.routes.changes
@@ -146,13 +152,13 @@ class Intake:
     def take_signal(self, row: int, content: int) -> int:
         """Takes RTCP, STUN or DTLS. After `GOT_REPORTS`, call the registry's `tidy`."""
         ends, reports, time, first = self._ends, self.reports, self._times[row], self._item
-        ends.aim(row)
-        transport: TransportDirection | None = self._registry.transport(self._keys[row & _RING - 1])
+        transport: TransportDirection | None = self._registry.transport(self._keys[row])
         while self._item < len(reports.items) and reports.items[self._item, Rtcp.DATAGRAM] == row:
             self._item += 1
         item = reports.items[first, Rtcp.ITEM] if self._item > first else Item.MALFORMED
         if item < Item.ENCRYPTED:
-            self.transport = transport or self._new_transport(time)
+            ends.aim(row)
+            self.transport = transport or self._new_transport(row)
             reports.take(self.transport, ends, time, first, self._item)
             return GOT_REPORTS
         if transport is None or not ends.addressed:
@@ -161,15 +167,14 @@ class Intake:
         transport.note_signal(time, False)
         if transport.is_shed():
             return NO_SIGNAL
+        at, captured = self._offsets[row], self._captured[row]
         was_encrypted, users, signal = transport.encrypted, transport.ice_users, NO_SIGNAL
-        if item != Item.MALFORMED and ends.captured >= 12:
-            at, size = ends.offset, self._sizes[row]
-            if transport.reverse.take_srtcp(
-                self.feedback, time, self.data, at, ends.captured, size
-            ):
+        if item != Item.MALFORMED and captured >= 12:
+            size = self._sizes[row]
+            if transport.reverse.take_srtcp(self.feedback, time, self.data, at, captured, size):
                 signal = GOT_SRTCP
-        elif content == Content.STUN and ends.captured >= 20:
-            if transport.take_stun(time, self.data, ends.offset, ends.captured):
+        elif content == Content.STUN and captured >= 20:
+            if transport.take_stun(time, self.data, at, captured):
                 signal = GOT_ICE_CHECK
         elif content == Content.DTLS_ALERT:
             transport.note_alert()
@@ -179,11 +184,11 @@ class Intake:
                 self._registry.touch(self._registry.tracks[rtp.number])
         return signal
 
-    def _new_transport(self, time: float) -> TransportDirection:
-        ends, content = self._ends, 0
-        for at in range(ends.offset, ends.offset + min(ends.captured, 32)):
+    def _new_transport(self, row: int) -> TransportDirection:
+        start, content = self._offsets[row], 0
+        for at in range(start, start + min(self._captured[row], 32)):
             content = mixed(content, u8(self.data, at))
-        return self._registry.new_transport(ends, content, time)
+        return self._registry.new_transport(self._ends, content, self._times[row])
 
     def missed_between(self, since: float, until: float) -> bool:
         return self._missed_from <= until and since <= self._missed_until
@@ -198,13 +203,13 @@ class Intake:
         time = self._times[row]
         packet.read(row, time, self.missed_between(time, time))
         place = row & _RING - 1
-        key = self._keys[place]
+        key = self._keys[row]
         is_known: bool = self._route_changes[place] == registry.routes.changes
         number = self._numbers[place] if is_known else 0
         rtp: RtpStreamState | None = registry.rtp[number if number else registry.routes.get(key)]
         if rtp is None:
             self._ends.aim(row)
-            rtp = self._admit(key, ssrc).rtp
+            rtp = self._admit(row, ssrc).rtp
         assert rtp is not None
         if packet.captured < packet.size:
             rtp.note_cut(time)
@@ -255,7 +260,7 @@ class Intake:
         self.decoded.append(row)
         self.decoded.append(rtp.number)
 
-    def _admit(self, key: int, ssrc: int) -> Track:
+    def _admit(self, row: int, ssrc: int) -> Track:
         registry, ends, packet = self._registry, self._ends, self.packet
         transport: TransportDirection | None = registry.transport(ends.key(False))
         track: Track | None = None
@@ -270,7 +275,7 @@ class Intake:
             ):
                 transport = other.transport
                 registry.move(transport, ends)
-        transport = transport or self._new_transport(packet.time)
+        transport = transport or self._new_transport(row)
         for other in registry.legs(transport, ssrc):
             if other.rtp is not None and other.transport is transport:
                 track = other
@@ -284,5 +289,5 @@ class Intake:
             track = registry.nearest(transport, ssrc, None, FOR_RTP)
             track = track or registry.create(self._origin, transport, ssrc, packet.time)
             registry.give_rtp(track, transport, packet, self._origin)
-        registry.route(key, track)
+        registry.route(self._keys[row], track)
         return track
