@@ -85,8 +85,9 @@ FEEDBACK_STOPPED = _rule(
 PEER_SILENT = _rule(
     "peer_silent",
     "inferred",
-    "nothing at all came from the far end for {}, and it had not hung up",
-    "An ICE peer sends no media, RTCP or STUN, while the other end talks on.",
+    "nothing was heard from the far end for {}, and it had not hung up",
+    "An ICE peer sends no media, RTCP or STUN, while the other end talks on. In a gateway's"
+    " statistics, every figure from a viewer stands still for far longer than it ever has.",
     names_leg=True,
 )
 FAST_ICE_CHECKS = _rule(
@@ -94,13 +95,6 @@ FAST_ICE_CHECKS = _rule(
     "inferred",
     "for {}, the viewer sent ICE checks as fast as a browser does that receives nothing",
     "A viewer that sends no feedback on media sends a run of rapid STUN requests.",
-    names_leg=True,
-)
-LARGE_NACK = _rule(
-    "large_nack",
-    "inferred",
-    "the viewer asked for {} of packets at once",
-    "With no transport-cc, one NACK after a quiet time covers a long run of packets.",
     names_leg=True,
 )
 RETRANSMITTED = _rule(
@@ -134,7 +128,8 @@ VIDEO_WITHHELD = _rule(
     "video_withheld",
     "inferred",
     "the gateway sent no video for {}, from when the viewer's link was overrun",
-    "A downlink's video stops just as its link loses much, while its uplink goes on.",
+    "A downlink's video stops just as its link loses much, while its uplink goes on. Or else"
+    " mediasoup has no layer for a consumer that is not paused, and whose producer sends.",
 )
 
 # From receiver reports, and from counters like theirs.
@@ -143,6 +138,14 @@ REPORTS_STALLED = _rule(
     "reported",
     "the receiver reported no new packet for {}, while packets were being sent",
     "The highest sequence number in the reports stands still, or they name no source at all.",
+)
+SENT_NOT_RECEIVED = _rule(
+    "sent_not_received",
+    "reported",
+    "packets were sent for {}, and the receiver says that it got none of them",
+    "Packets leave the gateway, or sender reports count them, while a browser's own count, a"
+    " phone's reports or Janus's link quality show that nothing arrives.",
+    names_leg=True,
 )
 REPORTED_JUMP = _rule(
     "reported_jump",
@@ -158,27 +161,6 @@ REPORTED_LOSS = _rule(
 )
 
 # From a gateway's or a browser's statistics.
-VIEWER_UNHEARD = _rule(
-    "viewer_unheard",
-    "inferred",
-    "the gateway heard nothing new from the viewer for {}, while it was sending",
-    "Every figure from a viewer stands still for far longer than it ever has.",
-    names_leg=True,
-)
-LINK_QUALITY_FELL = _rule(
-    "link_quality_fell",
-    "reported",
-    "the viewer's reports show that nothing reached it for {}",
-    "Janus's link quality falls as it does when a report shows no packet received.",
-    names_leg=True,
-)
-LAYERS_WITHHELD = _rule(
-    "layers_withheld",
-    "reported",
-    "the gateway sent no video for {}, because the viewer's bandwidth was too low",
-    "mediasoup has no target layer for a consumer that is not paused, and whose producer sends.",
-    names_leg=True,
-)
 TRACKS_STOPPED = _rule(
     "tracks_stopped",
     "inferred",
@@ -191,13 +173,6 @@ ICE_UNANSWERED = _rule(
     "reported",
     "the browser heard nothing from the gateway for {}",
     "A browser's ICE checks go unanswered, or nothing at all comes on its candidate pair.",
-    names_leg=True,
-)
-SENT_NOT_RECEIVED = _rule(
-    "sent_not_received",
-    "reported",
-    "sender reports counted packets for {}, and the browser got none of them",
-    "Sender reports count more packets while the browser's own count stands still.",
     names_leg=True,
 )
 BROWSER_FREEZE = _rule(
@@ -231,14 +206,6 @@ STOPPED_UNANNOUNCED = _rule(
     "counted",
     "the audio stopped for {}, with no hold and no BYE",
     "One side's audio stops while the other's goes on, and its reports show no mute.",
-)
-NOT_HEARD = _rule(
-    "not_heard",
-    "reported",
-    "the phone's reports show that it received no audio for {}",
-    "A phone that is known to report what it receives reports nothing new of promised audio,"
-    " while the other side's packets or reports reach the gateway.",
-    names_leg=True,
 )
 PHONE_SILENT = _rule(
     "phone_silent",

@@ -17,9 +17,9 @@ _JITTER_GAIN, _CALM_JITTER_SECONDS = 16, 0.01
 """A late packet adds a sixteenth of that to the jitter (RFC 3550 §6.4.1). Calm calls stay under
 3 ms, and a stall of 0.4 s gives over 14 (`clean`, `stalls-down`)."""
 _FLOWING_AUDIO_SECONDS = 0.1
-"""Audio with no longer a wait is not in DTX, whose packets are 0.4 s apart (RFC 7587)."""
+"""Audio with no longer a wait is not in DTX, whose packets are 0.4 s apart (RFC 6716 §2.1.9)."""
 _HABIT_SECONDS = 30.0
-"""Pauses are remembered this long. Speech in the lab's calls has one every few seconds."""
+"""Pauses are remembered this long. In `clean-ignoredtx` four or five fall in that time."""
 
 
 class BrowserConcealment:

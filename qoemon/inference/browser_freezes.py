@@ -18,7 +18,7 @@ from qoemon.ledger.stats_deltas import StatsDeltas
 from qoemon.readings import Reading
 
 FLOWING_RATE = 4.0
-"""Packets or frames a second. DTX sends 2.5 (RFC 7587), and a still screen about 1."""
+"""Packets or frames a second. DTX sends 2.5 (RFC 6716 §2.1.9), and a still screen about 1."""
 STOPPED_SECONDS = 0.8
 """Just under the second that a still screen rests (libwebrtc, frame_cadence_adapter.h)."""
 _LONGEST_WITHHELD_BY_BROWSER = 30.0

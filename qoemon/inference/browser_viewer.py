@@ -7,12 +7,11 @@ from qoemon.findings import BROWSER_CONCEALMENT, ICE_UNANSWERED, SENT_NOT_RECEIV
 from qoemon.inference.browser_concealment import BrowserConcealment
 from qoemon.inference.browser_freezes import FLOWING_RATE, STOPPED_SECONDS, BrowserFreezes
 from qoemon.inference.candidate_pair import BROWSER_OUTAGE_SECONDS, CandidatePair
+from qoemon.inference.downlink_outage import FLOWING_SECONDS
 from qoemon.inference.inbound_track import FEWEST_MISSED, InboundTrack
 from qoemon.inference.jitter_buffer import LEAST_OUTAGE_SECONDS
 from qoemon.readings import Reading
 
-TOGETHER_SECONDS = 0.5
-"""Nobody turns off camera and microphone within this of each other, but a link does. Assumed."""
 LONGEST_SILENCE_SECONDS = 60.0
 """Every gateway has given up on a dead link by then (Jitsi, reference.conf)."""
 _AUDIBLE_SHARE, _OUTAGE_AUDIBLE_SHARE = 0.05, 1 / 3
@@ -93,7 +92,7 @@ class BrowserViewer:
             return False
         stopped, missed = 0, False
         for track in wanted:
-            is_last: bool = track.quiet_seconds - quiet <= TOGETHER_SECONDS
+            is_last: bool = track.quiet_seconds - quiet <= FLOWING_SECONDS
             stopped += is_last and track.usual_rate >= FLOWING_RATE
             missed = missed or track.is_missed()
         # A gateway with nothing to send still reports each second or so.

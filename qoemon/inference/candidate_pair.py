@@ -4,7 +4,8 @@ from qoemon.ledger.stats_deltas import StatsDeltas
 from qoemon.readings import Reading
 
 BROWSER_OUTAGE_SECONDS = 2.0
-"""The shortest stop that statistics show for sure, since they are read once a second at best."""
+"""The shortest stop that statistics show for sure: two readings, at the second by which they are
+apart in `blackout-down`."""
 _UNANSWERED_CHECKS = 3
 """libwebrtc calls a pair unreliable after 5 (p2p_constants.cc). 3 never fired on a Janus call."""
 _FAINT_SHARE, _RATE_SECONDS = 0.6, 3.0

@@ -7,7 +7,8 @@ from qoemon.ledger.packet import AUDIO, VIDEO
 from qoemon.ledger.rtp_stream import RtpStreamState
 
 FLOWING_SECONDS = 0.5
-"""A track flows while its packets are closer. Opus sends one each 0.4 s in silence (RFC 7587)."""
+"""A track flows while its packets are closer. Opus sends one each 0.4 s in silence (RFC 6716
+§2.1.9). So tracks that are cut off together also stop within this of each other."""
 
 
 def cut_off(rule: Any, rtp: RtpStreamState, since: float, until: float) -> None:

@@ -11,7 +11,8 @@ _EXPLAINED_SHARE = 0.6
 """Of the usual rate. A browser that receives nothing still sends its reports and asks for
 keyframes, at up to 0.45 of it (mediasoup's `blackout-down`)."""
 _INTERVAL_WEIGHT, _LONGEST_INTERVAL_SECONDS = 0.05, 0.5
-"""The usual interval is a running mean, of waits that libwebrtc's feedback can have."""
+"""The usual interval is a running mean, of about the last 20 waits. It leaves out those over
+twice libwebrtc's longest (remote_estimator_proxy.cc)."""
 
 
 class FeedbackLoss:

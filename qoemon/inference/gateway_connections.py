@@ -3,8 +3,9 @@
 from math import inf, isnan, nan
 from typing import Any
 
-from qoemon.findings import FEEDBACK_STOPPED, LAYERS_WITHHELD, LINK_QUALITY_FELL, TRACKS_STOPPED
-from qoemon.inference.browser_viewer import LONGEST_SILENCE_SECONDS, TOGETHER_SECONDS
+from qoemon.findings import FEEDBACK_STOPPED, SENT_NOT_RECEIVED, TRACKS_STOPPED, VIDEO_WITHHELD
+from qoemon.inference.browser_viewer import LONGEST_SILENCE_SECONDS
+from qoemon.inference.downlink_outage import FLOWING_SECONDS
 from qoemon.inference.gateway_feedback import FeedbackVolume
 from qoemon.inference.gateway_liveness import Liveness
 from qoemon.inference.jitter_buffer import LEAST_OUTAGE_SECONDS
@@ -31,7 +32,7 @@ _VIEWER_FIGURES = (
 )
 """What only a viewer's RTCP can move. Its STUN goes on when nothing reaches it."""
 _SLOWEST_PACKET_RATE = 25.0
-"""Readings may be 25 s apart. A few packets in that time did not flow throughout."""
+"""Fewer between two readings did not flow throughout. It is half of audio's (RFC 3551 §4.2)."""
 
 
 class GatewayConnection:
@@ -95,7 +96,7 @@ class GatewayConnections:
             _take_downlink(own, stats, track.role == VIDEO, time)
             total = liveness.outage_seconds
             if stats.last(Reading.WITHHELD) == 1 and stats.before(Reading.WITHHELD) == 1:
-                book_reading(stats, LAYERS_WITHHELD, WITHHELD, time - stats.since, 1.0)
+                book_reading(stats, VIDEO_WITHHELD, WITHHELD, time - stats.since, 1.0)
             elif stats.last(Reading.MUTED) != 1:
                 book_reading(stats, liveness.outage_rule, OUTAGE, total - own.booked_seconds, 1.0)
         own.booked_seconds = total
@@ -151,9 +152,9 @@ def _look_for_silence(own: GatewayTrack, hears_rtcp: bool, time: float) -> None:
     for track in tracks:
         each = track.inferred
         is_muted: bool = track.stats is not None and track.stats.last(Reading.MUTED) == 1
-        roles |= track.role if each.flowed_at > poured_at - TOGETHER_SECONDS and not is_muted else 0
+        roles |= track.role if each.flowed_at > poured_at - FLOWING_SECONDS and not is_muted else 0
     if hears_rtcp:  # which a sender that only rests goes on sending, at least for its video
-        is_sudden: bool = roles & VIDEO != 0 and liveness.heard_at < last + TOGETHER_SECONDS
+        is_sudden: bool = roles & VIDEO != 0 and liveness.heard_at < last + FLOWING_SECONDS
         if not roles or time - liveness.heard_at < (
             LEAST_OUTAGE_SECONDS if is_sudden else REPORT_SECONDS
         ):
@@ -202,7 +203,7 @@ def _take_downlink(own: GatewayTrack, stats: StatsDeltas, is_video: bool, time: 
         if feedback.has_stopped(stats, time, silent_since < inf):
             liveness.note_outage(FEEDBACK_STOPPED, feedback.fell_at, time)
     if own.is_unreached:
-        liveness.note_outage(LINK_QUALITY_FELL, time - _STEADY_SECONDS / 2, time)
+        liveness.note_outage(SENT_NOT_RECEIVED, time - _STEADY_SECONDS / 2, time)
     heard, own.alive_until = (
         liveness.alive_until(time) - own.alive_until,
         liveness.alive_until(time),

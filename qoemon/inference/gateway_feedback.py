@@ -6,21 +6,25 @@ outage as lost. But its transport-cc feedback, which is most of what it sends, s
 
 from math import inf
 
-from qoemon.inference.browser_viewer import TOGETHER_SECONDS
+from qoemon.inference.downlink_outage import FLOWING_SECONDS
 from qoemon.inference.ice_checks import SILENCE_SECONDS
 from qoemon.ledger.closing import REPORT_SECONDS
 from qoemon.ledger.stats_deltas import StatsDeltas
 from qoemon.readings import Reading
 
 _LEAST_USUAL_BYTES, _FALLEN_SHARE, _RISEN_SHARE = 450.0, 0.55, 0.8
-"""A second. Through mediasoup, Chromium sends 500 to 1,100 while it gets video, and up to 160
-without. Where a transport has its own port, STUN is counted too, which makes that 260 to 450."""
+"""Bytes a second. Chromium sends 440 to 1,400 while it gets video (`mediasoup-loss-down`), and
+100 to 260 in the first seconds without (`mediasoup-blackout-down`). Where a transport has its own
+port, STUN is counted too."""
 _SURGE_FACTOR = 1.6
-"""After 3 s of nothing, Chromium's ICE checks come to 2,000 bytes a second."""
+"""After 3 s of nothing, Chromium's ICE checks bring 1,300 bytes a second, where its feedback had
+brought 800 (`mediasoup-blackout-down`)."""
 _USUAL_GROWTH = 1.1
-"""The usual grows only so fast, since NACKs can treble the bytes for seconds on end."""
+"""The usual grows only so fast, since loss makes the bytes vary threefold
+(`mediasoup-loss-down`)."""
 _FEWEST_PACKETS, _KEPT_PACKET_SHARE = 10.0, 0.5
-"""A second. Feedback also thins out when there is less video to tell of."""
+"""Packets a second. Feedback also thins out with less video to tell of: to 350 bytes a second at 7
+to 15 packets (`mediasoup-low-rate`)."""
 _LEAST_FALL_SECONDS = 1.9
 """libwebrtc asks for a keyframe after 3 s without a frame (video_receive_stream2.h), and the first
 second of a fall may not show."""
@@ -59,7 +63,7 @@ class FeedbackVolume:
         if time - self.fell_at >= _LEAST_FALL_SECONDS:
             # A link that is dead only toward the gateway is as silent as one dead both ways.
             is_gone: bool = self._only_silence and not heard and not uplink_is_silent
-            is_gone = is_gone and time - self.fell_at > SILENCE_SECONDS - TOGETHER_SECONDS
+            is_gone = is_gone and time - self.fell_at > SILENCE_SECONDS - FLOWING_SECONDS
             asks: bool = stats.rise(Reading.KEYFRAME_REQUESTS) > 0
             self._is_confirmed = self._is_confirmed or asks or is_gone
         return self._is_confirmed

@@ -6,15 +6,16 @@ A gateway goes on sending to a viewer who has gone, and repeats that viewer's la
 from math import inf, log
 from typing import Any
 
-from qoemon.findings import VIEWER_UNHEARD
-from qoemon.inference.browser_viewer import LONGEST_SILENCE_SECONDS, TOGETHER_SECONDS
+from qoemon.findings import PEER_SILENT
+from qoemon.inference.browser_viewer import LONGEST_SILENCE_SECONDS
+from qoemon.inference.downlink_outage import FLOWING_SECONDS
 from qoemon.inference.ice_checks import SILENCE_SECONDS
 from qoemon.inference.jitter_buffer import LEAST_OUTAGE_SECONDS
 from qoemon.ledger.closing import REPORT_SECONDS
 
 _LEAST_ODDS = 1e6
-"""Against a live viewer's figures standing still so long. A gateway of 10,000 streams takes this
-chance about a million times in two minutes."""
+"""Against a live viewer's figures standing still so long. It follows from a gateway of 10,000
+streams, which takes this chance about a million times in two minutes."""
 _FEWEST_GAPS, _REMEMBERED_GAPS, _LEAST_CHANCE, _OUTLIER_FACTOR = 5, 60, 0.25, 4.0
 """The odds need 5 waits between changes, and follow the last 60. No second is taken to be surer
 to bring a change than 3 in 4, and a wait counts for at most 4 usual ones. From the Janus calls."""
@@ -22,7 +23,8 @@ _LEAST_TRUST_SECONDS, _MOST_TRUST_SECONDS, _TRUST_FACTOR = 6.0, 20.0, 3.0
 """A viewer's last figures hold for 3 of its longest waits, within these bounds. Audio is reported
 each 5 s (libwebrtc, rtcp_sender.cc)."""
 _SAME_READING_SECONDS = 0.5
-"""A connection's tracks are read within this of each other. Janus reads each second."""
+"""A connection's tracks are read within 1 ms of each other, and again after a second (`downloss5`,
+`mediasoup-loss-down`)."""
 
 
 class Liveness:
@@ -71,7 +73,7 @@ class Liveness:
             self._unheard_seconds += min(sent_seconds, time - self.heard_at)
             self._missed_at = time
         still = self._unheard_seconds
-        if still <= SILENCE_SECONDS - TOGETHER_SECONDS:
+        if still <= SILENCE_SECONDS - FLOWING_SECONDS:
             return
         if self.heard_at <= uplink_silent_since + LEAST_OUTAGE_SECONDS < time:
             # Nothing gets from this person to the gateway, so what they get is not known.
@@ -83,7 +85,7 @@ class Liveness:
         is_unlikely: bool = is_long and still * log(chance) < -log(_LEAST_ODDS)
         if is_unlikely or (is_dated and still > REPORT_SECONDS):
             reach = max(SILENCE_SECONDS, sent_seconds)
-            self.note_outage(VIEWER_UNHEARD, max(self.heard_at, time - reach), time)
+            self.note_outage(PEER_SILENT, max(self.heard_at, time - reach), time)
 
     def note_outage(self, rule: Any, since: float, until: float) -> None:
         self.outage_seconds += max(until - max(since, self._booked_until), 0.0)

@@ -2,6 +2,7 @@
 
 from math import inf, isnan
 
+from qoemon.inference.downlink_outage import FLOWING_SECONDS
 from qoemon.ledger.stats_deltas import StatsDeltas
 from qoemon.readings import Reading
 
@@ -9,8 +10,6 @@ _HEAVY_LOSS_RATIO = 0.1
 """libwebrtc backs off above this (send_side_bandwidth_estimation.cc)."""
 FEWEST_MISSED = 10.0
 """Packets a second. NACKs for one packet come no faster (libwebrtc, nack_requester.cc)."""
-_SHORTEST_FLOW_SECONDS = 0.2
-"""Keeps a rate finite. No browser is read more often."""
 
 
 class InboundTrack:
@@ -45,7 +44,7 @@ class InboundTrack:
         if self.packets:
             age = stats.last(Reading.LAST_PACKET_AGE_SECONDS)
             self.quiet_seconds = age if 0 < age < seconds else 0.0
-            rate = self.packets / max(seconds - self.quiet_seconds, _SHORTEST_FLOW_SECONDS)
+            rate = self.packets / max(seconds - self.quiet_seconds, FLOWING_SECONDS)
             self.usual_rate, self._unseen_reports = max(rate, self.usual_rate / 2), 0
         else:
             self.quiet_seconds += seconds

@@ -11,6 +11,7 @@ from qoemon.ledger.transport import TransportDirection
 from qoemon.ledger.window_counters import LONGEST_SPAN_SECONDS, Seen, WindowCounters, end_of_window
 from qoemon.native import Int32
 from qoemon.rooms.state import Placement
+from qoemon.windows import WINDOW_SECONDS
 
 FREEZE_SECONDS, FREEZE_FRAMES = 0.15, 3.0
 """A freeze outlasts a usual frame by both of these (libwebrtc, video_quality_observer2.cc)."""
@@ -20,10 +21,11 @@ LEAST_OUTAGE_SECONDS = 1.5
 """A shorter stop is a stall. It lies above the longest stalls of the Janus calls, of 1 s."""
 _LONGEST_BUFFER_SECONDS = 1.0
 """An audio buffer grows with the stalls that it meets, up to this (`stalls-down`)."""
-_FLOOR_SECONDS = 5.0
-"""The quickest packet of the last two such periods shows the path with empty queues. A window."""
+_FLOOR_SECONDS = WINDOW_SECONDS
+"""The quickest packet of the last two such periods shows the path with empty queues."""
 _LEAST_BUFFER_SECONDS, _VIDEO_BUFFER_SECONDS = 0.03, 0.06
-"""The buffer on a clean link, and the most that stalls add to a video's. From the Janus calls."""
+"""The buffer on a clean link, and the most that stalls add to a video's. In `clean`, Chromium's
+is 0.03 s as a rule, and 0.06 s at most."""
 _BUFFER_FADE, _LIP_SYNC_RATE, _AUDIO_CATCH_UP = 0.01, 0.06, 0.25
 """Seconds a second by which a buffer shrinks, a picture is held back to meet its sound, and
 NetEq speeds up after a stall. Fitted to `jitterBufferDelay` in the Janus calls."""
@@ -32,7 +34,8 @@ _USUAL_FRAME_SECONDS, _MEAN_FRAMES, _LONGEST_FRAME_SECONDS = 1 / 30, 15, 2.0
 _RESTING_STEP_SECONDS = 0.5
 """No camera is slower: libwebrtc stops lowering its rate at 2 (video_stream_adapter.h)."""
 _LONGEST_CATCH_UP_SECONDS = KEYFRAME_WAIT_SECONDS - 0.1
-"""A longer wait ends with a keyframe, and the frames before it are dropped (libwebrtc)."""
+"""A longer wait ends with a keyframe, and the frames before it are dropped
+(video_receive_stream2.cc)."""
 _DOUBTFUL_STALL_SECONDS, _STALL_VERDICT_SECONDS, _BURST_SHARE = 1.0, 2.0, 0.7
 """A frame that is over 1 s late was held up only if, within 2 s, one comes that is at most 0.7
 times as late. From the Janus calls, and phones that stop their clock on hold."""

@@ -8,10 +8,9 @@ nobody needs. So it counts only while the link is congested, or if it ends with 
 
 from math import fabs, inf
 
-from qoemon.findings import KEYFRAME_AWAITED, LARGE_NACK, REPEATED_NACK, RETRANSMITTED
+from qoemon.findings import KEYFRAME_AWAITED, REPEATED_NACK, RETRANSMITTED
 from qoemon.inference.downlink_loss import DownlinkLoss
-from qoemon.inference.downlink_outage import cut_off
-from qoemon.inference.jitter_buffer import KEYFRAME_WAIT_SECONDS, LEAST_OUTAGE_SECONDS, buffer_of
+from qoemon.inference.jitter_buffer import KEYFRAME_WAIT_SECONDS, buffer_of
 from qoemon.inference.nack_requests import (
     NACK_INTERVAL_SECONDS,
     PROMPT_SECONDS,
@@ -42,10 +41,6 @@ class NackFreezes:
     _quickest: float = inf
     _quickest_now: float = inf
     _quickest_since: float = -inf
-    _nack_at: float = -inf
-    _entries: int
-    _quiet_seconds: float
-    """Before the last NACK."""
     _resent_at: float = -inf
     _in_vain_at: float = -inf
     _gave_up: int
@@ -66,19 +61,13 @@ class NackFreezes:
             self._requests, self._ended_videos = NackRequests(), transport.ended_videos
             self._mended = None
 
-    def take_answer(self, rtp: RtpStreamState, time: float, ticks: int, stalls_show: bool) -> None:
+    def take_answer(self, rtp: RtpStreamState, time: float, ticks: int) -> None:
         """Takes a packet of video that is sent again on request."""
         buffer, media_seconds = buffer_of(rtp), ticks / rtp.clock()
         if time - self._quickest_since > _ROUND_TRIP_PERIOD_SECONDS:
             self._quickest, self._quickest_now, self._quickest_since = self._quickest_now, inf, time
         age = max(time - buffer.sent_at(media_seconds), 0.0)
         self._quickest, self._quickest_now = min(self._quickest, age), min(self._quickest_now, age)
-        if self._quiet_seconds > 0 and time - self._nack_at <= PROMPT_SECONDS:
-            seconds, self._quiet_seconds = min(_reach(self._entries, rtp), self._quiet_seconds), 0
-            # With no transport-cc, an outage shows only in how much is asked for once it is over.
-            is_outage: bool = LEAST_OUTAGE_SECONDS <= seconds < time - buffer.gap_open_at
-            for each in buffer.transport.media if is_outage and not stalls_show else []:
-                cut_off(LARGE_NACK, each, time - seconds, time)
         self._resent_at = time
         due = max(buffer.due(media_seconds), time - GIVE_UP_SECONDS)
         is_needed = self._requests.take_answer(rtp, time, ticks, due, self._quickest)
@@ -97,8 +86,6 @@ class NackFreezes:
         self._confirm_keyframe(time)
         if entries:
             self._requests.take_request(time, entries)
-            self._quiet_seconds = time - self._nack_at
-            self._nack_at, self._entries = time, entries
         if time - self.outage_until < GIVE_UP_SECONDS:
             self._await_keyframe(transport, time, wants_keyframe)
         if wants_keyframe:

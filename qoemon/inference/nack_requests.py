@@ -10,13 +10,13 @@ from qoemon.inference.sequence_gaps import GIVE_UP_SECONDS
 from qoemon.ledger.rtp_stream import RtpStreamState
 
 PROMPT_SECONDS = 0.015
-"""A gateway answers a NACK within this, or not at all. Measured on the Janus calls."""
+"""A gateway answers a NACK within this, or not at all. Janus takes up to 2 ms in `downloss5`."""
 NACK_INTERVAL_SECONDS = 0.11
 """libwebrtc asks again on the first tick of 20 ms after 0.1 s (nack_requester.cc)."""
 _SOONEST_SECONDS, _LATE_SECONDS, _LATEST_SECONDS = 0.097, 0.04, 0.14
 """The shortest interval, and how late the first repeat and later ones come, in `down300`."""
-_TICK_SECONDS = 0.006
-"""NACKs for several videos leave on one tick, and arrive this close (`room-cy-downlink`)."""
+TICK_SECONDS = 0.006
+"""What leaves at once, as NACKs for several videos do, arrives this close (`room-cy-downlink`)."""
 _FEWEST_IN_VAIN = 2
 """Repeats with no answer, after which none comes: Janus keeps packets for 0.2 to 1 s (ice.c)."""
 _MOST_REQUESTS = 64
@@ -160,5 +160,5 @@ class NackRequests:
         """Of those in vain on one tick, each of which is about another video."""
         count = 0
         for each in self.open:
-            count += each.is_in_vain() and fabs(each.asked_at - time) < _TICK_SECONDS
+            count += each.is_in_vain() and fabs(each.asked_at - time) < TICK_SECONDS
         return count

@@ -4,7 +4,7 @@ from math import inf
 from typing import Any
 
 from qoemon.inference.jitter_buffer import JitterBuffer, buffer_of
-from qoemon.inference.receiver_reports import book_unreceived
+from qoemon.inference.receiver_reports import take_report
 from qoemon.inference.rtx_matcher import RtxMatcher
 from qoemon.inference.sequence_gaps import (
     answers_keyframe_request,
@@ -27,7 +27,7 @@ from qoemon.wire.demux import Content
 _CLEAN_SECONDS = 10.0
 """On a link with no gap for this long, a late frame after a keyframe was paced (`slides`)."""
 _HOT_BYTES = (184, 112, 184, 72)
-"""Of each object that a packet touches, the bytes that most need, as their fields are ordered."""
+"""Bounds on the memory that is fetched for a packet: the first fields of each of its objects."""
 
 
 class PacketLoop:
@@ -67,9 +67,8 @@ class PacketLoop:
                 feedback.read_transport_cc(transport.heard_at, length, False)
                 transport.reverse.note_transport_cc(feedback)
                 detectors_of(transport.reverse).take_transport_cc(transport.reverse, feedback)
-            for track in self._intake.reports.unreceived:
-                if track.loss is not None:
-                    book_unreceived(track.loss)
+            for track in self._intake.reports.silent:
+                take_report(track)
             self._registry.tidy(transport)
 
     def _begin(self, rtp: RtpStreamState) -> None:

@@ -6,13 +6,14 @@ from typing import Literal, NamedTuple
 
 from qoemon.findings import (
     NEVER_CAME,
-    NOT_HEARD,
     PHONE_SILENT,
     REPORTS_STALLED,
+    SENT_NOT_RECEIVED,
     STOPPED_UNANNOUNCED,
     Rule,
 )
 from qoemon.inference.jitter_buffer import buffer_of
+from qoemon.inference.receiver_reports import UNHEARD_SECONDS
 from qoemon.inference.spans import COUNTED_OUTAGE, spans_of_counts
 from qoemon.ledger.closing import REPORT_SECONDS
 from qoemon.ledger.packet import VIDEO
@@ -21,11 +22,10 @@ from qoemon.rooms.state import state_of
 from qoemon.windows import WINDOW_SECONDS
 
 FIRST_PACKET_SECONDS = 5.0
-"""From the answer. ICE and DTLS can take a few seconds; baresip takes 0.1 s."""
+"""From the answer. libwebrtc gives ICE's checks so long to be answered (p2p_constants.cc)."""
 _STOP_SECONDS = 3.0
-"""A phone may stop its media a second or two before its BYE is seen."""
-_UNHEARD_SECONDS = 3.0
-"""A report has a block for each source that was heard since the last one (RFC 3550 §6.4)."""
+"""A phone stops its media as it sends BYE. If that is lost twice, the third copy leaves 1.5 s
+later (RFC 3261 §15.1.1, §17.1.2.2). This is twice that."""
 
 
 class Phone(NamedTuple):
@@ -127,7 +127,7 @@ def look_at_reports(
         return None
     was_sent = listener.reported_at > unheard_at or listener.heard_at == -inf
     if was_sent and speaker.sent_at > now - REPORT_SECONDS:
-        return missing._replace(rule=NOT_HEARD, leg="downlink")
+        return missing._replace(rule=SENT_NOT_RECEIVED, leg="downlink")
     if now - max(speaker.reported_at, since) > REPORT_SECONDS:
         has_reported = speaker.reported_at > -inf
         if has_reported or speaker.takes_part_in_rtcp:
@@ -142,8 +142,8 @@ def _not_heard(
 ) -> Missing | None:
     """Some devices never put a block in their reports, and say nothing by leaving it out."""
     since = max(listener.heard_at, sent_since)
-    if listener.takes_part_in_rtcp and listener.reported_at > since + _UNHEARD_SECONDS:
-        rule = NOT_HEARD if leg == "downlink" else REPORTS_STALLED
+    if listener.takes_part_in_rtcp and listener.reported_at > since + UNHEARD_SECONDS:
+        rule = SENT_NOT_RECEIVED if leg == "downlink" else REPORTS_STALLED
         return Missing(rule, leg, since, listener.reported_at)
     return None
 

@@ -7,7 +7,7 @@ from typing import Any
 from qoemon.findings import MUTED
 from qoemon.inference.browser_streams import take_browser_sample
 from qoemon.inference.gateway_connections import GatewayConnections
-from qoemon.inference.receiver_reports import book_unreceived
+from qoemon.inference.receiver_reports import book_backlog
 from qoemon.inference.spans import PAUSE, book_reading
 from qoemon.ledger.registry import Registry
 from qoemon.ledger.track import Track
@@ -17,7 +17,7 @@ from qoemon.readings import READINGS, Reading, Readings, Vantage
 _UNKNOWN_READINGS = array("d", [float("nan")] * READINGS)
 """For the columns that a source lacks."""
 _LARGEST_COUNT = 2.0**53
-"""A float holds no larger whole number exactly."""
+"""A float holds no larger whole number exactly (RFC 7493 §2.2)."""
 
 
 class ReadingLoop:
@@ -53,7 +53,7 @@ class ReadingLoop:
                 values[columns[place]] = value if fabs(value) <= _LARGEST_COUNT else nan
             if not stats.read(time, values, vantage):
                 continue
-            book_unreceived(stats.loss)
+            book_backlog(stats.loss)
             if stats.last(Reading.MUTED) == 1:
                 book_reading(stats, MUTED, PAUSE, time - stats.since, 1.0)
             if vantage in (Vantage.SENDER, Vantage.RECEIVER):

@@ -8,6 +8,7 @@ from math import inf
 from qoemon.findings import FEEDBACK_PAUSED, FEEDBACK_STOPPED
 from qoemon.inference.downlink_outage import cut_off
 from qoemon.inference.jitter_buffer import LEAST_OUTAGE_SECONDS, buffer_of
+from qoemon.inference.nack_requests import TICK_SECONDS
 from qoemon.ledger.feedback import Feedback
 from qoemon.ledger.packet import AUDIO, VIDEO
 from qoemon.ledger.rtp_stream import RtpStreamState
@@ -16,11 +17,9 @@ from qoemon.ledger.transport import TransportDirection
 _REMB_SECONDS = 0.2
 """libwebrtc's interval (remb_throttler.cc)."""
 _SLOWEST_REMB_SECONDS, _MISSED_REMB_SECONDS = 0.3, 0.55
-"""One that is on time, and a pause. From Chromium's REMB on clean links."""
+"""On time is up to half an interval late, and a pause misses two (remb_throttler.cc)."""
 _FEWEST_ON_TIME, _MOST_ON_TIME = 10, 20
-"""The cadence is trusted after 2 s of libwebrtc's, and remembered for 4 s."""
-_BUNCHED_SECONDS = 0.005
-"""Two that come closer were held up together on their way back. From the simulator's links."""
+"""The cadence is trusted after 2 s of libwebrtc's, and remembered for 4 s (remb_throttler.cc)."""
 _LONGEST_REMB_PAUSE_SECONDS = 4.0
 """After this, the fast ICE checks of a browser that gets nothing take over (`blackout-down`)."""
 
@@ -45,7 +44,7 @@ class RembCadence:
         if not feedback.may_be_remb:
             return
         waited = feedback.time - self._at
-        if self._paused_from < inf and waited > _BUNCHED_SECONDS:
+        if self._paused_from < inf and waited > TICK_SECONDS:  # or else both were held up
             self._book_stall(transport)
         paused: bool = waited > _MISSED_REMB_SECONDS and self._is_owed(transport, feedback.time)
         self._paused_from = self._at + _REMB_SECONDS / 2 if paused else inf

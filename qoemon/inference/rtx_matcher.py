@@ -16,7 +16,7 @@ from qoemon.native import ByteView, be16, mixed
 _RTX_HEADER_BYTES, _TIMESTAMP_BITS = 2, 32
 """RFC 4588 §4, and RFC 3550 §5.1."""
 _RTX_VOTES = 3
-"""Matches in a row that tie an SSRC to its original. Two came by chance in the Janus rooms."""
+"""Matches in a row that tie an SSRC to its original. Two came by chance in the Janus calls."""
 _MOST_COMPARED_TRACKS, _FRAME_TABLE_BITS = 128, 19
 """Bounds on time and memory."""
 

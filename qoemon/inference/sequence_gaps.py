@@ -23,7 +23,8 @@ from qoemon.windows import GRACE_SECONDS
 GIVE_UP_SECONDS = KEYFRAME_WAIT_SECONDS + 0.25
 """Seconds from a gap until the keyframe that ends it. Measured on the Janus calls."""
 _AUDIO_PATIENCE_SECONDS = 0.25
-"""A packet of audio that is out of order by more is no longer played. Assumed."""
+"""A packet of audio that is out of order by more is no longer played. It lies between the 0.06 s
+that Chromium's buffer reaches in `clean`, and the 0.45 s in `jitter-up`."""
 _FEWEST_IN_JUMP, _LEAST_JUMP_SHARE = 10, 0.25
 """A silence is an outage if so many packets are missing, and such a share of what its length would
 hold. A camera that comes back may skip a few (`camera-off`, `blackout-up`)."""
@@ -37,6 +38,9 @@ _KEYFRAME_ANSWER_SECONDS, _EARLY_REQUEST_SECONDS = 0.03, 0.5
 libwebrtc's wait is over. From `up120`."""
 _LONE_GAP_SECONDS = 1.0
 """A gap that the uplink did not have, with no other for this long, is no loss (`thumbnail`)."""
+LONGEST_GAP_SECONDS = 120.0
+"""A silent track is kept no longer. Sequence numbers of video at 500 packets a second take this
+long to wrap (RFC 3550 §5.1)."""
 _MOST_GAPS = 256
 """A bound on memory."""
 

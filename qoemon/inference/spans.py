@@ -11,12 +11,11 @@ OUTAGE, FREEZE, CONCEALMENT, PAUSE, SILENCE, COUNTED_OUTAGE, WITHHELD = range(7)
 """Kinds. The last three are outages and a freeze that `experience/` may still overrule."""
 KIND_NAMES = ("outage", "freeze", "concealment", "pause", "outage", "outage", "freeze")
 """As users see them."""
-_KINDS = 7
-"""How many there are."""
+_KINDS = WITHHELD + 1
 _KEPT_FREEZES, _MOST_SPANS = 8, 64
 """Bounds on memory: the freezes that a new one is compared with, and the spans of open windows."""
 _JOINED_SECONDS = 0.25
-"""Spans of one rule that are closer are listed as one. It changes no figure."""
+"""A bound on the length of the list: closer spans of one rule are one. It changes no figure."""
 
 
 class Span:

@@ -12,11 +12,12 @@ from qoemon.ledger.rtp_stream import RtpStreamState
 from qoemon.ledger.transport import VIDEO_REST_SECONDS, TransportDirection
 
 _FEWEST_FEEDBACKS, _FEEDBACK_WEIGHT = 8, 0.1
-"""The usual wait is a running mean. It is trusted after half a second of Chromium's feedback."""
+"""The usual wait is a running mean. It is trusted after half a second of Chromium's feedback,
+which comes each 63 ms in `clean`."""
 _LONGEST_USUAL_WAIT_SECONDS = 0.3
 """Feedback comes every 50 to 250 ms (libwebrtc, remote_estimator_proxy.cc)."""
 _LEAST_STALL_SECONDS = 0.08
-"""Beyond the usual wait. On clean Janus calls, feedback is never this late."""
+"""Beyond the usual wait. In `clean`, `downloss5` and `jitter-up`, it is at most 30 ms late."""
 _HELD_SHARE, _HELD_FACTOR = 0.4, 1.5
 """Late feedback shows a stall if it tells of this share of what was sent, and of so many times
 the usual number of packets. From `stalls-down`."""

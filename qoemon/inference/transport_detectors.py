@@ -3,7 +3,7 @@
 from math import fabs, inf
 
 from qoemon.findings import PEER_SILENT, VIDEO_WITHHELD
-from qoemon.inference.downlink_outage import cut_off
+from qoemon.inference.downlink_outage import FLOWING_SECONDS, cut_off
 from qoemon.inference.feedback_loss import FeedbackLoss
 from qoemon.inference.ice_checks import (
     SILENCE_SECONDS,
@@ -14,7 +14,12 @@ from qoemon.inference.ice_checks import (
 from qoemon.inference.jitter_buffer import buffer_of
 from qoemon.inference.nack_freezes import NackFreezes
 from qoemon.inference.remb_cadence import RembCadence
-from qoemon.inference.sequence_gaps import GIVE_UP_SECONDS, asks_without_end, keyframe_asked_at
+from qoemon.inference.sequence_gaps import (
+    GIVE_UP_SECONDS,
+    LONGEST_GAP_SECONDS,
+    asks_without_end,
+    keyframe_asked_at,
+)
 from qoemon.inference.transport_cc import TransportCcCadence
 from qoemon.ledger.feedback import Feedback
 from qoemon.ledger.packet import VIDEO, Packet
@@ -23,11 +28,6 @@ from qoemon.ledger.track import Track
 from qoemon.ledger.transport import TransportDirection
 from qoemon.ledger.window_counters import Seen
 from qoemon.windows import WINDOW_SECONDS
-
-_LONGEST_WITHHELD_SECONDS = 120.0
-"""After this long the viewer may well have closed the tile. Assumed."""
-_OLDEST_PROBE_SECONDS = 0.25
-"""Jitsi probes with copies of its last packets (ProbingDataSender.kt). Assumed no older."""
 
 
 class TransportDetectors:
@@ -95,17 +95,17 @@ class TransportDetectors:
         """Takes a retransmission that fills no gap here: for a loss further on, or a probe."""
         time, transport = packet.time, buffer_of(rtp).transport
         rtp.counters.add(rtp.row, time, Seen.REPEATS, 1)
-        # A NACK for what the gateway never had may be followed by a probe that copies a packet.
+        # A NACK for what the gateway never had may be followed by a probe. Jitsi's copies its
+        # newest packets (ProbingDataSender.kt).
         is_probing: bool = time - self._probe_at < 1 and time - transport.gap_at < GIVE_UP_SECONDS
         if not transport.take_retransmission(time):
             self._probe_at = time
             return
         age = time - buffer_of(rtp).sent_at(rtp.extended(packet.timestamp) / rtp.clock())
-        if is_probing and age < _OLDEST_PROBE_SECONDS:
+        if is_probing and age < FLOWING_SECONDS:
             return
         if rtp.role == VIDEO and not transport.ends_here:
-            ticks, steady = rtp.extended(packet.timestamp), self._transport_cc.is_steady()
-            self._own_nacks(transport).take_answer(rtp, time, ticks, steady)
+            self._own_nacks(transport).take_answer(rtp, time, rtp.extended(packet.timestamp))
         elif time - rtp.filled_at > DISORDER_SECONDS:
             rtp.counters.add(rtp.row, time, Seen.RESENT, 1)
 
@@ -145,7 +145,7 @@ class TransportDetectors:
             return
         buffer, stopped_at = buffer_of(rtp), rtp.advanced_at
         overrun: bool = fabs(self._nacks.loss.congested_at - stopped_at) < WINDOW_SECONDS
-        latest = stopped_at + _LONGEST_WITHHELD_SECONDS
+        latest = stopped_at + LONGEST_GAP_SECONDS
         until = min(now, uplink.advanced_at, buffer.transport.heard_at, latest)
         if (
             not (overrun or buffer.withheld_until > stopped_at)

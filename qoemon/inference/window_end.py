@@ -11,7 +11,7 @@ from qoemon.inference.ice_checks import is_silent
 from qoemon.inference.jitter_buffer import buffer_of
 from qoemon.inference.lip_sync import capture_delay
 from qoemon.inference.receiver_reports import reports_no_source
-from qoemon.inference.sequence_gaps import settle_gaps
+from qoemon.inference.sequence_gaps import LONGEST_GAP_SECONDS, settle_gaps
 from qoemon.inference.spans import OUTAGE, PAUSE, Span, Spans
 from qoemon.inference.transport_detectors import detectors_of
 from qoemon.ledger.closing import (
@@ -36,8 +36,6 @@ _LONGEST_OUTAGE_SECONDS = 35.0
 """A gateway has given up on a silent peer by then: consent expires after 30 s (RFC 7675 §5.1)."""
 _LONGEST_DEFERRED_SECONDS = LONGEST_SPAN_SECONDS - WINDOW_SECONDS
 """The counters of older windows would be overwritten."""
-_LONGEST_GAP_SECONDS = 120.0
-"""Sequence numbers of video at 500 packets a second take this long to wrap (RFC 3550 §5.1)."""
 _LEAST_PAUSE_SECONDS = 2.5
 """A still screen sends a frame each second (libwebrtc, frame_cadence_adapter.h)."""
 
@@ -161,6 +159,8 @@ def _describe(out: FloatTable, place: int, lead: Track, way: int, end: float) ->
         buffer = buffer_of(rtp)
         out[place, Seen.BUFFER_SECONDS] = buffer.seconds
         out[place, Seen.CAPTURE_DELAY_SECONDS] = capture_delay(lead, end)
+        paused: bool = rtp.first_at < end < rtp.advanced_at + 2 * WINDOW_SECONDS
+        out[place, Seen.PAUSED] = paused and not out[place, Seen.PACKETS]
         out[place, Seen.STALLS_SHOW] = detectors_of(lead.transport).shows_stalls()
         out[place, Seen.NO_SOURCE] = reports_no_source(lead, rtp.flowing_since, end)
         return bool(out[place, Seen.NO_SOURCE])
@@ -198,7 +198,7 @@ def may_resume(track: Track, now: float) -> bool:
         return False
     if track.is_shed:
         return False
-    return now - rtp.advanced_at < _LONGEST_GAP_SECONDS
+    return now - rtp.advanced_at < LONGEST_GAP_SECONDS
 
 
 def _expires_at(track: Track, now: float) -> float:

@@ -146,8 +146,6 @@ class Closed:
         out[place, Seen.FORWARDED] = not transport.addressed
         start = max(end - WINDOW_SECONDS, rtp.first_at)
         out[place, Seen.LIVE_SECONDS] = min(end, self._now) - start
-        paused = rtp.first_at < end < rtp.advanced_at + 2 * WINDOW_SECONDS
-        out[place, Seen.PAUSED] = paused and not out[place, Seen.PACKETS]
         if rtp.payloads is not None:
             out[place, Seen.CUT] = end - rtp.cut_at < WHOLE_AGAIN_SECONDS
             if rtp.payloads.codec:

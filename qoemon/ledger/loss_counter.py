@@ -105,11 +105,13 @@ class LossCounter:
     silent_seconds: Float32
     _resumed: bool
     _owed: Float32
-    unreceived_from: float
-    unreceived_until: float
-    """The last time of which the counts show that packets were sent, and that none came."""
-    unreceived_is_lost: bool
-    """They show so by a run of lost packets, and not by standing still."""
+    # Of the last span:
+    stood_still: bool
+    previous_time: float
+    silent_from: float
+    """Since when the counts had not moved."""
+    backlog_until: float
+    """If it counted many packets as lost after that silence, until when they were being sent."""
     inferred: Any
     """What `inference/` keeps of it."""
     # Of receiver reports:
@@ -164,10 +166,8 @@ class LossCounter:
         """It is no sign of repairs: many phones ask for keyframes, and never for packets."""
         self._keyframe_requests += 1
 
-    def report(
-        self, time: float, highest: int, lost: int, sending: bool, rtp: RtpStreamState | None
-    ) -> None:
-        """Takes a receiver report. `sending`: packets are known to have left all the while."""
+    def report(self, time: float, highest: int, lost: int, rtp: RtpStreamState | None) -> None:
+        self.stood_still, self.backlog_until = False, -inf
         seconds = time - self.time
         if self._highest >= 0 and seconds < LONGEST_SPAN_SECONDS:
             if seconds < SHORTEST_SPAN_SECONDS:
@@ -184,7 +184,7 @@ class LossCounter:
             self.counters.share(
                 self.row, self.time, time, Counted.KEYFRAME_REQUESTS, requests, False
             )
-            self.count(time, expected, signed(lost - self._lost, 24), 0, asked, sending, rtp)
+            self.count(time, expected, signed(lost - self._lost, 24), 0, asked, rtp)
         self.time, self._highest, self._lost = time, highest & 0xFFFF, lost
         self._nacked = self._keyframe_requests = 0
 
@@ -195,11 +195,12 @@ class LossCounter:
         gaps: float,
         repairs: float,
         asked: float,
-        sending: bool,
         rtp: RtpStreamState | None,
     ) -> bool:
         """Books the span since `self.time`. False if its counts jumped, and so mean nothing."""
         since, seconds = self.time, time - self.time
+        self.previous_time, self.silent_from = since, since - self.silent_seconds
+        self.backlog_until = -inf
         is_overdue: bool = seconds > self.patience_seconds
         # RTCP's interval is random by half each way, so a long one is remembered for a while.
         self.patience_seconds = max(PATIENCE_SECONDS, 1.5 * seconds, 0.9 * self.patience_seconds)
@@ -208,17 +209,13 @@ class LossCounter:
             return False
         if expected <= 0 and gaps <= 0:
             self.silent_seconds = min(self.silent_seconds + seconds, LONGEST_SPAN_SECONDS)
-            self.missed_at, self.open_lost = time, 0
-            if sending and self.began_at < inf:
-                self.unreceived_from, self.unreceived_until = since, time
-                self.unreceived_is_lost, self.flowed_at = False, time
+            self.missed_at, self.open_lost, self.stood_still = time, 0, True
             return True
         catches_up = self.silent_seconds > 0 or is_overdue
         if catches_up and self.rate > 0 and gaps >= max(self.rate, 10.0):
             down = min(gaps / self.rate, seconds + self.silent_seconds)
-            start = since - self.silent_seconds
-            self.unreceived_from, self.unreceived_until = max(start, self.flowed_at), start + down
-            self.unreceived_is_lost, since = True, start
+            since = self.silent_from
+            self.silent_from, self.backlog_until = max(since, self.flowed_at), since + down
         # Janus counts the gaps of an outage up to a second after the packets that end it.
         self.silent_seconds = 0 if gaps > 0 or self._resumed or seconds > 2 else self.silent_seconds
         self._resumed = self.silent_seconds > 0

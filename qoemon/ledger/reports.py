@@ -30,8 +30,9 @@ class Reports:
     untimed_until: float = -inf
     """Reports that arrive before this were held up, so that their spacing means nothing."""
     transport_cc_lengths: list[int]
-    unreceived: list[Track]
-    """Of the last compound packet: its transport-cc feedback, and the tracks that got nothing."""
+    silent: list[Track]
+    """Of the last compound packet: its transport-cc feedback, and the tracks whose counts stood
+    still, or caught up after that."""
     _registry: Registry
     _authors: dict[int, tuple[int, float]]
     """New reporters, by author and the host reported to: from which host, and when."""
@@ -44,7 +45,7 @@ class Reports:
     """An agent's, of a report that is captured too. It adds only its Call-ID."""
 
     def __init__(self, registry: Registry) -> None:
-        self._registry, self.transport_cc_lengths, self.unreceived = registry, [], []
+        self._registry, self.transport_cc_lengths, self.silent = registry, [], []
         self._authors, self._earlier_authors = {}, {}
 
     def begin(self, origin: Origin, data: ByteView, items: IntTable, notes: Any) -> None:
@@ -68,7 +69,7 @@ class Reports:
         if self.by_agent:
             self.call_id, self.stamp = self._notes[self.items[start, Rtcp.DATAGRAM]]
         self.transport_cc_lengths.clear()
-        self.unreceived.clear()
+        self.silent.clear()
         self._is_copy = self.by_agent and time < transport.reported_at + IDLE_SECONDS
         transport.note_signal(time, not self.by_agent)
         # A NACK may follow the report that counts its gap, and must be known first.
@@ -219,16 +220,10 @@ class Reports:
         unseen: bool = rtp is not None and rtp.missed_at > loss.time
         if self.time < self.untimed_until or loss.is_relayed or unseen:
             loss.forget_last()
-        if rtp is not None:
-            sending = rtp.flowing_since < loss.time and self.time - rtp.advanced_at < 0.2
-        else:
-            since = loss.time - loss.silent_seconds
-            sending = sender is not None and sender.sending_since >= since
         highest, lost = self.items[row, Rtcp.HIGHEST], self.items[row, Rtcp.LOST]
-        known_until = loss.unreceived_until
-        loss.report(self.time, highest, lost, sending, rtp)
-        if loss.unreceived_until != known_until:
-            self.unreceived.append(track)
+        loss.report(self.time, highest, lost, rtp)
+        if loss.stood_still or loss.backlog_until > loss.silent_from:
+            self.silent.append(track)
         if loss.is_relayed:
             return
         mark, rtt_seconds = self.items[row, Rtcp.LAST_SENDER_REPORT], loss.rtt_seconds

@@ -98,7 +98,7 @@ class StatsDeltas:
         # Without RTX a repair has its own sequence number, so the count is after repair.
         if not self.has_rtx and self.vantage != Vantage.GATEWAY_IN:
             repairs = asked = 0.0
-        self.loss.count(time, expected, gaps, repairs, asked, False, None)
+        self.loss.count(time, expected, gaps, repairs, asked, None)
 
     def _share_out(self, since: float, time: float) -> None:
         counters, row = self.loss.counters, self.loss.row

@@ -75,7 +75,7 @@ class Seen(IntEnum):
     FORWARDED = 39
     """1 if these are a gateway's copies."""
     PAUSED = 40
-    """1 if packets were seen before the window, and are known to have stopped."""
+    """Inferred: 1 if packets were seen before the window, and are known to have stopped."""
     # Of all video on the transport:
     ALL_PACKETS = 41
     ALL_MISSING = 42
