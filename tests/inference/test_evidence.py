@@ -5,6 +5,9 @@ import json
 import pytest
 
 from lab.estimates import analyze
+from qoemon.counters import Counters
+from qoemon.engine import Engine, Options
+from qoemon.inputs import Origin, Traffic
 from qoemon.simulate import (
     JANUS,
     LIVEKIT,
@@ -16,9 +19,13 @@ from qoemon.simulate import (
     Trouble,
     client_statistics,
 )
+from qoemon.sources.file import Captures
+from qoemon.sources.input_file import InputFile
+from qoemon.wire.datagrams import host_number
+from qoemon.wire.demux import Content, demultiplex
 from tests.support.calls import audio, in_order, replay, traffic, video
 from tests.support.daemon import analyze as run
-from tests.support.needs import shared
+from tests.support.needs import ROOT, shared
 
 
 @pytest.fixture
@@ -138,3 +145,17 @@ def test_concealment_is_damage_unless_it_is_the_pauses_of_dropped_dtx(
     (tmp_path / "posts").write_text("\n".join(map(json.dumps, samples)))
     shares = [each["audio"]["concealed_ratio"] for each in analyze([tmp_path / "posts"])[2:]]
     assert shares and shares == pytest.approx([share] * len(shares), abs=0.005)
+
+
+def test_with_no_feedback_a_real_browsers_ice_checks_show_its_dead_downlink():
+    """The recording less all SRTCP, as from a viewer that sends none on media."""
+    capture = InputFile(str(ROOT / "tests/lab/recordings/mediasoup-blackout-down/gateway.pcap.gz"))
+    engine = Engine(None, Options(gateway_hosts=frozenset([host_number("10.77.0.1")])), Counters())
+    for datagrams, _ in Captures([capture]):
+        is_rtcp = demultiplex(datagrams)[1] == Content.RTCP
+        engine.take(Traffic(Origin("file"), datagrams.select(~is_rtcp)))
+    windows = [each.windows for each in engine.finish() if each.windows]
+    findings = [it for each in windows for found in each["findings"] for it in found or ()]
+    outages = [each for each in findings if each.kind == "outage"]
+    assert {each.rule for each in outages} == {"fast_ice_checks"}
+    assert sum(each.seconds for each in outages) == pytest.approx(5.6, abs=1)
