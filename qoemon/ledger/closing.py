@@ -191,7 +191,7 @@ class Closed:
             out[place, Counted.VANTAGE] = stats.vantage
             stats.mark_unknown(out, place)
             sends = (
-                stats.vantage == Vantage.SENDER
+                stats.vantage in (Vantage.SENDER, Vantage.GATEWAY_OUT)
                 and out[place, Counted.READINGS + Reading.PACKETS] > 0
             )
             out[place, Counted.UNREPORTED] = sends and isnan(stats.last(Reading.LOST))

@@ -87,7 +87,7 @@ class StatsDeltas:
         if self.vantage in (Vantage.SENDER, Vantage.GATEWAY_OUT):
             if isnan(self._last[Reading.LOST]):
                 # Its loss is not known until the receiver has reported.
-                if packets and self.vantage == Vantage.SENDER:
+                if packets:
                     self.loss.keep_alive(time)
                 return
             resent = min(asked, max(gaps, 0.0)) if isnan(self._last[Reading.REPAIRS]) else repairs
