@@ -39,8 +39,10 @@ cdef extern from *:
         PyObjectArenaAllocator huge = {usual_arenas.ctx, arena_in_huge_page, usual_arenas.free};
         PyObject_SetArenaAllocator(&huge);
     }
+    #define array_data(array) ((long long) ((struct { PyObject_HEAD char *data; } *) (array))->data)
     #define fetch_item(list, index) __builtin_prefetch(((PyListObject *) (list))->ob_item + (index))
     """
     void fetch_line "__builtin_prefetch"(void *)
+    long long array_data(object)
     void fetch_item(object, long long)
     void take_huge_arenas()

@@ -94,8 +94,17 @@ class _WhenCompiled(ast.NodeTransformer):
         branches = {"COMPILED": node.body, "TYPE_CHECKING": node.orelse}
         return branches.get(ast.unparse(node.test), node)
 
+    def visit_Module(self, node):
+        # A constant's docstring would go into the source, and an edit to it would need a compiler.
+        node.body = [each for each in node.body if not _is_text(each)]
+        return self.generic_visit(node)
+
     def visit_Assign(self, node):
         return None if ast.unparse(node.targets[0]) == "__all__" else node
+
+
+def _is_text(node):
+    return isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)
 
 
 def _bindings(node):

@@ -28,7 +28,7 @@ COMPILED = False
 
 if COMPILED:
     import cython  # type: ignore[import-untyped]
-    from cython.cimports.intrinsics import fetch_item, fetch_line, take_huge_arenas  # type: ignore[import-untyped]
+    from cython.cimports.intrinsics import array_data, fetch_item, fetch_line, take_huge_arenas  # type: ignore[import-untyped]
     from cython.cimports.libc.string import memcpy  # type: ignore[import-untyped]
 else:
     import numpy as np
@@ -94,6 +94,14 @@ def prefetch(address: int) -> None:
     """Any address will do, even one that is not mapped."""
     if COMPILED:
         fetch_line(cython.cast(cython.p_void, address))
+
+
+def address_of(array: object) -> int:
+    """Of a numpy array's first item, and only for `prefetch`. Its `ctypes` would take 2 µs."""
+    address: int = 0
+    if COMPILED:
+        address = array_data(array)
+    return address
 
 
 def prefetch_item(items: object, index: int) -> None:

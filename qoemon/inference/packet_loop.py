@@ -26,7 +26,7 @@ from qoemon.wire.demux import Content
 
 _CLEAN_SECONDS = 10.0
 """On a link with no gap for this long, a late frame after a keyframe was paced (`slides`)."""
-_HOT_BYTES = (184, 112, 184, 72)
+_HOT_BYTES = (184, 112, 184, 72, 24)
 """Bounds on the memory that is fetched for a packet: the first fields of each of its objects."""
 
 
@@ -42,11 +42,12 @@ class PacketLoop:
         self._rtx, self._forwarding = RtxMatcher(registry), ForwardingMatcher(registry)
 
     def take(
-        self, origin: Origin, scope: int, datagrams: Datagrams, content: IntView, notes: Any
+        self, origin: Origin, scope: int, datagrams: Datagrams, column: Any, notes: Any
     ) -> Any:
         """Takes and returns what `Intake.begin` does."""
         intake = self._intake
-        headers = intake.begin(origin, scope, datagrams, content, notes)
+        content: IntView = column
+        headers = intake.begin(origin, scope, datagrams, column, notes)
         for row in range(len(content)):
             intake.look_ahead(row)
             if content[row] != Content.RTP:
@@ -75,7 +76,7 @@ class PacketLoop:
         track: Track | None = self._registry.tracks[rtp.number]
         assert track is not None
         rtp.attach(JitterBuffer(rtp, track.transport, placement_of(track)))
-        parts = rtp, rtp.frames, rtp.inferred, track.transport
+        parts = rtp, rtp.frames, rtp.inferred, track.transport, track.placement
         self._intake.lookahead.remember(rtp.number, rtp.row, [*zip(parts, _HOT_BYTES, strict=True)])
 
     def _take_rtp(self, rtp: RtpStreamState, row: int) -> None:

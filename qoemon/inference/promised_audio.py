@@ -142,7 +142,7 @@ def _not_heard(
 ) -> Missing | None:
     """Some devices never put a block in their reports, and say nothing by leaving it out."""
     since = max(listener.heard_at, sent_since)
-    if listener.takes_part_in_rtcp and listener.reported_at > since + UNHEARD_SECONDS:
+    if listener.takes_part_in_rtcp and listener.reported_at > since + UNHEARD_SECONDS + 1:
         rule = SENT_NOT_RECEIVED if leg == "downlink" else REPORTS_STALLED
         return Missing(rule, leg, since, listener.reported_at)
     return None

@@ -10,9 +10,9 @@ from qoemon.ledger.loss_counter import LossCounter
 from qoemon.ledger.track import Track
 from qoemon.windows import GRACE_SECONDS, WINDOW_SECONDS
 
-UNHEARD_SECONDS = 3.0
-"""A report that is sent sooner after media began may not have seen it. It is a little over the
-shortest interval between two reports (RFC 3550 §6.3.1)."""
+UNHEARD_SECONDS = 2.0
+"""A report that is sent sooner after media began may not have seen it. It is the shortest interval
+between two reports (RFC 3550 §6.3.1)."""
 
 
 def take_report(track: Track) -> None:

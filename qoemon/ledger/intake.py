@@ -16,7 +16,17 @@ from qoemon.ledger.reports import Reports
 from qoemon.ledger.rtp_stream import RtpStreamState
 from qoemon.ledger.track import Track
 from qoemon.ledger.transport import TransportDirection
-from qoemon.native import ByteView, FloatView, IntTable, IntView, mixed, prefetch, prefetch_item, u8
+from qoemon.native import (
+    ByteView,
+    FloatView,
+    IntTable,
+    IntView,
+    address_of,
+    mixed,
+    prefetch,
+    prefetch_item,
+    u8,
+)
 from qoemon.wire.datagrams import Datagrams
 from qoemon.wire.demux import Content
 from qoemon.wire.rtcp import Item, Rtcp, parse_rtcp
@@ -26,12 +36,12 @@ WHOLE_AGAIN_SECONDS = 10.0
 NO_SIGNAL, GOT_REPORTS, GOT_SRTCP, GOT_ICE_CHECK = range(4)
 """What a datagram that is not RTP turned out to be."""
 _LOOK_AHEAD, _FIND_AHEAD, _FETCH_AHEAD = 24, 16, 8
-_RING = 32
-_REFUSALS = {
-    Item.ENCRYPTED: "rtcp_encrypted",
-    Item.TRUNCATED: "rtcp_truncated",
-    Item.MALFORMED: "rtcp_malformed",
-}
+_RING, _COLUMNS, _ITEMS = 32, 6, 16
+_REFUSALS = (
+    (Item.ENCRYPTED, "rtcp_encrypted"),
+    (Item.TRUNCATED, "rtcp_truncated"),
+    (Item.MALFORMED, "rtcp_malformed"),
+)
 
 
 class Intake:
@@ -57,8 +67,10 @@ class Intake:
     _content: IntView
     _offsets: IntView
     _captured: IntView
-    _address: int
+    _data_address: int
     _headers_address: int
+    _column_addresses: Annotated[list[int], _COLUMNS]
+    """Of those that the loop reads. The CPU does not see these streams among the tracks' lines."""
     _keys: IntView
     """Of each row's track, or else of its transport."""
     _numbers: Annotated[list[int], _RING]
@@ -66,6 +78,7 @@ class Intake:
     """Of the next rows: the track's number or else the transport's negated, and the
     count of changes to the routes when that was looked up."""
     _item: int
+    _refused: Annotated[list[int], _ITEMS]
 
     def __init__(self, registry: Registry, sniff: Callable[[Track], None]) -> None:
         """`sniff` is called when a track's `payloads` have a sample that may tell its codec."""
@@ -78,21 +91,26 @@ class Intake:
         self._missed_from, self._missed_until = since, until
 
     def begin(
-        self, origin: Origin, scope: int, datagrams: Datagrams, content: IntView, notes: Any
+        self, origin: Origin, scope: int, datagrams: Datagrams, content_column: Any, notes: Any
     ) -> Any:
         """Returns the table of RTP headers, in which the `decoded` rows will be numbered.
 
         `notes` is None, or has each datagram's Call-ID and its time on an agent's clock.
         """
-        self._headers = headers = parse_rtp(datagrams, content)
+        content: IntView = content_column
+        self._headers = headers = parse_rtp(datagrams, content_column)
         self._origin, self.data, self.decoded = origin, datagrams.data, []
         self._times, self._sizes, self._item = datagrams.time, datagrams.size, 0
         self.packet.attach(headers)
-        self.reports.begin(origin, self.data, parse_rtcp(datagrams, content), notes)
+        self.reports.begin(origin, self.data, parse_rtcp(datagrams, content_column), notes)
         self._ends.attach(datagrams, scope, origin.addressed)
         self._content, self._offsets, self._captured = content, datagrams.offset, datagrams.captured
-        self._address, self._headers_address = datagrams.data.ctypes.data, headers.ctypes.data
-        self._keys = np.empty(len(content), np.int64)
+        self._data_address, self._headers_address = address_of(datagrams.data), address_of(headers)
+        self._keys = keys = np.empty(len(content), np.int64)
+        rows = datagrams
+        columns = keys, content_column, rows.time, rows.offset, rows.size, rows.captured
+        for place in range(_COLUMNS):
+            self._column_addresses[place] = address_of(columns[place])
         for row in range(len(content)):
             key = self._ends.key_at(row)
             is_rtp: bool = content[row] == Content.RTP
@@ -102,10 +120,10 @@ class Intake:
         return headers
 
     def finish(self) -> None:
-        counts = np.bincount(np.asarray(self.reports.items)[:, Rtcp.ITEM], minlength=len(Item))
-        for refusal, reason in _REFUSALS.items():
-            if counts[refusal]:
-                self._registry.counters.rejects[reason] += counts.item(refusal)
+        for refusal, reason in _REFUSALS:
+            if self._refused[refusal]:
+                self._registry.counters.rejects[reason] += self._refused[refusal]
+                self._refused[refusal] = 0
         self.data = b""
         self.reports.finish()
 
@@ -120,6 +138,8 @@ class Intake:
             self._fetch(row + _FETCH_AHEAD)
 
     def _look_up(self, row: int) -> None:
+        if row & 7 < _COLUMNS:  # a line holds eight rows, so the columns take turns
+            prefetch(self._column_addresses[row & 7] + 8 * (row + _LOOK_AHEAD))
         if self._content[row] == Content.RTP:
             self._registry.routes.fetch(self._keys[row])
             prefetch(self._headers_address + 8 * (Rtp.CAPTURED + 1) * row)
@@ -133,7 +153,7 @@ class Intake:
             self._numbers[place] = -number
             registry.lookahead.find(number)
             prefetch_item(registry.transports, number)
-            prefetch(self._address + self._offsets[row])
+            prefetch(self._data_address + self._offsets[row])
             return
         number = registry.routes.get(self._keys[row])
         if registry.has_shed and registry.skips_packet(number, self._times[row]):
@@ -161,6 +181,7 @@ class Intake:
             self.transport = transport or self._new_transport(row)
             reports.take(self.transport, ends, time, first, self._item)
             return GOT_REPORTS
+        self._refused[item] += self._item > first
         if transport is None or not ends.addressed:
             return NO_SIGNAL
         self.transport = transport

@@ -10,7 +10,7 @@ from enum import IntEnum
 
 import numpy as np
 
-from qoemon.native import ByteView, IntView, be16, be32, prefetch, u8
+from qoemon.native import ByteView, IntView, address_of, be16, be32, prefetch, u8
 from qoemon.wire.columns import FETCH_AHEAD, Ints
 from qoemon.wire.datagrams import Datagrams
 
@@ -50,7 +50,7 @@ def demultiplex(datagrams: Datagrams) -> tuple[Datagrams, Ints]:
     offsets: IntView = datagrams.offset
     sizes: IntView = datagrams.size
     captured: IntView = datagrams.captured
-    address: int = datagrams.data.ctypes.data
+    address: int = address_of(datagrams.data)
     for row in range(len(kinds)):
         prefetch(address + offsets[min(row + FETCH_AHEAD, len(kinds) - 1)])
         at, held = offsets[row], captured[row]

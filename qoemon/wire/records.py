@@ -17,6 +17,7 @@ from qoemon.native import (
     FloatTable,
     FloatView,
     IntView,
+    address_of,
     be16,
     be32,
     le16,
@@ -57,7 +58,7 @@ class Walk:
 
     def __init__(self, buffer: Bytes) -> None:
         self._buffer = self._data = buffer
-        self._fetched = buffer.ctypes.data + _FETCHED_BYTES
+        self._fetched = address_of(buffer) + _FETCHED_BYTES
         self._times, self._numbers = np.empty(0), np.empty(0, np.int64)
         self._grow(len(buffer) // 128 + 16)
 

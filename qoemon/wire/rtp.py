@@ -12,7 +12,7 @@ from enum import IntEnum
 
 import numpy as np
 
-from qoemon.native import ByteView, IntTable, IntView, be16, be32, prefetch, u8
+from qoemon.native import ByteView, IntTable, IntView, address_of, be16, be32, prefetch, u8
 from qoemon.wire.columns import FETCH_AHEAD, Bytes, Columns, Flags, Floats, Ints
 from qoemon.wire.datagrams import Datagrams
 from qoemon.wire.demux import Content
@@ -75,13 +75,13 @@ def packets_of(data: Bytes, time: Floats, headers: Ints, keyframe: Flags) -> Rtp
 
 def parse_rtp(datagrams: Datagrams, content: IntView) -> Ints:
     """A row for each datagram. Only those whose `content` is RTP are written."""
-    table = np.empty((len(datagrams), len(Rtp)), np.int64)
+    table = np.empty((len(datagrams), Rtp.CAPTURED + 1), np.int64)
     headers: IntTable = table
     data: ByteView = datagrams.data
     offset: IntView = datagrams.offset
     size: IntView = datagrams.size
     captured: IntView = datagrams.captured
-    address: int = datagrams.data.ctypes.data
+    address: int = address_of(datagrams.data)
     for row in range(len(content)):
         ahead = address + offset[min(row + FETCH_AHEAD, len(content) - 1)]
         prefetch(ahead)

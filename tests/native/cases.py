@@ -175,3 +175,20 @@ def fail(rows: list[int]) -> int:
     # A comment, which the joined source lacks.
 
     return rows[5]
+
+
+def case_a_method_of_none_raises() -> object:
+    fields: Fields = None
+    try:
+        fields.add()
+    except AttributeError:
+        return "raised"
+    return "went on"
+
+
+def case_an_index_into_none_raises() -> object:
+    view: IntView = None
+    try:
+        return view[0]
+    except (TypeError, IndexError):
+        return "raised"

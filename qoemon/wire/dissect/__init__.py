@@ -6,7 +6,7 @@ up or joined them. Their state follows the frames alone, so no result depends on
 
 from collections import Counter
 
-from qoemon.native import FloatView, IntView, prefetch
+from qoemon.native import FloatView, IntView, address_of, prefetch
 from qoemon.wire.columns import FETCH_AHEAD
 from qoemon.wire.datagrams import Datagrams
 from qoemon.wire.dissect.links import Links
@@ -33,7 +33,7 @@ class Dissector:
         link_types: IntView = frames.link_type
         outgoing: IntView = frames.outgoing
         packet.begin_batch(frames.data, len(frames))
-        address: int = frames.data.ctypes.data
+        address: int = address_of(frames.data)
         for row in range(len(times)):
             ahead = address + offsets[min(row + FETCH_AHEAD, len(times) - 1)]
             prefetch(ahead)
