@@ -3,13 +3,14 @@
 from math import inf
 
 from qoemon.findings import REPORTED_JUMP, REPORTS_STALLED
-from qoemon.inference.downlink_outage import FLOWING_SECONDS
 from qoemon.inference.spans import COUNTED_OUTAGE, spans_of_counts
 from qoemon.ledger.closing import REPORT_SECONDS
 from qoemon.ledger.loss_counter import LossCounter
 from qoemon.ledger.track import Track
 from qoemon.windows import GRACE_SECONDS, WINDOW_SECONDS
 
+_LONGEST_PACKET_SECONDS = 0.2
+"""A track is still being sent if its last packet is no older (RFC 3551 §4.2)."""
 UNHEARD_SECONDS = 2.0
 """A report that is sent sooner after media began may not have seen it. It is the shortest interval
 between two reports (RFC 3550 §6.3.1)."""
@@ -21,7 +22,7 @@ def take_report(track: Track) -> None:
     if loss is None:
         return
     if rtp is not None:
-        flows: bool = loss.time - rtp.advanced_at < FLOWING_SECONDS
+        flows: bool = loss.time - rtp.advanced_at < _LONGEST_PACKET_SECONDS
         was_sent: bool = flows and rtp.flowing_since < loss.previous_time
     else:
         was_sent = sender is not None and sender.sending_since >= loss.silent_from
