@@ -15,7 +15,7 @@ KNOWN_MISSES = {
     "mediamtx-screen": {"client": "calm", "joined": "calm"},
     "mediasoup-loss-up": {"capture": "frames frozen windows", "events": "poor"},
     "mediasoup-queue-down": {"capture": "audio"},
-    "mediasoup-room-viewer": {"capture": "frames", "joined": "unhurt"},
+    "mediasoup-room-viewer": {"capture": "frames"},
 }
 """The targets that each way in misses. A miss that is mended must be taken out."""
 
