@@ -34,7 +34,7 @@ from tests.picture.processes import decoders
 from tests.support import netns
 from tests.support.daemon import free_port, running
 
-_SECONDS, _LEAD_SECONDS, _SNAP = 80, 0.5, 160
+_SECONDS, _LEAD_SECONDS, _SNAP = 95, 0.5, 160
 _MARGIN, _PICTURE_MARGIN, _FLOODED_SECONDS = 0.2, 0.5, 10
 _NAMES = ("Ann", "Ben", "Cy")
 _LISTENERS = {"mirror": "rtp", "Janus": "janus_events", "browsers": "client_stats"}

@@ -37,7 +37,8 @@ class _Use:
     def busy_seconds(self) -> float:
         """The sources work while the engine rests, and get the CPU no faster than it does."""
         working = self.wall_seconds - self.resting_wall_seconds
-        return working * self.cpu_seconds / max(self.cpu_seconds - self.resting_cpu_seconds, 1e-9)
+        working_cpu = max(self.cpu_seconds - self.resting_cpu_seconds, 1e-9)
+        return min(working * self.cpu_seconds / working_cpu, self.wall_seconds)
 
     @property
     def load(self) -> float:
@@ -66,8 +67,9 @@ class Capacity:
     def __init__(self, shedder: Shedder) -> None:
         self._shedder, self._use = shedder, _Use()
         self._seconds: deque[_Use] = deque(maxlen=_LONGEST_CALM_SECONDS)
-        self._saturated_seconds, self._calm_seconds = 0, _CALM_SECONDS
-        self._has_resumed = False
+        self._saturated: list[_Use] = []
+        """The latest of those, if the daemon had no time to spare in them."""
+        self._calm_seconds, self._has_resumed = _CALM_SECONDS, False
         self._streams_a_core = 0.0
         """As measured when the last overload began, before anything was shed."""
 
@@ -87,28 +89,28 @@ class Capacity:
     def move_on(self, scored_seconds: float) -> None:
         self._use.scored_seconds += scored_seconds
 
-    def forget(self) -> None:
-        self._use, self._saturated_seconds = _Use(), 0
-        self._seconds.clear()
-
     def revise(self, has_shed: bool, is_urgent: bool) -> None:
         """Call often. `is_urgent` if input is about to be dropped."""
         if (second := self._use).wall_seconds < 1:
             return
         second.stream_seconds, self._use = self._shedder.kept_streams * second.wall_seconds, _Use()
         self._seconds.append(second)
-        is_saturated = second.busy_seconds > _SATURATED * second.wall_seconds
-        self._saturated_seconds = self._saturated_seconds + 1 if is_saturated else 0
-        # Work comes in bursts, as windows close, so it takes a whole window to show a shortage.
-        if self._saturated_seconds >= (seconds := _URGENT_SECONDS if is_urgent else WINDOW_SECONDS):
-            use = self._last(seconds)
-            # A daemon that is catching up fast is busy too.
-            if use.load > _SATURATED or (is_urgent and use.scored_seconds < use.wall_seconds):
-                self._shed(use, has_shed)
-        elif has_shed and len(self._seconds) >= self._calm_seconds:
-            use = self._last(2 * WINDOW_SECONDS)
-            if use.busy_seconds < _ROOMY * use.wall_seconds:
-                self._resume(use)
+        if second.busy_seconds < _SATURATED * second.wall_seconds:
+            self._saturated.clear()
+            if has_shed and len(self._seconds) >= self._calm_seconds:
+                use = _sum(list(self._seconds)[-2 * WINDOW_SECONDS :])
+                if use.busy_seconds < _ROOMY * use.wall_seconds:
+                    self._resume(use)
+            return
+        self._saturated = [*self._saturated[-WINDOW_SECONDS:], second]
+        # The first may be a stall, which is over. Work comes in bursts, as windows close, so it
+        # takes a whole window to show a shortage.
+        use = _sum(self._saturated[1:])
+        has_lasted = use.wall_seconds >= (_URGENT_SECONDS if is_urgent else WINDOW_SECONDS)
+        # A daemon that is catching up fast is busy too.
+        is_losing = use.load > _SATURATED or (is_urgent and use.scored_seconds < use.wall_seconds)
+        if has_lasted and is_losing:
+            self._shed(use, has_shed)
 
     def _shed(self, use: _Use, has_shed: bool) -> None:
         if not has_shed:
@@ -131,7 +133,9 @@ class Capacity:
             longer = min(2 * self._calm_seconds, _LONGEST_CALM_SECONDS)
             self._calm_seconds = longer if has_failed else _CALM_SECONDS
         self._has_resumed = resumes
-        self.forget()
+        self._saturated.clear()
+        self._seconds.clear()
 
-    def _last(self, seconds: int) -> _Use:
-        return _Use(*map(sum, zip(*map(astuple, list(self._seconds)[-seconds:]), strict=True)))
+
+def _sum(uses: list[_Use]) -> _Use:
+    return _Use(*map(sum, zip(*map(astuple, uses), strict=True)))

@@ -129,7 +129,7 @@ class Daemon:
     async def _keep_scoring(self) -> None:
         clock, pace, diagnostics = self.inlet.clock, self.inlet.pace, Diagnostics(self.status)
         self._ran_at = pace.engine_time = watch_due = clock.now()
-        self._cpu_seconds = time.thread_time()
+        self._cpu_seconds, self._stretch_seconds = time.thread_time(), _BUSY_SECONDS
         while True:
             complete = pace.complete_until(self._ran_at) + _LATE_SECONDS
             until = min(self._ran_at - _INPUT_LAG_SECONDS + _EARLY_SECONDS, complete)
@@ -154,7 +154,7 @@ class Daemon:
                 since = self._charge("export", since)
                 self.history.apply(shown)
                 since = self._charge("history", since)
-            if clock.now() > self._ran_at + _BUSY_SECONDS:
+            if clock.now() > self._ran_at + self._stretch_seconds:
                 await self._rest(_BREATH_SECONDS)
                 since = time.thread_time()
         self._capacity.move_on(until - self.inlet.pace.engine_time)
@@ -169,26 +169,26 @@ class Daemon:
     async def _rest(self, seconds: float) -> None:
         """Notices if qoemon was held up, in this rest or in the work before it."""
         clock, capacity = self.inlet.clock, self._capacity
-        worked_until = time.thread_time()
+        rested_at, worked_until = clock.now(), time.thread_time()
         await asyncio.sleep(seconds)
         since, self._ran_at = self._ran_at, clock.now()
         cpu_before, self._cpu_seconds = self._cpu_seconds, time.thread_time()
         capacity.add(self._ran_at - since, self._cpu_seconds - cpu_before)
         if seconds > _BREATH_SECONDS:
             capacity.add_rest(seconds, self._cpu_seconds - worked_until)
-        if (late := self._ran_at - since - seconds) <= _STALL_SECONDS:
-            pace = self.inlet.pace
-            is_urgent = pace.is_filling or self._ran_at - pace.engine_time > _URGENT_LAG_SECONDS
-            capacity.revise(self.inlet.counters.shed_calls > 0, is_urgent)
-        else:
+        pace = self.inlet.pace
+        is_urgent = pace.is_filling or self._ran_at - pace.engine_time > _URGENT_LAG_SECONDS
+        capacity.revise(self.inlet.counters.shed_calls > 0, is_urgent)
+        # Sources with a backlog must not take all the time, since only the engine can shed.
+        self._stretch_seconds = max(self._ran_at - rested_at - seconds, _BUSY_SECONDS)
+        if (late := self._ran_at - since - seconds) > _STALL_SECONDS:
             log.warning("qoemon did not run for %.0f s", late)
-            capacity.forget()
             self._engine.take(Stalled(since, until=self._ran_at + 1))
             for source, kept_seconds in _KEPT_SECONDS.items():
                 if late > kept_seconds:
                     self._engine.take(Missed(since, source, self._ran_at))
             if self._settings.janus_events or self._settings.client_stats:
-                self.inlet.pace.hold(since, self._ran_at + min(late, _REPOST_SECONDS))
+                pace.hold(since, self._ran_at + min(late, _REPOST_SECONDS))
 
     def _sources_up(self) -> dict[str, bool]:
         up: dict[str, bool] = {}

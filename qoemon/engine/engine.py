@@ -69,6 +69,7 @@ class Engine:
         An update with nothing in it is a pause in long work.
         """
         tracker = self._tracker
+        yield from (_PAUSE for _ in self.shedding.follow_limit(self._time))
         while True:
             # Nothing happens between one input and the next, but for a tick each second.
             first = max(self._queue.next_time(), self._time)

@@ -141,7 +141,6 @@ class Tracker:
         seen_until = now if self.keeps_idle else min(now, self._traffic_at)
         if now > seen_until + IDLE_SECONDS:
             self._phones.end_all(seen_until)
-        yield from self.shedding.follow_limit(now)
         is_blind = self.missed.is_recent(now, self.shedding.resumed_at)
         self._phones.settle(now, seen_until, is_blind, self.shedding.sheds)
         yield from self.streams.settle(now)

@@ -44,7 +44,7 @@ class Shedding:
         return len(self._streams.live)
 
     def shed_down_to(self, streams: int) -> None:
-        """It takes effect in the engine's next second, as `resume_up_to` does."""
+        """It takes effect when the engine next moves on, as `resume_up_to` does."""
         self._wanted = streams, False
 
     def resume_up_to(self, streams: int) -> None:
@@ -64,7 +64,7 @@ class Shedding:
         return True
 
     def follow_limit(self, now: float) -> Iterator[None]:
-        """Call each second, before tracks are placed."""
+        """Call between steps."""
         if self._wanted is not None:
             (self._most_streams, resumes), self._wanted, self._limited_at = self._wanted, None, now
             yield from self._resume(now) if resumes else self._shed_excess(now, True)

@@ -73,7 +73,8 @@ def test_an_overload_is_cut_soon_and_for_good_and_all_returns_when_it_is_over(se
 
 def test_a_daemon_that_catches_up_after_a_hitch_sheds_nothing():
     machine = Machine(60_000, 60_000).run(20)
-    machine.engine_time -= 8
+    machine.time += 8
+    machine.capacity.add(8, 0.01)
     assert not machine.run(60).cuts
 
 

@@ -165,6 +165,7 @@ def test_a_phone_call_that_is_shed_is_not_taken_for_a_silent_one(name, resumed):
         rows = Datagrams.join([each.copy() for each, _ in captured(file)], "offset")
     run, began, updates = Replay.start(), rows.time[0], []
     run.engine.take(Traffic(CAPTURE, rows))
+    updates += run.engine.advance(began + 1)
     run.engine.shedding.shed_down_to(0)
     updates += run.engine.advance(began + 14)
     assert run.counters.shed_calls == 1
