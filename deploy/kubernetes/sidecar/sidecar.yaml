@@ -18,6 +18,8 @@ spec:
               value: 0.0.0.0:9977
             - name: QOEMON_CAPTURE
               value: any  # on the host's network there may be no eth0
+            - name: QOEMON_PICTURE_BUDGET_CORES
+              value: "0.2"  # the decoders share the limit below
             - name: QOEMON_HISTORY_MAX_MEGABYTES
               value: "500"
             # With a postgresql:// URL in this Secret, history outlives the pod.
@@ -43,13 +45,14 @@ spec:
             periodSeconds: 20
             timeoutSeconds: 10
             failureThreshold: 6
-          # Requests below limits would make a Guaranteed pod Burstable.
+          # Requests below limits would make a Guaranteed pod Burstable. The request counts
+          # toward an autoscaler of the whole pod, so it is kept small.
           resources:
             requests:
-              cpu: "1"
+              cpu: 500m
               memory: 1Gi
             limits:
-              cpu: "1"
+              cpu: 500m
               memory: 1Gi
           securityContext:
             runAsNonRoot: true
