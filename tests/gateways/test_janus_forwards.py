@@ -176,7 +176,7 @@ def test_a_forwards_start_and_stop_show_as_neither_loss_nor_dip(offset):
         if packets:
             (video,) = monitor.follower.published_videos(T0 + second)
             take = monitor.replay.engine.take
-            take(Forwarded(T0 + second, "janus", video.told.track, forwards.FORWARD, 77))
+            take(Forwarded(T0 + second, "janus", video.described.track, forwards.FORWARD, 77))
             batch = Datagrams.of(*zip(*packets, strict=True), [Flow()], [0] * len(packets))
             take(Traffic(forwards.FORWARD, batch))
     replay = monitor.finish()
@@ -191,7 +191,7 @@ def test_a_forward_that_outruns_its_statistics_joins_their_stream():
     monitor, requests = Monitor(), publishing(12)
     (video,) = monitor.post(requests[:2] + requests[13:14]).follower.published_videos(T0 + 1)
     take = monitor.replay.engine.take
-    take(Forwarded(T0 + 0.4, "janus", video.told.track, forwards.FORWARD, 77))
+    take(Forwarded(T0 + 0.4, "janus", video.described.track, forwards.FORWARD, 77))
     packets = [
         (T0 + n / 100, rtp(77, n, n // 4 * 3600, bytes(988), marker=n % 4 == 3))
         for n in range(50, 1100)
@@ -249,11 +249,11 @@ def test_a_forward_ends_with_its_publisher_and_the_stream_keeps_its_owner():
                 (T0 + n / 100, rtp(77, n, n // 4 * 3600, bytes(988), marker=n % 4 == 3))
                 for n in range(100 * second, 100 * second + 100)
             ]
-            take(Forwarded(T0 + second, "janus", video.told.track, forwards.FORWARD, 77))
+            take(Forwarded(T0 + second, "janus", video.described.track, forwards.FORWARD, 77))
             batch = Datagrams.of(*zip(*packets, strict=True), [Flow()], [0] * len(packets))
             take(Traffic(forwards.FORWARD, batch))
         if second == 30:
-            take(Left(T0 + 30, "janus", video.told.track))
+            take(Left(T0 + 30, "janus", video.described.track))
         for update in monitor.replay.engine.advance(T0 + second):
             for place in range(len(update.windows or ())):
                 assert update.windows["source"][place] == "janus"

@@ -299,3 +299,13 @@ def test_a_shed_room_has_no_readings_and_keeps_its_tracks():
         inputs = follower.take(json.dumps(post).encode(), post["time"], lambda *_, a=is_shed: a)[1]
         kinds[is_shed] |= {type(each).__name__ for each in inputs}
     assert "Readings" in kinds[False] and not kinds[True]
+
+
+def test_a_consumer_whose_receiver_sends_no_rtcp_is_listed_without_a_score():
+    clean = [each for each in posts() if each["time"] < STEPS["clean"][1]]
+    for consumer in (c for post in clean for it in post["transports"] for c in it["consumers"]):
+        for stream in consumer["streams"]:
+            stream |= {"roundTripTime": 0, "packetsLost": 0}
+    scores = Monitor().post(*clean).replay.finish().scores
+    found = {(it.mos, it.reason) for it in scores if it.identity.name == DOWNLINK}
+    assert found == {(None, "no receiver reports")}

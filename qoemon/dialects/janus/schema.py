@@ -58,7 +58,7 @@ class Feed(Struct):
     feed_display: str | None = None
 
 
-class RoomNews(Struct):
+class RoomEvent(Struct):
     room: Id
     event: str = ""
     id: Id | None = None
@@ -167,7 +167,7 @@ class HandleInfo(Struct):
         return self.plugin_specific.get("type") == "subscriber"
 
     def events(self) -> list[Event]:
-        """The events that would have told the same, older than any that Janus posts."""
+        """The events that would have said the same, older than any that Janus posts."""
         ids: dict[str, Any] = {"session_id": self.session_id, "handle_id": self.handle_id}
         ids |= {"timestamp": 0, "opaque_id": self.opaque_id}
         data = self.plugin_specific | {"event": "subscribing" if self.subscribes else "joined"}

@@ -1,4 +1,4 @@
-"""What history is told of how a transport's connection went."""
+"""The facts that history keeps of how a transport's connection went."""
 
 from dataclasses import dataclass
 from math import inf

@@ -126,7 +126,7 @@ class Forwards:
             video = videos.get(ssrc)
             if video is None or video.simulcast != forward.video.simulcast:
                 self._let_go(ssrc)
-            elif video.told.track != forward.video.told.track:
+            elif video.described.track != forward.video.described.track:
                 forward.video = video
                 self._tie(video, ssrc, now)
             elif now - forward.heard_at > _SILENT_SECONDS:
@@ -136,7 +136,7 @@ class Forwards:
             elif forward.sender is not None and forward.rtcp_port:
                 self._inlet.notices.set("janus_forward", None)
                 # Janus asks for no keyframe by itself when a forward starts.
-                watched = self._inlet.watched.get(video.told.stream)
+                watched = self._inlet.watched.get(video.described.stream)
                 pictures, damaged_at = (
                     ([watched.picture], watched.damaged_at) if watched else _UNSEEN
                 )
@@ -198,11 +198,13 @@ class Forwards:
 
     def _ssrc(self, video: PublishedVideo) -> int:
         """The same each time that a video is forwarded, and not one that others can guess."""
-        name = repr((video.told.stream, video.mid)).encode()
+        name = repr((video.described.stream, video.mid)).encode()
         return int.from_bytes(hashlib.blake2b(name, digest_size=4, key=self._salt).digest()) or 1
 
     def _tie(self, video: PublishedVideo, ssrc: int, now: float) -> None:
-        self._inlet.take(Forwarded(now, video.told.source, video.told.track, FORWARD, ssrc))
+        self._inlet.take(
+            Forwarded(now, video.described.source, video.described.track, FORWARD, ssrc)
+        )
 
     def _say(self, problem: str | None) -> None:
         self._inlet.notices.set("janus_api", problem)

@@ -1,4 +1,4 @@
-"""The people behind browsers: their rooms, their limits, and what history is told of them."""
+"""The people behind browsers: their rooms, their limits, and the facts that history keeps."""
 
 from collections.abc import Hashable
 from math import inf

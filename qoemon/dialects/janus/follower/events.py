@@ -15,7 +15,7 @@ from qoemon.counters import Counters
 from qoemon.dialects.janus import schema
 from qoemon.dialects.janus.follower.handles import SOURCE, Directory, Handle, Member
 from qoemon.dialects.janus.follower.tracks import Tracks
-from qoemon.dialects.janus.schema import Event, Feed, Id, RoomNews
+from qoemon.dialects.janus.schema import Event, Feed, Id, RoomEvent
 from qoemon.dialects.rows import Outbox, Sheds, short
 from qoemon.dialects.timeline import Timeline
 from qoemon.inputs import Connection, Described, Direction, Input
@@ -29,7 +29,7 @@ _DISORDER_SECONDS = 60.0
 _SILENT_MEMBER_SECONDS = 24 * 3600.0
 """A participant who only watches has a handle with no events between joining and leaving."""
 _FAREWELL_SECONDS = 0.5
-"""Janus tells a connection's counts once more just after its end."""
+"""Janus reports a connection's counts once more just after its end."""
 _LONGEST_SDP = 1 << 18
 _TIMESTAMP = attrgetter("timestamp")
 _ICE_USER = re.compile(r"^a=ice-ufrag:(\S{1,256})", re.MULTILINE)
@@ -39,7 +39,7 @@ class PublishedVideo(NamedTuple):
     room: Id
     publisher: Id
     mid: str
-    told: Described
+    described: Described
     """Of the highest layer that flows."""
     simulcast: bool
 
@@ -166,11 +166,11 @@ class Follower:
                 ending = [handle] if (handle := self._handle(event, name, stamp, now)) else []
             case schema.OfPlugin(schema.Plugin(plugin, {"room": _} as data)):
                 try:
-                    news = msgspec.convert(data, RoomNews)
+                    in_room = msgspec.convert(data, RoomEvent)
                 except msgspec.ValidationError:
                     self._counters.rejects["janus_bad_event"] += 1
                 else:
-                    self._of_a_room(event, news, plugin == "janus.plugin.videoroom", name, now)
+                    self._of_a_room(event, in_room, plugin == "janus.plugin.videoroom", name, now)
             case schema.OfJsep(it) if handle := self._handle(event, name, stamp, now):
                 sdp, by_janus = it.jsep.sdp[:_LONGEST_SDP], it.owner == "local"
                 direction: Direction = "downlink" if by_janus else "uplink"
@@ -205,39 +205,39 @@ class Follower:
             )
 
     def _of_a_room(
-        self, event: Event, news: RoomNews, in_videoroom: bool, server: str, now: float
+        self, event: Event, it: RoomEvent, in_videoroom: bool, server: str, now: float
     ) -> None:
-        stamp, what = event.timestamp / 1e6, news.event
-        if news.id is not None and news.moderation is not None:
-            for viewer in self._directory.watchers(server, news.room, news.id):
+        stamp, what = event.timestamp / 1e6, it.event
+        if it.id is not None and it.moderation is not None:
+            for viewer in self._directory.watchers(server, it.room, it.id):
                 for track in viewer.downlinks.values():
-                    if track.feed == news.id and viewer.feeds[track.mid].feed_mid == news.mid:
-                        track.muted = float(news.moderation == "muted")
-        elif news.id is not None and what in ("unpublished", "leaving", "kicked") and in_videoroom:
-            if publisher := self._directory.member(server, news.room, news.id):
+                    if track.feed == it.id and viewer.feeds[track.mid].feed_mid == it.mid:
+                        track.muted = float(it.moderation == "muted")
+        elif it.id is not None and what in ("unpublished", "leaving", "kicked") and in_videoroom:
+            if publisher := self._directory.member(server, it.room, it.id):
                 self._hang_up(publisher, stamp, now)
-            # Janus tells of the subscribers' loss too, but under the publisher's handle.
-            for viewer in self._directory.watchers(server, news.room, news.id):
-                kept = [feed for feed in viewer.feeds.values() if feed.feed_id != news.id]
+            # Janus reports that the subscribers lost it too, but under the publisher's handle.
+            for viewer in self._directory.watchers(server, it.room, it.id):
+                kept = [feed for feed in viewer.feeds.values() if feed.feed_id != it.id]
                 self._subscribe(viewer, kept, stamp, now)
         elif not (handle := self._handle(event, server, stamp, now)):
             return
-        elif news.id is not None and what in ("joined", "published", "configured"):
-            name, private_id, before = short(news.display), news.private_id, handle.member
-            if before and (handle.room, before.id) == (news.room, news.id):  # later ones say less
+        elif it.id is not None and what in ("joined", "published", "configured"):
+            name, private_id, before = short(it.display), it.private_id, handle.member
+            if before and (handle.room, before.id) == (it.room, it.id):  # later ones say less
                 name, private_id = name or before.name, private_id or before.private_id
-            handle.room, handle.member = news.room, Member(news.id, name, private_id, in_videoroom)
+            handle.room, handle.member = it.room, Member(it.id, name, private_id, in_videoroom)
             self._directory.enter(handle)
             self._tracks.describe(handle, handle.tracks, now)
         elif what in ("subscribing", "updated", "switched") and stamp >= handle.subscription_stamp:
             # Janus 0.x names one feed, and no streams.
-            whole = news.feed and [Feed(kind, news.feed, kind) for kind in ("audio", "video")]
-            if (feeds := news.streams or whole) or news.streams == []:
-                handle.room, handle.private_id = news.room, news.private_id or handle.private_id
+            whole = it.feed and [Feed(kind, it.feed, kind) for kind in ("audio", "video")]
+            if (feeds := it.streams or whole) or it.streams == []:
+                handle.room, handle.private_id = it.room, it.private_id or handle.private_id
                 self._subscribe(handle, feeds or [], stamp, now)
                 handle.subscription_stamp = stamp
-        elif what == "unsubscribed" and news.mid in handle.feeds:
-            kept = [feed for feed in handle.feeds.values() if feed.mid != news.mid]
+        elif what == "unsubscribed" and it.mid in handle.feeds:
+            kept = [feed for feed in handle.feeds.values() if feed.mid != it.mid]
             self._subscribe(handle, kept, stamp, now)
 
     def _subscribe(self, handle: Handle, feeds: list[Feed], stamp: float, now: float) -> None:

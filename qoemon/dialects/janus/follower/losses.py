@@ -34,7 +34,7 @@ class Reported:
     _explained: int = 0
 
     def note(self, count: int, above: Unrepaired | None, stamp: float) -> None:
-        # A viewer's figures may be told before its publisher's of the same second.
+        # A viewer's figures may come before its publisher's of the same second.
         waits: bool = above is not None and above.is_recent(stamp)
         count, self._latest = self._latest if waits else count, count
         rise, self.count = count - self.count, count

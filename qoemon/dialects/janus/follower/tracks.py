@@ -10,6 +10,7 @@ from qoemon.dialects.janus.schema import MOST_MIDS, Medium
 from qoemon.dialects.rows import Outbox, Rows
 from qoemon.dialects.timeline import Timeline
 from qoemon.inputs import Direction
+from qoemon.native import signed
 from qoemon.readings import Reading, Vantage
 from qoemon.wire.sdp import Kind
 
@@ -17,7 +18,7 @@ STALE_SECONDS = 30.0
 _JUMP_SECONDS = 0.5
 _SETTLED_READINGS = 4
 """By then the events that name other handles have come, however late."""
-_RTP_HEADER_BYTES = 12
+_RTP_HEADER_BYTES, _LOSS_BITS = 12, 24
 _LONGEST_MS = 10_000
 """A time that came out below zero has wrapped to hours."""
 _KINDS: dict[str, Kind] = dict.fromkeys(("video", "video-sim1", "video-sim2"), "video")
@@ -54,7 +55,7 @@ class Tracks:
         if packets and (track := self._next(handle, it, "uplink", packets, stamp, line, now)):
             if packets != track.packets:
                 track.packets, track.flowed_at = packets, now
-            lost = _signed(it.lost)
+            lost = signed(it.lost, _LOSS_BITS)
             if (unrepaired := lost - it.retransmissions_received) != track.unrepaired.count:
                 track.unrepaired.note(unrepaired, stamp)
             if not is_shed:
@@ -65,7 +66,10 @@ class Tracks:
         if packets and (track := self._next(handle, it, "downlink", packets, stamp, line, now)):
             # Until the viewer's first report, its figures are 0 whatever happens.
             reported = it.out_link_quality or it.lost_by_remote or it.rtt
-            if reported and (lost := max(_signed(it.lost_by_remote), 0)) != track.reported.count:
+            if (
+                reported
+                and (lost := max(signed(it.lost_by_remote, _LOSS_BITS), 0)) != track.reported.count
+            ):
                 track.reported.note(lost, self._directory.unrepaired_above(handle, track), stamp)
             track.packets = packets
             if not is_shed:
@@ -93,7 +97,9 @@ class Tracks:
         """Ends the downlinks that now carry another publisher, or none."""
         for key, track in list(handle.downlinks.items()):
             feed = handle.feeds.get(track.mid)
-            if track.feed is None and feed is not None:  # its statistics overtook the news
+            if (
+                track.feed is None and feed is not None
+            ):  # its statistics overtook the subscription's event
                 track.feed = feed.feed_id
                 _place(handle, handle.downlinks, track)
             elif track.feed != (feed and feed.feed_id):
@@ -120,7 +126,7 @@ class Tracks:
         line: Timeline,
         now: float,
     ) -> HandleTrack | None:
-        """The track of which this is the next reading. None if it is no news."""
+        """The track of which this is the next reading. None if it is stale or a repeat."""
         tracks = handle.uplinks if direction == "uplink" else handle.downlinks
         track: HandleTrack | None = tracks.get((it.mid, it.media))
         if track is None and not (track := self._begin(handle, it, direction, stamp, line.offset)):
@@ -152,7 +158,7 @@ class Tracks:
         tracks = handle.uplinks if direction == "uplink" else handle.downlinks
         kind, mid = _KINDS.get(it.media), it.mid or it.media[:5]
         feed = handle.feeds.get(mid) if direction == "downlink" else None
-        # Janus goes on telling the counts of a mid whose publisher has gone.
+        # Janus goes on reporting the counts of a mid whose publisher has gone.
         vacant = direction == "downlink" and mid in handle.vacant_mids
         if kind is None or stamp <= handle.remapped_stamp or vacant:
             return None
@@ -169,7 +175,7 @@ class Tracks:
 
 
 def _place(handle: Handle, tracks: dict[tuple[str, str], HandleTrack], new: HandleTrack) -> None:
-    """A downlink is named by its first mid, which is all that a qoemon that restarts is told."""
+    """A downlink is named by its first mid, which is all that a restarted qoemon learns."""
     kin = [each for each in tracks.values() if each.feed == new.feed and each is not new]
     taken = {each.mid: each.place for each in kin if each.kind == new.kind}
     new.place = taken.get(new.mid, min(set(range(len(taken) + 1)) - set(taken.values())))
@@ -187,8 +193,3 @@ def _rtt(it: Medium) -> float:
 
 def _seconds(milliseconds: int) -> float:
     return milliseconds / 1000 if milliseconds < _LONGEST_MS else nan
-
-
-def _signed(lost: int) -> int:
-    """As RTCP's 24 bits have it."""
-    return (lost + 0x800000 & 0xFFFFFF) - 0x800000
