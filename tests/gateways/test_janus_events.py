@@ -196,7 +196,8 @@ def test_janus_cannot_repair_what_it_never_got():
 
 
 def test_a_viewer_that_never_reports_gets_no_score():
-    assert scored(medium(20, sent=True, **{"out-link-quality": 0})).scores == []
+    scores = scored(medium(20, sent=True, **{"out-link-quality": 0})).scores
+    assert {(each.mos, each.reason) for each in scores} == {(None, "no receiver reports")}
 
 
 def test_of_simulcast_the_highest_layer_that_flows_is_scored():
