@@ -159,7 +159,8 @@ def recalled(
     if all(kept):
         return cast(list[_Kept], kept)
     # An error has kept a stream's first window from this stage.
-    return recalled(by_row, {**columns, "fresh": np.logical_not(kept)}, new)
+    missed = np.array([each is None for each in kept])
+    return recalled(by_row, {"row": columns["row"], "fresh": missed}, new)
 
 
 class Update(NamedTuple):
