@@ -54,6 +54,8 @@ class JitterBuffer:
     """What `ForwardingMatcher` last returned."""
     is_video: bool
     _frames: Int32
+    offered_in: float = -inf
+    """The second in which `rooms/` was last asked to find its role."""
     seconds: float = _LEAST_BUFFER_SECONDS
     audio_seconds: float
     """The buffer of the audio that this video is kept in step with."""

@@ -1,6 +1,6 @@
 """The one loop over datagrams. The ledger counts each, and the detectors take what it showed."""
 
-from math import inf
+from math import floor, inf
 from typing import Any
 
 from qoemon.inference.jitter_buffer import JitterBuffer, buffer_of
@@ -21,12 +21,13 @@ from qoemon.ledger.track import IDLE_SECONDS, Track
 from qoemon.native import IntView
 from qoemon.rooms.forwarding import ForwardingMatcher
 from qoemon.rooms.state import placement_of
+from qoemon.windows import GRACE_SECONDS
 from qoemon.wire.datagrams import Datagrams
 from qoemon.wire.demux import Content
 
 _CLEAN_SECONDS = 10.0
 """On a link with no gap for this long, a late frame after a keyframe was paced (`slides`)."""
-_HOT_BYTES = (184, 112, 184, 72, 24)
+_HOT_BYTES = (184, 112, 192, 72, 24)
 """Bounds on the memory that is fetched for a packet: the first fields of each of its objects."""
 
 
@@ -147,8 +148,10 @@ class PacketLoop:
 
     def _take_as_rtx(self, rtp: RtpStreamState, row: int, begins: bool) -> bool:
         """Says whether the packet repeats one of another track."""
-        packet, shape = self._packet, rtp.shape
-        if shape is not None and shape.is_rtp():
+        packet, shape, buffer = self._packet, rtp.shape, buffer_of(rtp)
+        second = floor(packet.time - GRACE_SECONDS)  # the engine places tracks as each one begins
+        if shape is not None and buffer.offered_in != second and shape.is_rtp():
+            buffer.offered_in = second
             self._registry.touch(self._registry.tracks[rtp.number])
         position, ticks = packet.position, packet.ticks
         packet.locate(OLD, ticks)
@@ -159,6 +162,6 @@ class PacketLoop:
             packet.locate(position, ticks)
             return False
         if not self._rtx.filled_gap:
-            detectors_of(buffer_of(rtp).transport).take_repeat(original, packet)
+            detectors_of(buffer.transport).take_repeat(original, packet)
         self._intake.pass_on_repair(original, row)
         return True

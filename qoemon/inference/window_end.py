@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 
 from qoemon.findings import PACKETS_PAUSED, REPORTS_STALLED
-from qoemon.inference.across_streams import discount_relayed_loss
 from qoemon.inference.ice_checks import is_silent
 from qoemon.inference.jitter_buffer import buffer_of
 from qoemon.inference.lip_sync import capture_delay
 from qoemon.inference.receiver_reports import reports_no_source
+from qoemon.inference.relayed_loss import discount_relayed_loss
 from qoemon.inference.sequence_gaps import LONGEST_GAP_SECONDS, settle_gaps
 from qoemon.inference.spans import OUTAGE, PAUSE, Span, Spans
 from qoemon.inference.transport_detectors import detectors_of

@@ -171,12 +171,6 @@ def in_c_math_raises_nothing() -> object:
     return floor(2.5), exp(1000.0), log(0.0), floor(inf), view[2]
 
 
-def fail(rows: list[int]) -> int:
-    # A comment, which the joined source lacks.
-
-    return rows[5]
-
-
 def case_a_method_of_none_raises() -> object:
     fields: Fields = None
     try:
@@ -192,3 +186,9 @@ def case_an_index_into_none_raises() -> object:
         return view[0]
     except (TypeError, IndexError):
         return "raised"
+
+
+def fail(rows: list[int]) -> int:
+    # A comment, which the joined source lacks.
+
+    return rows[5]
