@@ -25,7 +25,7 @@ from tests.support.daemon import free_port
 
 _IDLE_SECONDS, _MEASURED_FROM, _STARVED_FROM, _STARVED_UNTIL, _SECONDS = 3, 20, 30, 80, 150
 _LOAD, _PERIOD_SECONDS = 3, 0.1
-_SNAP, _EQUAL_MOS = 96, 0.02
+_SNAP, _EQUAL_MOS = 160, 0.02
 
 
 def _share(daemon, seconds):

@@ -68,7 +68,13 @@ class Daemon:
         self._engine = Engine(scorer, options, counters, self._pictures)
         self._capacity = Capacity(shedding := self._engine.shedding)
         self.inlet = Inlet(
-            self._engine.take, clock, counters, Notices(), self._engine.watched, shedding.sheds
+            self._engine.take,
+            clock,
+            counters,
+            Notices(),
+            self._engine.watched,
+            shedding.sheds,
+            shedding.flows,
         )
         sources = make_sources(settings, self.inlet, self._pictures)
         if not sources:

@@ -9,9 +9,10 @@ from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field
 
 from qoemon.counters import Counters
-from qoemon.ledger import AUDIO, Registry, Track
+from qoemon.ledger import AUDIO, Registry, Track, TransportDirection
 from qoemon.rooms.state import StreamState
 from qoemon.rooms.streams import AT_ONCE, Streams
+from qoemon.wire.datagrams import Flow
 
 _LIMIT_SECONDS = 30.0
 """A limit that has shed nothing lapses after this. By then its streams have their calls."""
@@ -23,6 +24,8 @@ class _ShedCall:
     """Each with what stands for its stream, or None if it has none."""
     names: set[Hashable] = field(default_factory=set)
     streams: int = 0
+    transports: dict[TransportDirection, Flow] = field(default_factory=dict)
+    """Those on which RTCP and STUN show that the call goes on, even if no RTP is captured."""
 
     def count_streams(self) -> None:
         self.streams = len(set(self.tracks.values()) - {None})
@@ -31,6 +34,7 @@ class _ShedCall:
 class Shedding:
     def __init__(self, registry: Registry, streams: Streams, counters: Counters) -> None:
         self.resumed_at = -math.inf
+        self._flows: tuple[Flow, ...] = ()
         self._registry, self._streams, self._counters = registry, streams, counters
         self._calls: dict[_ShedCall, None] = {}
         self._named: dict[Hashable, _ShedCall] = {}
@@ -49,6 +53,10 @@ class Shedding:
 
     def resume_up_to(self, streams: int) -> None:
         self._wanted = streams, True
+
+    def flows(self) -> tuple[Flow, ...]:
+        """Those whose RTP need not be captured."""
+        return self._flows
 
     def sheds(self, tenant: str | None, name: str) -> bool:
         """Takes a room or a Call-ID."""
@@ -116,6 +124,9 @@ class Shedding:
             for rtp in transport.media + transport.reverse.media:
                 if (other := self._registry.tracks[rtp.number]) and not other.has_stream:
                     self._shed_track(call, other, call.tracks.get(other))
+            is_new = transport.reverse not in call.transports
+            if is_new and transport.addressed and transport.encrypted and transport.is_shed():
+                call.transports[transport] = transport.flow()
         call.names.update(names)
         self._named |= dict.fromkeys(names, call)
         call.count_streams()
@@ -153,6 +164,11 @@ class Shedding:
     def expire(self) -> None:
         """Call once a window, after idle tracks have been removed."""
         for call in list(self._calls):
+            call.transports = {it: flow for it, flow in call.transports.items() if it.reverse}
+            for transport in call.transports:
+                for rtp in transport.media + transport.reverse.media:
+                    if (track := self._registry.tracks[rtp.number]) and not track.ended:
+                        track.hear(max(transport.heard_at, transport.reverse.heard_at))
             if not all(track.number for track in call.tracks):
                 call.tracks = {track: it for track, it in call.tracks.items() if track.number}
                 call.count_streams()
@@ -162,6 +178,7 @@ class Shedding:
         self._counters.drops["overload"] += self._counters.shed_streams
 
     def _count(self) -> None:
+        self._flows = tuple(flow for call in self._calls for flow in call.transports.values())
         self._counters.shed_calls = len(self._calls)
         self._counters.shed_streams = sum(call.streams for call in self._calls)
 

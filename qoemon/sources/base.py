@@ -1,6 +1,6 @@
 """What a source is, and what it is given."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Protocol
 
@@ -13,6 +13,7 @@ from qoemon.notices import Notices
 from qoemon.pictures.feed import Watched
 from qoemon.sources.pace import Pace
 from qoemon.wire.columns import Floats
+from qoemon.wire.datagrams import Flow
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,6 +26,8 @@ class Inlet:
     """By a `Described.stream` or an `Origin.viewer`."""
     sheds: Callable[[str | None, str], bool] = lambda _tenant, _room: False
     """Whether the engine would skip that room's readings, for lack of CPU."""
+    shed_flows: Callable[[], Sequence[Flow]] = tuple
+    """Those whose RTP the engine can do without, for the same reason."""
     pace: Pace = field(default_factory=Pace)
 
     def arrival_times(self, stamps: Floats, earliest: float) -> Floats:

@@ -61,7 +61,7 @@ class Capture:
                 if now >= ports_due:
                     ports, ports_due = self._dissector.media_ports(), now + _PORT_SECONDS
                 unread.add(self._dissector.take_unread()[0], len(datagrams), now)
-                snap.follow(size, ports, now)
+                snap.follow(size, ports, now, inlet.shed_flows())
                 inlet.counters.inputs[self.name] += len(datagrams)
                 inlet.take(Traffic(CAPTURE, datagrams))
                 await progress.reach(self._heard_until, datagrams.data.nbytes)

@@ -18,6 +18,7 @@ from qoemon.sources import packet_filter, ring
 from qoemon.sources.base import Inlet
 from qoemon.sources.packet_filter import HEADERS_ONLY, WHOLE, Snap, attach_filter
 from qoemon.sources.unread import UnreadNotices
+from qoemon.wire.datagrams import Flow, host_number
 from qoemon.wire.dissect import Dissector
 from tests.support import needs, netns, packets
 from tests.support.calls import T0, audio, in_order, video
@@ -168,6 +169,31 @@ def test_on_a_busy_link_turn_and_quic_are_cut_but_not_signalling():
         for payload in kept:
             sock.sendto(payload, ("127.0.0.1", 6000))
         assert [len(tap.recv(10_000)) for _ in kept] == list(kept.values())
+
+
+@pytest.mark.parametrize("count", [1, 17, 600, packet_filter.MOST_SHED_FLOWS])
+@pytest.mark.parametrize("host", ["127.0.0.1", "::1"])
+def test_the_rtp_of_shed_flows_is_left_out_both_ways_and_nothing_else(host, count):
+    draw, number = random.Random(count), host_number(host)
+    ports = draw.sample(range(7000, 60_000), count + 20)
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    with tap_and_sender() as (tap, _), socket.socket(family, socket.SOCK_DGRAM) as sock:
+        sock.bind((host, 6001))
+        flows = [Flow(number, 6001, number, port) for port in ports[:count]]
+        flows = [flow.reversed() if draw.random() < 0.5 else flow for flow in flows]
+        attach_filter(tap, Snap(shed_flows=flows))
+        tap.bind(("lo", 3))
+        tap.settimeout(5)
+        # An older kernel takes only the first few hundred.
+        shed, kept = ports[: min(count, 20)], ports[count:]
+        rtp, report = packets.rtp(1, 2, 3), packets.receiver_report(1)
+        for port in shed + kept:
+            sock.sendto(rtp, (host, port))
+            sock.sendto(report, (host, port))
+        wanted = [(port, each) for port in shed + kept for each in (rtp, report)]
+        wanted = [(port, each) for port, each in wanted if each is report or port in kept]
+        udp = [tap.recv(1000)[40 if ":" in host else 20 :] for _ in wanted]
+    assert [(int.from_bytes(each[2:4]), each[8:]) for each in udp] == wanted
 
 
 @pytest.mark.parametrize(("rings", "overflows"), [(2, False), (4, True)])

@@ -7,6 +7,7 @@ from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from qoemon.counters import Counters
@@ -30,6 +31,7 @@ from qoemon.simulate import (
     janus_events,
 )
 from qoemon.wire.datagrams import Datagrams
+from qoemon.wire.demux import Content, demultiplex
 from tests.support.calls import CAPTURE, MIRROR, Replay, captured
 
 ROOMS, PEOPLE, SECONDS = 6, 3, 100
@@ -136,6 +138,23 @@ def test_one_who_joins_a_shed_call_is_shed_but_a_new_call_that_fits_is_scored(sf
     assert all(window == whole[key] for key, window in scored(windows).items())
     downlinks = [it for it in scored(windows, 40, 45).values() if it["direction"] == "downlink"]
     assert len(downlinks) == 6 + 2
+
+
+def test_a_captured_call_stays_shed_by_its_feedback_alone_and_then_comes_back():
+    run, counts = Replay.start(), {}
+    for second, ((_, datagrams),) in enumerate(inputs_of("capture")):
+        if second in (12, 52):
+            shedding = run.engine.shedding
+            shed_to_a_third(shedding) if second == 12 else shedding.resume_up_to(STREAMS)
+        ports = [flow.source_port * flow.destination_port for flow in run.engine.shedding.flows()]
+        is_shed = np.isin(datagrams.source_port * datagrams.destination_port, ports)
+        left_out = is_shed & (demultiplex(datagrams)[1] == Content.RTP)
+        run.feed(datagrams.select(~left_out))
+        counts[second] = run.counters.shed_calls, left_out.mean() if len(datagrams) else 0
+    assert all(counts[second][0] == 4 and counts[second][1] > 0.5 for second in range(13, 52))
+    last = [it for it in run.scores if it.end == T0 + 90]
+    whole = {key[0]: it["mos"] for key, it in unloaded("capture").items() if key[1] == 90}
+    assert {it.stream: it.mos for it in last} == pytest.approx(whole, abs=0.02)
 
 
 def test_a_room_stays_shed_while_its_source_gives_no_readings(monkeypatch):
