@@ -23,7 +23,7 @@ from qoemon.simulate import MEDIASOUP, T0
 from tests.support import netns
 from tests.support.daemon import free_port
 
-_IDLE_SECONDS, _MEASURED_FROM, _STARVED_FROM, _STARVED_UNTIL, _SECONDS = 3, 20, 30, 80, 150
+_IDLE_SECONDS, _MEASURED_FROM, _STARVED_FROM, _STARVED_UNTIL, _SECONDS = 3, 20, 30, 80, 160
 _LOAD, _PERIOD_SECONDS = 3, 0.1
 _SNAP, _EQUAL_MOS = 160, 0.02
 
