@@ -1,12 +1,14 @@
 """How values and windows become the bytes of a column. A change here needs a migration."""
 
 import threading
+from collections.abc import Container
 from functools import cache, lru_cache
 from typing import Any, NamedTuple, TypeVar
 
 import msgspec
 import numpy as np
 import zstandard
+from numpy.typing import NDArray
 
 from qoemon.history.packed import Codes, Legend, Packed
 
@@ -62,12 +64,19 @@ def dump_entry(packed: Packed) -> bytes:
     return dump((packed.legend, *lists, _planes(packed.matrix)))
 
 
-def load_entry(data: bytes, names: tuple[str, ...] | None = None) -> Packed:
-    """With all columns, or those named."""
+def load_entry(
+    data: bytes, names: tuple[str, ...] | None = None, of_calls: Container[str] | None = None
+) -> Packed:
+    """With all columns, or those named; and with all calls, or those given."""
     raw, calls, streams, ends, planes = load(data, _Entry)
     legend, kept = _legend(bytes(raw), names)
-    lists = (np.array(calls, object), np.array(streams, object), np.array(ends))
-    return Packed(legend, *lists, _matrix(planes, len(ends), kept))
+    chosen = _unpacked(planes, len(ends))[:, kept]
+    if of_calls is not None:
+        own = [place for place, call in enumerate(calls) if call in of_calls]
+        calls, streams = [calls[n] for n in own], [streams[n] for n in own]
+        ends, chosen = [ends[n] for n in own], chosen.take(own, axis=2)
+    lists = (np.array(calls, object), np.array(streams, object), np.array(ends, float))
+    return Packed(legend, *lists, _matrix(chosen))
 
 
 @lru_cache(64)
@@ -88,7 +97,7 @@ def dump_block(packed: Packed) -> bytes:
 def load_block(data: bytes, call: str, legend: Legend) -> Packed:
     streams, ends, planes = load(data, _Block)
     lists = (np.full(len(ends), call, object), np.array(streams, object), np.array(ends))
-    return Packed(legend, *lists, _matrix(planes, len(ends), slice(None)))
+    return Packed(legend, *lists, _matrix(_unpacked(planes, len(ends))))
 
 
 def _planes(matrix: Codes) -> bytes:
@@ -98,7 +107,10 @@ def _planes(matrix: Codes) -> bytes:
     )
 
 
-def _matrix(planes: bytes, windows: int, columns: list[int] | slice) -> Codes:
-    chosen = np.frombuffer(planes, np.uint8).reshape(4, -1, windows)[:, columns]
-    matrix: Codes = np.stack(list(chosen), axis=-1).view("<u4")[..., 0]
+def _unpacked(planes: bytes, windows: int) -> NDArray[np.uint8]:
+    return np.frombuffer(planes, np.uint8).reshape(4, -1, windows)
+
+
+def _matrix(planes: NDArray[np.uint8]) -> Codes:
+    matrix: Codes = np.stack(list(planes), axis=-1).view("<u4")[..., 0]
     return matrix

@@ -4,7 +4,6 @@ import math
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 
-import numpy as np
 import sqlalchemy as sql
 
 from qoemon.export.ids import Interrupted, began_and_place, place_of
@@ -150,5 +149,4 @@ def _unsettled(
     for (shard, daemon), marked in groups.items():
         own = (journal.c.shard == shard, journal.c.gateway == daemon, sql.or_(*marked))
         for entry in connection.scalars(sql.select(journal.c.windows).where(*own)).all():
-            packed = blobs.load_entry(entry, names)
-            yield packed.select(np.fromiter(map(daemons.__contains__, packed.calls), np.bool_))
+            yield blobs.load_entry(entry, names, daemons)

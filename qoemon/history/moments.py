@@ -192,8 +192,7 @@ def _troubles(windows: Windows, named: NDArray[Any], harmed: NDArray[Any]) -> It
         return list(column(windows, name, "word").tolist())
 
     frozen = numbers("video.frozen_seconds")
-    each_cost = zip(*map(numbers, _COSTS), strict=True)
-    costs = map(_costs, each_cost, named.tolist(), frozen)
+    costs = _costs(windows, named)
     # What a viewer lost cannot be counted in the packets that leave the gateway.
     counted = column(windows, "direction", "word") != "downlink"
     counted &= column(windows, "evidence", "word") == "packets"
@@ -217,12 +216,18 @@ def _troubles(windows: Windows, named: NDArray[Any], harmed: NDArray[Any]) -> It
     )
 
 
-def _costs(values: tuple[float, ...], cause: str, frozen: float) -> dict[str, float]:
+def _costs(windows: Windows, named: NDArray[Any]) -> list[dict[str, float]]:
+    found: list[dict[str, float]] = [{} for _ in named]
     # A picture that stands still has few frames and bits, which is no second cause.
-    implied = _OF_THE_ENCODER if frozen >= 1 else ()
-    pairs = zip(_COSTS.values(), values, strict=True)
-    costs = {name: cost for name, cost in pairs if cost >= _LEAST_COST and name not in implied}
-    return costs | ({cause: 1.0} if cause == DAMAGED_PICTURE else {})
+    moving = ~(column(windows, "video.frozen_seconds") >= 1)
+    for name, cause in _COSTS.items():
+        costs = column(windows, name)
+        places = np.flatnonzero((costs >= _LEAST_COST) & (moving | (cause not in _OF_THE_ENCODER)))
+        for place, cost in zip(places.tolist(), costs[places].tolist(), strict=True):
+            found[place][cause] = cost
+    for place in np.flatnonzero(named == DAMAGED_PICTURE).tolist():
+        found[place][DAMAGED_PICTURE] = 1.0
+    return found
 
 
 def starved(trouble: Trouble) -> bool:

@@ -10,6 +10,7 @@ import socket
 import subprocess
 import sys
 import threading
+import time
 from collections.abc import Iterable
 from multiprocessing.connection import Connection
 from queue import SimpleQueue
@@ -17,10 +18,10 @@ from typing import Protocol
 
 from qoemon.history.messages import Stop
 
-SILENT_SECONDS = 5
-"""A process that is silent this long is told to continue, in case it was stopped."""
-_STUCK_SECONDS, _CLOSE_SECONDS = 20, 3
-_FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 0.25, 10
+_LATE_SECONDS, _STOPPED_SECONDS, _STUCK_SECONDS = 3, 5, 20
+"""After so much silence a process is reported, is sent SIGCONT, and is killed."""
+_CLOSE_SECONDS = 3
+_FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 0.1, 5
 log = logging.getLogger("qoemon")
 
 
@@ -40,8 +41,12 @@ class WorkerProcess:
         self._seat = socket.socket(socket.AF_UNIX)
         self._outbox = SimpleQueue[object]()
         self._process: subprocess.Popen[bytes] | None = None
-        self._stopping = threading.Event()
+        self._stopping, self._silent_seconds = threading.Event(), 0
         self._thread = threading.Thread(target=self._keep_running, name="history", daemon=True)
+
+    @property
+    def is_silent(self) -> bool:
+        return self._silent_seconds >= _LATE_SECONDS
 
     def start(self) -> None:
         self._thread.start()
@@ -65,7 +70,7 @@ class WorkerProcess:
     def _keep_running(self) -> None:
         pause = _FIRST_PAUSE_SECONDS
         while True:
-            outbox = self._outbox
+            outbox, began = self._outbox, time.monotonic()
             ours, theirs = multiprocessing.Pipe()
             with ours, contextlib.suppress(EOFError, OSError):
                 with theirs:
@@ -81,18 +86,21 @@ class WorkerProcess:
             self._owner.process_ended()
             if not self._stopping.is_set():
                 log.warning("history's process ended with status %s, and starts again", status)
+            failed_soon = time.monotonic() - began < _LONGEST_PAUSE_SECONDS
+            pause = min(2 * pause, _LONGEST_PAUSE_SECONDS) if failed_soon else _FIRST_PAUSE_SECONDS
             if self._stopping.wait(pause):
                 return
-            pause = min(2 * pause, _LONGEST_PAUSE_SECONDS)
 
     def _receive_all(self, link: Connection) -> None:
         # Silence is counted in polls, since the daemon itself may have been held up.
-        silent_seconds = 0
-        while silent_seconds < _STUCK_SECONDS:
+        self._silent_seconds = 0
+        while self._silent_seconds < _STUCK_SECONDS:
             if link.poll(1):
                 self._owner.receive(link.recv())
-                silent_seconds = 0
-            elif (silent_seconds := silent_seconds + 1) == SILENT_SECONDS and self._process:
+                self._silent_seconds = 0
+                continue
+            self._silent_seconds += 1
+            if self._silent_seconds == _STOPPED_SECONDS and self._process:
                 self._process.send_signal(signal.SIGCONT)
 
 

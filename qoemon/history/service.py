@@ -25,7 +25,7 @@ from qoemon.history.dimensions import Dimensions
 from qoemon.history.messages import Answer, Ask, Done, Health, Started, Unreadable, Write
 from qoemon.history.options import Options
 from qoemon.history.packed import Packed
-from qoemon.history.process import SILENT_SECONDS, Owner, WorkerProcess
+from qoemon.history.process import Owner, WorkerProcess
 from qoemon.history.recorder import Recorder
 from qoemon.people import Stream
 from qoemon.windows import Update
@@ -53,7 +53,7 @@ class HistoryService:
         self._offered_bytes = self._done_bytes = 0
         self._turned_away = self._gaps = 0
         self._health, self._earlier_totals = Health(Counter()), Counter[str]()
-        self._heard_at, self._loss = math.inf, (-math.inf, "")
+        self._loss = -math.inf, ""
         self._start, self._is_restart = Started(secrets.token_bytes(16)), False
         self._has_started = threading.Event()
         self.process = make_process(self)
@@ -87,7 +87,7 @@ class HistoryService:
             case Done(numbers):
                 self._done_bytes += sum(len(self._unwritten.pop(n, b"")) for n in numbers)
             case Health():
-                self._health, self._heard_at = message, time.monotonic()
+                self._health = message._replace(totals=self._earlier_totals + message.totals)
                 self._loss = message.loss or self._loss
             case Answer(number, result, fault) if asked := self._asked.pop(number, None):
                 asked.set_exception(fault) if fault else asked.set_result(result)
@@ -95,9 +95,9 @@ class HistoryService:
                 log.handle(message)
 
     def process_ended(self) -> None:
-        last, self._is_restart = self._health, True
-        self._health = last._replace(totals=Counter(), problem="its process ended")
-        self._earlier_totals = self._earlier_totals + last.totals + Counter(restarts=1)
+        self._earlier_totals = totals = self._health.totals + Counter(restarts=1)
+        self._health = self._health._replace(totals=totals, problem="its process ended")
+        self._is_restart = True
         self._has_started.set()
         for number in list(self._asked):
             self._asked.pop(number).set_exception(Unreadable("its process ended"))
@@ -180,7 +180,7 @@ class HistoryService:
         self.send_windows()
         self.process.send(messages.Tick(self.now() - time.monotonic()))
         health, queued_bytes = self._health, self._offered_bytes - self._done_bytes
-        totals = self._earlier_totals + health.totals
+        totals = health.totals
         # Once batches are taken again, a store that missed some must learn who the streams are.
         gaps = totals["gaps"] + self._turned_away
         if gaps > self._gaps and queued_bytes < 1.5 * messages.MOST_QUEUED_BYTES:
@@ -188,8 +188,7 @@ class HistoryService:
             self._recorder.describe_again()
         if self._spooled and min(self._unwritten.copy(), default=math.inf) > self._last_spooled:
             self._drop_spooled()
-        silent = time.monotonic() - self._heard_at > SILENT_SECONDS - 1
-        problem = health.problem or ("its process does not answer" if silent else None)
+        problem = "its process does not answer" if self.process.is_silent else health.problem
         status.history = HistoryHealth(not problem, totals["errors"], queued_bytes)
         self._give_notice(status, problem)
         self._count(status, totals)
@@ -209,8 +208,7 @@ class HistoryService:
 
     def _count(self, status: Status, totals: Counter[str]) -> None:
         counters, drops = status.counters, status.counters.drops
-        seconds = max(totals["cpu_microseconds"] / 1e6, counters.stage_seconds["history_process"])
-        counters.stage_seconds["history_process"] = seconds
+        counters.stage_seconds["history_process"] = totals["cpu_microseconds"] / 1e6
         counters.restarts["history"] = totals["restarts"]
         drops["too_many_values"] = self.dimensions.refused
         drops["history_queue_full"] = totals["dropped"] + self._turned_away

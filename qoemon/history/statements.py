@@ -32,7 +32,7 @@ def insert(
     """No two of the rows may have one key.
 
     It goes straight to the driver, since SQLAlchemy's work on each row costs more than the
-    database's.
+    database's. Both drivers are faster with many rows in a statement.
     """
     if not rows:
         return
@@ -43,10 +43,6 @@ def insert(
     tail = f" ON CONFLICT ({_listed(key)}) DO {action}" if on_conflict else ""
     one = f"({', '.join([_mark(connection)] * len(names))})"
     head = f"INSERT INTO {table.name} ({_listed(names)}) VALUES "
-    if connection.dialect.name == "sqlite":
-        connection.exec_driver_sql(head + one + tail, [tuple(row.values()) for row in rows])
-        return
-    # PostgreSQL is several times faster with many rows in a statement.
     whole = len(rows) - len(rows) % _ROWS_A_STATEMENT
     for share in filter(None, (rows[:whole], rows[whole:])):
         size = min(len(share), _ROWS_A_STATEMENT)

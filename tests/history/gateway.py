@@ -26,6 +26,8 @@ WEEK = Limits(7 * 86_400, 1e9)
 class InProcess:
     """Stands for history's process, and works only when the test says so."""
 
+    is_silent = False
+
     def __init__(self, owner):
         self._owner, self._seat = owner, socket.socket(socket.AF_UNIX)
 
