@@ -87,17 +87,23 @@ def _head(sample):
 
 def post_as_browsers(port, posts, seconds):
     """No browser waits for another. Each reads its last answer before it posts again."""
-    began, sockets = time.monotonic(), {}
+    began, sockets, unanswered, kept = time.monotonic(), {}, set(), {}
     with contextlib.ExitStack() as stack:
         for due, head, body in posts:
             if (elapsed := time.monotonic() - began) > seconds:
                 break
             time.sleep(max(0, due - T0 - elapsed))
-            if head in sockets:
+            if head in unanswered:
+                unanswered.remove(head)
                 answer = sockets[head].recv(4096)
                 assert answer.startswith(b"HTTP/1.1 20"), answer
                 if b"Connection: close" in answer:
                     sockets.pop(head).close()
+                if b"Retry-After: 10" in answer:
+                    kept[head] = body[:-1] + b","
+                    continue
+            body = kept.pop(head, b"[") + body[1:]
+            unanswered.add(head)
             if head not in sockets:
                 sockets[head] = stack.enter_context(socket.create_connection(("127.0.0.1", port)))
             sockets[head].sendall(head % len(body) + body)

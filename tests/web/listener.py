@@ -19,6 +19,7 @@ from qoemon.sources.client.endpoint import ClientEndpoint
 from qoemon.sources.client.gate import Gate
 from qoemon.sources.client.intake import Intake
 from qoemon.sources.client.tokens import Tokens
+from qoemon.sources.pace import Pace
 from tests.dialects.told import Told
 from tests.gateways.servers import listening
 from tests.support.daemon import free_port
@@ -41,6 +42,7 @@ def bearer(*arguments, **claims):
 async def port(secret=None, origins=(), livekit_secret=None, proxies=(), most=MOST_CONNECTIONS):
     address, taken = Address("127.0.0.1", free_port()), []
     it = SimpleNamespace(take=taken.append, clock=Clock(), counters=Counters(), notices=Notices())
+    it.pace = Pace()
     gate = Gate(origins, [ip_network(each) for each in proxies])
     follower = Follower(it.counters, 1000, trusted=False)
     intake = Intake(gate, Tokens(secret, livekit_secret), follower, it)

@@ -8,6 +8,7 @@ import pytest
 from benchmarks.browsers import script_posts
 from qoemon.daemon.capacity import Capacity
 from qoemon.simulate import T0, Meeting, Person, Room, client_statistics
+from qoemon.sources.client import backlog
 from qoemon.sources.http_server import Request
 from tests.daemon.test_pace import Starved
 from tests.support.daemon import free_port
@@ -41,6 +42,7 @@ def arrivals(delay):
 
 async def play(monkeypatch, delay=lambda *_: 0, stopped=(0, 0), orders=()):
     """`orders` has, by second, what is done to the engine's shedding."""
+    monkeypatch.setattr(backlog, "POSTS_AT_ONCE", 10_000)
     posts, orders = arrivals(delay), dict(orders)
     async with Starved(monkeypatch, client_stats=f"127.0.0.1:{free_port()}") as run:
         (site,) = (each.source for each in run.daemon.supervisors if each.source.name == "client")

@@ -186,6 +186,39 @@ async def test_connections_stay_open_while_there_is_room_and_all_are_heard(most,
     assert not +it.counters.drops
 
 
+async def test_a_crowd_is_answered_at_once_and_read_in_turns_while_the_engine_waits():
+    head = b"POST /stats HTTP/1.1\r\nHost: x\r\nContent-Length: %d\r\n\r\n"
+    bodies = [*(BODY.replace(b"Boss", b"%d" % number) for number in range(200)), b"{"]
+    async with port() as it:
+        _, writer = await asyncio.open_connection(*it.address)
+        with contextlib.closing(writer):
+            writer.write(b"".join(head % len(body) + body for body in bodies))
+            held = set()
+            async with asyncio.timeout(30):
+                while not it.counters.rejects:
+                    if it.pace.complete_until(later := it.clock.now() + 1) < later:
+                        held.add(it.counters.inputs["client"])
+                    await asyncio.sleep(0)
+        assert it.pace.complete_until(later) == later
+    assert len(held) > 3 and len(it.told().tracks) == 200
+    assert it.counters.rejects == {"client_bad_json": 1}
+
+
+async def test_a_shed_rooms_posts_are_not_parsed_but_its_ratings_are():
+    async with port(SECRET) as it:
+        it.counters.shed_calls, it.sheds = 1, lambda *room: room == (None, "lobby")
+        assert await it.post(bearer(), b"{") == 202
+        assert it.response.headers["Retry-After"] == "10"
+        assert await it.post(bearer(), {"time": 1, "rating": 4}) == 200
+        assert await it.post(bearer(), SAMPLE | {"tags": {"tenant": "acme"}}) == 200
+        assert await it.post(bearer(room="other")) == 200
+    assert {(each.tenant, each.room) for each in it.told().tracks.values()} == {
+        ("acme", "lobby"),
+        (None, "other"),
+    }
+    assert it.told().facts["Eve"]["rating"] == 4
+
+
 async def test_one_tokens_slow_posts_leave_room_for_others():
     async with port(SECRET) as it, contextlib.AsyncExitStack() as stack:
         head = f"POST /stats HTTP/1.1\r\nHost: x\r\nAuthorization: {bearer()['Authorization']}\r\n"

@@ -16,7 +16,7 @@ globalThis.setInterval = (action) => timers.push(action);
 globalThis.clearInterval = (number) => { timers[number - 1] = () => {}; };
 globalThis.fetch = async (url, { body }) => {
   posts.push({ url, samples: JSON.parse(body) });
-  return { status: answers.shift() ?? 200 };
+  return { status: answers.shift() ?? 200, headers: new Map([["Retry-After", "10"]]) };
 };
 console.warn = (...words) => warnings.push(words.join(" "));
 async function tick(count) {
@@ -90,6 +90,12 @@ def test_what_a_proxy_could_not_deliver_is_posted_again_and_what_was_refused_is_
     posts, _ = in_node("answers.push(502, 401); qoemon.watch(peer, {url}); await tick(15)")
     first, second, third = ([it["time"] for it in post["samples"]] for post in posts)
     assert second[0] == first[0] and third[0] > second[-1]
+
+
+def test_it_posts_less_often_while_its_room_is_shed():
+    posts, _ = in_node("answers.push(202, 202); qoemon.watch(peer, {url}); await tick(30)")
+    times = [post["samples"][-1]["time"] for post in posts]
+    assert [round(each - times[0]) for each in times] == [0, 10, 20, 25]
 
 
 def test_a_closed_connection_is_reported_once_and_can_still_be_rated():

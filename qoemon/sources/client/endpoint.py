@@ -9,6 +9,7 @@ from qoemon.dialects import livekit
 from qoemon.dialects.browser.follower import SOURCE
 from qoemon.dialects.browser.schema import parse_samples
 from qoemon.http import MOST_CONNECTIONS
+from qoemon.sources.client.backlog import Backlog
 from qoemon.sources.client.intake import LARGEST_BODY, Client, Intake
 from qoemon.sources.client.sockets import Sockets
 from qoemon.sources.client.tokens import digest_of
@@ -20,6 +21,8 @@ _LEAST_BYTES = 4_000
 _TAKEN = Answer()
 _SHED = Answer(202)
 """No error, since a browser would send its samples again after one."""
+_COME_LATER = b"Retry-After: 10\r\nAccess-Control-Expose-Headers: Retry-After\r\n"
+"""Any later, and the people of a room that is taken back would return too far apart."""
 _PREFLIGHT = b"""\
 Access-Control-Allow-Methods: POST\r
 Access-Control-Allow-Headers: Authorization, Content-Type\r
@@ -50,13 +53,15 @@ class ClientEndpoint:
         """`most_connections` holds for HTTP, and again for WebSockets."""
         self._address, self._intake, self._inlet = address, intake, intake.inlet
         self._webhooks, self._most = webhooks, most_connections
+        self._backlog = Backlog(SOURCE, intake.inlet, intake.flush)
         self._sockets = Sockets(intake, most_connections)
         self._script = Answer(200, resources.files(__package__).joinpath("qoemon.js").read_bytes())
 
     async def run(self, listening: Callable[[], None]) -> None:
         async with self._sockets.serving() as websockets:
             server = Server(self, self._inlet.counters, self._most, websockets)
-            await server.run(self._address, "browsers' statistics", listening)
+            with self._backlog.holding_the_engine():
+                await server.run(self._address, "browsers' statistics", listening)
 
     def count_refusal(self, reason: str) -> None:
         self._intake.count_refusal(reason)
@@ -93,13 +98,26 @@ class ClientEndpoint:
         named = (b"authorization", b"x-forwarded-for", b"user-agent")
         client = self._intake.client(request.peer, *map(request.text, named))
         request.signer = client.signer
-        return partial(self._take_post, client)
+        return partial(self._take_post, request, client)
 
-    def _take_post(self, client: Client, body: bytes) -> Answer:
+    def _take_post(self, request: Request, client: Client, body: bytes) -> Answer:
+        now = self._inlet.clock.now()
         if client.signer:
             self._charge(client.signer, len(body))
-        if self._intake.sheds(client, body):
+        if self._intake.sheds(client, body, now):
+            request.answer_headers += _COME_LATER
             return _SHED
+        if self._backlog.may_read_now():
+            self._read(client, body, now)
+        else:
+            self._backlog.add(now, len(body), partial(self._read_late, client, body, now))
+        return _TAKEN
+
+    def _read_late(self, client: Client, body: bytes, arrived_at: float) -> None:
+        if not self._intake.sheds(client, body, arrived_at):
+            self._read(client, body, arrived_at)
+
+    def _read(self, client: Client, body: bytes, arrived_at: float) -> None:
         samples, malformed = parse_samples(body)
         if malformed:
             self._inlet.counters.rejects["client_bad_sample"] += malformed - (not samples)
@@ -109,8 +127,7 @@ class ClientEndpoint:
             first = samples[0]
             tenant = str((first.tags or {}).get("tenant"))[:256]
             self._charge((tenant, first.room, first.participant or first.connection), len(body))
-        self._intake.take(client, samples)
-        return _TAKEN
+        self._intake.take(client, samples, arrived_at)
 
     def _charge(self, poster: tuple[object, ...], size: int) -> None:
         if not self._intake.gate.allows(poster, max(size, _LEAST_BYTES), self._inlet.clock.now()):

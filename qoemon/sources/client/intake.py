@@ -40,16 +40,21 @@ class Intake:
         address = self.gate.client_address(peer, forwarded_for)
         return Client(claims, address, user_agent[:256], claims and claims.signer)
 
-    def sheds(self, client: Client, body: bytes) -> bool:
+    def sheds(self, client: Client, body: bytes, now: float) -> bool:
         """Whether a post need not be read, since all of it is of rooms that are shed."""
-        headings = parse_headings(body) if self.inlet.counters.shed_calls else []
-        return bool(headings) and not self._wanted(client, headings)
+        if not self.inlet.counters.shed_calls:
+            return False
+        # A person's token says all, unless the post may give a tenant, a rating or an end.
+        is_plain = client.signer and (client.signer[0] or b'"tenant"' not in body)
+        if is_plain and not any(word in body for word in (b'"closed"', b'"failed"', b'"rating"')):
+            return not self._wanted(client, [Sample(now, [])], now)
+        headings = parse_headings(body)
+        return bool(headings) and not self._wanted(client, headings, now)
 
-    def take(self, client: Client, samples: list[Sample], poster: str = "") -> None:
-        wanted = self._wanted(client, samples)
-        self._follower.read(wanted, self.inlet.clock.now(), poster, client.signer)
+    def take(self, client: Client, samples: list[Sample], now: float, poster: str = "") -> None:
+        self._follower.read(self._wanted(client, samples, now), now, poster, client.signer)
 
-    def _wanted(self, client: Client, samples: list[Sample]) -> list[Sample]:
+    def _wanted(self, client: Client, samples: list[Sample], now: float) -> list[Sample]:
         self.works("client")
         if self._flush_timer is None:
             self._flush_timer = asyncio.get_running_loop().call_later(_BATCH_SECONDS, self.flush)
@@ -59,8 +64,7 @@ class Intake:
                 client.claims.impose(sample)
         if not self.inlet.counters.shed_calls:
             return samples
-        now, sheds = self.inlet.clock.now(), self.inlet.sheds
-        return [each for each in samples if not self._follower.skips(each, now, sheds)]
+        return [each for each in samples if not self._follower.skips(each, now, self.inlet.sheds)]
 
     def flush(self) -> None:
         self._flush_timer = None

@@ -338,11 +338,15 @@
       // By the room in the URL, a proxy can send all of a call to one daemon.
       const room = claimsOf(box.token).room ?? box.room;
       const query = `${box.url.includes("?") ? "&" : "?"}room=${encodeURIComponent(room)}`;
-      ({ status } = await fetch(room === undefined ? box.url : box.url + query, {
+      const answer = await fetch(room === undefined ? box.url : box.url + query, {
         method: "POST", body: `[${sent.map((it) => it.json)}]`, keepalive: last,
         headers: box.token ? { Authorization: `Bearer ${box.token}` } : {},
         signal: abort.signal, credentials: "omit", referrerPolicy: "strict-origin", priority: "low",
-      }));
+      });
+      status = answer.status;
+      // A busy qoemon asks for fewer posts.
+      const seconds = status === 202 ? Number(answer.headers.get("Retry-After")) : 0;
+      box.quietUntil = box.postedAt + 1000 * seconds;
     } catch {
       // Nothing answered.
     }
@@ -422,7 +426,8 @@
         await Promise.all(open.map((it) => this.read(it).catch(() => {})));
         const seconds = Math.min(Math.max(Number(this.options.seconds) || 5, 1), 10);
         const { box } = this.address(), due = now() - box.postedAt > 1000 * seconds - 100;
-        if (due && box.waiting.length && !box.posting) post(box, false);
+        const isQuiet = box.posting || now() < box.quietUntil - 100;
+        if (due && box.waiting.length && !isQuiet) post(box, false);
       } catch {
         // The next second may go better.
       } finally {

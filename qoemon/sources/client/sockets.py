@@ -211,4 +211,4 @@ class _Batch:
         if samples[-1].time - samples[0].time > STALE_SECONDS or len(samples) > MOST_SAMPLES:
             self._intake.inlet.counters.drops["client_stale_samples"] += len(samples)
         else:
-            self._intake.take(self._client, samples, poster=self._session)
+            self._intake.take(self._client, samples, self._intake.inlet.clock.now(), self._session)

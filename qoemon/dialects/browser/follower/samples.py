@@ -36,6 +36,8 @@ _GONE_SECONDS = 60.0
 _ABSENT_SECONDS = 12.0
 _PATIENCE_SECONDS = 10.0
 """A connection that is closed after trying for this long has failed. SDKs give up before ICE."""
+_USUAL_DELAY_SECONDS = 3.0
+"""Posts that come later by less than this are taken to be delayed, and their clock to be right."""
 _SLEW_RATIO, _MOST_SLEWED_SECONDS = 0.02, 10.0
 """Windows do not wait for posts that are later than that, so their tracks begin anew."""
 _MOST_FACTS = 128
@@ -219,6 +221,8 @@ class Follower:
     def _follow_offset(self, peer: _Peer, seconds: float) -> None:
         """Posts that begin to come late must not stretch an interval, and so lower its rates."""
         rise: float = peer.line.offset - peer.offset
+        if 0 < rise < _USUAL_DELAY_SECONDS:
+            return
         if rise > _MOST_SLEWED_SECONDS:
             self._end(peer, list(peer.tracks))
         is_slewed: bool = _SLEW_RATIO * seconds < rise <= _MOST_SLEWED_SECONDS
