@@ -8,17 +8,19 @@ import socket
 import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
+import sqlalchemy as sql
 
 from benchmarks import browsers, live, loads
 from benchmarks.meter import main_thread_seconds
 from benchmarks.rows import Row
 from benchmarks.senders import send_datagrams, send_rows
+from qoemon.history import blobs
 from qoemon.history.database import Database
-from qoemon.history.query import Query
-from qoemon.history.reading import Reader
+from qoemon.history.packed import Legend, Packed
+from qoemon.history.schema import blocks, journal, legends
 from qoemon.simulate import MEDIASOUP, T0
 from tests.support import netns
 from tests.support.daemon import free_port
@@ -51,17 +53,22 @@ def _starve(daemon, share, seconds):
 
 
 def _windows(store):
-    reader = Reader(Database(store, may_write=False), time.time(), True)
-    for hit in reader.find(Query()):
-        streams = [each["stream"] for each in reader.call(hit["call"])["streams"]]
-        for windows in reader.windows_by_stream(hit["call"], streams).values():
-            for each in windows:
-                ssrc = (each["video"] or each["audio"] or {}).get("ssrc")
-                yield (ssrc, each["direction"], each["time"]), (each["mos"], each["blame"])
+    """The score and the blame of each, read in bulk, since a store may have 10,000 calls."""
+    with Database(store, may_write=False).reading() as connection:
+        entries = connection.scalars(sql.select(journal.c.windows)).all()
+        settled = sql.select(blocks.c.windows, blocks.c.call, legends.c.legend)
+        rows = connection.execute(settled.where(blocks.c.legend == legends.c.id)).all()
+    legend_of = cache(lambda legend: blobs.load(legend, Legend))
+    pieces = [blobs.load_block(data, call, legend_of(legend)) for data, call, legend in rows]
+    windows = Packed.join([*pieces, *map(blobs.load_entry, entries)]).windows()
+    ssrc = np.where(np.isnan(windows["video.ssrc"]), windows["audio.ssrc"], windows["video.ssrc"])
+    keys = zip(ssrc.tolist(), windows["direction"], windows["end"].tolist(), strict=True)
+    found = zip(keys, windows["mos"].tolist(), windows["blame"], strict=True)
+    return {key: (mos, blame) for key, mos, blame in found if mos > 0}
 
 
 def _is_equal(ours, theirs):
-    return theirs[0] and abs(ours[0] - theirs[0]) <= _EQUAL_MOS and ours[1] == theirs[1]
+    return theirs and abs(ours[0] - theirs[0]) <= _EQUAL_MOS and ours[1] == theirs[1]
 
 
 def _trial(work, settings, loads_of):
@@ -87,11 +94,11 @@ def _trial(work, settings, loads_of):
                 each.result()
         for each in daemons:
             each.stop()
-        unloaded = dict(_windows(stores[1]))
+        unloaded = _windows(stores[1])
         scored = [
-            (key[2] - began, _is_equal(window, unloaded.get(key, (None, None))))
-            for key, window in _windows(stores[0])
-            if window[0] and _STARVED_FROM < key[2] - began < _SECONDS - 10
+            (key[2] - began, _is_equal(window, unloaded.get(key)))
+            for key, window in _windows(stores[0]).items()
+            if _STARVED_FROM < key[2] - began < _SECONDS - 10
         ]
     meanwhile = sum(_STARVED_UNTIL - 15 < end <= _STARVED_UNTIL - 10 for end, _ in scored)
     differ = sum(not is_equal for _, is_equal in scored)
@@ -112,7 +119,7 @@ def _meetings(rooms, **settings):
 
 def by_reports(scale):
     found = _meetings(14, encrypted=False, report_seconds=5)
-    capture = loads.copied_reports(found, loads.scaled(20, scale), 5).between(0, T0 + _SECONDS)
+    capture = loads.copied_reports(found, loads.scaled(60, scale), 5).between(0, T0 + _SECONDS)
     columns = capture.time.copy(), capture.data, capture.rows["body"], capture.rows["size"]
     return _trial(
         "by RTCP",

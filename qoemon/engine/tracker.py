@@ -32,7 +32,8 @@ from qoemon.wire.datagrams import Datagrams, host_of_halves
 from qoemon.wire.demux import Content
 from qoemon.wire.sdp import Format, parse_sdp
 
-_TRACKS_PER_STREAM = 4  # audio, video, the video's retransmissions, and room for layers
+_TRACKS_PER_STREAM, _FEWEST_TRACKS = 8, 4000
+"""Calls past `max_streams` need their tracks too, to be known as calls and shed whole."""
 _FORGOTTEN_SECONDS = 600.0
 """A described track that is neither read nor said to have left is kept this long."""
 _EXPIRED_AT_ONCE = 2000
@@ -53,14 +54,13 @@ class Options:
 class Tracker:
     def __init__(self, options: Options, counters: Counters, pictures: Pictures | None) -> None:
         self._options, self._counters = options, counters
-        self.registry = Registry(_TRACKS_PER_STREAM * options.max_streams, counters)
+        most_tracks = max(_TRACKS_PER_STREAM * options.max_streams, _FEWEST_TRACKS)
+        self.registry = Registry(most_tracks, counters)
         self._descriptions = Descriptions(options.payload_types, counters)
         self._endpoints = Endpoints(self.registry, counters)
         self._calls = calls = Calls(options.id_key, options.remembered, self._endpoints)
-        self.streams = Streams(
-            self.registry, self._descriptions, options.max_streams, calls, counters
-        )
-        self.shedding = Shedding(self.registry, self.streams, counters)
+        self.streams = Streams(self.registry, self._descriptions, calls)
+        self.shedding = Shedding(self.registry, self.streams, options.max_streams, counters)
         self.missed = MissedInput()
         self.feed = PictureFeed(pictures, self._descriptions.describe)
         self.connections: list[inputs.Connection] = []
@@ -147,7 +147,6 @@ class Tracker:
 
     def expire(self, now: float) -> Iterator[None]:
         self._descriptions.expire(now)
-        self.streams.retry_refused()
         kept_seconds = _FORGOTTEN_SECONDS if self.keeps_idle else 15
         for count, track in enumerate(expired(self.registry.tracks, now), 1):
             is_shed = self.keeps_idle and self.shedding.shed_with_room(track)
@@ -160,7 +159,7 @@ class Tracker:
                 (self.streams.detach if keeps else self.streams.remove)(track)
             if count % _EXPIRED_AT_ONCE == 0:
                 yield
-        self.shedding.expire()
+        yield from self.shedding.expire(now)
         self._endpoints.expire(now)
         self._calls.expire()
         self.feed.tidy()

@@ -5,7 +5,6 @@ import math
 from collections.abc import Hashable, Iterable, Iterator
 from operator import attrgetter
 
-from qoemon.counters import Counters
 from qoemon.inputs import Described
 from qoemon.ledger import AUDIO, SIDE, VIDEO, Host, Registry, Track
 from qoemon.people import Stream
@@ -33,15 +32,12 @@ class Streams:
         self,
         registry: Registry,
         descriptions: Descriptions,
-        most_streams: int,
         calls: Calls,
-        counters: Counters,
     ) -> None:
         self.live: dict[StreamState, None] = {}
         self.schedule = Schedule()
         self.described = DescribedTracks(registry)
         self._registry, self._descriptions = registry, descriptions
-        self._most_streams, self._counters = most_streams, counters
         self._calls = calls
         self._places: dict[Hashable, list[Track]] = {}
         self._unsettled: dict[Hashable, None] = {}
@@ -50,7 +46,6 @@ class Streams:
         self._replaced: dict[Track, Track] = {}
         """Tracks that are thought to have taken over from one that has not yet expired."""
         self._viewers: dict[Track, set[int]] = {}
-        self._refused: list[Track] = []
         self._unjoinable: dict[Track, bool] = {}
         """Each with whether it is left to the capture."""
         self._ended: list[Stream] = []
@@ -77,11 +72,6 @@ class Streams:
             self._registry.add_gateways(new)
             for state in self.live:
                 state.stale = True
-
-    def retry_refused(self) -> None:
-        for track in self._refused:
-            self._registry.touch(track)
-        self._refused = []
 
     def settle(self, now: float) -> Iterator[None]:
         """Places the tracks that have become fit for a stream, or of which more is now known."""
@@ -113,22 +103,12 @@ class Streams:
                 yield
         if new and not all(self._unjoinable.values()):
             self._leave_to_capture()
-        for track in reversed(new):
-            if len(self.live) > self._most_streams and (state := state_of(track)):
-                self._refuse(state, new)
 
     def _leave_to_capture(self) -> None:
         """A capture sees more of a call than statistics that name neither people nor packets."""
         if any(_is_only_captured(state) for state in self.live):
             for track in self._unjoinable:
                 self._unjoinable[track] = True
-                self.detach(track)
-
-    def _refuse(self, state: StreamState, new: dict[Track, None]) -> None:
-        if state.stream is None and all(track in new for track in state.tracks):
-            self._counters.drops["too_many_streams"] += 1
-            self._refused += state.tracks
-            for track in list(state.tracks):
                 self.detach(track)
 
     def _place(self, track: Track, now: float) -> bool:

@@ -63,9 +63,9 @@ def by_second(capture, origin=CAPTURE, snap=96):
     return [[Traffic(origin, part.datagrams(snap))] for part in parts]
 
 
-def play(way, orders=(), seconds=None):
+def play(way, orders=(), seconds=None, **options):
     """`orders` has, by second, what is done to the engine's shedding."""
-    run, windows, shed = Replay.start(), {}, {}
+    run, windows, shed = Replay.start(**options), {}, {}
     for second, items in enumerate(seconds or inputs_of(way)):
         if second in orders:
             orders[second](run.engine.shedding)
@@ -98,19 +98,38 @@ def shed_to_a_third(shedding):
 WAYS = ["capture", "reports", "janus"]
 
 
-@pytest.mark.parametrize("when", [1, 22])
+@pytest.mark.parametrize("when", [1, 22, None])
 @pytest.mark.parametrize("way", WAYS)
 def test_every_window_that_is_scored_is_the_unloaded_one(way, when):
-    windows, shed, counters = play(way, {when: shed_to_a_third})
+    options = {} if when else {"max_streams": STREAMS // 3}
+    windows, shed, counters = play(way, {when: shed_to_a_third}, **options)
     for key, window in scored(windows).items():
         assert window == unloaded(way)[key], key
     kept = Counter(key[0] for key in scored(windows, 30, 90))
     assert len(kept) == STREAMS // 3 and set(kept.values()) == {12}
-    if way == "reports":  # they show no calls, and a stream's halves may be counted apart
-        assert 2 * STREAMS / 3 <= shed[60][1] < 0.75 * STREAMS
-    else:
-        assert shed[60] == (2 * ROOMS // 3, 2 * STREAMS // 3)
-    assert counters.drops["overload"] >= 12 * shed[60][1]
+    # Reports on a mirror port do not show which streams are of one call.
+    assert shed[60] == (2 * (STREAMS if way == "reports" else ROOMS) // 3, 2 * STREAMS // 3)
+    assert counters.drops["overload" if when else "too_many_streams"] >= 12 * shed[60][1]
+
+
+def test_of_a_call_larger_than_max_streams_the_uplinks_and_some_downlinks_are_scored():
+    seconds = by_second(Meeting(next(busy_rooms(1, 6, 20, [JANUS], churn=False))).capture())[:19]
+    windows, _, counters = play("capture", {}, seconds, max_streams=10)
+    whole = play("capture", {}, seconds)[0]
+    directions = Counter(it["direction"] for it in scored(windows, 10, 15).values())
+    assert directions == {"uplink": 6, "downlink": 4} and counters.shed_streams == 26
+    assert all(window["mos"] == whole[key]["mos"] for key, window in scored(windows).items())
+
+
+def test_a_call_past_max_streams_is_scored_once_there_is_room():
+    rooms = [
+        Room([Person(f"{name}{n}") for n in range(2)], until, name, T0 + at)
+        for name, at, until in (("a", 0, 15), ("b", 6, 90))
+    ]
+    seconds = by_second(Capture.join(Meeting(room).capture() for room in rooms))
+    windows, shed, _ = play("capture", {}, seconds, max_streams=4)
+    assert shed[14] == (1, 4) and shed[60] == (0, 0)
+    assert len(scored(windows, 10, 15)) == len(scored(windows, 85, 90)) == 4
 
 
 @pytest.mark.parametrize("way", WAYS)
