@@ -119,7 +119,7 @@ def _meetings(rooms, **settings):
 
 def by_reports(scale):
     found = _meetings(14, encrypted=False, report_seconds=5)
-    capture = loads.copied_reports(found, loads.scaled(60, scale), 5).between(0, T0 + _SECONDS)
+    capture = loads.copied_reports(found, loads.scaled(40, scale), 10).between(0, T0 + _SECONDS)
     columns = capture.time.copy(), capture.data, capture.rows["body"], capture.rows["size"]
     return _trial(
         "by RTCP",

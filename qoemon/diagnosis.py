@@ -11,7 +11,7 @@ _ALWAYS = {
     "socket_overflow": "qoemon is dropping datagrams: add CPU, or raise net.core.rmem_max.",
     "ring_overflow": "qoemon is dropping captured packets: add CPU.",
     "overload": "qoemon is short of CPU, and leaves the newest calls unscored: give it more.",
-    "too_many_streams": "There are more streams than max_streams, and new ones are refused.",
+    "too_many_streams": "There are more streams than max_streams, and the newest are not scored.",
 }
 _WHEN_NOTHING_IS_SCORED = {
     "rtcp_encrypted": "The RTCP is encrypted. Its RTP is needed too, or reports by HEP or Janus.",

@@ -8,6 +8,7 @@ import numpy as np
 
 from qoemon.blame import Blame
 from qoemon.counters import Counters
+from qoemon.engine.missed import withhold
 from qoemon.engine.queue import STEP_SECONDS, Piece, Queue
 from qoemon.engine.tracker import Options, Tracker
 from qoemon.experience.audit import Audit
@@ -155,12 +156,14 @@ class Engine:
         self._tracker.feed.add(windows, closed, pictures)
         add_findings(windows, spans)
         self._audit.add(windows, spans)
+        unsure = self._tracker.missed.find_unsure(windows, end, self.shedding.resumed_at)
         if self._scorer is not None:
             self._scorer.score(windows)
             if pictures:
                 excuse_chosen_size(windows)
             self._blame.add(windows)
-        self._tracker.missed.withhold(windows, end, self.shedding.resumed_at)
+        if unsure is not None:
+            withhold(windows, unsure)
         return windows
 
 

@@ -65,10 +65,10 @@ class MissedInput:
             for span in self._spans.get(source, ())
         )
 
-    def withhold(self, windows: Windows, end: float, resumed_at: float) -> None:
-        """Call after scoring, which needs these windows to be right again afterwards."""
+    def find_unsure(self, windows: Windows, end: float, resumed_at: float) -> Flags | None:
+        """Call before scoring. It has the scorer start anew after windows that may be wrong."""
         if not self._spans and resumed_at == -math.inf:
-            return
+            return None
         rows, fresh = windows["row"], windows["fresh"]
         if rows.max() >= len(self._unsure_until):
             self._unsure_until = np.pad(self._unsure_until, (0, rows.max() + 1))
@@ -79,11 +79,13 @@ class MissedInput:
         for source in self.sources(end, 2 * WINDOW_SECONDS, _FEW_MISSED_RATIO):
             until[windows["source"] == source] = end + _MEMORY_SECONDS
         self._unsure_until[rows] = until
-        if (unsure := end < until).any():
-            _blank(windows, unsure)
+        fresh |= end + _MEMORY_SECONDS <= until + WINDOW_SECONDS
+        unsure: Flags = end < until
+        return unsure if unsure.any() else None
 
 
-def _blank(windows: Windows, unsure: Flags) -> None:
+def withhold(windows: Windows, unsure: Flags) -> None:
+    """Call after scoring, which needs these windows to be right again afterwards."""
     for name, values in windows.columns.items():
         if name.rpartition(".")[2] not in _KEPT and values.dtype.kind != "i":
             blank: Any = {"f": np.nan, "b": False}.get(values.dtype.kind)
