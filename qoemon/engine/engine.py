@@ -117,7 +117,7 @@ class Engine:
         while end + GRACE_SECONDS <= now:
             states = streams.schedule.until(end)
             yield from (PLACING for _ in streams.introduce(states, end, now))
-            yield from (_PAUSE for _ in self.shedding.admit(states, now))
+            yield from (PLACING for _ in self.shedding.admit(now))
             look_while_waiting(with_packets(states, end), streams.live, end, now)
             due = due_streams(states, end, now)
             yield _PAUSE

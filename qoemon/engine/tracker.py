@@ -156,6 +156,8 @@ class Tracker:
                 # qoemon itself stops a forward, so what it lacks when it resumes was not lost.
                 keeps = self.keeps_idle and may_resume(track, now)
                 keeps = keeps and not self.streams.described.is_forward(track)
+                if track.is_shed:
+                    self.shedding.forget(track)
                 (self.streams.detach if keeps else self.streams.remove)(track)
             if count % _EXPIRED_AT_ONCE == 0:
                 yield

@@ -171,6 +171,7 @@ def main(link: Connection, seat: socket.socket) -> None:
     ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
     # A service manager may signal all of the daemon's processes, and the daemon still needs this.
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    os.nice(5)  # Batches can wait for a busy core, and packets cannot.
     turn, wake, stop = threading.Lock(), threading.Event(), threading.Event()
     start = link.recv()
     clock_offset = start.clock_offset

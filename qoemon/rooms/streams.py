@@ -36,6 +36,10 @@ class Streams:
     ) -> None:
         self.live: dict[StreamState, None] = {}
         self.schedule = Schedule()
+        self.introduced = 0
+        """How many of those have an id and a call."""
+        self.unadmitted: dict[StreamState, None] = {}
+        """Those of them of which `Shedding` has yet to say whether there is room."""
         self.described = DescribedTracks(registry)
         self._registry, self._descriptions = registry, descriptions
         self._calls = calls
@@ -272,6 +276,8 @@ class Streams:
         self._calls.forget(state)
         if state.stream is not None:
             self._ended.append(state.stream)
+            self.introduced -= 1
+            self.unadmitted.pop(state, None)
 
     def remove(self, track: Track) -> None:
         self.detach(track)
@@ -290,6 +296,7 @@ class Streams:
             for count, state in enumerate(stale, 1):
                 if state.stream is None:
                     state.row = self._free_rows.pop() if self._free_rows else next(self._rows)
+                    self.introduced, self.unadmitted[state] = self.introduced + 1, None
                 self._calls.refresh(state)
                 if count % AT_ONCE == 0:
                     yield

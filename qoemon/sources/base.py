@@ -1,6 +1,6 @@
 """What a source is, and what it is given."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Protocol
 
@@ -26,7 +26,7 @@ class Inlet:
     """By a `Described.stream` or an `Origin.viewer`."""
     sheds: Callable[[str | None, str], bool] = lambda _tenant, _room: False
     """Whether the engine would skip that room's readings, for lack of CPU."""
-    shed_flows: Callable[[], Sequence[Flow]] = tuple
+    shed_flows: Callable[[], Collection[Flow]] = tuple
     """Those whose RTP the engine can do without, for the same reason."""
     pace: Pace = field(default_factory=Pace)
 

@@ -5,7 +5,8 @@ import errno
 import math
 import socket
 import struct
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from itertools import islice
 from typing import NamedTuple
 
 from qoemon.wire.datagrams import Flow
@@ -224,7 +225,7 @@ class SnapLength:
         arrived_bytes: int,
         tcp_ports: Sequence[int],
         now: float,
-        shed_flows: Sequence[Flow] = (),
+        shed_flows: Iterable[Flow] = (),
     ) -> None:
         """Takes how many bytes would have come since the last call, had they been whole."""
         # A leaky bucket, which leaks at half the rate once it has overflowed.
@@ -237,7 +238,7 @@ class SnapLength:
         snap = self._calm
         if now - self._busy_at <= _CALM_SECONDS:
             snap = Snap(HEADERS_ONLY, TUNNELLED_HEADERS, sorted(tcp_ports[:MOST_TCP_PORTS]))
-        snap = snap._replace(shed_flows=tuple(shed_flows[:MOST_SHED_FLOWS]))
+        snap = snap._replace(shed_flows=tuple(islice(shed_flows, MOST_SHED_FLOWS)))
         if snap != self._snap:
             self._snap = snap
             attach_filter(self._socket, snap)
