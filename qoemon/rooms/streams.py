@@ -15,6 +15,7 @@ from qoemon.rooms.described import DescribedTracks, are_kept_apart, withdraw_gue
 from qoemon.rooms.descriptions import Descriptions
 from qoemon.rooms.schedule import Schedule, first_open_window, stale_streams
 from qoemon.rooms.state import StreamState, feed_of, placement_of, put_in, state_of, upstream_of
+from qoemon.windows import WINDOW_SECONDS
 
 MOST_FOUND_GATEWAYS = 64
 MOST_TRACKS_OF_A_STREAM = 32
@@ -23,7 +24,7 @@ _YOUNG_SECONDS = 20.0
 _FEW_PLACES = 4
 AT_ONCE = 200
 """Tracks between two pauses, in which a daemon can read its sockets."""
-MOST_NEW_TRACKS_A_SECOND = 20_000
+MOST_NEW_TRACKS_A_SECOND = 10_000
 """The rest wait, and lose nothing by it: their packets and reports are being counted meanwhile."""
 
 
@@ -80,16 +81,24 @@ class Streams:
     def settle(self, now: float) -> Iterator[None]:
         """Places the tracks that have become fit for a stream, or of which more is now known."""
         self._young = {t: at for t, at in self._young.items() if _may_yet_join(t, now - at)}
-        self._unsettled |= dict.fromkeys(placement_of(track).place for track in self._young)
+        # Reports tell more of a track only every few seconds.
+        has_reports = now % WINDOW_SECONDS < 1
+        young = (track for track in self._young if track.rtp or has_reports)
+        self._unsettled |= dict.fromkeys(placement_of(track).place for track in young)
         self._part_resumed()
         new: dict[Track, None] = {}
+        waiting = 0
         for count, track in enumerate(self._registry.take_changed(), 1):
             if len(new) >= MOST_NEW_TRACKS_A_SECOND and not track.has_stream:
                 self._registry.touch(track)
+                waiting += 1
             elif track.number and not track.is_shed and self._place(track, now):
                 new[track] = None
             if count % AT_ONCE == 0:
                 yield
+        for state in filter(None, map(state_of, new if waiting else ())):
+            # Its partner may be among those that wait.
+            state.held_until += waiting / MOST_NEW_TRACKS_A_SECOND
         self._young |= dict.fromkeys(new, now)
         unsettled, self._unsettled = self._unsettled, {}
         groups = [self._places[place] for place in unsettled if place in self._places]
