@@ -16,6 +16,8 @@ _SATURATED, _AFTER_SHEDDING, _ROOMY, _AFTER_RESUMING = 0.9, 0.7, 0.6, 0.8
 """Shares of the time in which the daemon has work to do."""
 _DEEPEST_CUT = 0.25
 """A few seconds may hold more than their share of the work, so no one cut goes deeper."""
+_ARRIVING_SHARE = 0.25
+"""While new streams take more of the time, admitting them more slowly is the remedy."""
 _URGENT_SECONDS = 2
 _CALM_SECONDS = 4 * WINDOW_SECONDS
 """In this time, calls that were resumed have shown what they cost."""
@@ -43,8 +45,11 @@ class _Use:
     @property
     def load(self) -> float:
         """The share of its time that the daemon needs, once these streams have been placed."""
-        steady = 1 - self.placing_cpu_seconds / max(self.cpu_seconds, 1e-9)
-        return self.busy_seconds * steady / max(self.scored_seconds, 1e-9)
+        return self.busy_seconds * (1 - self.placing_share) / max(self.scored_seconds, 1e-9)
+
+    @property
+    def placing_share(self) -> float:
+        return self.placing_cpu_seconds / max(self.cpu_seconds, 1e-9)
 
     @property
     def streams(self) -> float:
@@ -108,8 +113,8 @@ class Capacity:
         use = _sum(self._saturated[1:])
         has_lasted = use.wall_seconds >= (_URGENT_SECONDS if is_urgent else WINDOW_SECONDS)
         # A daemon that is catching up fast is busy too.
-        is_losing = use.load > _SATURATED or (is_urgent and use.scored_seconds < use.wall_seconds)
-        if has_lasted and is_losing:
+        is_losing = use.load > _SATURATED and use.placing_share < _ARRIVING_SHARE
+        if has_lasted and (is_losing or (is_urgent and use.scored_seconds < use.wall_seconds)):
             self._shed(use, has_shed)
 
     def _shed(self, use: _Use, has_shed: bool) -> None:

@@ -184,6 +184,7 @@ class Daemon:
             capacity.add_rest(seconds, self._cpu_seconds - worked_until)
         pace = self.inlet.pace
         is_urgent = pace.is_filling or self._ran_at - pace.engine_time > _URGENT_LAG_SECONDS
+        self._engine.note_lag(self._ran_at - pace.engine_time)
         capacity.revise(self.inlet.counters.shed_calls > 0, is_urgent)
         # Sources with a backlog must not take all the time, since only the engine can shed.
         self._stretch_seconds = max(self._ran_at - rested_at - seconds, _BUSY_SECONDS)

@@ -48,6 +48,7 @@ class Engine:
         self._counters, self._time = counters, -math.inf
         """All input from before this has been taken."""
         self.watched, self.shedding = self._tracker.feed.watched, self._tracker.shedding
+        self.note_lag = self._tracker.streams.arrivals.note_lag
 
     def take(self, item: Input) -> None:
         """Queues an input. `advance` reads it when its time has come."""

@@ -9,6 +9,7 @@ from qoemon.inputs import Described
 from qoemon.ledger import AUDIO, SIDE, VIDEO, Host, Registry, Track
 from qoemon.people import Stream
 from qoemon.rooms import guess
+from qoemon.rooms.arrivals import Arrivals
 from qoemon.rooms.calls import Calls
 from qoemon.rooms.classify import is_fit_for_a_stream, set_aside
 from qoemon.rooms.described import DescribedTracks, are_kept_apart, withdraw_guessed_feeds
@@ -24,8 +25,6 @@ _YOUNG_SECONDS = 20.0
 _FEW_PLACES = 4
 AT_ONCE = 200
 """Tracks between two pauses, in which a daemon can read its sockets."""
-MOST_NEW_TRACKS_A_SECOND = 10_000
-"""The rest wait, and lose nothing by it: their packets and reports are being counted meanwhile."""
 
 
 class Streams:
@@ -45,6 +44,7 @@ class Streams:
         self._registry, self._descriptions = registry, descriptions
         self._calls = calls
         self._places: dict[Hashable, list[Track]] = {}
+        self.arrivals = Arrivals(self._places)
         self._unsettled: dict[Hashable, None] = {}
         self._young: dict[Track, float] = {}
         """Each with when it got its stream."""
@@ -87,18 +87,12 @@ class Streams:
         self._unsettled |= dict.fromkeys(placement_of(track).place for track in young)
         self._part_resumed()
         new: dict[Track, None] = {}
-        waiting = 0
-        for count, track in enumerate(self._registry.take_changed(), 1):
-            if len(new) >= MOST_NEW_TRACKS_A_SECOND and not track.has_stream:
-                self._registry.touch(track)
-                waiting += 1
-            elif track.number and not track.is_shed and self._place(track, now):
+        changed = self.arrivals.let_through(self._registry.take_changed(), new)
+        for count, track in enumerate(changed, 1):
+            if track and track.number and not track.is_shed and self._place(track, now):
                 new[track] = None
             if count % AT_ONCE == 0:
                 yield
-        for state in filter(None, map(state_of, new if waiting else ())):
-            # Its partner may be among those that wait.
-            state.held_until += waiting / MOST_NEW_TRACKS_A_SECOND
         self._young |= dict.fromkeys(new, now)
         unsettled, self._unsettled = self._unsettled, {}
         groups = [self._places[place] for place in unsettled if place in self._places]

@@ -59,7 +59,7 @@ class Pace:
 
     @property
     def is_filling(self) -> bool:
-        return any(each.queued_bytes > MOST_QUEUED_BYTES / 2 for each in self._sockets)
+        return any(each.queued_bytes > MOST_QUEUED_BYTES * 2 / 3 for each in self._sockets)
 
     def complete_until(self, now: float) -> float:
         self._holds = [hold for hold in self._holds if hold[1] > now]

@@ -15,7 +15,7 @@ from qoemon.dialects.janus.follower import Follower as JanusFollower
 from qoemon.export.records import records
 from qoemon.inputs import Traffic
 from qoemon.readings import Readings
-from qoemon.rooms import streams
+from qoemon.rooms import arrivals
 from qoemon.simulate import (
     JANUS,
     MEDIASOUP,
@@ -215,15 +215,16 @@ def test_a_phone_call_that_is_shed_is_not_taken_for_a_silent_one(name, resumed):
     assert [it["ended"] for it in facts if "ended" in it] == ["BYE"]
 
 
-def test_streams_that_wait_to_be_admitted_lose_no_window(monkeypatch):
-    whole = unloaded("janus")
-    monkeypatch.setattr(streams, "MOST_NEW_TRACKS_A_SECOND", STREAMS // 3)
-    run = Replay.start()
-    for second, items in enumerate(inputs_of("janus")[:30]):
-        before = run.engine.shedding.kept_streams
+@pytest.mark.parametrize("way", ["reports", "janus"])
+def test_streams_that_wait_to_be_admitted_lose_no_window_and_no_track(monkeypatch, way):
+    whole = unloaded(way)
+    monkeypatch.setattr(arrivals, "MOST_A_SECOND", STREAMS // 6)
+    run, counts = Replay.start(), [0]
+    for second, items in enumerate(inputs_of(way)[:40]):
         for item in items:
             run.engine.take(item)
         run.take(run.engine.advance(T0 + second + 1))
-        assert run.engine.shedding.kept_streams - before <= STREAMS // 3
-    found = {(it.stream, it.end - T0) for it in run.scores if it.mos and it.end <= T0 + 20}
-    assert found == scored(whole, 0, 20).keys()
+        counts.append(run.engine.shedding.kept_streams)
+    assert max(np.diff(counts)) <= STREAMS // 4 and counts[-1] == STREAMS
+    found = [it for it in run.scores if it.mos and 10 < it.end - T0 <= 30]
+    assert all(it.video and it.audio for it in found) and len(found) == len(scored(whole, 10, 30))
