@@ -12,12 +12,13 @@ from qoemon.windows import WINDOW_SECONDS
 
 FEWEST_STREAMS = 100
 """So few cost less than an idle daemon does, so shedding them would gain nothing."""
-_SATURATED, _AFTER_SHEDDING, _ROOMY, _AFTER_RESUMING = 0.9, 0.7, 0.6, 0.8
+_SATURATED, _AFTER_SHEDDING, _ROOMY, _AFTER_RESUMING, _PLAINLY_BUSY = 0.9, 0.7, 0.6, 0.8, 0.5
 """Shares of the time in which the daemon has work to do."""
 _DEEPEST_CUT = 0.25
 """A few seconds may hold more than their share of the work, so no one cut goes deeper."""
 _ARRIVING_SHARE = 0.25
 """While new streams take more of the time, admitting them more slowly is the remedy."""
+_BEHIND_SECONDS, _FAR_BEHIND_SECONDS = 1.0, 10.0
 _URGENT_SECONDS = 2
 _CALM_SECONDS = 4 * WINDOW_SECONDS
 """In this time, calls that were resumed have shown what they cost."""
@@ -41,6 +42,12 @@ class _Use:
         working = self.wall_seconds - self.resting_wall_seconds
         working_cpu = max(self.cpu_seconds - self.resting_cpu_seconds, 1e-9)
         return min(working * self.cpu_seconds / working_cpu, self.wall_seconds)
+
+    def is_saturated(self, is_behind: bool) -> bool:
+        """On a busy host a few late wake-ups inflate `busy_seconds`, so it takes a second sign."""
+        working = max(self.wall_seconds - self.resting_wall_seconds, self.cpu_seconds)
+        is_plain = is_behind or working > _PLAINLY_BUSY * self.wall_seconds
+        return is_plain and self.busy_seconds > _SATURATED * self.wall_seconds
 
     @property
     def load(self) -> float:
@@ -94,13 +101,13 @@ class Capacity:
     def move_on(self, scored_seconds: float) -> None:
         self._use.scored_seconds += scored_seconds
 
-    def revise(self, has_shed: bool, is_urgent: bool) -> None:
-        """Call often. `is_urgent` if input is about to be dropped."""
+    def revise(self, has_shed: bool, lag_seconds: float, is_filling: bool) -> None:
+        """Call often. `is_filling` if input is about to be dropped."""
         if (second := self._use).wall_seconds < 1:
             return
         second.stream_seconds, self._use = self._shedder.kept_streams * second.wall_seconds, _Use()
         self._seconds.append(second)
-        if second.busy_seconds < _SATURATED * second.wall_seconds:
+        if not second.is_saturated(lag_seconds > _BEHIND_SECONDS):
             self._saturated.clear()
             if has_shed and len(self._seconds) >= self._calm_seconds:
                 use = _sum(list(self._seconds)[-2 * WINDOW_SECONDS :])
@@ -110,7 +117,7 @@ class Capacity:
         self._saturated = [*self._saturated[-WINDOW_SECONDS:], second]
         # The first may be a stall, which is over. Work comes in bursts, as windows close, so it
         # takes a whole window to show a shortage.
-        use = _sum(self._saturated[1:])
+        use, is_urgent = _sum(self._saturated[1:]), is_filling or lag_seconds > _FAR_BEHIND_SECONDS
         has_lasted = use.wall_seconds >= (_URGENT_SECONDS if is_urgent else WINDOW_SECONDS)
         # A daemon that is catching up fast is busy too.
         is_losing = use.load > _SATURATED and use.placing_share < _ARRIVING_SHARE

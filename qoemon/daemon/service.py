@@ -49,7 +49,9 @@ _LATE_SECONDS, _EARLY_SECONDS = 0.1, 0.01
 """A source may be this late, since windows have a grace. A timer may wake this early."""
 _BUSY_SECONDS, _BREATH_SECONDS = 0.01, 0.001
 """The engine works this long at a stretch, and then the sources and the scrape port may."""
-_STALL_SECONDS, _URGENT_LAG_SECONDS = 2.0, 10.0
+_TIMER_SECONDS = 0.003
+"""A timer is this late even on an idle machine."""
+_STALL_SECONDS = 2.0
 _REPOST_SECONDS = 6.0
 """By then a browser has posted again what found no listener."""
 _KEPT_SECONDS = {"client": 25.0, "janus": 25.0, "mediasoup": 5.0}
@@ -181,11 +183,11 @@ class Daemon:
         cpu_before, self._cpu_seconds = self._cpu_seconds, time.thread_time()
         capacity.add(self._ran_at - since, self._cpu_seconds - cpu_before)
         if seconds > _BREATH_SECONDS:
-            capacity.add_rest(seconds, self._cpu_seconds - worked_until)
+            rested = min(self._ran_at - rested_at, seconds + _TIMER_SECONDS)
+            capacity.add_rest(rested, self._cpu_seconds - worked_until)
         pace = self.inlet.pace
-        is_urgent = pace.is_filling or self._ran_at - pace.engine_time > _URGENT_LAG_SECONDS
-        self._engine.note_lag(self._ran_at - pace.engine_time)
-        capacity.revise(self.inlet.counters.shed_calls > 0, is_urgent)
+        self._engine.note_lag(lag_seconds := self._ran_at - pace.engine_time)
+        capacity.revise(self.inlet.counters.shed_calls > 0, lag_seconds, pace.is_filling)
         # Sources with a backlog must not take all the time, since only the engine can shed.
         self._stretch_seconds = max(self._ran_at - rested_at - seconds, _BUSY_SECONDS)
         if (late := self._ran_at - since - seconds) > _STALL_SECONDS:

@@ -47,7 +47,9 @@ class Machine:
                 left, self._done = 0, self._done + left
             self.capacity.add(STEP, self.cores * STEP - left)
             self.capacity.add_rest(left / self.cores, 0)
-            self.capacity.revise(self.kept_streams < self.streams, False)
+            self.capacity.revise(
+                self.kept_streams < self.streams, self.time - self.engine_time, False
+            )
             self.most_lag = max(self.most_lag, self.time - self.engine_time)
         return self
 
@@ -80,3 +82,14 @@ def test_a_daemon_that_catches_up_after_a_hitch_sheds_nothing():
 
 def test_a_few_streams_are_kept_however_little_cpu_there_is():
     assert Machine(5000, 5000, 0.001).run(120).kept_streams == FEWEST_STREAMS
+
+
+def test_late_wake_ups_on_a_busy_host_shed_nothing_while_the_engine_keeps_up():
+    machine = Machine(12_000, 12_000)
+    for _ in range(400):
+        # The listeners take a fifth of a core, the engine a little, and each rest ends 30 ms late.
+        machine.capacity.add(STEP, 0.055)
+        machine.capacity.add_rest(STEP - 0.035, 0.05)
+        machine.capacity.move_on(STEP)
+        machine.capacity.revise(False, 0.3, False)
+    assert not machine.cuts

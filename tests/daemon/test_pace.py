@@ -2,16 +2,19 @@
 
 import asyncio
 import json
+from collections import Counter
 
 import pytest
 
 from qoemon.clock import Clock
 from qoemon.config import Settings
-from qoemon.daemon import service
+from qoemon.daemon import capacity, service
 from qoemon.dialects.janus.follower import Follower
+from qoemon.engine import Engine
 from qoemon.export.records import records
 from qoemon.inputs import Traffic
 from qoemon.simulate import T0, Meeting, Person, Room, janus_events
+from qoemon.simulate.crowds import busy_rooms, capture_of
 from qoemon.sources import pace
 from qoemon.sources.capture import CAPTURE
 from tests.support.daemon import free_port
@@ -66,6 +69,43 @@ async def test_a_backlog_is_not_taken_for_silence(monkeypatch):
                 await progress.reach(T0 + second + 1, 0)
             await run.wait(0)
     assert run.is_unharmed(45)
+
+
+async def test_a_daemon_with_a_third_of_the_cpu_that_it_needs_sheds_says_so_and_recovers(
+    monkeypatch,
+):
+    rooms = busy_rooms(4, 2, 140, hurt=False, churn=False)
+    capture, cpu_seconds, is_slow = capture_of(rooms), 0.0, False
+    monkeypatch.setattr(capacity, "FEWEST_STREAMS", 4)
+    monkeypatch.setattr(service.time, "thread_time", lambda: cpu_seconds)
+    async with Starved(monkeypatch) as run:
+        engine, status, real_step = run.daemon._engine, run.daemon.status, Engine._step
+
+        def step(self, time):
+            nonlocal cpu_seconds
+            cost = 0.004 * engine.shedding.kept_streams * min(time - step.time, 1)
+            step.time, cpu_seconds = time, cpu_seconds + cost
+            run.now += cost * (48 if is_slow else 1)
+            return real_step(self, time)
+
+        step.time, sent, shed = T0, T0, {}
+        monkeypatch.setattr(Engine, "_step", step)
+        with run.inlet.pace.reading(T0) as progress:
+            while run.now < T0 + 138:
+                is_slow = 12 < run.now - T0 < 45
+                run.inlet.take(Traffic(CAPTURE, capture.between(sent, run.now).datagrams(100)))
+                await progress.reach(sent := run.now, 0)
+                run.now += 0.25 * (run.inlet.pace.engine_time > sent - 0.5)
+                await asyncio.sleep(0)
+                shed[int(run.now - T0)] = (
+                    status.counters.shed_calls,
+                    " ".join(status.notices.current.values()),
+                )
+    assert max(calls for calls, _ in shed.values()) == 3
+    assert any("short of CPU" in notice for _, notice in shed.values())
+    counts = Counter(each["time"] - T0 for each in run.windows if each["mos"])
+    assert (counts[10], counts[40], counts[135]) == (16, 4, 16)
+    assert not any(each["blame"] or each["outage_seconds"] for each in run.windows)
 
 
 async def test_after_a_stop_it_waits_for_what_is_posted_again(monkeypatch):
