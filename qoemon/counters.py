@@ -21,7 +21,7 @@ class Counters:
     """Windows in which a browser could check a rule, by rule and result."""
     shed_calls: int = 0
     shed_streams: int = 0
-    """Of the calls that are left unscored now, for lack of CPU."""
+    """Of the calls that are left unscored now, for lack of CPU or past `max_streams`."""
     stage_seconds: defaultdict[str, float] = field(default_factory=lambda: defaultdict(float))
     """CPU time of the daemon's main thread, by stage."""
 

@@ -50,7 +50,8 @@ OWN = {
         " and of `history_process`",
         lambda s: s.counters.stage_seconds, "stage"),
     "lag_seconds": Own("How far scoring is behind the clock", lambda s: s.lag_seconds()),
-    "shed_calls": Own("Calls left unscored now, for lack of CPU", lambda s: s.counters.shed_calls),
+    "shed_calls":
+        Own("Calls unscored for lack of CPU or of room", lambda s: s.counters.shed_calls),
     "shed_streams": Own("The streams of those calls", lambda s: s.counters.shed_streams),
     "source_up": Own("1 while the source is listening", lambda s: s.sources_up(), "source"),
     "series_capped_streams":
