@@ -214,9 +214,10 @@ class Shedding:
         is_short = self._limit < self._max_streams
         if self._calls and not is_short and self.kept_streams < _ROOMY_SHARE * self._max_streams:
             yield from self._resume(now)
-        if self._calls:
-            reason = "overload" if is_short else "too_many_streams"
-            self._counters.drops[reason] += self._counters.shed_streams
+        if self._calls and is_short:
+            self._counters.drops["overload"] += self._counters.shed_streams
+        elif self._calls:
+            self._counters.drops["too_many_streams"] += self._counters.shed_streams
 
     def _count(self) -> None:
         self._counters.shed_calls, self._counters.shed_streams = (

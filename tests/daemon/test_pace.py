@@ -46,6 +46,7 @@ class Starved:
 
     async def __aexit__(self, *_):
         self._scoring.cancel()
+        self.daemon.history.close()
 
     async def wait(self, seconds):
         self.now += seconds

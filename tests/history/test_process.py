@@ -58,7 +58,8 @@ class Fed:
         return self.status.history
 
     def signal(self, number):
-        os.kill(wait_for(lambda: history_pid(os.getpid())), number)
+        os.kill(pid := self.service.process._process.pid, number)
+        return pid
 
     def wait_until_written(self):
         wait_for(lambda: self.health().up and not self.health().queued_bytes, 60)
@@ -121,10 +122,10 @@ def test_one_that_stays_silent_is_replaced(fed, monkeypatch):
 
 def test_what_a_stopped_one_leaves_unwritten_waits_for_the_next_daemon(fed):
     first = fed()
-    first.signal(signal.SIGSTOP)
+    pid = first.signal(signal.SIGSTOP)
     first.play(3)
     first.service.close()
-    assert spool.waiting(first.place) and history_pid(os.getpid()) is None
+    assert spool.waiting(first.place) and not is_running(pid)
     fed().wait_until_written()
     first.assert_each_window_is_stored_once()
     assert spool.waiting(first.place) == []
