@@ -69,10 +69,11 @@ def rows(scale):
 
 
 def _share(app, seconds):
+    """Of the application's own process, without mediasoup's worker."""
     time.sleep(5)
-    before = cpu_seconds(app.process.pid)
+    before = cpu_seconds(app.process.pid, alone=True)
     time.sleep(seconds)
-    return (cpu_seconds(app.process.pid) - before) / seconds
+    return (cpu_seconds(app.process.pid, alone=True) - before) / seconds
 
 
 def _posts(rooms):

@@ -77,9 +77,10 @@ def _family(pid):
     return [pid, *(each for child in children for each in _family(child))]
 
 
-def cpu_seconds(pid):
-    """With that of all the processes below it, running or ended."""
-    stats = (Path(f"/proc/{each}/stat").read_text().rpartition(")")[2] for each in _family(pid))
+def cpu_seconds(pid, alone=False):
+    """Unless `alone`, with that of all the processes below it, running or ended."""
+    pids = [pid] if alone else _family(pid)
+    stats = (Path(f"/proc/{each}/stat").read_text().rpartition(")")[2] for each in pids)
     return sum(int(n) for stat in stats for n in stat.split()[11:15]) / os.sysconf("SC_CLK_TCK")
 
 
