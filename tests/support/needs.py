@@ -24,7 +24,7 @@ def program(name):
 
 
 def module(name):
-    if importlib.util.find_spec(name) is None:
+    if importlib.util.find_spec(name.partition(".")[0]) is None:
         missing(f"the Python package {name}")
     return importlib.import_module(name)
 
