@@ -139,9 +139,6 @@ class Calls:
             server, tenant = server or fact.server or None, tenant or fact.tenant or None
         place = Call(-1, "", 0, server, who.room, who.call_id, tenant)
         keys = _keys(state, place, facts, wire)
-        assert state.stream is not None
-        if not (keys or state.seats or owners or facts):
-            return self._new_meeting(state, state.stream.call)
         found = [state.seats, owners and owners.party.meeting, *map(self._meetings.get, keys)]
         found += map(self._meeting_of.get, state.tracks)
         fitting = [each for each in dict.fromkeys(found) if each and _fits(each.call, place)]
@@ -149,7 +146,11 @@ class Calls:
         if fitting:
             meeting = max(fitting, key=lambda each: (_is_named(each.call), -each.call.number))
         else:
-            meeting = self._new_meeting(state, None if keys else state.stream.call)
+            assert state.stream is not None
+            call = None if keys else state.stream.call
+            began = state.next_end - WINDOW_SECONDS
+            call = call or Call(next(self._numbers), state.stream.id, began)
+            meeting = _Meeting(call, Participants(self._new_participant))
         if _is_named(place):
             self._name(meeting.call, place)
         for other in fitting:
@@ -163,11 +164,6 @@ class Calls:
         for party in filter(None, owners[:2] if owners else ()):
             party.meeting = meeting
         return meeting
-
-    def _new_meeting(self, state: StreamState, call: Call | None) -> _Meeting:
-        assert state.stream is not None
-        call = call or Call(next(self._numbers), state.stream.id, state.next_end - WINDOW_SECONDS)
-        return _Meeting(call, Participants(self._new_participant))
 
     def _name(self, call: Call, place: Call) -> None:
         known = _is_named(call) and (call.server or not place.server)
